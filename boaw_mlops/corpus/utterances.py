@@ -1,0 +1,67 @@
+"""What a corpus is, once it has been read and audited."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from boaw_mlops.records import digest
+
+Split = Literal["train", "dev", "test"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Utterance:
+    """One recording, or one segment of a recording."""
+
+    file: str
+    """The name as the user wrote it."""
+    path: Path
+    """Absolute."""
+    start: float | None = None
+    end: float | None = None
+    label: str = ""
+    """Empty if unlabelled. For regression, text that `float` reads."""
+    speaker: str = ""
+    split: Split = "train"
+    row: int = 0
+    """Where the user finds it: the row number that a spreadsheet would show."""
+    extras: Mapping[str, str] = field(default_factory=dict)
+    """The manifest's other columns."""
+
+    digest: str = ""
+    """Of the decoded samples. This field and those below it are filled by measuring."""
+    seconds: float = 0.0
+    sample_rate: int = 0
+    """Of the file, before resampling."""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Utterances in an order that depends on their content alone, not on the manifest's rows."""
+
+    source: Path
+    utterances: tuple[Utterance, ...]
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.utterances)
+
+    @property
+    def labels(self) -> list[str]:
+        return [utterance.label for utterance in self.utterances]
+
+    @property
+    def speakers(self) -> list[str]:
+        return [utterance.speaker for utterance in self.utterances]
+
+    @property
+    def digest(self) -> str:
+        """Changes with the audio, labels, speakers or splits; not with paths or row order."""
+        return digest([(u.digest, u.label, u.speaker, u.split) for u in self.utterances])
+
+    def only(self, *splits: Split) -> Self:
+        return replace(self, utterances=tuple(u for u in self.utterances if u.split in splits))
+
+    def take(self, rows: Iterable[int]) -> Self:
+        return replace(self, utterances=tuple(self.utterances[row] for row in rows))

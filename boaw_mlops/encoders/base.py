@@ -1,0 +1,103 @@
+"""What every kind of stream offers: a search space, and encoders fitted at points of it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.frontends import FrontEnd
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.records import Array, Record
+
+Value = int | float | str | bool
+T = TypeVar("T")
+
+Choices = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    Field(min_length=1),
+    AfterValidator(lambda values: tuple(sorted(set(values)))),
+]
+"""A setting that is fixed when given one value, and searched when given a list."""
+
+
+class BaseEncoder(Record):
+    """A fitted map from an utterance's frames to one vector."""
+
+    requirements: ClassVar[tuple[str, ...]] = ()
+    """Distributions that a served model needs for this encoder, beyond the core ones."""
+
+    @abstractmethod
+    def encode(self, frames: Frames) -> Array:
+        """Give float32 (n_utterances, n_features). No row depends on another. Thread-safe."""
+
+    def curves(self) -> Mapping[str, Sequence[float]]:
+        """Give what was measured at each step of fitting, by metric name."""
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    """What one member's encoder may learn from. It holds no labels and no test audio."""
+
+    frames: Frames
+    frames_key: str
+    rows: Array
+    """The utterances to learn from. The others are held out: encoded, but never learnt from."""
+    speakers: Sequence[str]
+    member: int
+    """Position in the stream, from 0."""
+    seed: int
+    options: Mapping[str, Value]
+    """One value for each key of the stream's `space`, except ``N``."""
+    sizes: Sequence[int]
+    """The values of ``N`` wanted, ascending. ``[0]`` if the stream has no ``N``."""
+    cache: Cache
+
+
+class Encoded(NamedTuple):
+    size: int
+    encoder: BaseEncoder
+    vectors: Array
+    """Equal to ``encoder.encode(fitting.frames)``, whatever other sizes were asked for."""
+
+
+class BaseStream(Record):
+    """The settings of a stream. Subclasses add a literal ``encoder`` field that names them."""
+
+    frontend: FrontEnd
+    members: PositiveInt = 10
+    """Seeds in the final ensemble."""
+    search_members: PositiveInt = 3
+    """Seeds in the ensemble that scores a trial."""
+    C: Choices[Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
+    """SVM complexities. By default, those of the task."""
+    every_size: bool = False
+    """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether one encoder, fitted on all training audio, serves every fold."""
+        return False
+
+    def space(self) -> dict[str, tuple[Value, ...]]:
+        """Give the values of each encoder setting that can be searched, ``N`` among them."""
+        return {}
+
+    def member_count(self, frames: Frames) -> int:
+        return self.members
+
+    def largest_size(self, frames: Frames, rows: Array) -> int | None:
+        """Give the largest ``N`` that these utterances can supply, if there is a limit."""
+        return None
+
+    def check(self) -> None:
+        """Raise `InputError` now if fitting cannot work, for example without an extra."""
+        self.frontend.check()
+
+    @abstractmethod
+    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+        """Yield an encoder and its vectors for each size, in order. Thread-safe."""

@@ -1,0 +1,21 @@
+"""The errors that this package raises on purpose."""
+
+from importlib.util import find_spec
+
+
+class BoawError(Exception):
+    """A failure whose message is enough for the user, without a traceback."""
+
+
+class InputError(BoawError):
+    """Data, settings or a request that cannot be used. The message names cause and remedy."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse, with the install command, unless the modules of an optional extra are present."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise InputError(
+                f"This needs {module}, which comes with the {extra!r} extra. "
+                f'In your clone of boaw-mlops, run: pip install ".[{extra}]"'
+            )

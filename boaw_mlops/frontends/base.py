@@ -1,0 +1,49 @@
+"""What every front end offers."""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+from boaw_mlops.records import Array, Record
+
+
+class BaseFrontEnd(Record):
+    """Turns a waveform into rows of numbers. The fields are its settings, and its cache key.
+
+    The rows are either frames, or summaries of the whole utterance. A stream of summaries has
+    one member per row.
+    """
+
+    revision: ClassVar[int] = 1
+    """Raise it when the same settings start to give other numbers, to outdate the cache."""
+    requirements: ClassVar[tuple[str, ...]] = ()
+    """Distributions that a served model needs for this front end, beyond the core ones."""
+
+    @property
+    @abstractmethod
+    def gives_frames(self) -> bool:
+        """Whether the rows are frames, as opposed to summaries."""
+
+    @property
+    def has_deltas(self) -> bool:
+        """Whether the second half of each frame holds the deltas of the first."""
+        return False
+
+    @property
+    def licence_note(self) -> str | None:
+        """What users of a model built on this front end must know."""
+        return None
+
+    @abstractmethod
+    def extract(self, samples: Array) -> Array:
+        """Map 16 kHz mono float32 samples to finite float32 (n_rows, n_dims). Thread-safe."""
+
+    def check(self) -> None:
+        """Raise `InputError` now if extraction cannot work, for example without an extra."""
+
+    def identity(self) -> object:
+        """Everything but the audio that the numbers depend on, for `records.digest`."""
+        return self, self.revision
+
+    def bundled(self) -> Self:
+        """Return a copy that carries all that it would otherwise download."""
+        return self
