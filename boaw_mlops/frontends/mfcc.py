@@ -1,0 +1,40 @@
+"""Mel-frequency cepstral coefficients, the frames that the papers quantise."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from boaw_mlops.frontends import spectra
+from boaw_mlops.frontends.base import BaseFrontEnd
+from boaw_mlops.records import Array
+
+LIFTER = 22
+
+
+class Mfcc(BaseFrontEnd):
+    """Frames of MFCCs 1 to `coefficients` and log energy, then the deltas of all those."""
+
+    kind: Literal["mfcc"] = "mfcc"
+    coefficients: Annotated[int, Field(ge=1, lt=spectra.BANDS)] = 12
+    deltas: bool = True
+
+    @property
+    def gives_frames(self) -> bool:
+        return True
+
+    @property
+    def has_deltas(self) -> bool:
+        return self.deltas
+
+    def extract(self, samples: Array) -> Array:
+        static = np.concatenate([self._static(block) for block in spectra.window_blocks(samples)])
+        return np.hstack([static, spectra.deltas(static)]) if self.deltas else static
+
+    def _static(self, windows: Array) -> Array:
+        bands = spectra.magnitudes(windows) ** 2 @ spectra.mel_filters(spectra.BANDS)
+        cepstra = spectra.cepstra(spectra.log_power(bands), self.coefficients)
+        # HTK's liftering, without which the first coefficients rule distances between raw frames.
+        orders = np.arange(1, self.coefficients + 1, dtype=np.float32)
+        lifter = 1 + LIFTER / 2 * np.sin(np.pi * orders / LIFTER)
+        return np.column_stack([cepstra * lifter, spectra.log_energy(windows)])

@@ -1,0 +1,77 @@
+"""Short-time analysis that the built-in front ends share: 25 ms windows, every 10 ms."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.records import Array
+
+WINDOW = 400
+HOP = 160
+FFT_SIZE = 512
+BANDS = 26
+BLOCK = 1024
+"""Frames analysed at a time, which bounds the memory that a long recording needs."""
+FLOOR = 1e-8
+"""About the power that 16-bit rounding puts in a bin. It keeps digital silence near quiet sound."""
+
+
+def hann(length: int) -> Array:
+    return np.hanning(length + 1)[:-1].astype(np.float32)
+
+
+def window_blocks(samples: Array, length: int = WINDOW, hop: int = HOP) -> Iterator[Array]:
+    """Yield views of (at most `BLOCK`, length) samples. A last partial window is dropped."""
+    if len(samples) < length:
+        samples = np.pad(samples, (0, length - len(samples)))
+    windows = sliding_window_view(samples, length)[::hop]
+    for start in range(0, len(windows), BLOCK):
+        yield windows[start : start + BLOCK]
+
+
+def magnitudes(windows: Array, size: int = FFT_SIZE) -> Array:
+    """Map (n_frames, length) samples to the (n_frames, size // 2 + 1) Hann-windowed spectrum."""
+    from scipy.fft import rfft
+
+    length = windows.shape[1]
+    padded = np.zeros((len(windows), size), np.float32)
+    np.multiply(windows, hann(length), out=padded[:, :length])
+    return np.asarray(np.abs(rfft(padded)))
+
+
+@cache
+def mel_filters(bands: int) -> Array:
+    """Give (n_bins, bands) triangular filters on HTK's mel scale."""
+    from librosa.filters import mel
+
+    filters = mel(sr=SAMPLE_RATE, n_fft=FFT_SIZE, n_mels=bands, fmin=20, htk=True, norm=None)
+    return np.ascontiguousarray(filters.T)
+
+
+def log_power(power: Array) -> Array:
+    return np.asarray(np.log(power + FLOOR))
+
+
+def log_energy(windows: Array) -> Array:
+    return log_power(np.einsum("ij,ij->i", windows, windows))
+
+
+def cepstra(log_bands: Array, count: int) -> Array:
+    """Give coefficients 1 to `count` of each frame. Coefficient 0 is only the level."""
+    from scipy.fft import dct
+
+    return np.asarray(dct(log_bands, norm="ortho")[:, 1 : count + 1])
+
+
+def deltas(frames: Array) -> Array:
+    """Give the slope over five frames, with the first and last frames repeated at the edges.
+
+    >>> deltas(np.arange(6.0)[:, None]).ravel().tolist()
+    [0.5, 0.8, 1.0, 1.0, 0.8, 0.5]
+    """
+    first, last = frames[:1], frames[-1:]
+    padded = np.concatenate([first, first, frames, last, last])
+    return np.asarray((padded[3:-1] - padded[1:-3] + 2 * (padded[4:] - padded[:-4])) / 10)
