@@ -1,0 +1,1 @@
+"""From utterance vectors to scores. Arrays only: no audio, files or tracking."""

@@ -1,0 +1,117 @@
+"""All that differs between classification and regression.
+
+*Targets* are labels as numbers. *Scores* are an SVM's raw output and *outputs* are calibrated
+scores. Both are (n_utterances, n_classes), or (n_utterances, 1) for regression.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from boaw_mlops.learning import metrics
+from boaw_mlops.learning.calibration import Calibration, fit_posteriors, match_moments
+from boaw_mlops.learning.linear import Svm, class_margins
+from boaw_mlops.records import Array, Record
+
+
+class Classification(Record):
+    kind: Literal["classification"] = "classification"
+    classes: tuple[str, ...]
+
+    metric: ClassVar[str] = "uar"
+    complexities: ClassVar[tuple[float, ...]] = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+
+    @classmethod
+    def of(cls, labels: Sequence[str]) -> Self:
+        return cls(classes=tuple(sorted(set(labels))))
+
+    def targets(self, labels: Sequence[str]) -> Array:
+        index = {name: position for position, name in enumerate(self.classes)}
+        return np.array([index[label] for label in labels], dtype=np.int64)
+
+    def fit(self, vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
+        from boaw_mlops.learning.svm import fit_svc  # A served model needs no solver.
+
+        return fit_svc(vectors, targets, complexities)
+
+    def scores(self, svm: Svm, vectors: Array) -> Array:
+        return class_margins(svm.decide(vectors), len(self.classes))
+
+    def calibrate(self, scores: Array, targets: Array) -> Calibration:
+        return fit_posteriors(scores, targets)
+
+    def rescaling(self, outputs: Array) -> Calibration | None:
+        """Averaged posteriors are posteriors already."""
+        return None
+
+    def score(self, targets: Array, outputs: Array) -> float:
+        return metrics.uar(targets, outputs.argmax(axis=1))
+
+    def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
+        accuracy = float(np.mean(targets == outputs.argmax(axis=1)))
+        return {"uar": self.score(targets, outputs), "accuracy": accuracy}
+
+    def finish(self, outputs: Array) -> Array:
+        return outputs
+
+    def columns(self, outputs: Array) -> dict[str, Array]:
+        """Lay finished outputs out as the model's answer."""
+        labels = np.array(self.classes, dtype=object)[outputs.argmax(axis=1)]
+        posteriors = {f"p_{name}": outputs[:, k] for k, name in enumerate(self.classes)}
+        return {"label": labels, **posteriors}
+
+
+class Regression(Record):
+    kind: Literal["regression"] = "regression"
+    mean: float
+    deviation: float
+    scale: tuple[int, int] | None
+    """The lowest and highest label, if predictions are rounded to whole numbers between them."""
+
+    metric: ClassVar[str] = "spearman"
+    complexities: ClassVar[tuple[float, ...]] = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
+
+    @classmethod
+    def of(cls, labels: Sequence[str], *, rounded: bool) -> Self:
+        values = np.array([float(label) for label in labels])
+        whole = rounded and bool(np.all(values == np.round(values)))
+        scale = (int(values.min()), int(values.max())) if whole else None
+        return cls(mean=values.mean(), deviation=values.std(), scale=scale)
+
+    def targets(self, labels: Sequence[str]) -> Array:
+        return np.array([float(label) for label in labels])
+
+    def fit(self, vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
+        from boaw_mlops.learning.svm import fit_svr  # A served model needs no solver.
+
+        # Standardised labels let one range of C serve every unit of measurement.
+        return fit_svr(vectors, (targets - self.mean) / (self.deviation or 1.0), complexities)
+
+    def scores(self, svm: Svm, vectors: Array) -> Array:
+        return svm.decide(vectors)
+
+    def calibrate(self, scores: Array, targets: Array) -> Calibration:
+        return match_moments(scores, self.mean, self.deviation)
+
+    def rescaling(self, outputs: Array) -> Calibration | None:
+        """Averaging narrows the predictions, so they are widened to the labels' deviation again."""
+        return match_moments(outputs, self.mean, self.deviation)
+
+    def score(self, targets: Array, outputs: Array) -> float:
+        return metrics.spearman(targets, outputs[:, 0])
+
+    def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
+        measures = (metrics.spearman, metrics.pearson, metrics.ccc, metrics.mae)
+        return {measure.__name__: measure(targets, outputs[:, 0]) for measure in measures}
+
+    def finish(self, outputs: Array) -> Array:
+        """Round and clip, which comes after everything else."""
+        return outputs if self.scale is None else np.clip(np.round(outputs), *self.scale) + 0.0
+
+    def columns(self, outputs: Array) -> dict[str, Array]:
+        return {"value": outputs[:, 0]}
+
+
+Task = Annotated[Classification | Regression, Field(discriminator="kind")]

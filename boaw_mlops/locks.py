@@ -1,0 +1,25 @@
+"""Locks between runs that share a working directory. The system frees them if a process dies."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def exclusive(key: str, waiting_message: str | None = None) -> Iterator[None]:
+    lock = FileLock(Path(".boaw-locks", key).absolute())
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if waiting_message:
+            log.info(waiting_message)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""The trained model: prediction from audio, and its stored form."""

@@ -1,0 +1,1 @@
+"""The searches for hyperparameters and fusion weights. Only this package imports Optuna."""
