@@ -1,0 +1,146 @@
+"""The settings of a Bag-of-Audio-Words stream, and the fitting of its members."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal, Self, cast
+
+from pydantic import Field, PositiveInt, model_validator
+
+from boaw_mlops.encoders.bag import Boaw, Weighting, count_bags, inverse_document_frequency
+from boaw_mlops.encoders.base import BaseStream, Choices, Encoded, Fitting, Value
+from boaw_mlops.encoders.borrowed import CACHE_SECTION, CodebookSet
+from boaw_mlops.encoders.codebook import (
+    Method,
+    Scaling,
+    Vocabulary,
+    learn_vocabularies,
+    require_frames,
+    sample_size,
+)
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.frontends import FrontEnd, Mfcc
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.records import Array
+
+__all__ = ["Boaw", "BoawStream"]
+
+
+class BoawStream(BaseStream):
+    """Histograms of audio words. The members differ in the seed that draws their words."""
+
+    encoder: Literal["boaw"] = "boaw"
+    frontend: FrontEnd = Field(default_factory=Mfcc)
+    N: Choices[PositiveInt] = (128, 256, 512, 1024, 2048, 4096)
+    """Words in the static and the delta codebook together."""
+    a: Choices[PositiveInt] = (5,)
+    """Nearest words that a frame counts for, in each codebook."""
+    codebook: Choices[Method] = ("random",)
+    """Words are random frames, frames picked by k-means++ seeding, or k-means centres."""
+    frame_scaling: Choices[Scaling] = ("standard",)
+    sigma: Choices[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = (0.0,)
+    """Width of Gaussian soft assignment, in units of the scaled frames. 0 is hard assignment."""
+    weighting: Choices[Weighting] = ("sqrt",)
+    idf: Choices[bool] = (False,)
+    shared_codebook: bool = False
+    """Draw each seed's words once from all training audio, as the papers do, not in each fold."""
+    borrowed: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
+    """The cache key of a `CodebookSet` to take the words from. `borrowing` sets it."""
+
+    @model_validator(mode="after")
+    def _can_be_fitted(self) -> Self:
+        require_frames(self.encoder, self.frontend)
+        if odd := [size for size in self.N if size % self.parts]:
+            raise ValueError(
+                f"N = {odd[0]} is shared equally by the static and the delta codebook. "
+                "Use an even N"
+            )
+        if self.N[0] // self.parts <= self.a[-1]:
+            raise ValueError(
+                f"N = {self.N[0]} gives a codebook {self.N[0] // self.parts} words, so with "
+                f"a = {self.a[-1]} every frame would count for all of them. "
+                f"Use an N above {self.parts * self.a[-1]}, or a smaller a"
+            )
+        return self
+
+    @property
+    def parts(self) -> int:
+        """The number of codebooks."""
+        return 2 if self.frontend.has_deltas else 1
+
+    @property
+    def shared(self) -> bool:
+        # Borrowed words are the same in every fold, but IDF weights are still learnt here.
+        return self.shared_codebook or (self.borrowed is not None and not any(self.idf))
+
+    def space(self) -> dict[str, tuple[Value, ...]]:
+        searchable = ("N", "a", "codebook", "frame_scaling", "sigma", "weighting", "idf")
+        return {name: getattr(self, name) for name in searchable}
+
+    def largest_size(self, frames: Frames, rows: Array) -> int | None:
+        return None if self.borrowed else self.parts * sample_size(frames, rows)
+
+    def borrowing(self, codebooks: CodebookSet, key: str) -> Self:
+        """Give this stream with its words taken from a set that is cached under `key`."""
+        codebooks.check_front_end(self.frontend)
+        if self.members > len(codebooks.seeds):
+            raise InputError(
+                f"The borrowed codebooks have {len(codebooks.seeds)} seeds, but the stream has "
+                f"{self.members} members. Set members to {len(codebooks.seeds)}, or learn "
+                "codebooks with more."
+            )
+        sizes = tuple(filter(codebooks.supplies, self.N))
+        if not sizes:
+            raise InputError(
+                f"The borrowed codebooks were learnt for N = {codebooks.sizes} and supply none "
+                f"of N = {list(self.N)}. Set N to one of theirs, or learn other codebooks."
+            )
+        return self.model_copy(
+            update={
+                "borrowed": key,
+                "N": sizes,
+                "codebook": (codebooks.method,),
+                "frame_scaling": (codebooks.frame_scaling,),
+                "search_members": min(self.search_members, len(codebooks.seeds)),
+            }
+        )
+
+    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+        options, frames = fitting.options, fitting.frames
+        a, sigma = int(options["a"]), float(options["sigma"])
+        done = 0
+        for vocabulary in self._vocabularies(fitting):
+            sizes = [size for size in fitting.sizes if done < size <= vocabulary.size]
+            done = vocabulary.size
+            if not sizes:
+                continue
+            bags = count_bags(frames, vocabulary, sizes=sizes, a=a, sigma=sigma)
+            for size in sizes:
+                counts = bags.pop(0)  # So that each size is freed once the caller has used it.
+                idf = inverse_document_frequency(counts, fitting.rows) if options["idf"] else None
+                encoder = Boaw(
+                    scaler=vocabulary.scaler,
+                    codebooks=vocabulary.first(size),
+                    a=a,
+                    sigma=sigma,
+                    weighting=cast(Weighting, options["weighting"]),
+                    idf=idf,
+                )
+                yield Encoded(size, encoder, encoder.weigh(counts, frames.lengths))
+
+    def _vocabularies(self, fitting: Fitting) -> Iterable[Vocabulary]:
+        if self.borrowed is None:
+            return learn_vocabularies(
+                fitting.frames,
+                fitting.rows,
+                parts=self.parts,
+                sizes=fitting.sizes,
+                method=cast(Method, fitting.options["codebook"]),
+                scaling=cast(Scaling, fitting.options["frame_scaling"]),
+                seed=(fitting.seed, fitting.member),
+            )
+        codebooks = fitting.cache.get(CACHE_SECTION, self.borrowed, CodebookSet)
+        if codebooks is None:
+            raise BoawError(
+                f"The borrowed codebooks {self.borrowed} are not in the cache at "
+                f"{fitting.cache.root}. Run again with --codebook, which fetches them."
+            )
+        return codebooks.seeds[fitting.member]

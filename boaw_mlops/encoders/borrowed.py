@@ -1,0 +1,136 @@
+"""Codebooks that are learnt on one corpus, labelled or not, and used on others."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from pydantic import Field
+
+from boaw_mlops.encoders import openxbow
+from boaw_mlops.encoders.bag import Boaw
+from boaw_mlops.encoders.codebook import (
+    Method,
+    Scaling,
+    Vocabulary,
+    learn_vocabularies,
+    sample_size,
+)
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FrontEnd
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.records import Record, dump, parse
+
+if TYPE_CHECKING:
+    from boaw_mlops.encoders.boaw import BoawStream
+
+CACHE_SECTION = "codebooks"
+FORMAT_VERSION = 1
+
+_DESCRIPTION = "codebooks.json"
+_ARRAYS = "codebooks.npz"
+
+
+class CodebookSet(Record):
+    """The frame scaler and the words of each member of a stream."""
+
+    format_version: int = FORMAT_VERSION
+    frontend: FrontEnd
+    frontend_revision: int
+    frame_scaling: Scaling
+    method: Method
+    a: int
+    """Written into the openXBOW files, whose format needs one. A borrower keeps its own."""
+    seconds: float
+    """Of the audio that the words were drawn from."""
+    seeds: Annotated[tuple[tuple[Vocabulary, ...], ...], Field(min_length=1)]
+    """For each member, one nested vocabulary; or with k-means, one for each size, ascending."""
+
+    @classmethod
+    def learn(cls, frames: Frames, stream: "BoawStream", *, seed: int, seconds: float) -> Self:
+        """Learn for each of the stream's members, and each ``N`` that the frames can supply.
+
+        Only a bounded sample of the frames is read. `seconds` is the length of their audio.
+        """
+        for name in ("codebook", "frame_scaling"):
+            if len(values := getattr(stream, name)) > 1:
+                raise InputError(
+                    f"A set of codebooks is learnt with one value of {name}, not {list(values)}. "
+                    "Choose one."
+                )
+        rows = np.arange(len(frames))
+        largest = stream.parts * sample_size(frames, rows)
+        seeds = (
+            learn_vocabularies(
+                frames,
+                rows,
+                parts=stream.parts,
+                sizes=[size for size in stream.N if size <= largest] or stream.N[:1],
+                method=stream.codebook[0],
+                scaling=stream.frame_scaling[0],
+                seed=(seed, member),
+            )
+            for member in range(stream.members)
+        )
+        return cls(
+            frontend=stream.frontend,
+            frontend_revision=stream.frontend.revision,
+            frame_scaling=stream.frame_scaling[0],
+            method=stream.codebook[0],
+            a=stream.a[0],
+            seconds=seconds,
+            seeds=tuple(map(tuple, seeds)),
+        )
+
+    @property
+    def sizes(self) -> list[int]:
+        """The values of ``N`` that are stored."""
+        return [vocabulary.size for vocabulary in self.seeds[0]]
+
+    def supplies(self, size: int) -> bool:
+        return size in self.sizes if self.method == "kmeans" else size <= self.sizes[-1]
+
+    def check_front_end(self, frontend: FrontEnd) -> None:
+        """Refuse a front end whose frames are not those that the words were drawn from."""
+        if frontend != self.frontend:
+            raise InputError(
+                f"The borrowed codebooks were learnt on the front end {self.frontend!r}, but the "
+                f"stream uses {frontend!r}. Use the same front end, or learn new codebooks."
+            )
+        if frontend.revision != self.frontend_revision:
+            raise InputError(
+                f"The borrowed codebooks were learnt on revision {self.frontend_revision} of their "
+                f"front end, whose frames differ from this version's (revision "
+                f"{frontend.revision}). Learn them again with `boaw codebook`."
+            )
+
+    def save(self, folder: Path) -> None:
+        """Write the set as JSON and arrays, and each codebook in openXBOW's format too."""
+        exports = folder / "openxbow"
+        exports.mkdir(parents=True, exist_ok=True)
+        text, arrays = dump(self)
+        (folder / _DESCRIPTION).write_text(text, encoding="utf-8")
+        np.savez(folder / _ARRAYS, **arrays)
+        for member, vocabularies in enumerate(self.seeds):
+            for vocabulary in vocabularies:
+                encoder = Boaw(scaler=vocabulary.scaler, codebooks=vocabulary.codebooks, a=self.a)
+                path = exports / f"seed-{member}-N{vocabulary.size}.codebook"
+                path.write_text(openxbow.export(encoder), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            text = (folder / _DESCRIPTION).read_bytes()
+            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"The codebooks in {folder} have format {version}, and this version of "
+                    f"boaw-mlops reads up to format {FORMAT_VERSION}. Upgrade boaw-mlops."
+                )
+            with (folder / _ARRAYS).open("rb") as file, np.load(file) as arrays:
+                return parse(cls, text, dict(arrays))
+        except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
+            raise InputError(
+                f"{folder} does not hold a whole set of codebooks. Give the URI that "
+                f"`boaw codebook` printed. The cause: {error}"
+            ) from error

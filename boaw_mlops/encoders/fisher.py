@@ -1,0 +1,151 @@
+"""Fisher vectors: how an utterance's frames pull on a Gaussian mixture."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Choices, Encoded, Fitting, Value
+from boaw_mlops.encoders.codebook import (
+    FrameScaler,
+    kmeans,
+    require_frames,
+    sample_frames,
+    sample_size,
+    spread_words,
+)
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FrontEnd, Mfcc
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.records import Array
+
+_SAMPLE_FRAMES = 16_384
+_FRAMES_PER_COMPONENT = 10
+_EM_STEPS = 15
+_VARIANCE_FLOOR = 0.01
+"""Of standardised frames. It keeps a component from collapsing on to digital silence."""
+_BLOCK_FRAMES = 4096
+
+
+def _powers(points: Array) -> Array:
+    """Give float64 (n, 1 + 2 n_dims) rows ``[1, x, x²]``, in which log densities are linear."""
+    return np.hstack([np.ones((len(points), 1)), points, np.square(points, dtype=np.float64)])
+
+
+class _Moments(NamedTuple):
+    """Sums over the frames, weighted by each component's posterior."""
+
+    mass: Array
+    """(N, 1)"""
+    first: Array
+    second: Array
+    """(N, n_dims), like `first`."""
+
+    @classmethod
+    def of(cls, sums: Array) -> Self:
+        return cls(sums[:, :1], *np.hsplit(sums[:, 1:], 2))
+
+
+def _coefficients(weights: Array, means: Array, variances: Array) -> Array:
+    """Give the (1 + 2 n_dims, N) matrix that maps `_powers` to weighted log densities."""
+    constant = np.log(weights) - 0.5 * (means**2 / variances + np.log(variances)).sum(axis=1)
+    return np.vstack([constant, (means / variances).T, (-0.5 / variances).T])
+
+
+def _posterior_sums(powers: Array, coefficients: Array) -> Array:
+    posteriors = powers @ coefficients
+    posteriors -= posteriors.max(axis=1, keepdims=True)
+    np.exp(posteriors, out=posteriors)
+    posteriors /= posteriors.sum(axis=1, keepdims=True)
+    sums: Array = posteriors.T @ powers
+    return sums
+
+
+class Fisher(BaseEncoder):
+    """The improved Fisher vector of a diagonal mixture, with ``2 N n_dims`` features.
+
+    It holds the gradients for the means, then for the deviations, each normalised by its Fisher
+    information. Their signed square roots are scaled to unit length.
+    """
+
+    kind: Literal["fisher"] = "fisher"
+    scaler: FrameScaler
+    weights: Array
+    """(N,)"""
+    means: Array
+    variances: Array
+    """(N, n_dims), like `means`. Both describe scaled frames."""
+
+    def encode(self, frames: Frames) -> Array:
+        coefficients = _coefficients(self.weights, self.means, self.variances)
+        vectors = np.empty((len(frames), 2 * self.means.size), np.float32)
+        for vector, utterance in zip(vectors, frames, strict=True):
+            sums = np.zeros(coefficients.T.shape)
+            for start in range(0, len(utterance), _BLOCK_FRAMES):
+                block = self.scaler.apply(utterance[start : start + _BLOCK_FRAMES])
+                sums += _posterior_sums(_powers(block), coefficients)
+            vector[:] = self._vector(_Moments.of(sums))
+        return vectors
+
+    def _vector(self, moments: _Moments) -> Array:
+        mass, first, second = moments
+        shift = first - mass * self.means
+        spread = (second - (first + shift) * self.means) / self.variances - mass
+        gradients = np.stack([shift / np.sqrt(self.variances), spread / np.sqrt(2)])
+        # The usual division by the frame count would cancel in the unit length.
+        gradients = (gradients / np.sqrt(self.weights)[:, None]).ravel()
+        roots = np.copysign(np.sqrt(np.abs(gradients)), gradients)
+        vector: Array = roots / (np.linalg.norm(roots) or 1)
+        return vector
+
+
+def fit_mixture(points: Array, centres: Array) -> tuple[Array, Array, Array]:
+    """Give the weights, means and variances that EM reaches on standardised points."""
+    powers = _powers(points)
+    weights = np.full(len(centres), 1 / len(centres))
+    means, variances = centres.astype(np.float64), np.ones(centres.shape)
+    for _ in range(_EM_STEPS):
+        sums = _posterior_sums(powers, _coefficients(weights, means, variances))
+        mass, first, second = _Moments.of(sums)
+        mass = mass + 1e-6  # A component may be left with no frames.
+        weights, means = mass[:, 0] / mass.sum(), first / mass
+        variances = np.maximum(second / mass - means**2, _VARIANCE_FLOOR)
+    return weights, means, variances
+
+
+class FisherStream(BaseStream):
+    """Fisher vectors. The members differ in the seed that samples frames and starts the mixture."""
+
+    encoder: Literal["fisher"] = "fisher"
+    frontend: FrontEnd = Field(default_factory=Mfcc)
+    N: Choices[PositiveInt] = (8, 16, 32, 64)
+    """Components of the mixture."""
+
+    @model_validator(mode="after")
+    def _can_be_fitted(self) -> Self:
+        require_frames(self.encoder, self.frontend)
+        return self
+
+    def space(self) -> dict[str, tuple[Value, ...]]:
+        return {"N": self.N}
+
+    def largest_size(self, frames: Frames, rows: Array) -> int:
+        return sample_size(frames, rows, _SAMPLE_FRAMES) // _FRAMES_PER_COMPONENT
+
+    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+        largest = self.largest_size(fitting.frames, fitting.rows)
+        if fitting.sizes[-1] > largest:
+            raise InputError(
+                f"The training audio has too few frames for a mixture of N = {fitting.sizes[-1]} "
+                f"components. Use an N of at most {largest}."
+            )
+        rng = np.random.default_rng((fitting.seed, fitting.member))
+        sample = sample_frames(fitting.frames, fitting.rows, rng, _SAMPLE_FRAMES)
+        scaler = FrameScaler.fit(sample, "standard")
+        points = scaler.apply(sample)
+        seeds = spread_words(points, fitting.sizes[-1], rng)
+        for size in fitting.sizes:
+            weights, means, variances = fit_mixture(points, kmeans(points, seeds[:size]))
+            encoder = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
+            yield Encoded(size, encoder, encoder.encode(fitting.frames))
