@@ -8,6 +8,7 @@ from typing import Literal, Self
 from boaw_mlops.records import digest
 
 Split = Literal["train", "dev", "test"]
+Task = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,7 @@ class Utterance:
     speaker: str = ""
     split: Split = "train"
     row: int = 0
-    """Where the user finds it: the row number that a spreadsheet would show."""
+    """Where the user finds it: the row number that a spreadsheet would show; 0 in a folder."""
     extras: Mapping[str, str] = field(default_factory=dict)
     """The manifest's other columns."""
 
@@ -34,6 +35,20 @@ class Utterance:
     seconds: float = 0.0
     sample_rate: int = 0
     """Of the file, before resampling."""
+    silent: bool = False
+
+    @property
+    def place(self) -> str:
+        """Name the utterance in a message.
+
+        >>> Utterance(file="a.wav", path=Path("/a.wav"), row=7, start=1.5, end=3).place
+        'row 7 (a.wav, 1.5 s to 3 s)'
+        """
+        name = self.file
+        if self.start or self.end is not None:
+            end = "the end" if self.end is None else f"{self.end:.10g} s"
+            name += f", {self.start or 0:.10g} s to {end}"
+        return f"row {self.row} ({name})" if self.row else name
 
 
 @dataclass(frozen=True)

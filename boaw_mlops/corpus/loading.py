@@ -1,0 +1,125 @@
+"""From a path to an audited corpus."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.corpus.confounds import find_confounds
+from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.folds import make_folds
+from boaw_mlops.corpus.holdout import hold_out_speakers
+from boaw_mlops.corpus.labels import (
+    check_filled,
+    check_spelling,
+    learning_problem,
+    normalise_labels,
+    regression_hint,
+)
+from boaw_mlops.corpus.leakage import check_speaker_splits, drop_copies
+from boaw_mlops.corpus.measuring import measure_all
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.sources import read_source
+from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.workers import Workers
+
+
+def load_corpus(
+    source: Path,
+    settings: DataSettings,
+    *,
+    task: Task,
+    seed: int,
+    hold_out_test: bool,
+    cache: Cache,
+    workers: Workers,
+) -> Corpus:
+    """Read, measure and audit a corpus for training. One error lists every problem.
+
+    In the result, no speaker is in two splits, and no train or dev row repeats the audio of another
+    row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
+    """
+    findings = Findings(settings.skip_bad)
+    manifest = read_source(source, settings, findings, ("label", "speaker"))
+    utterances = normalise_labels(manifest.utterances, task, findings)
+    check_spelling(utterances, "speaker", findings)
+    check_speaker_splits(utterances, findings)
+    utterances = _measure_or_skip(utterances, cache, workers, findings)
+    if manifest.roles >= {"file", "label", "speaker"}:
+        check_filled(utterances, findings)
+        if hold_out_test and "split" not in manifest.roles:
+            stratify = task == "classification"
+            utterances = hold_out_speakers(utterances, findings, stratify=stratify, seed=seed)
+        utterances = drop_copies(utterances, findings)
+        _check_trainable(_corpus(source, utterances), task, seed, findings)
+    corpus = _corpus(source, utterances, findings.conclude(source))
+    notes = (*_test_split_notes(corpus, task), *find_confounds(corpus, task))
+    return replace(corpus, warnings=corpus.warnings + notes)
+
+
+def load_test_corpus(
+    source: Path, settings: DataSettings, *, task: Task, cache: Cache, workers: Workers
+) -> Corpus:
+    """Read and measure the labelled rows of a corpus on which to score a finished model."""
+    findings = Findings(settings.skip_bad)
+    manifest = read_source(source, settings, findings, ("label",))
+    labelled = normalise_labels([u for u in manifest.utterances if u.label], task, findings)
+    if unlabelled := len(manifest.utterances) - len(labelled):
+        findings.warnings.append(f"{unlabelled} rows without a label were left out.")
+    utterances = _measure_or_skip(labelled, cache, workers, findings)
+    if not utterances:
+        findings.problem("No usable row has a label, so there is nothing to score.")
+    return _corpus(source, utterances, findings.conclude(source))
+
+
+def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
+    """List an audio file, a folder or any manifest in the user's order, without decoding."""
+    findings = Findings(settings.skip_bad)
+    utterances = read_source(source, settings, findings).utterances
+    findings.conclude(source)
+    return utterances
+
+
+def measure(utterances: Sequence[Utterance], cache: Cache, workers: Workers) -> list[Utterance]:
+    """Fill in digest, length and sample rate, in the given order. One error lists all bad audio."""
+    findings = Findings()
+    measured = measure_all(utterances, cache, workers, findings)
+    findings.conclude("some of the audio")
+    return measured
+
+
+def _measure_or_skip(
+    utterances: Sequence[Utterance], cache: Cache, workers: Workers, findings: Findings
+) -> list[Utterance]:
+    """Unless they are skipped, bad rows stay, so that their absence raises no further problems."""
+    measured = measure_all(utterances, cache, workers, findings)
+    return [u for u in measured if u.digest or not findings.skip_bad]
+
+
+def _corpus(source: Path, utterances: Iterable[Utterance], warnings: Iterable[str] = ()) -> Corpus:
+    # Only test rows can share a digest, so no label moves a train or dev row.
+    ordered = sorted(utterances, key=lambda u: (u.digest, u.speaker, u.label, u.file))
+    return Corpus(source.expanduser().absolute(), tuple(ordered), tuple(warnings))
+
+
+def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
+    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label and u.speaker)
+    problem = learning_problem(labelled.utterances, task)
+    if problem is None:
+        try:
+            make_folds(labelled, stratify=task == "classification", seed=seed)
+        except InputError as error:
+            problem = str(error)
+    if problem:
+        hint = "" if "--task" in problem else regression_hint(labelled.utterances, task)
+        findings.problem(problem + hint)
+
+
+def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
+    labels = corpus.only("test").labels
+    if unlabelled := labels.count(""):
+        yield f"{unlabelled} test rows have no label. They get predictions and no score."
+    untested = sorted(set(corpus.only("train").labels) - set(labels))
+    if task == "classification" and any(labels) and untested:
+        yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."

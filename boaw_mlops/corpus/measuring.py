@@ -1,0 +1,105 @@
+"""Decoding every utterance once, to learn its digest and length or what is wrong with it."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import av
+import numpy as np
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
+from boaw_mlops.corpus.findings import Fault, Findings
+from boaw_mlops.corpus.recordings import by_recording, cut_recording
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.records import Record, digest
+from boaw_mlops.workers import Workers
+
+_VERSION = 1
+"""Raise this whenever decoding or measuring gives other results."""
+_FILES_PER_TASK = 32
+_SILENT_RANGE = 2**-13
+"""Four steps of 16-bit audio, which covers dither."""
+
+_MISSING = Fault(
+    "Missing files",
+    "Correct the paths, say where they start with --audio-root, or pass --skip-bad.",
+    skippable=True,
+)
+_UNUSABLE = Fault(
+    "Unusable audio", "Repair or remove these, or leave them out with --skip-bad.", skippable=True
+)
+
+
+class _Measurement(Record):
+    digest: str
+    seconds: float
+    sample_rate: int
+    silent: bool
+
+
+class _Measurements(Record):
+    segments: list[_Measurement]
+
+
+_Outcome = _Measurement | tuple[Fault, str]
+
+
+def measure_all(
+    utterances: Sequence[Utterance], cache: Cache, workers: Workers, findings: Findings
+) -> list[Utterance]:
+    """Measure, in the given order. Bad audio goes to `findings`, and stays without a digest."""
+    groups = by_recording(utterances)
+    size = max(1, min(_FILES_PER_TASK, len(groups) // _FILES_PER_TASK))
+    chunks = [groups[i : i + size] for i in range(0, len(groups), size)]
+    results = workers.map(partial(_measure_chunk, cache), chunks, "Checking audio")
+    outcomes = dict(zip(map(id, chain(*groups)), chain(*results), strict=True))
+    measured = []
+    for utterance in utterances:
+        outcome = outcomes[id(utterance)]
+        if isinstance(outcome, _Measurement):
+            measured.append(replace(utterance, **vars(outcome)))
+        else:
+            findings.fault(outcome[0], utterance.row, f"{utterance.place}: {outcome[1]}")
+            measured.append(replace(utterance, digest=""))
+    return measured
+
+
+def _measure_chunk(cache: Cache, groups: list[list[Utterance]]) -> list[_Outcome]:
+    return [outcome for group in groups for outcome in _measure_recording(cache, group)]
+
+
+def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcome]:
+    path = group[0].path
+    # Path.is_file raises for a name that is too long, and opening a named pipe would hang.
+    if not os.path.isfile(path):  # noqa: PTH113
+        return [(_MISSING, f"tried {path}")] * len(group)
+    try:
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
+    key = digest(_VERSION, av.__version__, content, [(u.start, u.end) for u in group])
+    if known := cache.get("audio", key, _Measurements):
+        return known.segments
+    outcomes: list[_Outcome] = [
+        (_UNUSABLE, str(cut)) if isinstance(cut, InputError) else _measure(*cut)
+        for cut in cut_recording(group)
+    ]
+    segments = [outcome for outcome in outcomes if isinstance(outcome, _Measurement)]
+    if len(segments) == len(group):
+        cache.put("audio", key, _Measurements(segments=segments))
+    return outcomes
+
+
+def _measure(samples: Samples, sample_rate: int) -> _Measurement:
+    return _Measurement(
+        digest=hashlib.sha256(samples.data).hexdigest()[:32],
+        seconds=len(samples) / SAMPLE_RATE,
+        sample_rate=sample_rate,
+        silent=bool(np.ptp(samples) <= _SILENT_RANGE),
+    )

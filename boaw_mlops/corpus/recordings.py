@@ -1,0 +1,107 @@
+"""Segments of a recording, cut during one pass through the file."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from boaw_mlops.corpus.audio import (
+    MAX_SECONDS,
+    SAMPLE_RATE,
+    Samples,
+    decode_blocks,
+    decode_with_rate,
+    require_at_most,
+    require_minimum,
+)
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
+
+MAX_OVERSHOOT_SECONDS = 0.5
+"""How far a segment may end past its recording, since annotations are often rounded."""
+
+
+def by_recording(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
+    """Group utterances by file, and put each group in the order of time."""
+    groups: dict[Path, list[Utterance]] = defaultdict(list)
+    for utterance in utterances:
+        groups[utterance.path].append(utterance)
+    return [sorted(group, key=_start) for group in groups.values()]
+
+
+def read_recording(utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance, Samples]]:
+    """Give each utterance with its ``(n_samples,)`` waveform, in the order of `by_recording`.
+
+    A file is decoded once, and memory holds little more than the longest utterance.
+    """
+    for group in by_recording(utterances):
+        for utterance, outcome in zip(group, cut_recording(group), strict=True):
+            if isinstance(outcome, InputError):
+                raise InputError(f"{utterance.place}: {outcome}") from outcome
+            yield utterance, outcome[0]
+
+
+def cut_recording(group: Sequence[Utterance]) -> Iterator[tuple[Samples, int] | InputError]:
+    """For one group of `by_recording`, give each waveform with the file's rate, or its fault."""
+    path = group[0].path
+    whole = len(group) == 1 and not group[0].start and group[0].end is None
+    with closing(_Tape(path)) as tape:
+        for utterance in group:
+            try:
+                yield decode_with_rate(path) if whole else tape.cut(utterance)
+            except InputError as error:
+                yield error
+
+
+def _start(utterance: Utterance) -> float:
+    return utterance.start or 0.0
+
+
+class _Tape:
+    """A recording that only winds forward. It holds what later segments may still need."""
+
+    def __init__(self, path: Path) -> None:
+        self._blocks = decode_blocks(path)
+        self._held: list[tuple[int, Samples]] = []
+        self._position = 0
+        self._rate = 0
+        self._fault: InputError | None = None
+
+    def cut(self, utterance: Utterance) -> tuple[Samples, int]:
+        start, end = _start(utterance), utterance.end
+        require_at_most((end or 0) - start, MAX_SECONDS)
+        first = round(start * SAMPLE_RATE)
+        last = round((start + MAX_SECONDS + 1 if end is None else end) * SAMPLE_RATE)
+        self._wind(first, last)
+        length = self._position / SAMPLE_RATE
+        if start > length or (end or 0) > length + MAX_OVERSHOOT_SECONDS:
+            raise InputError(
+                f"The recording ends at {length:.2f} s, before the segment does. "
+                "Give `start` and `end` in seconds."
+            )
+        require_at_most((min(last, self._position) - first) / SAMPLE_RATE, MAX_SECONDS)
+        pieces = [block[max(first - at, 0) : last - at] for at, block in self._held if at < last]
+        samples = np.concatenate([np.empty(0, np.float32), *pieces])
+        require_minimum(samples)
+        return samples, self._rate
+
+    def close(self) -> None:
+        self._blocks.close()
+
+    def _wind(self, first: int, last: int) -> None:
+        self._held = [(at, block) for at, block in self._held if at + len(block) > first]
+        while self._position < last:
+            if self._fault:
+                raise self._fault
+            try:
+                block, self._rate = next(self._blocks)
+            except StopIteration:
+                return
+            except InputError as error:
+                self._fault = error
+                raise
+            if self._position + len(block) > first:
+                self._held.append((self._position, block))
+            self._position += len(block)

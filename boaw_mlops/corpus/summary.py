@@ -1,0 +1,86 @@
+"""What `boaw check` shows of a corpus."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import fsum
+from statistics import median
+from typing import Any, get_args
+
+from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.speakers import speakers_by_class
+from boaw_mlops.corpus.utterances import Corpus, Split
+
+_MOST_NUMBERS_LISTED = 20
+
+
+def summarise(corpus: Corpus) -> dict[str, Any]:
+    """Give counts that JSON can hold. Rows without a label count in all but `labels`."""
+    seconds = [u.seconds for u in corpus.utterances]
+    splits = _splits(corpus)
+    return {
+        "utterances": len(corpus),
+        "speakers": len(_speakers(corpus)),
+        "seconds": round(fsum(seconds), 3),
+        "labels": _counts(corpus.labels),
+        "splits": {name: len(part) for name, part in splits.items()},
+        "warnings": list(corpus.warnings),
+        "speakers_by_split": {name: _speakers(part) for name, part in splits.items()},
+        "labels_by_split": {name: _counts(part.labels) for name, part in splits.items()},
+        "durations": {"min": min(seconds), "median": median(seconds), "max": max(seconds)},
+        "sample_rates": _counts(str(u.sample_rate) for u in corpus.utterances),
+        "digest": corpus.digest,
+    }
+
+
+def describe(corpus: Corpus) -> str:
+    """Lay out speakers by class and split, durations and sample rates. Warnings are not in it."""
+    summary = summarise(corpus)
+    durations = ", ".join(f"{name} {value:.2f} s" for name, value in summary["durations"].items())
+    rates = ", ".join(f"{rate} Hz ({n})" for rate, n in summary["sample_rates"].items())
+    return "\n".join(
+        [
+            f"{len(corpus)} utterances, {summary['speakers']} speakers, "
+            f"{summary['seconds'] / 60:.1f} minutes",
+            "",
+            *_align(_class_table(corpus)),
+            "",
+            *(f"Speakers in {s}: {', '.join(n)}" for s, n in summary["speakers_by_split"].items()),
+            f"Durations: {durations}",
+            f"Sample rates: {rates}",
+        ]
+    )
+
+
+def _splits(corpus: Corpus) -> dict[str, Corpus]:
+    return {name: part for name in get_args(Split) if len(part := corpus.only(name))}
+
+
+def _speakers(corpus: Corpus) -> list[str]:
+    return sorted(set(corpus.speakers) - {""})
+
+
+def _counts(texts: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(filter(None, texts)).items()))
+
+
+def _class_table(corpus: Corpus) -> list[list[str]]:
+    splits = _splits(corpus)
+    labels = sorted(set(corpus.labels))
+    numbers = read_numbers(labels)
+    rows = [["utterances (speakers)", *splits]]
+    if len(numbers) > _MOST_NUMBERS_LISTED and numbers.keys() == set(labels) - {""}:
+        labels, total = [], f"labels from {min(numbers.values()):g} to {max(numbers.values()):g}"
+    else:
+        total = "all"
+    tallies = [(Counter(p.labels), speakers_by_class(p.utterances)) for p in splits.values()]
+    for label in labels:
+        cells = [f"{n[label]} ({len(who[label])})" if n[label] else "-" for n, who in tallies]
+        rows.append([label or "(no label)", *cells])
+    return [*rows, [total, *(f"{len(p)} ({len(_speakers(p))})" for p in splits.values())]]
+
+
+def _align(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
