@@ -9,9 +9,12 @@ from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.encoders.borrowed import CodebookSet
 from boaw_mlops.encoders.fisher import Fisher, FisherStream
 from boaw_mlops.encoders.summary import Summary, SummaryStream
+from boaw_mlops.encoders.xvector import XVector, XVectorStream
 
-Stream = Annotated[BoawStream | FisherStream | SummaryStream, Field(discriminator="encoder")]
-Encoder = Annotated[Boaw | Fisher | Summary, Field(discriminator="kind")]
+Stream = Annotated[
+    BoawStream | FisherStream | SummaryStream | XVectorStream, Field(discriminator="encoder")
+]
+Encoder = Annotated[Boaw | Fisher | Summary | XVector, Field(discriminator="kind")]
 
 __all__ = [
     "Boaw",
@@ -23,4 +26,6 @@ __all__ = [
     "Stream",
     "Summary",
     "SummaryStream",
+    "XVector",
+    "XVectorStream",
 ]

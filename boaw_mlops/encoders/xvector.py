@@ -1,0 +1,149 @@
+"""Ensemble x-vectors (Egas-López, Busa-Fekete and Gosztolya, 2022): one network per seed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Encoded, Fitting
+from boaw_mlops.errors import InputError, require_extra
+from boaw_mlops.frontends import FrontEnd
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.frontends.mfcc import Mfcc
+from boaw_mlops.records import Array, Record, digest
+
+_REVISION = 1
+"""Raise it when the same settings start to train another network, to outdate the cache."""
+
+
+class Layer(Record):
+    """An affine map and a ReLU, then batch normalisation by `mean` and `variance`."""
+
+    weight: Array
+    """(n_inputs, n_outputs). The inputs of a time-delay layer are its taps, earliest first."""
+    bias: Array
+    mean: Array
+    variance: Array
+
+
+class XVector(BaseEncoder):
+    """A speaker network, cut off at the affine output of segment layer 6."""
+
+    kind: Literal["xvector"] = "xvector"
+    requirements: ClassVar[tuple[str, ...]] = ("torch",)
+
+    mean: Array
+    """(n_dims,) of the training frames. An utterance's own mean is never removed, because its
+    loudness and spectral tilt say much about the speaker's state."""
+    deviation: Array
+    layers: tuple[Layer, ...]
+    history: dict[str, tuple[float, ...]]
+
+    def encode(self, frames: Frames) -> Array:
+        require_extra("neural", "torch")
+        from boaw_mlops.encoders import tdnn
+
+        layers = [dict(layer) for layer in self.layers]
+        return tdnn.embed(frames, self.mean, self.deviation, layers)
+
+    def curves(self) -> Mapping[str, Sequence[float]]:
+        """Give ``train_loss`` and the speaker accuracy ``held_back_accuracy``, by epoch.
+
+        The accuracy is absent if no speaker had the three utterances needed to spare one.
+        """
+        return self.history
+
+
+class _Embeddings(Record):
+    vectors: Array
+
+
+class XVectorStream(BaseStream):
+    """Embeddings from networks that learn to tell the training speakers apart."""
+
+    encoder: Literal["xvector"] = "xvector"
+    frontend: FrontEnd = Mfcc(coefficients=23, deltas=False)
+    search_members: PositiveInt = 10
+    width: PositiveInt = 512
+    """Of the embedding. All layers scale with it."""
+    epochs: PositiveInt = 12
+    """Each one draws as much audio, in random crops, as there is to learn from."""
+    learning_rate: float = Field(default=2e-3, gt=0, le=1)
+    """The peak of the one-cycle schedule."""
+    borrowed: tuple[str, ...] = ()
+    """Keys, in the cache's ``networks`` section, of a trained `XVector` for each member."""
+
+    @model_validator(mode="after")
+    def _needs_frames(self) -> Self:
+        if not self.frontend.gives_frames:
+            raise ValueError("x-vectors need a front end that gives frames, such as mfcc")
+        return self
+
+    @property
+    def shared(self) -> bool:
+        return True
+
+    def member_count(self, frames: Frames) -> int:
+        return min(self.members, len(self.borrowed)) if self.borrowed else self.members
+
+    def check(self) -> None:
+        require_extra("neural", "torch")
+        super().check()
+
+    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+        network = self._borrow(fitting) if self.borrowed else self._train_once(fitting)
+        # Keyed by the weights, because training again on a GPU does not give the same ones.
+        embeddings = fitting.cache.get_or_compute(
+            "embeddings",
+            digest(_REVISION, network, fitting.frames_key),
+            _Embeddings,
+            lambda: _Embeddings(vectors=network.encode(fitting.frames)),
+        )
+        yield Encoded(0, network, embeddings.vectors)
+
+    def _borrow(self, fitting: Fitting) -> XVector:
+        key = self.borrowed[fitting.member]
+        network = fitting.cache.get("networks", key, XVector)
+        if network is None:
+            raise InputError(
+                f"The borrowed x-vector network {key!r} is not in the cache at "
+                f"{fitting.cache.root}. Borrow it again."
+            )
+        if len(network.mean) != (n_dims := fitting.frames.values.shape[1]):
+            raise InputError(
+                f"The borrowed x-vector network takes {len(network.mean)} values per frame, but "
+                f"this front end gives {n_dims}. Use the front end that it was trained with."
+            )
+        return network
+
+    def _train_once(self, fitting: Fitting) -> XVector:
+        rows = [int(row) for row in fitting.rows]
+        speakers = [str(fitting.speakers[row]) for row in rows]
+        settings = (_REVISION, self.width, self.epochs, self.learning_rate, int(fitting.seed))
+        return fitting.cache.get_or_compute(
+            "networks",
+            digest(fitting.frames_key, rows, speakers, settings),
+            XVector,
+            lambda: self._train([fitting.frames[row] for row in rows], speakers, fitting.seed),
+        )
+
+    def _train(self, utterances: Sequence[Array], speakers: Sequence[str], seed: int) -> XVector:
+        names, targets = np.unique(speakers, return_inverse=True)
+        if len(names) < 2:
+            raise InputError(
+                "An x-vector network learns by telling speakers apart, but the training audio "
+                f"has only {names.tolist()}. Add speakers, or borrow trained networks."
+            )
+        require_extra("neural", "torch")
+        from boaw_mlops.encoders import tdnn
+
+        trained = tdnn.train(
+            utterances,
+            targets,
+            width=self.width,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            seed=seed,
+        )
+        return XVector.model_validate(trained._asdict())
