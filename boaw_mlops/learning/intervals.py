@@ -1,0 +1,120 @@
+"""95% intervals from resampling speakers, since one speaker's utterances are not independent.
+
+Speakers are drawn with replacement, each with all their utterances. The intervals describe a
+fixed system on new speakers. They leave out what retraining or a new search would change.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from boaw_mlops.learning.tasks import Classification, Task
+from boaw_mlops.records import Array
+
+MIN_SPEAKERS = 6
+"""Five speakers all fall on one side of the truth 1 time in 16, and resampling cannot reach
+beyond them, so no such interval could be right 95% of the time."""
+
+N_RESAMPLES = 2000
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+def score_interval(
+    task: Task, targets: Array, outputs: Array, speakers: Sequence[str], *, seed: int = 0
+) -> Interval | None:
+    """Give the interval of ``task.score(targets, outputs)``, or None with too few speakers."""
+    if len(set(speakers)) < MIN_SPEAKERS:
+        return None
+    owners, draws = _draw(speakers, seed)
+    return _percentiles(resampled_scores(task, targets, outputs, owners, draws), draws.shape[1])
+
+
+def difference_interval(
+    task: Task,
+    targets: Array,
+    first: Array,
+    second: Array,
+    speakers: Sequence[str],
+    *,
+    seed: int = 0,
+) -> Interval | None:
+    """Give the interval of `first`'s score minus `second`'s, both scored on the same draws."""
+    if len(set(speakers)) < MIN_SPEAKERS:
+        return None
+    owners, draws = _draw(speakers, seed)
+    ahead, behind = (resampled_scores(task, targets, x, owners, draws) for x in (first, second))
+    return _percentiles(ahead - behind, draws.shape[1])
+
+
+def resampled_scores(
+    task: Task, targets: Array, outputs: Array, owners: Array, draws: Array
+) -> Array:
+    """Score each resample, as `task.score` would with the utterances really repeated.
+
+    Parameters
+    ----------
+    owners : (n_utterances,) the index of each utterance's speaker
+    draws : (n_resamples, n_speakers) how often each speaker was drawn
+    """
+    if isinstance(task, Classification):
+        return _uars(targets, outputs.argmax(axis=1), owners, draws)
+    return _spearmans(targets, outputs[:, 0], owners, draws)
+
+
+def _draw(speakers: Sequence[str], seed: int) -> tuple[Array, Array]:
+    names, owners = np.unique(speakers, return_inverse=True)
+    chances = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(seed).multinomial(len(names), chances, N_RESAMPLES)
+    return owners, draws.astype(np.float64)
+
+
+def _percentiles(scores: Array, n_speakers: int) -> Interval:
+    # Plain percentiles are too narrow for few speakers. They are widened by the factor that
+    # separates a t-interval from a normal one: the expanded percentile interval.
+    tail = ndtr(np.sqrt(n_speakers / (n_speakers - 1)) * stdtrit(n_speakers - 1, 0.025))
+    return Interval(*np.quantile(scores, [tail, 1 - tail]).tolist())
+
+
+def _uars(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
+    tallies = np.zeros((2, draws.shape[1], true.max() + 1))
+    np.add.at(tallies[0], (owners, true), true == predicted)
+    np.add.at(tallies[1], (owners, true), 1)
+    hits, sizes = draws @ tallies
+    return np.asarray((hits / np.maximum(sizes, 1)).sum(axis=1) / np.count_nonzero(sizes, axis=1))
+
+
+def _spearmans(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
+    orders = [_Order.of(true), _Order.of(predicted)]
+    scores = []
+    for start in range(0, len(draws), 50):
+        repeats = draws[start : start + 50].T[owners]
+        x, y = (order.centred_ranks(repeats) for order in orders)
+        xy, xx, yy = (np.einsum("ub,ub,ub->b", repeats, *pair) for pair in ((x, y), (x, x), (y, y)))
+        scores.append(np.divide(xy, np.sqrt(xx * yy), out=np.zeros_like(xy), where=xx * yy > 0))
+    return np.concatenate(scores)
+
+
+class _Order(NamedTuple):
+    """Values sorted once, from which any resample's ranks follow by counting."""
+
+    rows: Array
+    below: Array
+    up_to: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "_Order":
+        rows = np.argsort(values)
+        ascending = values[rows]
+        return cls(rows, ascending.searchsorted(values), ascending.searchsorted(values, "right"))
+
+    def centred_ranks(self, repeats: Array) -> Array:
+        """Give twice the tie-averaged ranks less their mean, for (n_utterances, n_resamples)."""
+        counted = np.zeros((len(repeats) + 1, repeats.shape[1]))
+        np.cumsum(repeats[self.rows], axis=0, out=counted[1:])
+        return np.asarray(counted[self.below] + counted[self.up_to] - counted[-1])

@@ -1,0 +1,34 @@
+"""CSV files in which users' text stays text when a spreadsheet opens them."""
+
+import re
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\t|\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def write_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
+    """Write UTF-8 without the index. Text that could pass for a formula gets an apostrophe.
+
+    >>> import sys
+    >>> write_csv(pd.DataFrame({"label": ["=1+1", "-1"], "@p": [0.5, -0.5]}), sys.stdout)
+    label,'@p
+    '=1+1,0.5
+    -1,-0.5
+    """
+    safe = table.set_axis([_as_text(name) for name in table.columns], axis="columns")
+    for position, (_, column) in enumerate(table.items()):
+        if not pd.api.types.is_numeric_dtype(column):
+            safe.isetitem(position, column.map(_as_text).to_numpy())
+    safe.to_csv(file, index=False, lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # Before Python 3.13 the writer leaves a carriage return unquoted, and it would start a row.
+    text = re.sub(r"\r\n?", "\n", cell)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
