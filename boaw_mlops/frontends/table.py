@@ -1,16 +1,53 @@
 """The user's own features, read from a table in place of being extracted from audio."""
 
 import hashlib
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
+from boaw_mlops.corpus.columns import SYNONYMS, find_column, plain
+from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
+from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.tables import Table, read_table
+from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.records import Array
 
+_Row = tuple[int, list[str]]
+_Key = tuple[str] | tuple[str, float, float | None]
+
+_NOT_FEATURES = {
+    plain(name)
+    for role in ("label", "speaker", "split")
+    for name in [role, *SYNONYMS[role].split()]
+} | {"", "unnamed0", "indexlevel0"}
+"""Labels would leak, and so would the row numbers that R and pandas write, in a sorted table."""
+
+_MISSING = Fault(
+    "Utterances without features",
+    "Add their rows, with `file` as the manifest has it, and `start` and `end` for segments.",
+)
+_REPEATED = Fault(
+    "Utterances with several rows", "Keep one row for each, or set frames = true for frames."
+)
+_NOT_NUMBERS = Fault(
+    "Cells that are not finite numbers",
+    "Write numbers such as 1234.5, with no unit or thousands separator, or remove the column.",
+)
+
 
 class FeatureTable(BaseFrontEnd):
-    """A table with the manifest's `file` (and `start` and `end`), and columns of numbers."""
+    """A table with the manifest's `file` (and `start` and `end`), and columns of numbers.
+
+    Columns of labels, speakers and splits, and unnamed columns, are not features.
+    """
 
     kind: Literal["table"] = "table"
     path: Path
@@ -38,3 +75,93 @@ class FeatureTable(BaseFrontEnd):
             f"The features of {self.path.name} cannot be computed from audio. "
             f"Give each utterance's rows in a column called {self.name!r}."
         )
+
+    def rows_for(self, utterances: Sequence[Utterance]) -> list[Array]:
+        """Give each utterance's float32 (n_rows, n_dims), or one error with all that is wrong."""
+        self.check()
+        table = read_table(self.path, DataSettings())
+        keys, features = self._columns(table.header)
+        findings = Findings()
+        index = _index(table, keys)
+        matches = [index.get(_key(u.file, u.start, u.end), []) for u in utterances]
+        numbers = _read_floats(table, features)
+        for utterance, rows in zip(utterances, matches, strict=True):
+            if not rows:
+                findings.fault(_MISSING, utterance.row, utterance.place)
+            elif len(rows) > 1 and not self.frames:
+                places = row_ranges(number for number, _ in rows)
+                findings.fault(_REPEATED, rows[0][0], f"{utterance.file}: rows {places}")
+            for number, cells in rows:
+                if bad := [i for i in features if cells[i] not in numbers]:
+                    detail = f"row {number}, column {table.header[bad[0]]!r}: {cells[bad[0]]!r}"
+                    findings.fault(_NOT_NUMBERS, number, detail)
+        findings.conclude(f"the feature table {self.path}")
+        arrays = [
+            np.array([[numbers[cells[i]] for i in features] for _, cells in rows], np.float32)
+            for rows in matches
+        ]
+        self._refuse_labels(arrays, utterances, [table.header[i] for i in features])
+        return arrays
+
+    def _columns(self, header: Sequence[str]) -> tuple[list[int], list[int]]:
+        """Give the positions of the file (then start and end, if both exist), and of features."""
+        file, start, end = (
+            find_column(r, header, DataSettings()) for r in ("file", "start", "end")
+        )
+        if file is None:
+            raise InputError(
+                f"{self.path} has no column `file`, only {', '.join(map(repr, header[:40]))}. "
+                "Add one that names each row's audio file as the manifest does."
+            )
+        keys = [file] if start is None or end is None else [file, start, end]
+        features = [
+            i for i, name in enumerate(header) if i not in keys and plain(name) not in _NOT_FEATURES
+        ]
+        if not features:
+            raise InputError(f"{self.path} has no features. Add named columns of numbers.")
+        return keys, features
+
+    def _refuse_labels(
+        self, arrays: Sequence[Array], utterances: Sequence[Utterance], names: Sequence[str]
+    ) -> None:
+        """Numeric labels in a column with an unusual name would pass for a perfect feature."""
+        labels = read_numbers(utterance.label for utterance in utterances)
+        if len(labels) < 2:
+            return
+        same = [
+            (rows == np.float32(labels[utterance.label])).all(axis=0)
+            for rows, utterance in zip(arrays, utterances, strict=True)
+            if utterance.label in labels
+        ]
+        if len(copies := np.flatnonzero(np.all(same, axis=0))):
+            raise InputError(
+                f"The column {names[copies[0]]!r} of {self.path} holds the labels. Remove it."
+            )
+
+
+def _key(file: str, start: float | None = None, end: float | None = None) -> _Key:
+    """Name a whole recording, or a segment to the millisecond, however its path is spelt."""
+    name = posixpath.normpath(unicodedata.normalize("NFC", file).replace("\\", "/"))
+    if not start and end is None:
+        return (name,)
+    return name, round(start or 0, 3), end and round(end, 3)
+
+
+def _index(table: Table, keys: Sequence[int]) -> Mapping[_Key, list[_Row]]:
+    """File each row under its recording, and also under its segment if it has readable times."""
+    file, *times = keys
+    seconds = read_numbers(cells[i] for _, cells in table.rows for i in times)
+    index: dict[_Key, list[_Row]] = defaultdict(list)
+    for number, cells in table.rows:
+        readable = all(cells[i] in seconds for i in times if cells[i])
+        segment = [seconds.get(cells[i]) for i in times] if readable else []
+        for key in {_key(cells[file]), _key(cells[file], *segment)}:
+            index[key].append((number, cells))
+    return index
+
+
+def _read_floats(table: Table, columns: Sequence[int]) -> Mapping[str, float]:
+    """Give the value of every cell that is a number which float32 can hold."""
+    numbers = read_numbers(cells[i] for _, cells in table.rows for i in columns)
+    largest = float(np.finfo(np.float32).max)
+    return {cell: value for cell, value in numbers.items() if abs(value) <= largest}

@@ -9,11 +9,15 @@ from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.records import Array
 
 BANDS = 64
-COEFFICIENTS = 40
+COEFFICIENTS = 30
 
 
 class Voiceprint(BaseFrontEnd):
-    """One row: the mean and deviation of detailed cepstra."""
+    """One row: the mean cepstrum of the louder half of the frames, then that of the softer half.
+
+    The first is mostly vowels, and the second consonants and the room. Level and pitch are left
+    out, because they follow emotion.
+    """
 
     kind: Literal["voiceprint"] = "voiceprint"
 
@@ -22,8 +26,12 @@ class Voiceprint(BaseFrontEnd):
         return False
 
     def extract(self, samples: Array) -> Array:
-        frames = np.concatenate([_cepstra(block) for block in spectra.window_blocks(samples)])
-        return np.concatenate([frames.mean(axis=0), frames.std(axis=0)])[None]
+        blocks = list(spectra.window_blocks(samples))
+        energy = np.concatenate([spectra.log_energy(windows) for windows in blocks])
+        cepstra = np.concatenate([_cepstra(windows) for windows in blocks])
+        ordered = cepstra[np.argsort(energy, kind="stable")]
+        middle = len(ordered) // 2
+        return np.hstack([ordered[middle:].mean(axis=0), ordered[: middle + 1].mean(axis=0)])[None]
 
 
 def _cepstra(windows: Array) -> Array:
