@@ -56,7 +56,9 @@ class Problem:
         return self.task.score(self.targets[self.held_out], outputs)
 
     def fold_scores(self, outputs: Array) -> list[float]:
-        parts = np.split(outputs, np.cumsum([len(fold.held_out) for fold in self.folds[:-1]], dtype=int))
+        parts = np.split(
+            outputs, np.cumsum([len(fold.held_out) for fold in self.folds[:-1]], dtype=int)
+        )
         pairs = zip(self.folds, parts, strict=True)
         return [self.task.score(self.targets[fold.held_out], part) for fold, part in pairs]
 

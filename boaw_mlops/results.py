@@ -71,6 +71,10 @@ class StreamResult:
     chosen: EnsembleResult
     finalists: Sequence[EnsembleResult]
     """One for each ``N``, ascending, if the stream has `every_size`. Otherwise only `chosen`."""
+    width: int = 0
+    """The length of the front end's rows."""
+    globally_scaled: Sequence[Member] = ()
+    """The chosen members or, with speaker scaling, those that stand in for them."""
 
 
 @dataclass(frozen=True)

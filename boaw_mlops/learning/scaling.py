@@ -22,7 +22,9 @@ class Scaler(Record):
     def fit(cls, vectors: Array) -> Self:
         mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = vectors - mean
-        deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(vectors))
+        deviation = np.sqrt(
+            np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(vectors)
+        )
         varies = deviation > 1e-6 * np.abs(mean)
         gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
         return cls(mean=mean, gain=gain.astype(np.float32))

@@ -7,7 +7,7 @@ no trial running, and a resumed search goes on exactly as an undisturbed one wou
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +27,17 @@ from boaw_mlops.locks import exclusive
 from boaw_mlops.records import digest
 from boaw_mlops.search.trials import Trial, TrialLog
 
+Storage = optuna.storages.RDBStorage
+
 
 @contextmanager
-def open_storage() -> Iterator[optuna.storages.RDBStorage]:
+def open_storage() -> Iterator[Storage]:
     url = os.environ.get("BOAW_OPTUNA_STORAGE") or f"sqlite:///{Path('optuna.db').absolute()}"
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         with exclusive("stores"):
-            storage = optuna.storages.RDBStorage(url)
+            storage = Storage(url)
     except ImportError as error:
         raise InputError(
             "BOAW_OPTUNA_STORAGE needs a database driver that is not installed. For PostgreSQL, "
@@ -54,10 +56,12 @@ def open_storage() -> Iterator[optuna.storages.RDBStorage]:
 class Studies:
     """Where the studies of one run live, and who hears of their trials."""
 
-    storage: optuna.storages.BaseStorage
+    storage: Storage
     prefix: str
     seed: int
     log: TrialLog
+    names: dict[str, str] = field(default_factory=dict)
+    """The studies used so far, by subject."""
 
     def search(
         self,
@@ -73,6 +77,7 @@ class Studies:
         settings never compete.
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
+        self.names[subject] = name
         study = optuna.create_study(
             storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
         )

@@ -52,9 +52,7 @@ class Tuned:
     cv: Array
 
 
-def tune(
-    evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies
-) -> Tuned:
+def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
     problem = evaluators[0].problem
     streams = {each.name: _tune_stream(each, search, studies) for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}

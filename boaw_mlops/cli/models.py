@@ -1,0 +1,77 @@
+"""The commands that use what has been trained."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import boaw_mlops
+from boaw_mlops.cli import options as o
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: o.ModelUri,
+    inputs: Annotated[list[Path], Argument(help="Audio files, folders or manifests.")],
+    cluster_speakers: Annotated[
+        bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
+    ] = False,
+    features: Annotated[
+        Path | None, Option(help="Your feature table, for a model trained on one.")
+    ] = None,
+    changes: o.Changes = None,
+    file_column: o.Column = None,
+    speaker_column: o.Column = None,
+    audio_root: o.AudioRoot = None,
+    pattern: o.Pattern = None,
+    jobs: o.Jobs = None,
+) -> None:
+    """Print a model's answers as CSV."""
+    from boaw_mlops.spreadsheet import write_csv
+
+    data = o.settings_from(context).data
+    answers = boaw_mlops.predict(
+        model, *inputs, data=data, cluster_speakers=cluster_speakers, features=features, jobs=jobs
+    )
+    write_csv(answers, sys.stdout)
+
+
+@app.command()
+def register(
+    run_id: Annotated[str, Argument(help="The run that `boaw run` printed.")],
+    name: Annotated[str, Option(help="The registered model.")],
+    alias: Annotated[
+        str | None, Option(help="Default: champion for a first version, else challenger.")
+    ] = None,
+) -> None:
+    """Check a run's ensemble against its evaluation, and register it."""
+    print(boaw_mlops.register(run_id, name, alias))
+
+
+@app.command()
+def serve(model: o.ModelUri, port: o.Port = 5001) -> None:
+    """Serve a model with MLflow's scoring server, at /invocations."""
+    from boaw_mlops.tracking import servers
+
+    servers.check_port(port)
+    servers.serve_model(model, port)
+
+
+@app.command()
+def ui(port: o.Port = 5000) -> None:
+    """Start MLflow's UI, and print the link to the runs table."""
+    from boaw_mlops.tracking import servers
+    from boaw_mlops.tracking.connection import server_address
+    from boaw_mlops.tracking.links import runs_link
+
+    if address := server_address():
+        print(runs_link(address))
+        return
+    servers.check_port(port)
+    print(runs_link(f"http://{servers.HOST}:{port}"), flush=True)
+    servers.become_ui(port)

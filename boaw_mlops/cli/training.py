@@ -1,0 +1,155 @@
+"""The commands that read corpora and train."""
+
+import json
+import logging
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import boaw_mlops
+from boaw_mlops.cli import options as o
+
+if TYPE_CHECKING:
+    from boaw_mlops.summary import Summary
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+
+@app.command()
+def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
+    """Do the whole job, offline, on a small synthetic corpus."""
+    from boaw_mlops.synthetic import write_corpus
+
+    manifest = write_corpus(Path("boaw-demo"))
+    log.info("Wrote a synthetic corpus: %s. Its scores say nothing about real speech.", manifest)
+    settings = boaw_mlops.load_settings("quick")
+    _show(boaw_mlops.run(manifest, settings, name="synthetic-demo", jobs=jobs), as_json)
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    data: o.Data,
+    config: o.Config = None,
+    changes: o.Changes = None,
+    task: o.Task = None,
+    file_column: o.Column = None,
+    label_column: o.Column = None,
+    speaker_column: o.Column = None,
+    split_column: o.Column = None,
+    audio_root: o.AudioRoot = None,
+    pattern: o.Pattern = None,
+    skip_bad: o.SkipBad = False,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+) -> None:
+    """Audit a corpus without training."""
+    from boaw_mlops.corpus.summary import describe, summarise
+
+    corpus = boaw_mlops.check(data, o.settings_from(context), jobs=jobs)
+    print(json.dumps(summarise(corpus), indent=2) if as_json else describe(corpus), flush=True)
+    for warning in corpus.warnings:
+        log.warning(warning)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    data: o.Data,
+    name: o.Name = None,
+    preset: o.Preset = "default",
+    config: o.Config = None,
+    changes: o.Changes = None,
+    task: o.Task = None,
+    speaker_scaling: Annotated[
+        bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
+    ] = False,
+    codebook: Annotated[
+        str | None, Option(metavar="URI", help="Borrow codebooks, or a model's x-vector networks.")
+    ] = None,
+    outer_folds: Annotated[
+        int | None, Option(metavar="K", help="Score by nested cross-validation.")
+    ] = None,
+    file_column: o.Column = None,
+    label_column: o.Column = None,
+    speaker_column: o.Column = None,
+    split_column: o.Column = None,
+    audio_root: o.AudioRoot = None,
+    pattern: o.Pattern = None,
+    skip_bad: o.SkipBad = False,
+    jobs: o.Jobs = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Search, train, test, report and register. Repeat the command to resume."""
+    settings = o.settings_from(context)
+    _show(boaw_mlops.run(data, settings, name=name, jobs=jobs, scheduler=scheduler), as_json)
+
+
+def _show(summary: "Summary", as_json: bool) -> None:
+    from boaw_mlops.tracking.connection import server_address
+    from boaw_mlops.tracking.links import runs_link
+
+    if as_json:
+        print(summary.to_json())
+        return
+    address = server_address()
+    print()
+    o.print_table(summary.table())
+    print(f"\nRun {summary.run_id} is registered as {summary.model_uri}")
+    print(f"  Look at it:  {runs_link(address, summary.run_id) if address else 'boaw ui'}")
+    print(f"  Serve it:    boaw serve {shlex.quote(str(summary.model_uri))}")
+
+
+@app.command()
+def codebook(
+    context: typer.Context,
+    data: o.Data,
+    hours: Annotated[float | None, Option(metavar="H", help="Use only the first H hours.")] = None,
+    name: Annotated[str | None, Option(help="The experiment. Default: DATA's folder.")] = None,
+    preset: o.Preset = "default",
+    config: o.Config = None,
+    changes: o.Changes = None,
+    file_column: o.Column = None,
+    audio_root: o.AudioRoot = None,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+) -> None:
+    """Learn codebooks from any audio, and print the URI for `run --codebook`."""
+    settings = o.settings_from(context)
+    uri = boaw_mlops.learn_codebooks(data, settings, name=name, hours=hours, jobs=jobs)
+    print(json.dumps({"codebook_uri": uri}) if as_json else uri)
+
+
+@app.command()
+def encode(
+    frames: Annotated[Path, Argument(help="Frames in openXBOW's CSV format.")],
+    codebook: Annotated[Path, Option(help="A codebook in openXBOW's format.")],
+    norm: Annotated[
+        int | None, Option(min=1, max=3, help="Divide by 1: frames, 2: sum, 3: Euclidean length.")
+    ] = None,
+) -> None:
+    """Print bags of words as openXBOW would."""
+    from boaw_mlops.encoders.openxbow import encode_file
+
+    for line in encode_file(frames, codebook, norm):
+        print(line)
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False) -> None:
+    """Show or clear the cache. Runs, studies and models do not depend on it."""
+    from boaw_mlops.cache import Cache
+
+    store = Cache.default()
+    if clear:
+        store.clear()
+    usage = store.usage()
+    print(f"{store.root}: {sum(size for _, size in usage.values()) / 1e6:.1f} MB")
+    o.print_table([("", k, f"{n} files", f"{size / 1e6:.1f} MB") for k, (n, size) in usage.items()])

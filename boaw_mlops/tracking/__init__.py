@@ -1,0 +1,1 @@
+"""Runs, the model flavor and the registry. Only this package imports MLflow."""

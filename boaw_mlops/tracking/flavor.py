@@ -1,0 +1,109 @@
+"""The ``boaw`` model flavor, which MLflow also loads and serves as a pyfunc."""
+
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mlflow
+import yaml
+from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo
+from mlflow.models.utils import _save_example
+from mlflow.utils.environment import _mlflow_conda_env, _PythonEnv
+
+import boaw_mlops
+from boaw_mlops.errors import InputError
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
+from boaw_mlops.tracking.connection import download
+from boaw_mlops.tracking.requests import AudioModel, example_request, signature
+
+FLAVOR_NAME = "boaw"
+_DATA = "data"
+_CODE = "code"
+_SERVING_NEEDS = (
+    "mlflow", "av", "filelock", "librosa", "numba", "numpy", "pandas", "platformdirs",
+    "pydantic", "scipy", "threadpoolctl", "tqdm",
+)  # fmt: skip
+
+
+def save_model(
+    model: Model,
+    path: str | Path,
+    *,
+    standalone: bool = True,
+    mlflow_model: mlflow.models.Model | None = None,
+) -> None:
+    """Write a model folder that holds no pickle.
+
+    A `standalone` folder also holds this package's code, any pretrained weights, its
+    requirements and an input example, so that it loads offline and without this package.
+    """
+    folder = Path(path)
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Save the model to a new folder.")
+    write_model(model.bundled() if standalone else model, folder / _DATA)
+    description = mlflow_model or mlflow.models.Model()
+    description.signature = signature(model)
+    description.add_flavor(FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION)
+    environment = _write_environment(model, folder) if standalone else {}
+    mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=_DATA, **environment)
+    if standalone:
+        _save_example(description, example_request(model), str(folder))
+    description.save(folder / MLMODEL_FILE_NAME)
+
+
+def log_model(model: Model, name: str = "model", **options: Any) -> ModelInfo:
+    """Log a standalone model. `options` are those of `mlflow.models.Model.log`."""
+    return mlflow.models.Model.log(
+        artifact_path=None, name=name, flavor=sys.modules[__name__], model=model, **options
+    )
+
+
+def load_model(model_uri: str | Path) -> Model:
+    """Load from an MLflow model URI or a folder. No code that is stored with the model runs."""
+    with TemporaryDirectory() as scratch:
+        folder = download(str(model_uri), Path(scratch))
+        if not (folder / _DATA / "model.json").is_file():
+            raise InputError(f"{model_uri} is not a model of boaw-mlops.")
+        return read_model(folder / _DATA)
+
+
+def load_pyfunc(folder: Path) -> mlflow.pyfunc.PyFuncModel:
+    """Load a model folder through MLflow, and undo what that does to the import path."""
+    search_path = list(sys.path)
+    try:
+        return mlflow.pyfunc.load_model(str(folder))
+    finally:
+        sys.path[:] = search_path
+
+
+def _load_pyfunc(path: str) -> AudioModel:
+    """MLflow calls this. One prediction compiles the kernels before the first request comes."""
+    model = AudioModel(read_model(Path(path)))
+    model.predict(example_request(model.model))
+    return model
+
+
+def requirements(model: Model) -> list[str]:
+    parts = [*model.frontends.values(), *(member.encoder for _, member in model.members())]
+    names = {*_SERVING_NEEDS, *(name for part in parts for name in part.requirements)}
+    # A local version, as in torch 2.13.0+cpu, is on no public index.
+    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
+
+
+def _write_environment(model: Model, folder: Path) -> dict[str, Any]:
+    shutil.copytree(
+        Path(boaw_mlops.__file__).parent,
+        folder / _CODE / boaw_mlops.__name__,
+        ignore=shutil.ignore_patterns("__pycache__"),
+        copy_function=shutil.copyfile,
+    )
+    pins = requirements(model)
+    (folder / "requirements.txt").write_text("\n".join(pins) + "\n", encoding="utf-8")
+    conda = _mlflow_conda_env(additional_pip_deps=pins, install_mlflow=False)
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda), encoding="utf-8")
+    _PythonEnv.current().to_yaml(folder / "python_env.yaml")
+    return {"code": _CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}

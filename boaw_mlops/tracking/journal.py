@@ -1,0 +1,160 @@
+"""What goes into the run tree: the parent, one run per trial and one per seed model."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from mlflow.entities import Dataset, DatasetInput, InputTag
+
+from boaw_mlops.config import Settings
+from boaw_mlops.corpus.summary import describe
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.encoders import Boaw, openxbow
+from boaw_mlops.evaluation import member_seed
+from boaw_mlops.model.ensemble import Fusion, Member
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.records import digest
+from boaw_mlops.results import Predictions, Results
+from boaw_mlops.search.trials import Trial
+from boaw_mlops.spreadsheet import write_csv
+from boaw_mlops.summary import Summary, describe_params
+from boaw_mlops.tracking.flavor import save_model
+from boaw_mlops.tracking.markdown import score_table
+from boaw_mlops.tracking.runs import Run
+
+
+def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
+    run.log(params=settings.flattened(), tags={"boaw.data_digest": corpus.digest})
+    log_dataset(run, corpus, "training")
+    with run.artifacts() as folder:
+        (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
+        audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
+        (folder / "audit.txt").write_text(audit, encoding="utf-8")
+
+
+def log_dataset(run: Run, corpus: Corpus, context: str) -> None:
+    dataset = Dataset(
+        name="/".join(corpus.source.absolute().parts[-2:]),
+        digest=corpus.digest,
+        source_type="local",
+        source=json.dumps({"uri": str(corpus.source.absolute())}),
+        profile=json.dumps({"num_rows": len(corpus)}),
+    )
+    run.client.log_inputs(
+        run.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", context)])]
+    )
+
+
+def log_trial(
+    parent: Run, metric: str, scaling: str, study: str, subject: str, trial: Trial
+) -> str:
+    name = f"trial: {subject} {describe_params(trial.params)}"
+    tags = {"boaw.study": study, "boaw.stream": subject, "boaw.scaling": scaling}
+    run = parent.child(digest(study, sorted(trial.params.items())), name, "trial", tags)
+    if not run.was_finished:
+        with run.active():
+            metrics = {
+                f"cv_{metric}": trial.score,
+                f"seed_cv_{metric}": trial.member_scores,
+                f"fold_cv_{metric}": trial.fold_scores,
+            }
+            run.log(trial.params, metrics)  # type: ignore[arg-type]
+    return run.id
+
+
+def log_members(parent: Run, results: Results) -> None:
+    """Log each seed model as a run from which it loads by itself."""
+    for stream, result in results.streams.items():
+        for ensemble in result.finalists:
+            for index, member in enumerate(ensemble.members):
+                name = f"member {index}: {stream} {describe_params(dict(ensemble.params))}"
+                tags = {
+                    "boaw.stream": stream,
+                    "boaw.chosen": str(ensemble is result.chosen).lower(),
+                }
+                run = parent.child(digest(name), name, "member", tags)
+                if run.was_finished:
+                    continue
+                seed = member_seed(results.settings.seed, index)
+                metrics = {
+                    **_prefixed("cv_", results.cv.measures(ensemble.cv[index])),
+                    **_prefixed("test_", results.test.measures(ensemble.test[index])),
+                }
+                with run.active(), run.artifacts() as folder:
+                    params = {**ensemble.params, "member": index, "seed": seed}
+                    run.log(params, {**metrics, **member.encoder.curves()})
+                    model = _member_model(results, stream, member, index)
+                    save_model(model, folder / "model", standalone=False)
+                    if isinstance(member.encoder, Boaw):
+                        text = openxbow.export(member.encoder)
+                        (folder / "codebook.txt").write_text(text, encoding="utf-8")
+
+
+def _member_model(results: Results, stream: str, member: Member, index: int) -> Model:
+    whole, alone = results.model, Fusion.of_one(stream, member)
+    frontends = {stream: results.settings.streams[stream].frontend}
+    widths = {stream: results.streams[stream].width}
+    if whole.by_speaker is None:
+        return Model.of(whole.task, frontends, widths, alone)
+    by_speaker = whole.by_speaker.model_copy(update={"fusion": alone})
+    fallback = Fusion.of_one(stream, results.streams[stream].globally_scaled[index])
+    return Model.of(whole.task, frontends, widths, fallback, by_speaker)
+
+
+def log_scores(run: Run, results: Results, summary: Summary) -> None:
+    metric = summary.metric
+    metrics = {
+        **_prefixed("cv_", results.cv.measures()),
+        **_prefixed("test_", results.test.measures(results.test.finished)),
+        **_prefixed("clustering_", summary.clustering or {}),
+    }
+    for case in ("test_unrounded", "test_clustered", "test_single", "nested"):
+        if (score := getattr(summary, case)) is not None:
+            metrics[f"{case}_{metric}"] = score
+    params: dict[str, object] = {}
+    for name, stream in summary.streams.items():
+        params |= {f"chosen.{name}.{key}": value for key, value in stream.params.items()}
+        params[f"chosen.{name}.weight"] = stream.weight
+        metrics[f"{name}.cv_{metric}"] = stream.cv
+        if stream.test is not None:
+            metrics[f"{name}.test_{metric}"] = stream.test
+            metrics[f"{name}.mean_member_test_{metric}"] = float(np.mean(stream.member_test))
+    run.log(params, metrics, {"mlflow.note.content": score_table(summary)})
+
+
+def write_predictions(results: Results, folder: Path) -> None:
+    """Write who was in which fold, and every prediction that was scored."""
+    speakers = np.array(results.training.speakers, dtype=object)
+    folds = [
+        {
+            "fold": index,
+            "utterances": len(f.held_out),
+            "speakers": sorted(set(speakers[f.held_out])),
+        }
+        for index, f in enumerate(results.folds)
+    ]
+    text = json.dumps(folds, indent=1, ensure_ascii=False)
+    (folder / "folds.json").write_text(text, encoding="utf-8")
+    cases = {
+        "predictions": results.test,
+        "predictions_cv": results.cv,
+        "predictions_nested": results.nested,
+    }
+    for name, predictions in cases.items():
+        if predictions and predictions.utterances:
+            write_csv(_prediction_table(predictions), folder / f"{name}.csv")
+
+
+def _prediction_table(predictions: Predictions) -> pd.DataFrame:
+    rows = pd.DataFrame(
+        {"file": u.file, "start": u.start, "end": u.end, "speaker": u.speaker, "true": u.label}
+        for u in predictions.utterances
+    ).dropna(axis="columns", how="all")
+    table = rows.assign(**predictions.task.columns(predictions.finished))
+    return table.iloc[np.argsort([u.row for u in predictions.utterances], kind="stable")]
+
+
+def _prefixed(prefix: str, measures: Mapping[str, float]) -> dict[str, float]:
+    return {prefix + name: value for name, value in measures.items()}

@@ -1,0 +1,50 @@
+"""The Markdown that MLflow shows on a run and on a model version."""
+
+import re
+
+from mlflow.entities import Run
+
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.summary import Summary
+from boaw_mlops.tracking.links import runs_table
+from boaw_mlops.tracking.runs import KIND
+
+_LONGEST_DESCRIPTION = 5000
+
+
+def literal(text: str) -> str:
+    """Make a user's text show as it is, whatever Markdown or HTML it holds.
+
+    >>> literal("<b>*a*")
+    '&#60;b&#62;&#42;a&#42;'
+    """
+    return re.sub(r"[^\w ]|_", lambda match: f"&#{ord(match[0])};", text)
+
+
+def score_table(summary: Summary) -> str:
+    header, *rows = summary.table()
+    lines = [header, ("---",) * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def describe_version(model: Model, summary: Summary, run: Run) -> str:
+    task, experiment = model.task, f"#/experiments/{run.info.experiment_id}"
+
+    def children(kind: str) -> str:
+        parent = f"tags.`mlflow.parentRunId` = '{run.info.run_id}'"
+        return runs_table(run, [parent, f"tags.`{KIND}` = '{kind}'"])
+
+    studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
+    facts = {
+        "Predicts": ", ".join(map(literal, task.classes))
+        if task.kind == "classification"
+        else "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else ""),
+        "Data digest": run.data.tags["boaw.data_digest"],
+        "Streams": ", ".join(f"{name} ({f.kind})" for name, f in model.frontends.items()),
+        "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
+        "Optuna studies": ", ".join(map(literal, sorted(studies))),
+        "Links": f"[run]({experiment}/runs/{run.info.run_id}), "
+        f"[the studies' trials]({children('trial')}), [seed models]({children('member')})",
+    }
+    lines = [f"- **{name}:** {text}" for name, text in facts.items()]
+    return "\n".join([score_table(summary), "", *lines])[:_LONGEST_DESCRIPTION]

@@ -1,0 +1,75 @@
+"""The check before registration: the packaged model, from raw audio, against the evaluation."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from boaw_mlops.corpus.recordings import by_recording, read_recording
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.records import Record
+from boaw_mlops.tracking.flavor import load_pyfunc
+from boaw_mlops.tracking.requests import request_table
+
+_TOLERANCE = 1e-4
+
+
+class Probe(Record):
+    """An utterance and the evaluation's answer for it. The audio itself never goes to MLflow."""
+
+    file: str
+    path: Path
+    start: float | None
+    end: float | None
+    speaker: str
+    """Empty if the utterance was judged by itself."""
+    expected: dict[str, str | float]
+
+    @classmethod
+    def of(cls, utterance: Utterance, expected: "pd.Series[float]", *, by_speaker: bool) -> Self:
+        return cls(
+            file=utterance.file,
+            path=utterance.path,
+            start=utterance.start,
+            end=utterance.end,
+            speaker=utterance.speaker if by_speaker else "",
+            expected={str(column): value for column, value in expected.items()},
+        )
+
+
+class Probes(Record):
+    probes: tuple[Probe, ...]
+
+    def verify(self, model_folder: Path) -> None:
+        """Load the model as a server would, and raise unless it gives the expected answers."""
+        if missing := [probe.path for probe in self.probes if not probe.path.is_file()]:
+            raise InputError(
+                f"A model is checked against its corpus before it is registered, but {missing[0]} "
+                "is not there. Register it where the corpus is, or put the corpus back."
+            )
+        utterances = [
+            Utterance(file=p.file, path=p.path, start=p.start, end=p.end, row=row)
+            for row, p in enumerate(self.probes)
+        ]
+        audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}
+        served = load_pyfunc(model_folder)
+        model = served.get_raw_model()
+        features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
+        request = request_table(model, [audio[row] for row in sorted(audio)], features)
+        answers = served.predict(request.assign(speaker=[probe.speaker for probe in self.probes]))
+        for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True):
+            for column, expected in probe.expected.items():
+                if not _agree(answer.get(column), expected):
+                    raise BoawError(
+                        f"The model was not registered: for {probe.file} it gives {column} = "
+                        f"{answer.get(column)!r}, but the evaluation had {expected!r}. Has the "
+                        "audio or a library changed since the run?"
+                    )
+
+
+def _agree(given: object, expected: str | float) -> bool:
+    if isinstance(given, float) and isinstance(expected, float):
+        return bool(np.isclose(given, expected, rtol=_TOLERANCE, atol=_TOLERANCE))
+    return given == expected

@@ -1,0 +1,164 @@
+"""MLflow runs that a repeated command finds again, so that resuming never doubles one."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from getpass import getuser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunInfo, RunTag
+from mlflow.exceptions import MlflowException
+
+from boaw_mlops import __version__
+from boaw_mlops.errors import InputError
+
+_KEY = "boaw.key"
+_PARENT = "mlflow.parentRunId"
+KIND = "boaw.kind"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, used through the client alone, so that the user's active run is left as it is."""
+
+    client: MlflowClient
+    info: RunInfo
+
+    @property
+    def id(self) -> str:
+        return str(self.info.run_id)
+
+    @property
+    def was_finished(self) -> bool:
+        """Whether an earlier command had already finished this run."""
+        return bool(self.info.status == "FINISHED")
+
+    @cached_property
+    def _children(self) -> dict[str, RunInfo]:
+        runs = _search(self.client, self.info.experiment_id, _PARENT, self.id)
+        return {run.data.tags.get(_KEY, ""): run.info for run in runs}
+
+    def child(self, key: str, name: str, kind: str, tags: Mapping[str, str] = {}) -> "Run":
+        """Find the child with this key, or create it."""
+        if key in self._children:
+            return Run(self.client, self._children[key])
+        return _create(
+            self.client, self.info.experiment_id, key, name, kind, {_PARENT: self.id, **tags}
+        )
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Keep the run's status true to what happens inside."""
+        if self.info.status != "RUNNING":
+            self.client.update_run(self.id, status="RUNNING")
+        try:
+            yield
+        except BaseException as error:
+            with suppress(Exception):  # The store may be what failed. The next attempt tidies up.
+                self._end("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        self._end("FINISHED")
+
+    def _end(self, status: str) -> None:
+        # MlflowClient.set_terminated also prints links to stdout, where --json allows nothing.
+        store = self.client._tracking_client.store
+        store.update_run_info(self.id, mlflow.entities.RunStatus.from_string(status), _now(), None)
+
+    def log(
+        self,
+        params: Mapping[str, object] = {},
+        metrics: Mapping[str, float | Sequence[float]] = {},
+        tags: Mapping[str, str] = {},
+    ) -> None:
+        """Log in one batch. A metric that is a sequence is logged step by step."""
+        # A fixed time stamp lets the store drop what a resumed run logs a second time.
+        stamp = self.info.start_time
+        self.client.log_batch(
+            self.id,
+            params=[Param(key, str(value)) for key, value in params.items()],
+            metrics=[
+                Metric(key, float(value), stamp, step)
+                for key, values in metrics.items()
+                for step, value in enumerate(values if isinstance(values, Sequence) else [values])
+            ],
+            tags=[RunTag(key, value) for key, value in tags.items()],
+        )
+
+    @contextmanager
+    def artifacts(self) -> Iterator[Path]:
+        """Give a folder whose contents are logged on the way out."""
+        with TemporaryDirectory() as folder:
+            yield Path(folder)
+            self.client.log_artifacts(self.id, folder)
+
+
+def find_or_create_run(
+    client: MlflowClient, experiment: str, key: str, name: str, kind: str
+) -> Run:
+    experiment_id = _experiment_id(client, experiment)
+    for run in _search(client, experiment_id, _KEY, key):
+        return Run(client, run.info)
+    tags = {"boaw.version": __version__}
+    if (outer := mlflow.active_run()) and outer.info.experiment_id == experiment_id:
+        tags[_PARENT] = outer.info.run_id
+    return _create(client, experiment_id, key, name, kind, tags)
+
+
+def _experiment_id(client: MlflowClient, name: str) -> str:
+    if client.get_experiment_by_name(name) is None:
+        with allow_existing():
+            client.create_experiment(
+                name, tags={"mlflow.experimentKind": "custom_model_development"}
+            )
+    experiment = client.get_experiment_by_name(name)
+    assert experiment is not None
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"The experiment {name!r} was deleted, and MLflow keeps its name reserved. Choose "
+            f"another --name, or run: mlflow experiments restore -x {experiment.experiment_id}"
+        )
+    return str(experiment.experiment_id)
+
+
+@contextmanager
+def allow_existing() -> Iterator[None]:
+    """Let a creation fail because an earlier or simultaneous run got there first."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def _create(
+    client: MlflowClient,
+    experiment_id: str,
+    key: str,
+    name: str,
+    kind: str,
+    tags: Mapping[str, str],
+) -> Run:
+    tags = {_KEY: key, KIND: kind, "mlflow.source.name": "boaw", **tags}
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        tags["mlflow.user"] = getuser()
+    return Run(client, client.create_run(experiment_id, tags=tags, run_name=name).info)
+
+
+def _search(
+    client: MlflowClient, experiment_id: str, tag: str, value: str
+) -> Iterator[mlflow.entities.Run]:
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], f"tags.`{tag}` = '{value}'", page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,46 @@
+"""Read and audit a corpus, as every run does first."""
+
+from collections import Counter
+from pathlib import Path
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.corpus.loading import load_corpus
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.errors import InputError
+from boaw_mlops.learning.scaling import single_label_share
+from boaw_mlops.workers import Workers, local_workers
+
+
+def check(data: Path | str, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
+    """Give the corpus that a run would use, or raise `InputError` with every problem in it."""
+    with local_workers(jobs) as workers:
+        return audited_corpus(Path(data), settings or load_settings(), Cache.default(), workers)
+
+
+def audited_corpus(data: Path, settings: Settings, cache: Cache, workers: Workers) -> Corpus:
+    corpus = load_corpus(
+        data,
+        settings.data,
+        task=settings.task,
+        seed=settings.seed,
+        hold_out_test=settings.outer_folds is None,
+        cache=cache,
+        workers=workers,
+    )
+    if settings.speaker_scaling:
+        _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
+    return corpus
+
+
+def _check_speaker_scaling(training: Corpus, min_utterances: int) -> None:
+    if (share := single_label_share(training.speakers, training.labels)) > 0.5:
+        raise InputError(
+            f"{share:.0%} of the training utterances come from speakers with a single label. "
+            "Scaling each speaker to zero mean would erase that label. Leave out --speaker-scaling."
+        )
+    if max(Counter(training.speakers).values()) < min_utterances:
+        raise InputError(
+            f"No training speaker has the {min_utterances} utterances that speaker scaling needs. "
+            "Leave out --speaker-scaling, or lower min_speaker_utterances."
+        )

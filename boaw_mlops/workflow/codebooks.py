@@ -1,0 +1,131 @@
+"""Codebooks and x-vector networks that are learnt on one corpus and borrowed by another."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from boaw_mlops import __version__
+from boaw_mlops.cache import Cache
+from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.encoders import BoawStream, CodebookSet, Stream, XVector, XVectorStream
+from boaw_mlops.encoders.borrowed import CACHE_SECTION
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.locks import exclusive
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.records import digest
+from boaw_mlops.tracking import journal, registry
+from boaw_mlops.tracking.connection import connect, download
+from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.runs import find_or_create_run
+from boaw_mlops.workers import Workers, local_workers
+
+log = logging.getLogger(__name__)
+
+_BATCH = 256
+
+
+def learn_codebooks(
+    data: Path | str,
+    settings: Settings | None = None,
+    *,
+    name: str | None = None,
+    hours: float | None = None,
+    jobs: int | None = None,
+) -> str:
+    """Learn the BoAW stream's codebooks from any audio, log them, and give their URI.
+
+    With `hours`, only the first so many hours are read. Test rows are never used.
+    """
+    data, settings, cache = Path(data), settings or load_settings(), Cache.default()
+    name = registry.default_name(data) if name is None else name
+    registry.check_name(name)
+    if hours is not None and not hours > 0:
+        raise InputError(f"--hours must be above 0, not {hours}.")
+    streams = [stream for stream in settings.streams.values() if isinstance(stream, BoawStream)]
+    if len(streams) != 1:
+        raise InputError(f"Codebooks are learnt for one BoAW stream, but there are {len(streams)}.")
+    (stream,) = streams
+    stream.check()
+    listed = [u for u in list_audio(data, settings.data) if u.split != "test"]
+    if not listed:
+        raise InputError(f"{data} has no audio outside its test split.")
+    with local_workers(jobs) as workers:
+        taken = _first_seconds(listed, 3600 * (hours or float("inf")), cache, workers)
+        corpus = Corpus(data, tuple(sorted(taken, key=lambda utterance: utterance.digest)))
+        (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers)
+        seconds = sum(utterance.seconds for utterance in corpus.utterances)
+        log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
+        codebooks = CodebookSet.learn(frames.open(), stream, seed=settings.seed, seconds=seconds)
+    key = digest(__version__, codebooks)
+    with exclusive(key), connect() as client:
+        run = find_or_create_run(client, name, key, f"{name}: codebooks", "codebooks")
+        if not run.was_finished:
+            with run.active(), run.artifacts() as folder:
+                facts = codebooks.model_dump(include={"frontend", "frame_scaling", "method"})
+                facts |= {"N": codebooks.sizes, "members": stream.members, "seed": settings.seed}
+                run.log(facts, {"seconds": seconds, "utterances": len(corpus)})
+                journal.log_dataset(run, corpus, "codebooks")
+                codebooks.save(folder / "codebooks")
+    return f"runs:/{run.id}/codebooks"
+
+
+def _first_seconds(
+    listed: Sequence[Utterance], seconds: float, cache: Cache, workers: Workers
+) -> Iterator[Utterance]:
+    """Measure in batches, so that the rest of a huge collection is never decoded."""
+    for first in range(0, len(listed), _BATCH):
+        for utterance in measure(listed[first : first + _BATCH], cache, workers):
+            if utterance.seconds > seconds + 1:
+                start = utterance.start or 0.0
+                cut = replace(utterance, start=start, end=start + max(seconds, 1))
+                (utterance,) = measure([cut], cache, workers)
+            yield utterance
+            seconds -= utterance.seconds
+            if seconds <= 0.01:
+                return
+
+
+def borrow(settings: Settings, cache: Cache) -> tuple[Settings, dict[str, str]]:
+    """Point the streams at what `settings.codebook` names. Also give tags for the lineage."""
+    uri = settings.codebook
+    if uri is None:
+        return settings, {}
+    with TemporaryDirectory() as scratch:
+        folder = download(uri, Path(scratch))
+        source = load_model(folder) if (folder / "MLmodel").exists() else CodebookSet.load(folder)
+    key = digest(source)
+    borrowers: dict[str, Stream] = {}
+    for name, stream in settings.streams.items():
+        if isinstance(source, CodebookSet) and isinstance(stream, BoawStream):
+            borrowers[name] = stream.borrowing(source, key)
+            cache.put(CACHE_SECTION, key, source)
+        elif isinstance(source, Model) and isinstance(stream, XVectorStream):
+            borrowers[name] = _borrow_networks(stream, source, cache)
+    if not borrowers:
+        raise InputError(
+            f"No stream of this run can use {uri}. A BoAW stream takes the URI that "
+            "`boaw codebook` printed, and an x-vector stream takes an x-vector model."
+        )
+    lineage = {"boaw.borrowed_from": uri, "boaw.borrowed_digest": key}
+    return settings.model_copy(update={"streams": settings.streams | borrowers}), lineage
+
+
+def _borrow_networks(stream: XVectorStream, source: Model, cache: Cache) -> XVectorStream:
+    networks = {
+        digest(member.encoder): member.encoder
+        for name, member in source.members()
+        if isinstance(member.encoder, XVector) and source.frontends[name] == stream.frontend
+    }
+    if len(networks) < stream.members:
+        raise InputError(
+            f"The stream needs {stream.members} x-vector networks on the front end "
+            f"{stream.frontend!r}, but the borrowed model has {len(networks)}."
+        )
+    for key, network in networks.items():
+        cache.put("networks", key, network)
+    return stream.model_copy(update={"borrowed": tuple(networks)[: stream.members]})

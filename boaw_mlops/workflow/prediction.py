@@ -1,0 +1,71 @@
+"""A model's answers for audio files, folders and manifests."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.model.predictor import VOICEPRINT, Model
+from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.workers import Workers, local_workers
+
+
+def predict(
+    model: Model | Path | str,
+    *inputs: Path | str,
+    data: DataSettings | None = None,
+    cluster_speakers: bool = False,
+    features: Path | str | None = None,
+    jobs: int | None = None,
+) -> pd.DataFrame:
+    """Give ``file``, then the model's columns, with one row for each utterance, in order.
+
+    A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
+    finds them. `features` replaces the table that a stream of the user's features was trained on.
+    """
+    utterances = [u for source in inputs for u in list_audio(Path(source), data or DataSettings())]
+    if not utterances:
+        raise InputError("There is no audio to predict for.")
+    model = model if isinstance(model, Model) else load_model(model)
+    if features is not None:
+        tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
+        model = model.model_copy(update={"frontends": model.frontends | tables})
+    cache = Cache.default()
+    with local_workers(jobs) as workers:
+        measured = measure(utterances, cache, workers)
+        answers = answer(model, measured, cache, workers, cluster_speakers=cluster_speakers)
+    answers.insert(0, "file", [utterance.file for utterance in utterances])
+    if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
+        answers = answers.assign(
+            start=[u.start for u in utterances], end=[u.end for u in utterances]
+        )
+    return answers
+
+
+def answer(
+    model: Model,
+    utterances: Sequence[Utterance],
+    cache: Cache,
+    workers: Workers,
+    *,
+    cluster_speakers: bool = False,
+) -> pd.DataFrame:
+    """Give the model's table for measured utterances, extracting in parallel through the cache."""
+    frontends = dict(model.frontends)
+    for frontend in frontends.values():
+        frontend.check()
+    scaling = model.by_speaker if cluster_speakers else None
+    if scaling:
+        frontends[VOICEPRINT] = scaling.voiceprint
+    files = extract(utterances, list(frontends.values()), cache, workers)
+    frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
+    speakers = (
+        scaling.find_speakers(frames[VOICEPRINT]) if scaling else [u.speaker for u in utterances]
+    )
+    return model.predict_frames(frames, speakers)

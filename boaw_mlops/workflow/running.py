@@ -1,0 +1,129 @@
+"""The whole job: audit, search, final ensemble, test score, report and registration.
+
+Each stage keeps what it finishes under a key made from its inputs. So there is no separate code
+for resuming: the same call finds the same run and passes quickly over what is done.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from boaw_mlops import __version__
+from boaw_mlops.cache import Cache
+from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.locks import exclusive
+from boaw_mlops.records import digest
+from boaw_mlops.report.page import write_report
+from boaw_mlops.results import Results
+from boaw_mlops.search.study import open_storage
+from boaw_mlops.summary import Summary
+from boaw_mlops.tracking import journal, registry
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.probes import Probe, Probes
+from boaw_mlops.tracking.runs import Run, find_or_create_run
+from boaw_mlops.workers import cluster_workers, local_workers
+from boaw_mlops.workflow.checking import audited_corpus
+from boaw_mlops.workflow.codebooks import borrow
+from boaw_mlops.workflow.nested import nested_predictions, outer_corpora
+from boaw_mlops.workflow.testing import Exam
+from boaw_mlops.workflow.training import Trainer
+
+log = logging.getLogger(__name__)
+
+_N_PROBES = 12
+
+
+def run(
+    data: Path | str,
+    settings: Settings | None = None,
+    *,
+    name: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Summary:
+    """Tune, train, test, track and register a model for a manifest or a folder.
+
+    `name` is that of the experiment and the registered model; by default, the corpus folder's.
+    Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
+    """
+    data, settings, cache = Path(data), settings or load_settings(), Cache.default()
+    name = registry.default_name(data) if name is None else name
+    registry.check_name(name)
+    for stream in settings.streams.values():
+        stream.check()
+    settings, lineage = borrow(settings, cache)
+    with (
+        local_workers(jobs) as local,
+        cluster_workers(scheduler) if scheduler else nullcontext(local) as workers,
+    ):
+        corpus = audited_corpus(data, settings, cache, workers)
+        for warning in corpus.warnings:
+            log.warning(warning)
+        key = _job_key(name, settings, corpus)
+        waiting = "The same job is running in this folder. Waiting for its result."
+        with exclusive(key, waiting), connect() as client, open_storage() as storage:
+            trainer = Trainer(
+                name=name,
+                settings=settings,
+                cache=cache,
+                storage=storage,
+                workers=workers,
+                local=local,
+            )
+            title = f"{name}: {' + '.join(settings.streams)}"
+            parent = find_or_create_run(client, name, key, title, "ensemble")
+            if parent.was_finished:
+                log.info("This job has been done before, with the same data and settings.")
+            with nullcontext() if parent.was_finished else parent.active():
+                if not parent.was_finished:
+                    parent.log(tags=lineage)
+                    _train_and_log(trainer, corpus, parent)
+                log.info("Checking and registering the model")
+                model_uri = registry.register_run(client, parent.id, name)
+            return registry.read_summary(parent).model_copy(update={"model_uri": model_uri})
+
+
+def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
+    frontends = [stream.frontend.identity() for stream in settings.streams.values()]
+    rows = [(u.file, u.path, u.start, u.end, sorted(u.extras.items())) for u in corpus.utterances]
+    return digest(__version__, name, settings, frontends, corpus.digest, rows)
+
+
+def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
+    journal.log_inputs(parent, trainer.settings, corpus)
+    nested = None
+    if n_folds := trainer.settings.outer_folds:
+        nested = nested_predictions(trainer, outer_corpora(trainer, corpus, n_folds), parent)
+    results = replace(trainer.train(corpus, parent), nested=nested)
+    for warning in results.warnings[len(corpus.warnings) :]:
+        log.warning(warning)
+
+    log.info("Logging the seed models and the report")
+    summary = Summary.of(results, parent.id)
+    journal.log_members(parent, results)
+    journal.log_scores(parent, results, summary)
+    with parent.artifacts() as folder:
+        write_report(results, trainer.name, folder)
+        journal.write_predictions(results, folder)
+        probes = Probes(probes=tuple(_probes(trainer, results)))
+        registry.write_ensemble(results.model, probes, summary, folder)
+
+
+def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
+    """Pick evaluated utterances for the registry's check: some singly, and one whole speaker."""
+    model, known, speakers = results.model, results.test, results.speakers
+    if not known.utterances:
+        corpus = results.training
+        exam = Exam(model, corpus, trainer.frames(corpus), trainer.cache, trainer.local)
+        known, speakers = exam.predictions()
+    utterances = known.utterances
+    singly = model.answer((speakers.single if speakers else known).outputs)
+    for row in range(0, len(utterances), -(-len(utterances) // _N_PROBES)):
+        yield Probe.of(utterances[row], singly.iloc[row], by_speaker=False)
+    if model.by_speaker and (groups := model.by_speaker.groups([u.speaker for u in utterances])):
+        together = model.answer(known.outputs, groups)
+        for row in min(groups, key=len):
+            yield Probe.of(utterances[row], together.iloc[row], by_speaker=True)

@@ -1,0 +1,111 @@
+"""From a corpus to a model and its results: tune on the training rows, then meet the test rows."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from boaw_mlops.cache import Cache
+from boaw_mlops.config import Settings
+from boaw_mlops.corpus.folds import Fold, make_folds
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.evaluation import Problem, StreamEvaluator
+from boaw_mlops.frontends import FrontEnd, Voiceprint
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.frames import FrameFile
+from boaw_mlops.learning.speakers import SpeakerSpace
+from boaw_mlops.learning.tasks import Classification, Regression, Task
+from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling
+from boaw_mlops.results import Predictions, Results
+from boaw_mlops.search.study import Storage, Studies
+from boaw_mlops.search.tuning import Tuned, tune
+from boaw_mlops.tracking.journal import log_trial
+from boaw_mlops.tracking.runs import Run
+from boaw_mlops.workers import Workers
+from boaw_mlops.workflow.testing import Exam
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trainer:
+    name: str
+    settings: Settings
+    cache: Cache
+    storage: Storage
+    workers: Workers
+    local: Workers
+    """For work on fitted models, which would be costly to send to a cluster."""
+
+    def task(self, labels: Sequence[str]) -> Task:
+        if self.settings.task == "regression":
+            return Regression.of(labels, rounded=self.settings.round)
+        return Classification.of(labels)
+
+    def folds(self, training: Corpus, max_folds: int) -> list[Fold]:
+        stratify = self.settings.task == "classification"
+        return make_folds(training, stratify=stratify, seed=self.settings.seed, max_folds=max_folds)
+
+    def frames(self, corpus: Corpus) -> dict[str, FrameFile]:
+        frontends: dict[str, FrontEnd] = {n: s.frontend for n, s in self.settings.streams.items()}
+        if self.settings.speaker_scaling:
+            frontends[VOICEPRINT] = Voiceprint()
+        if not corpus:
+            return {}
+        files = extract(corpus.utterances, list(frontends.values()), self.cache, self.workers)
+        return dict(zip(frontends, files, strict=True))
+
+    def train(self, corpus: Corpus, run: Run) -> Results:
+        settings, training, test = self.settings, corpus.only("train", "dev"), corpus.only("test")
+        task = self.task(training.labels)
+        folds = self.folds(training, settings.folds)
+        problem = Problem(
+            task, task.targets(training.labels), training.speakers, folds, settings.seed
+        )
+        log.info("Extracting features")
+        frames, test_frames = self.frames(training), self.frames(test)
+
+        log.info("Searching, on %s", "the dev split" if len(folds) == 1 else f"{len(folds)} folds")
+        plain = main = self._tune(problem, frames, run)
+        by_speaker = None
+        if settings.speaker_scaling:
+            log.info("Searching again, with speaker-wise scaling")
+            minimum = settings.min_speaker_utterances
+            main = self._tune(replace(problem, min_speaker_utterances=minimum), frames, run)
+            voiceprints = frames[VOICEPRINT].open().values
+            by_speaker = SpeakerScaling(
+                fusion=main.fusion,
+                min_utterances=minimum,
+                voiceprint=Voiceprint(),
+                space=SpeakerSpace.fit(voiceprints, training.speakers, training.labels),
+            )
+        frontends = {name: stream.frontend for name, stream in settings.streams.items()}
+        widths = {name: file.open().values.shape[1] for name, file in frames.items()}
+        model = Model.of(task, frontends, widths, plain.fusion, by_speaker)
+
+        exam = Exam(model, test, test_frames, self.cache, self.local)
+        predictions, speakers = exam.predictions()
+        return Results(
+            settings=settings,
+            training=training,
+            folds=folds,
+            model=model,
+            streams={name: exam.stream(name, main, plain, widths[name]) for name in main.streams},
+            fusion_trials=main.fusion_trials,
+            cv=Predictions(task, training.take(problem.held_out).utterances, main.cv),
+            test=predictions,
+            speakers=speakers,
+            warnings=[*corpus.warnings, *(w for s in main.streams.values() for w in s.warnings)],
+        )
+
+    def _tune(self, problem: Problem, frames: Mapping[str, FrameFile], run: Run) -> Tuned:
+        evaluators = [
+            StreamEvaluator(name, stream, frames[name], problem, self.cache, self.workers)
+            for name, stream in self.settings.streams.items()
+        ]
+        scaling = "global" if problem.min_speaker_utterances is None else "speaker"
+        record = partial(log_trial, run, problem.task.metric, scaling)
+        studies = Studies(self.storage, self.name, self.settings.seed, record)
+        tuned = tune(evaluators, self.settings.search, studies)
+        run.log(tags={f"boaw.study.{scaling}.{k}": name for k, name in studies.names.items()})
+        return tuned
