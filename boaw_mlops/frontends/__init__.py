@@ -7,7 +7,6 @@ from pydantic import Field
 from boaw_mlops.frontends.functionals import Functionals
 from boaw_mlops.frontends.mfcc import Mfcc
 from boaw_mlops.frontends.pretrained import Pretrained
-from boaw_mlops.frontends.pretrained import Pretrained
 from boaw_mlops.frontends.smile import OpenSmile
 from boaw_mlops.frontends.table import FeatureTable
 from boaw_mlops.frontends.voiceprint import Voiceprint

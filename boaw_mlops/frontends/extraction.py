@@ -1,7 +1,9 @@
 """Run front ends over a corpus, through the cache, into files that can be memory-mapped."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,6 +13,7 @@ from numpy.lib.format import write_array_header_1_0
 from boaw_mlops.cache import Cache, atomic_write
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.records import Array, digest
@@ -18,6 +21,7 @@ from boaw_mlops.workers import Workers
 
 TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
+_DAMAGED = (OSError, EOFError, ValueError)
 
 
 def extract(
@@ -39,7 +43,7 @@ def extract(
         if not _is_packed(files[-1]):
             unpacked[files[-1]] = entries
     if unpacked:
-        workers.map(_Extractor(tuple(unpacked.values())), _chunks(utterances), "Extracting")
+        workers.map(partial(_fill, list(unpacked.values())), _chunks(utterances), "Extracting")
     for file, entries in unpacked.items():
         _pack(map(entries.rows, utterances), file)
     return files
@@ -53,39 +57,41 @@ class _Entries:
     identity: str
     cache: Cache
 
-    def path(self, utterance: Utterance) -> Path:
-        return self.cache.path("frames", digest(utterance.digest, self.identity), ".npy")
+    def path(self, audio: str) -> Path:
+        return self.cache.path("frames", digest(audio, self.identity), ".npy")
 
-    def lacks(self, utterance: Utterance) -> bool:
-        return _read(self.path(utterance)) is None
+    def read(self, utterance: Utterance) -> Array | None:
+        """Give None if the entry is absent or damaged."""
+        try:
+            return np.asarray(np.load(self.path(utterance.digest)))
+        except _DAMAGED:
+            return None
 
-    def compute(self, utterance: Utterance, samples: Array) -> Array:
+    def write(self, audio: str, samples: Array) -> None:
         rows = self.frontend.extract(samples)
-        with atomic_write(self.path(utterance)) as file:
+        with atomic_write(self.path(audio)) as file:
             np.save(file, rows)
-        return rows
 
     def rows(self, utterance: Utterance) -> Array:
-        rows = _read(self.path(utterance))
-        if rows is None:  # The cache was cleared after the task had filled it.
-            ((_, samples),) = read_recording([utterance])
-            rows = self.compute(utterance, samples)
+        """Read an entry, which may have been lost since its task wrote it."""
+        if (rows := self.read(utterance)) is None:
+            _fill([self], [[utterance]])
+            rows = self.read(utterance)
+        if rows is None:
+            raise InputError(f"{utterance.path} has changed since it was checked. Run again.")
         return rows
 
 
-@dataclass(frozen=True)
-class _Extractor:
-    """The task: fill in the entries that a chunk of recordings lacks."""
-
-    targets: tuple[_Entries, ...]
-
-    def __call__(self, recordings: list[list[Utterance]]) -> None:
-        for recording in recordings:
-            lacking = {u.digest: [t for t in self.targets if t.lacks(u)] for u in recording}
-            if wanted := [u for u in recording if lacking[u.digest]]:
-                for utterance, samples in read_recording(wanted):
-                    for entries in lacking[utterance.digest]:
-                        entries.compute(utterance, samples)
+def _fill(targets: Sequence[_Entries], recordings: list[list[Utterance]]) -> None:
+    """Write the entries that these recordings lack."""
+    for recording in recordings:
+        lacking = {u.digest: [t for t in targets if t.read(u) is None] for u in recording}
+        if wanted := [u for u in recording if lacking[u.digest]]:
+            for utterance, samples in read_recording(wanted):
+                # Filed by what was really read, lest a file edited just now spoil later runs.
+                audio = hashlib.sha256(samples.data).hexdigest()[:32]
+                for entries in lacking[utterance.digest]:
+                    entries.write(audio, samples)
 
 
 def _chunks(utterances: Sequence[Utterance]) -> list[list[list[Utterance]]]:
@@ -101,14 +107,6 @@ def _chunks(utterances: Sequence[Utterance]) -> list[list[list[Utterance]]]:
     return chunks
 
 
-def _read(path: Path) -> Array | None:
-    """Load an array, or give None if its file is absent or damaged."""
-    try:
-        return np.asarray(np.load(path))
-    except (OSError, EOFError, ValueError):
-        return None
-
-
 def _frame_file(key: str, cache: Cache) -> FrameFile:
     return FrameFile(
         key, cache.path("packed", key, ".npy"), cache.path("packed", key, ".offsets.npy")
@@ -118,7 +116,7 @@ def _frame_file(key: str, cache: Cache) -> FrameFile:
 def _is_packed(file: FrameFile) -> bool:
     try:
         file.open()
-    except (OSError, EOFError, ValueError):
+    except _DAMAGED:
         return False
     return True
 
@@ -128,11 +126,11 @@ def _pack_table(table: FeatureTable, utterances: Sequence[Utterance], cache: Cac
     rows = table.rows_for(utterances)
     file = _frame_file(digest(rows), cache)
     if not _is_packed(file):
-        _pack(iter(rows), file)
+        _pack(rows, file)
     return file
 
 
-def _pack(utterances: Iterator[Array], file: FrameFile) -> None:
+def _pack(utterances: Iterable[Array], file: FrameFile) -> None:
     """Join the utterances' rows on disk, holding one utterance at a time."""
     with atomic_write(file.values) as values:
         offsets = _write_joined(utterances, values)

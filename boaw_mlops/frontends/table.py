@@ -27,7 +27,7 @@ _NOT_FEATURES = {
     plain(name)
     for role in ("label", "speaker", "split")
     for name in [role, *SYNONYMS[role].split()]
-} | {"", "unnamed0", "indexlevel0"}
+} | {"start", "end", "", "unnamed0", "indexlevel0"}
 """Labels would leak, and so would the row numbers that R and pandas write, in a sorted table."""
 
 _MISSING = Fault(
@@ -46,7 +46,7 @@ _NOT_NUMBERS = Fault(
 class FeatureTable(BaseFrontEnd):
     """A table with the manifest's `file` (and `start` and `end`), and columns of numbers.
 
-    Columns of labels, speakers and splits, and unnamed columns, are not features.
+    Columns of times, labels, speakers and splits, and unnamed columns, are not features.
     """
 
     kind: Literal["table"] = "table"

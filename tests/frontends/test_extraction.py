@@ -1,0 +1,163 @@
+import errno
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from boaw_mlops.corpus.audio import decode, to_wav
+from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.measuring import measure_all
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import Functionals, Mfcc, extraction
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.workers import Workers
+from tests.frontends.signals import noise
+
+
+@pytest.fixture
+def record(tmp_path, cache, workers):
+    def write(name, seed, seconds=0.3, segments=((None, None),)):
+        path = tmp_path / "audio" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(to_wav(noise(seconds, seed)))
+        utterances = [Utterance(file=name, path=path, start=a, end=b) for a, b in segments]
+        return measure_all(utterances, cache, workers, Findings())
+
+    return write
+
+
+@pytest.fixture
+def utterances(record):
+    return [u for seed in range(4) for u in record(f"s{seed}/001.wav", seed, 0.2 + seed / 10)]
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The files that extraction has read, in order."""
+    files, read = [], extraction.read_recording
+
+    def spy(utterances):
+        files.append(utterances[0].file)
+        return read(utterances)
+
+    monkeypatch.setattr(extraction, "read_recording", spy)
+    return files
+
+
+def assert_right(file, frontend, utterances):
+    for rows, utterance in zip(file.open(), utterances, strict=True):
+        start, end = (t and round(t * 16000) for t in (utterance.start, utterance.end))
+        np.testing.assert_array_equal(rows, frontend.extract(decode(utterance.path)[start:end]))
+
+
+def section(cache, name):
+    return cache.path(name, "any").parent
+
+
+def test_each_recording_is_decoded_once_for_all_front_ends(
+    utterances, record, decoded, cache, workers
+):
+    late, early = record("long.wav", 9, 1, [(0.5, 1), (0, 0.4)])
+    wanted = [late, *reversed(utterances), early, replace(utterances[0], row=9)]
+    frontends = [Mfcc(), Functionals(), Mfcc()]
+    for file, frontend in zip(extract(wanted, frontends, cache, workers), frontends, strict=True):
+        assert_right(file, frontend, wanted)
+        assert not file.open().values.flags.writeable
+    assert sorted(decoded) == sorted({u.file for u in wanted})
+
+
+def test_warm_runs_and_subsets_decode_nothing(utterances, decoded, cache, workers):
+    (cold,) = extract(utterances, [Mfcc()], cache, workers)
+    written = cold.values.stat().st_ino
+    decoded.clear()
+    assert extract(utterances, [Mfcc()], cache, workers) == [cold]
+    assert cold.values.stat().st_ino == written
+    (subset,) = extract(utterances[::-2], [Mfcc()], cache, workers)
+    assert_right(subset, Mfcc(), utterances[::-2])
+    assert not decoded
+
+
+def test_a_file_overwritten_in_place_is_extracted_again(record, cache, workers):
+    for seed in (1, 2):
+        utterances = record("a.wav", seed)
+        assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+
+
+def test_a_file_overwritten_during_a_run_cannot_poison_the_cache(record, cache, workers):
+    before = record("a.wav", 1)
+    record("a.wav", 2)
+    with pytest.raises(InputError, match=r"a\.wav has changed"):
+        extract(before, [Mfcc()], cache, workers)
+    record("a.wav", 1)
+    assert_right(*extract(before, [Mfcc()], cache, workers), Mfcc(), before)
+
+
+def test_settings_and_revision_are_in_the_key(utterances, decoded, cache, workers, monkeypatch):
+    for frontend in (Mfcc(), Mfcc(coefficients=5)):
+        assert_right(*extract(utterances, [frontend], cache, workers), frontend, utterances)
+    decoded.clear()
+    monkeypatch.setattr(Mfcc, "revision", Mfcc.revision + 1)
+    extract(utterances, [Mfcc()], cache, workers)
+    assert len(decoded) == len(utterances)
+
+
+@pytest.mark.parametrize("kept", [0, 0.05, 0.5])
+@pytest.mark.parametrize("part", ["values", "offsets"])
+def test_damaged_files_are_recomputed(utterances, decoded, cache, workers, kept, part):
+    (file,) = extract(utterances, [Mfcc()], cache, workers)
+    for path in (getattr(file, part), min(section(cache, "frames").iterdir())):
+        path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    decoded.clear()
+    assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+    assert len(decoded) == 1
+
+
+def test_after_a_full_disk_extraction_resumes(utterances, decoded, cache, workers, monkeypatch):
+    def save_two(file, rows):
+        if len(decoded) > 2:
+            file.write(b"\x93NUMPY")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(file, rows)
+
+    save = np.save
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "save", save_two)
+        with pytest.raises(OSError, match="No space"):
+            extract(utterances, [Mfcc()], cache, workers)
+    assert [path.suffix for path in section(cache, "frames").iterdir()] == [".npy"] * 2
+    decoded.clear()
+    assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+    assert decoded == [u.file for u in utterances[2:]]
+
+
+def test_runs_at_once_agree(utterances, cache, workers):
+    with ThreadPoolExecutor(4) as runs:
+        for (file,) in runs.map(lambda _: extract(utterances, [Mfcc()], cache, workers), range(4)):
+            assert_right(file, Mfcc(), utterances)
+
+
+def test_a_cache_cleared_before_packing_is_filled_again(utterances, cache, workers):
+    class Forgetful(Workers):
+        def map(self, *arguments):
+            super().map(*arguments)
+            shutil.rmtree(section(cache, "frames"))
+
+    (file,) = extract(utterances, [Mfcc()], cache, Forgetful(workers.executor))
+    assert_right(file, Mfcc(), utterances)
+
+
+def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch):
+    results = []
+
+    class Remote(Workers):
+        def map(self, *arguments):
+            results.extend(super().map(*pickle.loads(pickle.dumps(arguments))))
+
+    monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
+    (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor))
+    assert_right(file, Mfcc(), utterances)
+    assert results == [None, None]

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FeatureTable
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.records import digest
+
+
+def named(file, **fields):
+    return Utterance(file=file, path=Path("/absent") / file, digest="same", **fields)
+
+
+A, B = named("a.wav", row=2, label="1"), named("sub/b.wav", row=3, label="2")
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, name="features.csv", **settings):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return FeatureTable(path=tmp_path / name, **settings)
+
+    return write
+
+
+def lists(rows):
+    return [array.tolist() for array in rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,x,y\nsub/b.wav,3,4\nunused.wav,NaN,\na.wav,1.5,-2\n",
+        "\ufeffFile;x;y\r\nsub\\b.wav;3;4\r\n./a.wav;1,5;-2\r\n",
+        ",file,Label,speaker_id,x,y\n0,a.wav,1,7,1.5,-2\n1,sub/b.wav,2,8,3,4\n",
+        "file,start,end,x,y\na.wav,0,1.2,1.5,-2\nsub/b.wav,0 days,0 days 00:00:02,3,4\n",
+    ],
+)
+def test_rows_follow_the_utterances_and_hold_only_features(table, text):
+    assert lists(table(text).rows_for([A, B])) == [[[1.5, -2]], [[3, 4]]]
+
+
+@given(
+    arrays(np.float32, (2, 3), elements=st.floats(-(2.0**100), 2.0**100, width=32)),
+    st.sampled_from(["csv", "parquet"]),
+)
+def test_what_pandas_writes_is_read_exactly(tmp_path_factory, values, kind):
+    path = tmp_path_factory.mktemp("table") / f"features.{kind}"
+    getattr(pd.DataFrame(values, columns=[*"xyz"]).assign(file=[*"ab"]), f"to_{kind}")(path)
+    rows = FeatureTable(path=path).rows_for([named("a"), named("b")])
+    np.testing.assert_array_equal(np.concatenate(rows), values)
+
+
+def test_frames_keep_their_order(table):
+    frames = table("file,x\na.wav,9\nsub/b.wav,5\na.wav,7\n", frames=True)
+    assert lists(frames.rows_for([A, B])) == [[[9], [7]], [[5]]]
+
+
+def test_segments_are_matched_by_time(table):
+    segments = [named("a.wav", start=0.1 + 0.2), named("a.wav", end=0.3)]
+    assert lists(table("file,start,end,x\na.wav,0,0.30,1\na.wav,0.3,,2\n").rows_for(segments)) == [
+        [[2]],
+        [[1]],
+    ]
+
+
+def test_a_segment_never_gets_the_features_of_its_whole_recording(table):
+    with pytest.raises(InputError, match=r"a\.wav, 1 s to 2 s"):
+        table("file,x\na.wav,1\n").rows_for([named("a.wav", start=1, end=2)])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,x\nc.wav,1\n", r"row 2 \(a.wav\)\s+row 3 \(sub/b.wav\)"),
+        ("file,x\na.wav,1\na.wav,2\nsub/b.wav,3\n", r"(?s)a.wav: rows 2-3.*frames = true"),
+        ("file,x\na.wav,NaN\nsub/b.wav,high\n", r"row 2, column 'x': 'NaN'\s+row 3.*'high'"),
+        ("file,x,y\na.wav,1,\nsub/b.wav,1e39,1\n", r"row 2, column 'y': ''\s+row 3.*'1e39'"),
+        ("name,x\na.wav,1\n", "no column `file`"),
+        ("file,label\na.wav,1\n", "no features"),
+        ("file,x,arousal\na.wav,1,1.0\nsub/b.wav,5,2.0\n", "'arousal' .* holds the labels"),
+    ],
+)
+def test_faults_are_named(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text).rows_for([A, B])
+
+
+def test_an_absent_table_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv"):
+        FeatureTable(path=tmp_path / "absent.csv").check()
+
+
+def test_audio_cannot_stand_in_for_the_table():
+    with pytest.raises(InputError, match="'prosody'"):
+        FeatureTable(path="a.csv", name="prosody").extract(np.zeros(1600))
+
+
+def test_identity_follows_the_content_and_not_the_path(table):
+    first = digest(table("file,x\na.wav,1\n").identity())
+    assert digest(table("file,x\na.wav,1\n", "copy.csv").identity()) == first
+    assert digest(table("file,x\na.wav,2\n").identity()) != first
+
+
+def test_extraction_needs_no_audio_and_follows_edits(table, cache, workers):
+    for x in (3, 4):
+        (file,) = extract([A, B], [table(f"file,x\na.wav,{x}\nsub/b.wav,5\n")], cache, workers)
+        assert lists(file.open()) == [[[x]], [[5]]]
