@@ -19,7 +19,7 @@ SAMPLE_FRAMES = 65_536
 LONGEST_SHARE = 5
 """No utterance weighs more in that sample than this many of median length."""
 
-_KMEANS_STEPS = 20
+_KMEANS_STEPS = 10
 _KMEANS_FRAMES_PER_WORD = 128
 _PROPOSALS_PER_ROUND = 256
 
@@ -58,7 +58,7 @@ def sample_frames(
     owner = np.searchsorted(ends, drawn, side="right")
     position = (drawn - (ends - shares)[owner]) * lengths[owner] // shares[owner]
     # Read in file order and shuffle afterwards, since the frames may be on disk.
-    sample = frames.values.take(frames.offsets[rows][owner] + position, axis=0)
+    sample: Array = frames.values.take(frames.offsets[rows][owner] + position, axis=0)
     return sample.take(rng.permutation(len(sample)), axis=0)
 
 

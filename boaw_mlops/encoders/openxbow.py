@@ -53,12 +53,15 @@ class _Line(NamedTuple):
 
 
 def _lines(path: Path) -> Iterator[_Line]:
-    """Give the lines that are not blank."""
+    """Give the lines that are not blank, without the empty cells that spreadsheets append."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             reader = csv.reader(file, delimiter=";", skipinitialspace=True)
             for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
+                cells = [cell.strip() for cell in row]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
                     yield _Line(path, reader.line_num, cells)
     except (OSError, UnicodeError, csv.Error) as error:
         raise InputError(f"Cannot read {path} as UTF-8 text separated by ';': {error}") from error

@@ -77,5 +77,5 @@ def test_seeding_repeats_a_frame_only_when_no_other_is_left():
 
 def test_kmeans_matches_scikit_learn():
     points = random_frames(lengths=[300])[0]
-    oracle = KMeans(5, init=points[:5], n_init=1, max_iter=20, tol=0).fit(points)
+    oracle = KMeans(5, init=points[:5], n_init=1, max_iter=10, tol=0).fit(points)
     assert_allclose(kmeans(points, points[:5]), oracle.cluster_centers_, atol=1e-4)

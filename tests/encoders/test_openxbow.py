@@ -87,7 +87,7 @@ def test_an_exported_encoder_gives_the_same_bags(encode, settings):
 
 
 def test_frames_as_windows_and_opensmile_write_them(encode):
-    frames = "\ufeff'u'; 1e0\r\n\r\n'u' ;\"2\"\r\n;\r\nu;-1\r\nu;+9"
+    frames = "\ufeff'u'; 1e0\r\n\r\n'u' ;\"2\"\r\n;\r\nu;-1;\r\nu;+9"
     assert list(encode(frames)) == list(encode(FRAMES))
 
 
