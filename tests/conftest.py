@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -31,3 +32,34 @@ def corpora():
     if not os.environ.get("BOAW_TEST_CORPORA"):
         pytest.skip("BOAW_TEST_CORPORA is not set")
     return Path(os.environ["BOAW_TEST_CORPORA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Six training speakers and two test speakers, each with three labels and three clips."""
+    from boaw_mlops.synthetic import write_corpus
+
+    return write_corpus(tmp_path_factory.mktemp("synthetic"), speakers=8, clips=3)
+
+
+@pytest.fixture(scope="session")
+def finished(manifest, tmp_path_factory):
+    """One whole tiny job, for tests that only look: its folder, summary and model folder."""
+    import boaw_mlops
+    from boaw_mlops.tracking.connection import download
+    from tests.support import tiny, working_in
+
+    with working_in(tmp_path_factory.mktemp("finished")) as folder:
+        summary = boaw_mlops.run(manifest, tiny(), name="tiny", jobs=2)
+        (folder / "model").mkdir()
+        model = download(summary.model_uri, folder / "model")
+    return SimpleNamespace(folder=folder, summary=summary, model=model)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """An empty working directory with its own stores and cache."""
+    from tests.support import working_in
+
+    with working_in(tmp_path / "work") as folder:
+        yield folder

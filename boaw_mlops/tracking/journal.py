@@ -32,6 +32,8 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
         (folder / "audit.txt").write_text(audit, encoding="utf-8")
+        seen = [utterance.digest for utterance in corpus.only("train", "dev").utterances]
+        (folder / "training_audio.json").write_text(json.dumps(seen), encoding="utf-8")
 
 
 def log_dataset(run: Run, corpus: Corpus, context: str) -> None:

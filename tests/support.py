@@ -1,0 +1,99 @@
+"""What the end-to-end tests share: a tiny job, and real processes."""
+
+import base64
+import csv
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from boaw_mlops import load_settings
+
+BIN = Path(sys.executable).parent
+TINY = {"streams.boaw.N": [16, 32], "streams.boaw.C": [1e-2, 1e-1], "streams.boaw.members": 4}
+"""Changes to the quick preset. The fourth member takes no part in the search."""
+BOAW_ONLY = {"streams.functionals": False}
+
+
+def tiny(*changes, **top_level):
+    merged = {key: value for change in (TINY, *changes, top_level) for key, value in change.items()}
+    return load_settings("quick", changes=merged)
+
+
+@contextmanager
+def working_in(folder, cache=None):
+    """Give a job its own stores and, unless one is named, its own cache."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("BOAW_CACHE_DIR", str(cache or folder / "cache"))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.delenv("BOAW_OPTUNA_STORAGE", raising=False)
+        yield folder
+
+
+def read_rows(table):
+    with Path(table).open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def rewrite(manifest, target, change=lambda rows: rows):
+    """Write a changed copy of a manifest, with absolute paths."""
+    rows = [row | {"file": str(manifest.parent / row["file"])} for row in read_rows(manifest)]
+    rows = list(change(rows))
+    with target.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return target
+
+
+def encoded(path):
+    return base64.b64encode(Path(path).read_bytes()).decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def server(command, port, log, *, health="/ping", **options):
+    """Run a server until the block ends, and give its process once it answers."""
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    environment |= options.pop("env", {})
+    with log.open("w") as output:
+        process = psutil.Popen(
+            list(map(str, command)),
+            env=environment,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            **options,
+        )
+    try:
+        deadline = time.monotonic() + 300
+        while not _answers(f"http://127.0.0.1:{port}{health}"):
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for each in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+        process.wait()
+
+
+def _answers(url):
+    try:
+        return requests.get(url, timeout=5).ok
+    except requests.RequestException:
+        return False
