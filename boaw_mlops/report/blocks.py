@@ -1,0 +1,77 @@
+"""What a report is made of. All text in a block is plain; each output format escapes it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+Row = Mapping[str, Any]
+"""A line of a CSV file: stable keys, unrounded values, and None where there is no value."""
+
+Cell = Callable[[Row], str]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    caption: str
+    rows: Sequence[Row]
+    labels: Mapping[str, Cell]
+    """The columns of text, by heading."""
+    numbers: Mapping[str, Cell]
+    """The columns that follow them, aligned right."""
+    stressed: Callable[[Row], bool] = lambda row: False
+
+    @cached_property
+    def columns(self) -> list[tuple[str, bool, list[str]]]:
+        """Heading, whether it is numeric, and cells, of each column with something to show."""
+        columns = [
+            (heading, numeric, [cell(row) for row in self.rows])
+            for numeric, cells in ((False, self.labels), (True, self.numbers))
+            for heading, cell in cells.items()
+        ]
+        return [column for column in columns if any(column[2])]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    png: bytes
+    rows: Sequence[Row] = ()
+    """The values drawn, unless a table has them."""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+
+
+def field(key: str, spec: str = "") -> Cell:
+    """Show one value of a row, in a format such as ``".2f"``."""
+    return lambda row: "" if row[key] is None else format(row[key], spec)
+
+
+def number(key: str, spec: str) -> Cell:
+    """Like `field`, with a real minus sign."""
+    return lambda row: field(key, spec)(row).replace("-", "−")
+
+
+def show_params(params: Mapping[str, Any]) -> str:
+    """Lay settings out for reading.
+
+    >>> show_params({"N": 16384, "C": 1e-05, "codebook": "random"})
+    'N = 16384, C = 1e-05, codebook = random'
+    """
+    return ", ".join(
+        f"{key} = {value:g}" if isinstance(value, float) else f"{key} = {value}"
+        for key, value in params.items()
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,102 @@
+"""The model's predictions by class, confidence, speaker and manifest column, as rows of data."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from boaw_mlops.learning.metrics import confusion_matrix
+from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.records import Array
+from boaw_mlops.report.blocks import Row
+from boaw_mlops.report.scoring import ScoredSet
+
+MOST_VALUES = 50
+_BINS = 10
+
+
+def confusions(scored: ScoredSet) -> Array:
+    return confusion_matrix(scored.targets, scored.outputs.argmax(axis=1), scored.outputs.shape[1])
+
+
+def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
+    rows: list[dict[str, object]] = [
+        {"number": position, "class": name} for position, name in enumerate(classes, 1)
+    ]
+    for scored in sets:
+        counts = confusions(scored)
+        tallies = zip(rows, counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0), strict=True)
+        for row, hits, true, predicted in tallies:
+            row[f"{scored.key}_utterances"] = true
+            row[f"{scored.key}_recall"] = hits / true if true else None
+            row[f"{scored.key}_precision"] = hits / predicted if predicted else None
+    return list(rows)
+
+
+def reliability_rows(scored: ScoredSet) -> list[Row]:
+    """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
+    confidence, right = scored.outputs.max(axis=1), scored.outputs.argmax(axis=1) == scored.targets
+    weights = 1 / np.bincount(scored.targets)[scored.targets]
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    return [
+        {
+            "set": scored.key,
+            "utterances": inside.sum(),
+            "share": weights[inside].sum() / weights.sum(),
+            "confidence": np.average(confidence[inside], weights=weights[inside]),
+            "accuracy": np.average(right[inside], weights=weights[inside]),
+        }
+        for inside in (bins == position for position in np.unique(bins))
+    ]
+
+
+def calibration_error(bins: Sequence[Row]) -> float:
+    """Give the expected calibration error of one set's `reliability_rows`."""
+    return float(sum(row["share"] * abs(row["confidence"] - row["accuracy"]) for row in bins))
+
+
+def speaker_rows(sets: Sequence[ScoredSet]) -> list[Row]:
+    groups = [group for scored in sets for group in _groups(scored, scored.speakers)]
+    return [
+        {"number": position, "speaker": speaker, **row}
+        for position, (speaker, row) in enumerate(groups, 1)
+    ]
+
+
+def extra_columns(sets: Sequence[ScoredSet]) -> tuple[list[str], list[str]]:
+    """Give the manifest's other columns that divide the utterances into groups, and the rest."""
+    usable, skipped = [], []
+    for name in dict.fromkeys(n for s in sets for u in s.predictions.utterances for n in u.extras):
+        values = [value for scored in sets for value in _values(scored, name)]
+        filled = [value for value in values if value]
+        groups = len(set(values)) > 1 and len(set(filled)) <= min(MOST_VALUES, len(filled) / 2)
+        (usable if groups else skipped).append(name)
+    return usable, skipped
+
+
+def column_rows(sets: Sequence[ScoredSet], columns: Sequence[str]) -> list[Row]:
+    return [
+        {"column": name, "value": value, **row}
+        for name in columns
+        for scored in sets
+        for value, row in _groups(scored, _values(scored, name))
+    ]
+
+
+def _values(scored: ScoredSet, column: str) -> list[str]:
+    utterances = scored.predictions.utterances
+    return [utterances[row].extras.get(column, "") for row in scored.predictions.labelled]
+
+
+def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:
+    members = defaultdict(list)
+    for row, value in enumerate(values):
+        members[value].append(row)
+    task, outputs = scored.predictions.task, scored.outputs
+    for value, rows in sorted(members.items()):
+        targets = scored.targets[rows]
+        measures: dict[str, float | None] = dict(task.measures(targets, outputs[rows]))
+        if isinstance(task, Regression) and not np.ptp(targets):
+            measures |= dict.fromkeys(("spearman", "pearson", "ccc"))
+        sizes = {"utterances": len(rows), "labels": len(np.unique(targets))}
+        yield value, {"set": scored.key, **sizes, **measures}

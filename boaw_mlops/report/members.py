@@ -1,0 +1,192 @@
+"""A section for each ensemble: how much its members differ, and what averaging them gains."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from boaw_mlops.report import member_plots as plots
+from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field, number
+from boaw_mlops.report.paper import Variants, subset_rows
+from boaw_mlops.report.scoring import MEASURES, Scoring
+from boaw_mlops.results import EnsembleResult, StreamResult
+from boaw_mlops.search.trials import Trial
+
+_MOST_ENSEMBLE_SIZES = 13
+_SPEAKER_ACCURACY = "held_back_accuracy"
+
+
+def members(both: Sequence[Variants]) -> Section:
+    """`both` holds the stream's systems alone and, if there are other streams, fused."""
+    alone = both[0]
+    name, scoring = alone.stream, alone.scoring
+    stream = alone.results.streams[name]
+    tables, charts = [_headlines(both)], [_each_member(both), _ensemble_size(name, stream, scoring)]
+    if len(stream.finalists) > 1:
+        charts += [_every_size(both), *_subsets_by_size(name, stream, scoring)]
+    else:
+        charts += _searched_sizes(name, stream.trials, scoring)
+    if scoring.test.speakers:
+        tables += _correlations(both)
+        charts.append(_cv_against_test(alone))
+    if networks := _networks(stream.chosen):
+        tables.append(_network_table(name, networks))
+    seeded = alone.results.settings.streams[name].encoder != "summary"
+    text = (
+        f"The stream averages {counted(len(stream.chosen.cv), 'member')}, "
+        f"{'which differ only in their random seed' if seeded else 'one for each layer'}."
+    )
+    return Section(f"Members of {name}", text, tables, charts)
+
+
+def _headlines(both: Sequence[Variants]) -> Table:
+    scoring, cv = both[0].scoring, both[0].scoring.cv.title
+    caption = [
+        f"{scoring.measure.title} of single members and of their ensemble. Single is the first "
+        f"member, average the mean of the members' scores, and maximal ({cv}) the best by {cv}."
+    ]
+    if len(both[0].members) > 1:
+        caption.append(f"Each row has its own best N by {cv}, which need not be the model's.")
+    if len(both) > 1:
+        caption.append(f"Fused rows add the other streams, with weights searched anew by {cv}.")
+    if scoring.test.speakers:
+        caption.append("The oracle is picked by its test score: a bound, not a result.")
+
+    def system(row: Row) -> str:
+        name = str(row["system"]).replace("CV", cv)
+        return f"{name}, oracle" if row["oracle"] else name
+
+    return Table(
+        f"paper_{both[0].stream}",
+        " ".join(caption),
+        [row for variants in both for row in variants.headline_rows()],
+        {"Streams": lambda row: "fused" if row["fused"] else row["stream"], "System": system},
+        {
+            "N": field("N"),
+            "Member": field("member"),
+            "Weight": field("weight", ".2f"),
+            **scoring.score_cells(),
+        },
+        stressed=lambda row: row["system"] == "ensemble",
+    )
+
+
+def _each_member(both: Sequence[Variants]) -> Chart:
+    return Chart(
+        f"members_{both[0].stream}",
+        "Each member's score at the chosen settings. Dotted lines are the members' mean, and "
+        "solid lines the ensemble.",
+        plots.each_member(both[0]),
+        [each.row(system) for each in both for peers in each.members for system in peers],
+    )
+
+
+def _ensemble_size(name: str, stream: StreamResult, scoring: Scoring) -> Chart:
+    sizes = np.unique(np.linspace(1, len(stream.chosen.cv), _MOST_ENSEMBLE_SIZES).round())
+    rows = subset_rows(scoring, stream.chosen, sizes.astype(int).tolist())
+    caption = (
+        "Score against ensemble size: the mean over subsets of the members, with 5th and 95th "
+        "percentiles. Large subsets share most of their members, which narrows the band."
+    )
+    return Chart(f"ensemble_size_{name}", caption, plots.ensemble_size(rows, scoring), rows)
+
+
+def _subsets_by_size(name: str, stream: StreamResult, scoring: Scoring) -> Iterator[Chart]:
+    # With ten members these are the paper's 5, 7 and 9.
+    sizes = sorted({len(stream.chosen.cv) * tenths // 10 for tenths in (5, 7, 9)} - {1})
+    rows = [row for point in stream.finalists for row in subset_rows(scoring, point, sizes)]
+    if rows:
+        caption = "Ensembles of m members against N: mean, with 5th and 95th percentiles."
+        png = plots.subsets_by_size(rows, scoring)
+        yield Chart(f"subsets_by_size_{name}", caption, png, rows, wide=True)
+
+
+def _every_size(both: Sequence[Variants]) -> Chart:
+    rows = [
+        {
+            "set": scored.key,
+            "fused": each.fused,
+            **_spread(whole.point.params["N"], scores, getattr(whole, scored.key)),
+        }
+        for each in both
+        for scored in each.scoring.sets
+        for whole, scores in zip(each.ensembles, each.scores(scored.key).tolist(), strict=True)
+    ]
+    caption = "Score against N, each with its best C. Bars span the worst and the best seed."
+    png = plots.score_by_size(rows, both[0].scoring, wide=True)
+    return Chart(f"score_by_size_{both[0].stream}", caption, png, rows, wide=True)
+
+
+def _searched_sizes(name: str, trials: Sequence[Trial], scoring: Scoring) -> Iterator[Chart]:
+    """Make do with the search's few seeds, since only one size has all members."""
+    sizes = sorted({trial.params.get("N", 0) for trial in trials})
+    if len(sizes) > 1:
+        winners = [
+            max((t for t in trials if t.params["N"] == size), key=lambda t: round(t.score, 12))
+            for size in sizes
+        ]
+        rows = [
+            {"set": "cv", "fused": False, **_spread(t.params["N"], t.member_scores, t.score)}
+            for t in winners
+        ]
+        seeds = counted(len(trials[0].member_scores), "seed")
+        caption = f"Score against N, each with its best C. Bars span the search's {seeds}."
+        yield Chart(f"score_by_size_{name}", caption, plots.score_by_size(rows, scoring), rows)
+
+
+def _spread(size: object, scores: Sequence[float], ensemble: float) -> Row:
+    spread = {"min": min(scores), "mean": np.mean(scores), "max": max(scores)}
+    return {"N": size, "single": scores[0], **spread, "ensemble": ensemble}
+
+
+def _correlations(both: Sequence[Variants]) -> Iterator[Table]:
+    name, rows = both[0].stream, [each.correlations() for each in both]
+    if any(row["raw"] is not None for row in rows):
+        yield Table(
+            f"correlations_{name}",
+            f"Pearson's r between the members' {both[0].scoring.cv.title} and test scores.",
+            rows,
+            {"Streams": lambda row: "fused" if row["fused"] else name},
+            {
+                "All members": number("raw", ".3f"),
+                "Effect of N removed": number("size_removed", ".3f"),
+                "Means for each N": number("size_means", ".3f"),
+            },
+        )
+
+
+def _cv_against_test(alone: Variants) -> Chart:
+    several = len(alone.members) > 1
+    caption = f"Each member's {alone.scoring.cv.title} score against its test score."
+    if several:
+        caption += " Darker points have a larger N. On the right, each N's mean is taken away."
+    png = plots.cv_against_test(alone)
+    return Chart(f"cv_against_test_{alone.stream}", caption, png, wide=several)
+
+
+def _networks(point: EnsembleResult) -> list[Row]:
+    curves = [member.encoder.curves() for member in point.members]
+    return [
+        {
+            "member": position,
+            "epochs": len(each["train_loss"]),
+            "train_loss": each["train_loss"][-1],
+            _SPEAKER_ACCURACY: each.get(_SPEAKER_ACCURACY, [None])[-1],
+        }
+        for position, each in enumerate(curves)
+        if each.get("train_loss")
+    ]
+
+
+def _network_table(name: str, rows: Sequence[Row]) -> Table:
+    return Table(
+        f"networks_{name}",
+        "The networks after their last epoch. Speaker accuracy is on utterances of the training "
+        "speakers that were held back from the network.",
+        rows,
+        {"Member": field("member")},
+        {
+            "Epochs": field("epochs"),
+            "Training loss": field("train_loss", ".3f"),
+            "Speaker accuracy (%)": MEASURES["accuracy"].cell(_SPEAKER_ACCURACY),
+        },
+    )

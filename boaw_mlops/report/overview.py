@@ -1,0 +1,176 @@
+"""The opening section: the scores of the model and its streams, and how sure they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
+from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.records import Array
+from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
+from boaw_mlops.report.paper import Variants
+from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring
+from boaw_mlops.results import Predictions, Results, SpeakerResult
+
+
+def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Section:
+    scoring = Scoring.of(results)
+    tables = [_scores(results, scoring), _measures(results, scoring)]
+    if results.nested:
+        tables.insert(0, _nested(results.nested, scoring))
+    if differences := list(_differences(results, scoring, studied)):
+        tables.append(_comparisons(differences, scoring))
+    if results.speakers and scoring.test.speakers:
+        tables += _speaker_scaling(results.speakers, scoring)
+    return Section("Scores", " ".join(_caveats(results, scoring)), tables)
+
+
+def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
+    yield (
+        f"The {scoring.cv.title} score chose the settings, so it is optimistic; "
+        "do not quote it as the expected score."
+    )
+    if scoring.test.speakers:
+        yield "The test set took no part in any choice."
+    elif not results.nested:
+        yield "There are no labelled test utterances. For an unbiased score, use --outer-folds."
+    counts = {each.title: len(set(each.speakers)) for each in scoring.sets}
+    if max(counts.values()) >= MIN_SPEAKERS:
+        yield f"Brackets are 95% intervals from {N_RESAMPLES:,} resamples of the speakers."
+    for title, count in counts.items():
+        if count < MIN_SPEAKERS:
+            yield (
+                f"The {title} scores rest on {counted(count, 'speaker')}, too few for an "
+                f"interval, which needs {MIN_SPEAKERS}."
+            )
+
+
+def _scores(results: Results, scoring: Scoring) -> Table:
+    def estimates(cv: Array, test: Array) -> Row:
+        return {**scoring.cv.estimate(cv), **scoring.test.estimate(test)}
+
+    rows = [
+        {
+            "system": name,
+            "settings": show_params(stream.chosen.params),
+            "members": len(stream.chosen.cv),
+            "weight": stream.weight,
+            **estimates(stream.chosen.cv.mean(axis=0), stream.chosen.test.mean(axis=0)),
+        }
+        for name, stream in results.streams.items()
+    ]
+    if len(rows) > 1:
+        blank = dict.fromkeys(("settings", "members", "weight"))
+        whole = estimates(results.cv.outputs, results.test.outputs)
+        rows.append({"system": "fused model", **blank, **whole})
+    return Table(
+        "scores",
+        f"{scoring.measure.title} of each stream{' and of their fusion' if len(rows) > 1 else ''}.",
+        rows,
+        {"System": field("system"), "Chosen settings": field("settings")},
+        {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
+        stressed=lambda row: row is rows[-1],
+    )
+
+
+def _measures(results: Results, scoring: Scoring) -> Table:
+    rounds = isinstance(results.task, Regression) and results.task.scale is not None
+    titles = {each.key: each.title for each in scoring.sets}
+    rows = [
+        {
+            "set": each.key,
+            "rounded": rounded,
+            "utterances": len(each.speakers),
+            "speakers": len(set(each.speakers)),
+            **each.predictions.measures(each.predictions.finished if rounded else None),
+        }
+        for each in scoring.sets
+        for rounded in ((False, True) if rounds else (False,))
+    ]
+    note = " It serves the rounded values. All other scores are taken before rounding."
+    return Table(
+        "measures",
+        f"All measures of the model.{note if rounds else ''}",
+        rows,
+        {"Set": lambda row: titles[row["set"]] + (", rounded" if row["rounded"] else "")},
+        {
+            "Utterances": field("utterances", ","),
+            "Speakers": field("speakers", ","),
+            **{each.title: each.cell(key) for key, each in MEASURES.items() if key in rows[0]},
+        },
+    )
+
+
+def _differences(
+    results: Results, scoring: Scoring, studied: Mapping[str, Sequence[Variants]]
+) -> Iterator[Row]:
+    def row(first: str, second: str, pairs: Sequence[tuple[Array, Array]]) -> Row:
+        cv, test = scoring.cv.difference(*pairs[0]), scoring.test.difference(*pairs[1])
+        return {"system": first, "baseline": second, **cv, **test}
+
+    for name, both in studied.items():
+        for each in both:
+            pairs = [
+                (each.outputs(each.ensemble, key), each.outputs(each.single, key))
+                for key in ("cv", "test")
+            ]
+            suffix = ", fused" if each.fused else ""
+            yield row(f"{name} ensemble{suffix}", f"{name} single{suffix}", pairs)
+    if len(results.streams) > 1:
+        for name, stream in results.streams.items():
+            cv, test = stream.chosen.cv.mean(axis=0), stream.chosen.test.mean(axis=0)
+            yield row("fused model", name, [(results.cv.outputs, cv), (results.test.outputs, test)])
+
+
+def _comparisons(rows: Sequence[Row], scoring: Scoring) -> Table:
+    return Table(
+        "comparisons",
+        f"Paired differences in {scoring.measure.title}: system minus baseline, on the same "
+        "speakers. A difference is not established unless it has an interval that excludes zero.",
+        rows,
+        {"System": field("system"), "Baseline": field("baseline")},
+        scoring.estimate_cells("+"),
+    )
+
+
+def _estimates(
+    name: str, caption: str, cases: Mapping[str, Predictions], scoring: Scoring
+) -> Table:
+    """Tabulate the model's score in each case."""
+    rows = [
+        {"case": case, **ScoredSet("score", case, each, scoring.cv.seed).estimate(each.outputs)}
+        for case, each in cases.items()
+    ]
+    measure = scoring.measure
+    numbers = {measure.title: measure.cell("score"), "95%": measure.interval_cell("score")}
+    return Table(name, caption, rows, {"Case": field("case")}, numbers)
+
+
+def _nested(nested: Predictions, scoring: Scoring) -> Table:
+    caption = (
+        "Nested cross-validation. Each outer fold was predicted by a model whose whole search "
+        "left it out, so this score is free of selection bias."
+    )
+    return _estimates("nested", caption, {"pooled outer folds": nested}, scoring)
+
+
+def _speaker_scaling(speakers: SpeakerResult, scoring: Scoring) -> list[Table]:
+    cases = {
+        "speakers from the manifest": scoring.test.predictions,
+        "speakers found by clustering": speakers.clustered,
+        "one utterance at a time": speakers.single,
+    }
+    caption = (
+        "Test scores under speaker-wise scaling, by what is known of the speakers. One utterance "
+        "at a time is answered by the globally scaled members. All other test scores are the "
+        "first case."
+    )
+    tables = [_estimates("speaker_scaling", caption, cases, scoring)]
+    if speakers.clustering:
+        quality = Table(
+            "clustering",
+            "How well the clusters of test utterances match the manifest's speakers.",
+            [{"measure": key, "value": value} for key, value in speakers.clustering.items()],
+            {"Measure": lambda row: row["measure"].replace("_", " ")},
+            {"Value": lambda row: number("value", ".3f")(row).removesuffix(".000")},
+        )
+        tables.append(quality)
+    return tables

@@ -1,0 +1,81 @@
+"""Put the sections together, and write the page with its tables and figures."""
+
+from base64 import b64encode
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from boaw_mlops import __version__
+from boaw_mlops.report.blocks import Chart, Section, Table, field
+from boaw_mlops.report.latex import to_latex
+from boaw_mlops.report.members import members
+from boaw_mlops.report.mistakes import mistakes
+from boaw_mlops.report.overview import overview
+from boaw_mlops.report.paper import variants_of
+from boaw_mlops.report.protocol import protocol
+from boaw_mlops.report.searches import searches
+from boaw_mlops.results import Results
+from boaw_mlops.spreadsheet import write_csv
+
+
+def write_report(results: Results, name: str, folder: Path) -> None:
+    """Write ``report.html``, ``tables/*.csv``, ``tables/*.tex`` and ``figures/*.png``."""
+    sections = _sections(results)
+    tables, figures = folder / "tables", folder / "figures"
+    for part in (tables, figures):
+        part.mkdir(parents=True, exist_ok=True)
+    for section in sections:
+        for table in section.tables:
+            _write_rows(table, tables)
+            (tables / f"{table.name}.tex").write_text(to_latex(table), encoding="utf-8")
+        for chart in section.charts:
+            _write_rows(chart, tables)
+            (figures / f"{chart.name}.png").write_bytes(chart.png)
+    (folder / "report.html").write_text(_render(results, name, sections), encoding="utf-8")
+
+
+def _sections(results: Results) -> list[Section]:
+    studied = {
+        name: variants_of(results, name)
+        for name, stream in results.streams.items()
+        if len(stream.chosen.cv) > 1
+    }
+    settings = Table(
+        "settings",
+        "Every setting of the run, under its name for --set.",
+        [{"key": key, "value": str(value)} for key, value in results.settings.flattened().items()],
+        {"Setting": field("key"), "Value": field("value")},
+        {},
+    )
+    return [
+        overview(results, studied),
+        mistakes(results),
+        *map(members, studied.values()),
+        searches(results),
+        Section("Protocol", protocol(results), [settings]),
+    ]
+
+
+def _write_rows(block: Table | Chart, folder: Path) -> None:
+    if block.rows:
+        # As objects, whole numbers stay whole in a column that has gaps.
+        write_csv(pd.DataFrame(list(block.rows), dtype=object), folder / f"{block.name}.csv")
+
+
+def _render(results: Results, name: str, sections: list[Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    return environment.get_template("report.html").render(
+        name=name,
+        source=results.training.source.name,
+        version=__version__,
+        notes=[*results.warnings, *results.model.licence_notes],
+        sections=sections,
+    )

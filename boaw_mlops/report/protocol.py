@@ -1,0 +1,140 @@
+"""A paragraph on what was really run, from the run's results rather than from its preset."""
+
+from collections.abc import Iterator, Sequence
+
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.report.blocks import counted, show_params
+from boaw_mlops.results import Results
+
+_ENCODERS = {
+    "boaw": "Bag-of-Audio-Words histograms",
+    "fisher": "Fisher vectors",
+    "summary": "utterance summaries",
+    "xvector": "x-vectors",
+}
+
+
+def protocol(results: Results) -> str:
+    streams = [sentence for name in results.streams for sentence in _stream(results, name)]
+    return " ".join(
+        [*_data(results), *_selection(results), *streams, *_learning(results), *_final(results)]
+    )
+
+
+def _amount(utterances: Sequence[Utterance]) -> str:
+    speakers = counted(len({u.speaker for u in utterances}), "speaker")
+    minutes = sum(u.seconds for u in utterances) / 60
+    return f"{counted(len(utterances), 'utterance')} ({minutes:,.1f} minutes) from {speakers}"
+
+
+def _data(results: Results) -> Iterator[str]:
+    task, test = results.task, results.test
+    goal = f"{len(task.classes)} classes" if isinstance(task, Classification) else "numeric labels"
+    yield f"The training set had {_amount(results.training.only('train').utterances)}, with {goal}."
+    if dev := results.training.only("dev").utterances:
+        yield f"The dev set had {_amount(dev)}."
+    if not test.utterances:
+        yield "There was no test set."
+        return
+    unlabelled = len(test.utterances) - len(test.labelled)
+    rest = f"; {unlabelled:,} had no label and were not scored" if unlabelled else ""
+    yield f"The test set had {_amount(test.utterances)}{rest}."
+
+
+def _selection(results: Results) -> Iterator[str]:
+    metric = "UAR" if isinstance(results.task, Classification) else "Spearman's correlation"
+    n_folds = len(results.folds)
+    if results.training.only("dev"):
+        yield f"Settings were chosen by {metric} on the dev set."
+        return
+    each_speaker = n_folds == len(set(results.training.speakers))
+    scheme = "leave-one-speaker-out" if each_speaker else "speaker-disjoint"
+    yield (
+        f"Settings were chosen by {metric} on the pooled predictions of {n_folds}-fold "
+        f"{scheme} cross-validation (CV)."
+    )
+
+
+def _stream(results: Results, name: str) -> Iterator[str]:
+    stream, found = results.settings.streams[name], results.streams[name]
+    front = stream.frontend.model_dump(mode="json", exclude_none=True)
+    searched = found.trials[0].params
+    fixed = {key: values[0] for key, values in stream.space().items() if key not in searched}
+    yield (
+        f"Stream {name} used {_ENCODERS[stream.encoder]}{_aside(show_params(fixed))} of the "
+        f"{front.pop('kind')} front end{_aside(show_params(front))}."
+    )
+    if getattr(stream, "borrowed", None):
+        yield f"Its encoders were borrowed from {results.settings.codebook or 'another run'}."
+    elif stream.encoder != "summary":
+        yield (
+            "Each member's encoder was fitted once, without labels, on all training audio, "
+            "including the utterances held out for selection."
+            if stream.shared
+            else "Its encoders were fitted without the utterances held out for selection."
+        )
+    ranges = ", ".join(_range(key, [t.params[key] for t in found.trials]) for key in searched)
+    sampler = "TPE" if results.settings.search.sampler == "tpe" else "A grid search"
+    used, members = len(found.trials[0].member_scores), len(found.chosen.cv)
+    team = f" with {counted(used, 'member')} each" if members > 1 else ""
+    yield f"{sampler} tried {counted(len(found.trials), 'point')} ({ranges}){team}."
+    if len(found.finalists) > 1:
+        yield "Each N was then run with its best C and all members, and those results chose N."
+    averaged = f", and the outputs of {members} members were averaged" if members > 1 else ""
+    yield f"The choice was {show_params(found.chosen.params)}{averaged}."
+
+
+def _aside(text: str) -> str:
+    return text and f" ({text})"
+
+
+def _range(key: str, tried: Sequence[int | float | str]) -> str:
+    values = sorted(set(tried))
+    if len(values) == 1:
+        return show_params({key: values[0]})
+    if key in ("N", "C"):
+        return f"{key} from {values[0]:g} to {values[-1]:g}"
+    return f"{key} {' or '.join(map(str, values))}"
+
+
+def _learning(results: Results) -> Iterator[str]:
+    task, settings = results.task, results.settings
+    scaling = "Features were standardised on the training data"
+    if settings.speaker_scaling:
+        scaling += (
+            ", and then within each speaker who had at least "
+            f"{settings.min_speaker_utterances} utterances"
+        )
+    yield f"{scaling}."
+    if isinstance(task, Classification):
+        yield (
+            "Each member was a linear SVM with upsampled classes, whose posteriors were "
+            "calibrated on the held-out predictions."
+        )
+    else:
+        yield (
+            "Each member was a linear nu-SVR. Predictions were mapped linearly to the training "
+            "labels' mean and deviation, with the map fitted on the held-out predictions."
+        )
+        if task.scale:
+            yield f"The model rounds them to whole numbers from {task.scale[0]} to {task.scale[1]}."
+    if results.fusion_trials:
+        weights = ", ".join(f"{name} {each.weight:g}" for name, each in results.streams.items())
+        yield (
+            f"The streams were fused by a weighted mean ({weights}), the best of "
+            f"{len(results.fusion_trials)} on the same held-out predictions."
+        )
+
+
+def _final(results: Results) -> Iterator[str]:
+    parts = (
+        "the training and dev sets" if results.training.only("dev") else "the whole training set"
+    )
+    yield f"The final model was fitted on {parts}."
+    if results.nested:
+        yield (
+            "For the nested score, the whole search was repeated inside each speaker-disjoint "
+            "outer fold, and the predictions were pooled."
+        )
+    yield f"The seed was {results.settings.seed}."
