@@ -9,12 +9,15 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import pandas as pd
 import psutil
 import pytest
 import requests
 
 from boaw_mlops import load_settings
+from boaw_mlops.tracking.connection import download
 
 BIN = Path(sys.executable).parent
 TINY = {"streams.boaw.N": [16, 32], "streams.boaw.C": [1e-2, 1e-1], "streams.boaw.members": 4}
@@ -97,3 +100,10 @@ def _answers(url):
         return requests.get(url, timeout=5).ok
     except requests.RequestException:
         return False
+
+
+def logged_table(summary, name):
+    """Read a CSV artifact of a job that ran in the working directory."""
+    with TemporaryDirectory() as scratch:
+        path = download(f"runs:/{summary.run_id}/{name}", Path(scratch))
+        return pd.read_csv(path, keep_default_na=False)

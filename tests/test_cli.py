@@ -1,0 +1,88 @@
+"""The `boaw` command, as a real process."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from tests.support import BIN, logged_table, working_in
+
+
+def boaw(*arguments):
+    return subprocess.run([BIN / "boaw", *arguments], capture_output=True, text=True, check=False)
+
+
+def test_the_demo_prints_one_json_object_and_then_a_table(workspace):
+    done = boaw("demo", "--json")
+    result = json.loads(done.stdout)
+    assert "synthetic" in done.stderr
+    assert (result["model_uri"], result["metric"]) == ("models:/synthetic-demo/1", "uar")
+    assert result["test"] > 0.6
+    assert set(result["streams"]["boaw"]["params"]) == {"N", "C"}
+    assert len(result["streams"]["boaw"]["member_test"]) == 3
+    assert {"mlflow.db", "optuna.db"} <= {path.name for path in workspace.iterdir()}
+
+    table = boaw("demo").stdout
+    assert f"{100 * result['test']:.1f}" in table
+    assert "boaw ui" in table
+    assert "boaw serve models:/synthetic-demo/1" in table
+
+
+def test_check_reads_a_folder_by_pattern_and_tells_of_the_test_fifth(manifest, workspace):
+    done = boaw(
+        "check", manifest.parent / "audio", "--pattern", "{speaker}_{label}_*.wav", "--json"
+    )
+    audit = json.loads(done.stdout)
+    assert audit["labels"] == {"calm": 24, "excited": 24, "tired": 24}
+    assert audit["splits"] == {"train": 54, "test": 18}
+    assert "test" in done.stderr
+
+    assert " files" in boaw("cache").stdout
+    assert boaw("cache", "--clear").stdout.endswith("0.0 MB\n")
+
+
+def test_predict_prints_the_evaluations_answers(finished, manifest):
+    with working_in(finished.folder):
+        expected = logged_table(finished.summary, "predictions.csv").set_index("file")
+        done = boaw("predict", "models:/tiny@champion", manifest)
+    answers = pd.read_csv(io.StringIO(done.stdout), index_col="file")
+    assert list(answers) == ["label", "p_calm", "p_excited", "p_tired"]
+    pd.testing.assert_frame_equal(answers.loc[expected.index], expected[list(answers)], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["check", "nowhere.csv"], "nowhere.csv"),
+        (["check", "x.csv", "--set", "fold=3"], "fold = 3: no such setting"),
+        (["predict", "models:/tiny/9", "AUDIO"], "Cannot find 'models:/tiny/9'"),
+    ],
+)
+def test_bad_input_gets_status_2_and_the_cause(finished, manifest, arguments, cause):
+    with working_in(finished.folder):
+        done = boaw(*(manifest if argument == "AUDIO" else argument for argument in arguments))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def python(code, **variables):
+    environment = {k: v for k, v in os.environ.items() if k != "MLFLOW_DISABLE_TELEMETRY"}
+    return subprocess.check_output(
+        [sys.executable, "-c", code], env=environment | variables, text=True
+    )
+
+
+def test_help_imports_no_heavy_library():
+    modules = python("import sys, boaw_mlops.cli; print(*sys.modules)").split()
+    assert not {"numpy", "pandas", "mlflow", "pydantic"} & set(modules)
+
+
+def test_telemetry_is_off_unless_the_user_turns_it_on():
+    code = "import os, boaw_mlops; print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
+    assert python(code) == "true\n"
+    assert python(code, MLFLOW_DISABLE_TELEMETRY="false") == "false\n"

@@ -1,0 +1,91 @@
+"""What a finished job has left in MLflow, read back with MLflow's own client."""
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import recall_score
+
+from tests.support import working_in
+
+
+@pytest.fixture
+def client(finished):
+    with working_in(finished.folder):
+        from boaw_mlops.tracking.connection import connect
+
+        with connect() as client:
+            yield client
+
+
+def children(client, finished, kind):
+    parent = client.get_run(finished.summary.run_id).info
+    query = f"tags.`mlflow.parentRunId` = '{parent.run_id}' and tags.`boaw.kind` = '{kind}'"
+    return client.search_runs([parent.experiment_id], query)
+
+
+def artifact(client, finished, name, tmp_path):
+    return client.download_artifacts(finished.summary.run_id, name, str(tmp_path))
+
+
+def test_the_parent_run_has_settings_dataset_scores_and_plots(client, finished):
+    run, summary = client.get_run(finished.summary.run_id), finished.summary
+    assert run.info.status == "FINISHED"
+    assert run.data.params["streams.boaw.N"] == "[16, 32]"
+    assert run.data.params["chosen.boaw.N"] == str(summary.streams["boaw"].params["N"])
+    assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["boaw.data_digest"]
+    assert run.data.metrics["test_uar"] == summary.test
+    assert run.data.metrics["functionals.cv_uar"] == summary.streams["functionals"].cv
+    figures = {file.path for file in client.list_artifacts(run.info.run_id, "figures")}
+    assert {"figures/confusion_matrix.png", "figures/search_boaw.png"} <= figures
+
+
+@pytest.mark.parametrize(("table", "score"), [("predictions", "test"), ("predictions_cv", "cv")])
+def test_the_scores_follow_from_the_logged_predictions(client, finished, tmp_path, table, score):
+    rows = pd.read_csv(artifact(client, finished, f"{table}.csv", tmp_path))
+    expected = recall_score(rows["true"], rows["label"], average="macro")
+    assert getattr(finished.summary, score) == pytest.approx(expected)
+    assert (rows.filter(like="p_").idxmax(axis=1) == "p_" + rows["label"]).all()
+
+
+def test_each_training_speaker_is_in_one_fold(client, finished, tmp_path):
+    folds = pd.read_json(artifact(client, finished, "folds.json", tmp_path))
+    assert sorted(folds["speakers"].sum()) == [f"s{number}" for number in range(6)]
+
+
+def test_each_trial_has_a_run_and_the_best_was_chosen(client, finished):
+    trials = children(client, finished, "trial")
+    assert len(trials) == 4 + 2 + 21
+    boaw = [run for run in trials if run.data.tags["boaw.stream"] == "boaw"]
+    ranked = sorted(
+        (-round(r.data.metrics["cv_uar"], 9), int(r.data.params["N"]), float(r.data.params["C"]))
+        for r in boaw
+    )
+    assert finished.summary.streams["boaw"].params == {"N": ranked[0][1], "C": ranked[0][2]}
+    for metric, count in {"seed_cv_uar": 3, "fold_cv_uar": 4}.items():
+        assert len(client.get_metric_history(boaw[0].info.run_id, metric)) == count
+
+
+def test_the_registered_model_is_the_weighted_mean_of_the_seed_models(client, finished, manifest):
+    request = pd.DataFrame({"audio": [(manifest.parent / "audio/s7_calm_0.wav").read_bytes()]})
+
+    def posteriors(uri):
+        return mlflow.pyfunc.load_model(uri).predict(request).filter(like="p_").to_numpy()
+
+    members = {"boaw": [], "functionals": []}
+    for run in children(client, finished, "member"):
+        members[run.data.tags["boaw.stream"]].append(posteriors(f"runs:/{run.info.run_id}/model"))
+        files = {file.path for file in client.list_artifacts(run.info.run_id)}
+        assert ("codebook.txt" in files) == (run.data.tags["boaw.stream"] == "boaw")
+    assert len(np.unique(members["boaw"], axis=0)) == 4
+    expected = sum(
+        s.weight * np.mean(members[n], axis=0) for n, s in finished.summary.streams.items()
+    )
+    np.testing.assert_allclose(posteriors("models:/tiny@champion"), expected, atol=1e-9)
+
+
+def test_the_version_describes_itself(client, finished):
+    version = client.get_model_version("tiny", "1")
+    assert version.run_id == finished.summary.run_id
+    for fact in ("calm, excited, tired", version.tags["boaw.data_digest"], "seed models"):
+        assert fact in version.description
