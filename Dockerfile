@@ -1,0 +1,22 @@
+# The image of every service in docker-compose.yml but PostgreSQL.
+ARG PYTHON_VERSION=3.12
+FROM python:${PYTHON_VERSION}-slim
+
+# curl runs the health checks.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends curl \
+    && rm -r /var/lib/apt/lists/*
+
+ARG EXTRAS=dask,postgres
+COPY . /opt/boaw-mlops
+RUN pip install --no-cache-dir "/opt/boaw-mlops[${EXTRAS}]" "mlflow[auth]" optuna-dashboard
+
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 1000 boaw && install --directory --owner boaw /srv/artifacts
+USER 1000
+
+# Dask's workers may run as any user, who then has no name and no home, and cannot write beside
+# the installed code.
+ENV USER=boaw HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba MLFLOW_DISABLE_TELEMETRY=true
+WORKDIR /tmp
+CMD ["boaw", "--help"]
