@@ -27,12 +27,16 @@ _MAX_AMPLITUDE = 2.0**16
 _BLOCK_VALUES = 2**18
 _LONG_SECONDS = 120
 
-# Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that it
-# is handed, so a playlist cannot make it open another, or a connection.
 _OPTIONS = {
+    # Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that
+    # it is handed, so a playlist cannot make it open another, or a connection.
     "format_whitelist": "aac,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,"
     "w64,wav,wv",
     "protocol_whitelist": "none",
+    # Opening a file would otherwise decode a sample of every track, even a huge cover picture.
+    "codec_whitelist": "none",
+    # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
+    "max_probe_packets": "1",
 }
 
 
@@ -69,8 +73,7 @@ def decode_with_rate(
 def decode_blocks(source: bytes | Path) -> Generator[tuple[Samples, int], None, None]:
     """Decode a file of any length in blocks of some seconds, each with the file's sample rate."""
     with _open(source) as container:
-        frames = container.decode(container.streams.audio[0])
-        for (rate, *_), alike in groupby(frames, _frame_kind):
+        for (rate, *_), alike in groupby(_frames(container), _frame_kind):
             if not MIN_FILE_RATE <= rate <= MAX_FILE_RATE:
                 raise InputError(
                     f"The sample rate is {rate} Hz. "
@@ -152,6 +155,17 @@ def _count_packets(source: bytes | Path, max_seconds: float) -> None:
             ticks += packet.duration or 0
             # Packets include a codec's padding, so only the samples can decide a close case.
             require_at_most(ticks * tick - 1, max_seconds)
+
+
+def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+    packets = container.demux(container.streams.audio[0])
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            # Sound MP3 files often end in padding or tags. Anywhere else, audio would go missing.
+            if container.format.name != "mp3" or any(later.size for later in packets):
+                raise
 
 
 def _frame_kind(frame: av.AudioFrame) -> tuple[int, str, str]:

@@ -64,7 +64,9 @@ def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int
     return found[0] if found else None
 
 
-def missing_column(role: str, header: Sequence[str]) -> str:
+def missing_column(role: str, header: Sequence[str], settings: DataSettings) -> str:
+    if settings.pattern:
+        return f"The pattern {settings.pattern!r} gives no {role}. Add the field {{{role}}} to it."
     return (
         f"There is no {role} column: {_listed(header)}. "
         f"Add one named {role!r}, or name yours with --{role}-column."

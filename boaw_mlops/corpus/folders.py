@@ -78,10 +78,10 @@ def read_folder(folder: Path, pattern: str | None, findings: Findings) -> Table:
     if pattern is None:
         return Table(["file"], [(0, [str(folder / file)]) for file in files])
     naming = _READY_MADE.get(pattern.lower()) or _Naming(_translate(pattern))
-    expression = re.compile(f"(?:.*/)?{naming.expression}", re.IGNORECASE)
+    expression = re.compile(f"(?:[^/]*/)*?{naming.expression}", re.IGNORECASE)
     unmatched = Fault(
         f"Files that do not fit the pattern {pattern!r}",
-        "Change --pattern, or leave them out with --skip-bad.",
+        "Change --pattern.",
         skippable=True,
     )
     rows = []

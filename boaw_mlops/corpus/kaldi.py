@@ -1,6 +1,7 @@
 """A Kaldi data directory, or a folder that holds one for each split."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from boaw_mlops.corpus.columns import SPLITS
@@ -32,12 +33,16 @@ def kaldi_directories(folder: Path) -> list[Path]:
     return [directory for directory in found if directory.name.casefold() in SPLITS]
 
 
-def read_kaldi(folder: Path, settings: DataSettings, findings: Findings, labelled: bool) -> Table:
+def read_kaldi(
+    folder: Path, settings: DataSettings, findings: Findings, needed: Collection[str]
+) -> Table:
     records = []
     for directory in kaldi_directories(folder):
-        speakers = _read_if_there(directory / "utt2spk", settings, findings)
+        is_test = directory != folder and SPLITS[directory.name.casefold()] == "test"
+        read_speakers = _read_entries if "speaker" in needed else _read_if_there
+        speakers = read_speakers(directory / "utt2spk", settings, findings)
         genders = _read_if_there(directory / "spk2gender", settings, findings)
-        label_file = _label_file(directory, settings, labelled and directory == folder)
+        label_file = _label_file(directory, settings, "label" in needed and not is_test)
         labels = _read_entries(directory / label_file, settings, findings) if label_file else {}
         for number, record in _utterances(directory, settings, findings):
             name = record["utterance"]

@@ -1,6 +1,7 @@
 """Checks that labels and speakers mean what they seem to, and that a model can learn from them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,8 +53,7 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
     forms: dict[str, dict[str, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
         text = getattr(utterance, role)
-        key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.casefold().split()))
-        forms[key][text].append(utterance)
+        forms[_gist(text)][text].append(utterance)
     for spellings in forms.values():
         if len(spellings) > 1:
             detail = " and ".join(f"{text!r} ({_where(us)})" for text, us in spellings.items())
@@ -99,6 +99,11 @@ def regression_hint(labelled: Sequence[Utterance], task: Task) -> str:
     labels = {u.label for u in labelled}
     numeric = task == "classification" and len(read_numbers(labels)) == len(labels) > 2
     return "\nThe labels are numbers. To predict a value, use --task regression." if numeric else ""
+
+
+def _gist(text: str) -> str:
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(words))
 
 
 def _where(utterances: Sequence[Utterance]) -> str:

@@ -80,7 +80,7 @@ def _find_columns(
         if column is not None:
             columns[role] = column
         elif role == "file" or role in needed:
-            findings.problem(missing_column(role, table.header))
+            findings.problem(missing_column(role, table.header, settings))
     times = [table.header[columns[role]] for role in ("start", "end") if role in columns]
     if len(times) == 1:
         findings.problem(
@@ -101,7 +101,7 @@ def _is_readable(
         return False
     place = f"row {number}" if number else row["file"]
     start, end = row.get("start", ""), row.get("end", "")
-    first = times.get(start, -1) if start else 0
+    first = times.get(start, -1) if start or end else 0
     last = times.get(end, -1) if end else _MAX_TIME
     faults = []
     if not row["file"]:

@@ -27,12 +27,10 @@ _SILENT_RANGE = 2**-13
 
 _MISSING = Fault(
     "Missing files",
-    "Correct the paths, say where they start with --audio-root, or pass --skip-bad.",
+    "Correct the paths, or say where they start with --audio-root.",
     skippable=True,
 )
-_UNUSABLE = Fault(
-    "Unusable audio", "Repair or remove these, or leave them out with --skip-bad.", skippable=True
-)
+_UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
 
 
 class _Measurement(Record):

@@ -37,8 +37,7 @@ def _read(
             if (source / name).is_file():
                 return _read_file(source / name, settings, findings, needed)
         if kaldi_directories(source):
-            table = read_kaldi(source, settings, findings, "label" in needed)
-            return table, settings.audio_root or source
+            return read_kaldi(source, settings, findings, needed), settings.audio_root or source
         if needed:
             raise InputError(
                 f"{source} holds no manifest.csv, wav.scp or db.yaml. Give the manifest itself, or "
@@ -53,7 +52,9 @@ def _read_file(
 ) -> tuple[Table, Path]:
     root, suffix = settings.audio_root or path.parent, path.suffix.lower()
     if path.name == "wav.scp":
-        return read_kaldi(path.parent, settings, findings, "label" in needed), root
+        return read_kaldi(path.parent, settings, findings, needed), root
+    if suffix == ".scp":
+        raise InputError(f"Kaldi's list of recordings must be named wav.scp. Rename {path}.")
     if suffix == ".yaml":
         return read_audformat(path, settings), root
     if suffix in READERS or (needed and suffix not in AUDIO_SUFFIXES):

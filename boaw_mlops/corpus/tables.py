@@ -94,7 +94,7 @@ def _below_header(path: Path, grid: Iterable[Iterable[object]], settings: DataSe
     if wide := [number for number, row in rows if any(row[width:])]:
         raise InputError(
             f"{path} has more cells than column names in rows {row_ranges(wide)}. The header is "
-            f"row {top + 1}. Name every column, and put quotes around cells that hold the separator."
+            f"row {top + 1}. Name every column, and quote cells that hold the separator."
         )
     return Table(header[:width], [(n, (row + [""] * width)[:width]) for n, row in rows])
 

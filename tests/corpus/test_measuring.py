@@ -1,0 +1,57 @@
+import pickle
+
+import av
+import pytest
+
+from boaw_mlops.corpus.loading import measure
+from boaw_mlops.corpus.utterances import Utterance
+from tests.corpus.samples import noise, write_audio
+
+
+def utterance(path, **fields):
+    return Utterance(file=path.name, path=path, **fields)
+
+
+def test_the_digest_follows_the_samples_not_the_name_or_format(tmp_path, cache, workers):
+    paths = [
+        write_audio(tmp_path / "s1/001.wav", noise(1)),
+        write_audio(tmp_path / "s2/001.wav", noise(2)),
+        write_audio(tmp_path / "other.flac", noise(1), subtype="PCM_24"),
+        write_audio(tmp_path / "fast.wav", noise(1, 0.5, 48_000), 48_000),
+    ]
+    first, second, copy, fast = measure([utterance(path) for path in paths], cache, workers)
+    assert first.digest == copy.digest != second.digest
+    assert (fast.seconds, fast.sample_rate) == (0.5, 48_000)
+
+
+def test_a_file_overwritten_in_place_or_cut_elsewhere_is_measured_anew(tmp_path, cache, workers):
+    digests = set()
+    for seed, end in (1, 0.15), (2, 0.15), (2, 0.16):
+        path = write_audio(tmp_path / "a.wav", noise(seed))
+        digests.add(measure([utterance(path, start=0, end=end)], cache, workers)[0].digest)
+    assert len(digests) == 3
+
+
+def test_a_warm_cache_spares_decoding_and_a_damaged_one_does_no_harm(
+    rows, load, cache, monkeypatch
+):
+    cold = load(rows)
+    with monkeypatch.context() as patch:
+        patch.setattr(av, "open", lambda *_, **__: pytest.fail("decoded again"))
+        assert load(rows) == cold
+    for entry in cache.root.rglob("*.npz"):
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert load(rows) == cold
+
+
+def test_tasks_can_travel_to_a_cluster(tmp_path, cache, workers):
+    class Remote:
+        def map(self, task, items, description):
+            task, items = pickle.loads(pickle.dumps((task, items)))
+            return pickle.loads(pickle.dumps([task(item) for item in items]))
+
+    paths = [write_audio(tmp_path / f"{i}.wav", noise(i)) for i in range(70)]
+    utterances = [utterance(path) for path in paths]
+    measured = measure(utterances, cache, Remote())
+    assert [u.path for u in measured] == paths
+    assert measured == measure(utterances, cache, workers)
