@@ -1,16 +1,25 @@
 """Parallel work behind one `Executor`: this machine's threads, or a Dask cluster."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from boaw_mlops.errors import InputError, require_extra
+from boaw_mlops.errors import BoawError, InputError, require_extra
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,7 +41,8 @@ class Workers:
             return [future.result() for future in progress]
         finally:
             for future in futures:
-                future.cancel()
+                if not future.done():
+                    future.cancel()
 
 
 def _use_one_blas_thread() -> None:
@@ -56,15 +66,69 @@ def local_workers(jobs: int | None = None) -> Iterator[Workers]:
 
 
 @contextmanager
-def cluster_workers(scheduler: str) -> Iterator[Workers]:
+def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers]:
     """Use a Dask cluster whose workers see the corpus and the cache under the same paths."""
     require_extra("dask", "distributed")
-    from distributed import Client
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
     with client:
-        client.register_worker_callbacks(_use_one_blas_thread)
-        yield Workers(client.get_executor(pure=False))
+        try:
+            _check_cluster(client, data, cache)
+            client.register_worker_callbacks(_use_one_blas_thread)
+            yield Workers(_ClusterExecutor(client))
+        except KilledWorker as error:
+            raise BoawError(
+                "Several Dask workers died on the same task, which usually means that it ran out "
+                "of memory. Give them more, or fewer threads. The same command resumes from here."
+            ) from error
+        except CancelledError as error:
+            raise BoawError(
+                f"Lost the Dask scheduler at {scheduler!r}. The same command resumes from here."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _ClusterExecutor(Executor):
+    """Hands out Dask's own futures, which outlive a worker.
+
+    Those of `Client.get_executor` can hang if a worker dies while its result is being fetched.
+    """
+
+    client: "Client"
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        # Bound here, because Dask would search the arguments for task graphs.
+        return self.client.submit(partial(fn, *args, **kwargs), pure=False)
+
+
+def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
+    """Refuse workers that would fill the cache with other code's results, or fill another one."""
+    if not client.nthreads():
+        log.info("Waiting for a Dask worker")
+        client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
+    versions = client.get_versions(packages=["boaw_mlops"])
+    ours = versions["client"]["packages"]["boaw_mlops"]
+    for worker, found in versions["workers"].items():
+        if (theirs := found["packages"]["boaw_mlops"]) != ours:
+            raise InputError(
+                f"The Dask worker {worker} has {f'version {theirs}' if theirs else 'no copy'} "
+                f"of boaw-mlops. Install version {ours} there."
+            )
+    cache.mkdir(parents=True, exist_ok=True)
+    with NamedTemporaryFile(dir=cache) as marker:
+        _require_shared(client, Path(marker.name), f"the cache {cache} (BOAW_CACHE_DIR)")
+    if data.exists():  # Otherwise the audit has a better message.
+        _require_shared(client, data.absolute(), f"the corpus {data.absolute()}")
+
+
+def _require_shared(client: "Client", path: Path, what: str) -> None:
+    for worker, seen in client.run(os.path.exists, path).items():
+        if not seen:
+            raise InputError(
+                f"The Dask worker {worker} does not see {what}. Keep it in a folder that is "
+                "mounted under the same path here and on every worker."
+            )

@@ -57,7 +57,9 @@ def run(
     settings, lineage = borrow(settings, cache)
     with (
         local_workers(jobs) as local,
-        cluster_workers(scheduler) if scheduler else nullcontext(local) as workers,
+        cluster_workers(scheduler, data, cache.root)
+        if scheduler
+        else nullcontext(local) as workers,
     ):
         corpus = audited_corpus(data, settings, cache, workers)
         for warning in corpus.warnings:
