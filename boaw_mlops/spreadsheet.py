@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 
 _FORMULA = re.compile(r"\t|\s*[=+\-@]")
@@ -22,7 +23,7 @@ def write_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
     safe = table.set_axis([_as_text(name) for name in table.columns], axis="columns")
     for position, (_, column) in enumerate(table.items()):
         if not pd.api.types.is_numeric_dtype(column):
-            safe.isetitem(position, column.map(_as_text).to_numpy())
+            safe.isetitem(position, np.array([_as_text(cell) for cell in column], dtype=object))
     safe.to_csv(file, index=False, lineterminator="\n")
 
 

@@ -34,6 +34,11 @@ def test_missing_values_numbers_and_repeated_headers_survive(tmp_path):
     assert (tmp_path / "table.csv").read_bytes() == "a,a,3\n'=怒,-1,\n,2,-0.25\n".encode()
 
 
+def test_whole_numbers_stay_whole_beside_gaps():
+    table = pd.DataFrame({"N": [64, None], "C": [1.0, 2.0]}, dtype=object)
+    assert written(table)[1:] == [["64", "1.0"], ["", "2.0"]]
+
+
 @given(st.lists(st.text('=+-@\r\n\t",a '), min_size=1, max_size=5))
 def test_no_text_adds_a_cell_or_starts_a_formula(texts):
     rows = written(pd.DataFrame({"n": range(len(texts)), "text": texts}))[1:]

@@ -49,6 +49,7 @@ class Section:
     text: str
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
+    charts_first: bool = False
 
 
 def field(key: str, spec: str = "") -> Cell:

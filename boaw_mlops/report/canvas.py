@@ -34,7 +34,7 @@ class Canvas:
         height: float = 3.4,
         *,
         shape: tuple[int, int] = (1, 1),
-        left: float = 0.75,
+        left: float = 0.82,
         bottom: float = 0.55,
         top: float = 0.35,
     ) -> None:
@@ -63,7 +63,7 @@ def _styled(axes: Axes) -> Axes:
     axes.tick_params(color=GREY, labelsize=9, length=3)
     axes.set_axisbelow(True)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
 
 

@@ -78,7 +78,8 @@ def score_by_size(rows: Sequence[Row], scoring: Scoring, *, wide: bool = False) 
         title = f"{getattr(scoring, key).title}{', fused' if fused else ''}"
         label(axes, "N", scoring.measure.title, title)
         legend(axes)
-    _share_scale(canvas.panels)
+    for start in range(0, len(cases), shape[1]):
+        _share_scale(canvas.panels[start : start + shape[1]])
     return canvas.png()
 
 

@@ -107,7 +107,8 @@ def speakers(rows: Sequence[Row], key: str, scoring: Scoring) -> bytes:
     names = drawable([row["speaker"] for row in rows])
     named, room, measure = len(rows) <= _MOST_NAMED_SPEAKERS, room_for(names), MEASURES[key]
     upright = named and room > 0.85 * (HALF - 0.95) / len(rows)
-    canvas = Canvas(bottom=0.5 + (room if upright else 0.05))
+    extra = room if upright else 0
+    canvas = Canvas(height=3.4 + extra, bottom=0.55 + extra)
     (axes,) = canvas.panels
     ranked = sorted(rows, key=lambda row: (row["set"], row[key]))
     for scored in scoring.sets:

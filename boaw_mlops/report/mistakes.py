@@ -33,7 +33,8 @@ def mistakes(results: Results) -> Section:
             f"nearly one for each utterance: {', '.join(skipped)}."
         )
     charts.append(_speaker_chart(speakers, task.metric, scoring))
-    return Section("Errors", f"These are the whole model's predictions. {text}", tables, charts)
+    text = f"These are the whole model's predictions. {text}"
+    return Section("Errors", text, tables, charts, charts_first=True)
 
 
 def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:
@@ -98,7 +99,7 @@ def _confusions(classes: Sequence[str], scoring: Scoring) -> Chart:
         for (i, j), count in np.ndenumerate(matrices[each.title])
     ]
     png, wide = plots.confusions(matrices, drawable(classes))
-    caption = "Confusion matrix, in utterances. The shade is the share of the true class."
+    caption = "Confusion matrix. Shades are shares of the true class, and numbers are utterances."
     return Chart("confusion_matrix", caption, png, rows, wide)
 
 

@@ -1,9 +1,10 @@
 """The opening section: the scores of the model and its streams, and how sure they are."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
-from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.learning.tasks import Regression, Task
 from boaw_mlops.records import Array
 from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
 from boaw_mlops.report.paper import Variants
@@ -17,10 +18,14 @@ def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Sec
     if results.nested:
         tables.insert(0, _nested(results.nested, scoring))
     if differences := list(_differences(results, scoring, studied)):
-        tables.append(_comparisons(differences, scoring))
+        tables.append(_comparisons(differences, scoring, fused=len(results.streams) > 1))
     if results.speakers and scoring.test.speakers:
         tables += _speaker_scaling(results.speakers, scoring)
     return Section("Scores", " ".join(_caveats(results, scoring)), tables)
+
+
+def _rounds(task: Task) -> bool:
+    return isinstance(task, Regression) and task.scale is not None
 
 
 def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
@@ -32,6 +37,13 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
         yield "The test set took no part in any choice."
     elif not results.nested:
         yield "There are no labelled test utterances. For an unbiased score, use --outer-folds."
+    if _rounds(results.task):
+        yield "The model serves rounded values. Scores are taken before rounding unless marked."
+    if results.speakers and (few := _unscaled_speakers(results)):
+        yield (
+            f"Test speakers with too few utterances to be scaled by: {few}. The model answers "
+            "them with its globally scaled members, which the streams' scores do not use."
+        )
     counts = {each.title: len(set(each.speakers)) for each in scoring.sets}
     if max(counts.values()) >= MIN_SPEAKERS:
         yield f"Brackets are 95% intervals from {N_RESAMPLES:,} resamples of the speakers."
@@ -41,6 +53,11 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
                 f"The {title} scores rest on {counted(count, 'speaker')}, too few for an "
                 f"interval, which needs {MIN_SPEAKERS}."
             )
+
+
+def _unscaled_speakers(results: Results) -> int:
+    sizes = Counter(utterance.speaker for utterance in results.test.utterances)
+    return sum(size < results.settings.min_speaker_utterances for size in sizes.values())
 
 
 def _scores(results: Results, scoring: Scoring) -> Table:
@@ -57,22 +74,25 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         }
         for name, stream in results.streams.items()
     ]
-    if len(rows) > 1:
-        blank = dict.fromkeys(("settings", "members", "weight"))
+    blank = dict.fromkeys(("settings", "members", "weight"))
+    if fused := len(rows) > 1:
         whole = estimates(results.cv.outputs, results.test.outputs)
         rows.append({"system": "fused model", **blank, **whole})
+    model = rows[-1]
+    if _rounds(results.task):
+        served = estimates(results.cv.finished, results.test.finished)
+        rows.append({"system": "model, rounded", **blank, **served})
     return Table(
         "scores",
-        f"{scoring.measure.title} of each stream{' and of their fusion' if len(rows) > 1 else ''}.",
+        f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}.",
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
         {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
-        stressed=lambda row: row is rows[-1],
+        stressed=lambda row: row is model,
     )
 
 
 def _measures(results: Results, scoring: Scoring) -> Table:
-    rounds = isinstance(results.task, Regression) and results.task.scale is not None
     titles = {each.key: each.title for each in scoring.sets}
     rows = [
         {
@@ -83,12 +103,11 @@ def _measures(results: Results, scoring: Scoring) -> Table:
             **each.predictions.measures(each.predictions.finished if rounded else None),
         }
         for each in scoring.sets
-        for rounded in ((False, True) if rounds else (False,))
+        for rounded in ((False, True) if _rounds(results.task) else (False,))
     ]
-    note = " It serves the rounded values. All other scores are taken before rounding."
     return Table(
         "measures",
-        f"All measures of the model.{note if rounds else ''}",
+        "All measures of the model.",
         rows,
         {"Set": lambda row: titles[row["set"]] + (", rounded" if row["rounded"] else "")},
         {
@@ -120,11 +139,12 @@ def _differences(
             yield row("fused model", name, [(results.cv.outputs, cv), (results.test.outputs, test)])
 
 
-def _comparisons(rows: Sequence[Row], scoring: Scoring) -> Table:
+def _comparisons(rows: Sequence[Row], scoring: Scoring, *, fused: bool) -> Table:
     return Table(
         "comparisons",
         f"Paired differences in {scoring.measure.title}: system minus baseline, on the same "
-        "speakers. A difference is not established unless it has an interval that excludes zero.",
+        "speakers. A difference is not established unless it has an interval that excludes zero."
+        + (f" {scoring.cv.title} favours fusion, whose weights it chose." if fused else ""),
         rows,
         {"System": field("system"), "Baseline": field("baseline")},
         scoring.estimate_cells("+"),
@@ -136,11 +156,19 @@ def _estimates(
 ) -> Table:
     """Tabulate the model's score in each case."""
     rows = [
-        {"case": case, **ScoredSet("score", case, each, scoring.cv.seed).estimate(each.outputs)}
+        {
+            "case": case,
+            **ScoredSet("score", case, each, scoring.cv.seed).estimate(each.outputs),
+            "rounded": each.score(each.finished) if _rounds(each.task) else None,
+        }
         for case, each in cases.items()
     ]
     measure = scoring.measure
-    numbers = {measure.title: measure.cell("score"), "95%": measure.interval_cell("score")}
+    numbers = {
+        measure.title: measure.cell("score"),
+        "95%": measure.interval_cell("score"),
+        "Rounded": measure.cell("rounded"),
+    }
     return Table(name, caption, rows, {"Case": field("case")}, numbers)
 
 

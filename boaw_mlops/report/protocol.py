@@ -61,10 +61,9 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     front = stream.frontend.model_dump(mode="json", exclude_none=True)
     searched = found.trials[0].params
     fixed = {key: values[0] for key, values in stream.space().items() if key not in searched}
-    yield (
-        f"Stream {name} used {_ENCODERS[stream.encoder]}{_aside(show_params(fixed))} of the "
-        f"{front.pop('kind')} front end{_aside(show_params(front))}."
-    )
+    vectors = _ENCODERS.get(stream.encoder, stream.encoder) + _aside(show_params(fixed))
+    source = f"{front.pop('kind')} front end{_aside(show_params(front))}"
+    yield f"Stream {name} used {vectors} of the {source}."
     if getattr(stream, "borrowed", None):
         yield f"Its encoders were borrowed from {results.settings.codebook or 'another run'}."
     elif stream.encoder != "summary":
@@ -132,9 +131,10 @@ def _final(results: Results) -> Iterator[str]:
         "the training and dev sets" if results.training.only("dev") else "the whole training set"
     )
     yield f"The final model was fitted on {parts}."
-    if results.nested:
+    if results.nested and (asked := results.settings.outer_folds):
+        n_folds = min(asked, len(set(results.training.speakers)))
         yield (
-            "For the nested score, the whole search was repeated inside each speaker-disjoint "
-            "outer fold, and the predictions were pooled."
+            f"For the nested score, the whole search was repeated without each of {n_folds} "
+            "speaker-disjoint outer folds, and their predictions were pooled."
         )
     yield f"The seed was {results.settings.seed}."
