@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -144,8 +145,8 @@ def train(
     torch.set_num_threads(1)
     random = np.random.default_rng(seed)
     spared = held_back(speakers)
-    learnt = [utterances[row] for row in np.flatnonzero(~spared)]
-    unseen = [utterances[row] for row in np.flatnonzero(spared)]
+    learnt = list(compress(utterances, ~spared))
+    unseen = list(compress(utterances, spared))
     network = _untrained(learnt, width, int(speakers.max()) + 1, random)
 
     steps = math.ceil(sum(map(len, learnt)) / (CROP * BATCH))

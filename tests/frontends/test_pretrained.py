@@ -154,7 +154,7 @@ def test_bundle_needs_no_files(tmp_path, name, layer):
     assert served.identity() == identity
     assert repr(served) == repr(frontend)
     assert not any("decoder" in weight for weight in served.bundle.weights)
-    assert any("layers.1." in weight for weight in served.bundle.weights) == (layer is None)
+    assert any(".layers.1." in f".{weight}" for weight in served.bundle.weights) == (layer is None)
 
 
 def test_unbundled_dumps_as_its_settings():
