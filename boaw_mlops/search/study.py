@@ -6,7 +6,7 @@ no trial running, and a resumed search goes on exactly as an undisturbed one wou
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError
@@ -33,6 +34,7 @@ Storage = optuna.storages.RDBStorage
 @contextmanager
 def open_storage() -> Iterator[Storage]:
     url = os.environ.get("BOAW_OPTUNA_STORAGE") or f"sqlite:///{Path('optuna.db').absolute()}"
+    _check_url(url)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
@@ -50,6 +52,17 @@ def open_storage() -> Iterator[Storage]:
     finally:
         storage.engine.dispose()
         optuna.logging.set_verbosity(verbosity)
+
+
+def _check_url(url: str) -> None:
+    """Refuse a URL whose password would be read as its host or port, and quoted in an error."""
+    with suppress(ArgumentError, ValueError):
+        if "@" not in (make_url(url).host or ""):
+            return
+    raise InputError(
+        "BOAW_OPTUNA_STORAGE is not a URL such as postgresql+psycopg://USER:PASSWORD@HOST/optuna. "
+        "In a password, write @ as %40."
+    )
 
 
 @dataclass(frozen=True)

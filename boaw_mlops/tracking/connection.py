@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from requests import RequestException
 
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.locks import exclusive
@@ -39,8 +41,8 @@ def connect() -> Iterator[MlflowClient]:
             with exclusive("stores"):  # Processes that race to create the tables crash.
                 MlflowClient()
         yield MlflowClient()
-    except MlflowException as error:
-        raise BoawError(f"MLflow failed: {error.message}") from error
+    except (MlflowException, RequestException) as error:
+        raise BoawError(f"MLflow failed: {_without_password(error)}") from None
     finally:
         chatter.setLevel(level)
         if ours:
@@ -56,9 +58,14 @@ def looking_up(what: str) -> Iterator[None]:
     except MlflowException as error:
         if error.error_code not in _NOT_FOUND and "Failed to download" not in error.message:
             raise
-        raise InputError(f"Cannot find {what}: {error.message}") from error
+        raise InputError(f"Cannot find {what}: {_without_password(error)}") from None
     except FileNotFoundError as error:
         raise InputError(f"Cannot find {what}.") from error
+
+
+def _without_password(error: Exception) -> str:
+    """MLflow quotes the whole tracking URI. So do the errors that it chains, which must go too."""
+    return re.sub(r"://\S*@", "://", str(error))
 
 
 def download(uri: str, destination: Path) -> Path:
