@@ -37,6 +37,7 @@ _MISSING = Fault(
 _REPEATED = Fault(
     "Utterances with several rows", "Keep one row for each, or set frames = true for frames."
 )
+_BAD_TIME = Fault("Unusable times", "Write `start` and `end` as seconds, such as 1234.5.")
 _NOT_NUMBERS = Fault(
     "Cells that are not finite numbers",
     "Write numbers such as 1234.5, with no unit or thousands separator, or remove the column.",
@@ -82,8 +83,10 @@ class FeatureTable(BaseFrontEnd):
         table = read_table(self.path, DataSettings())
         keys, features = self._columns(table.header)
         findings = Findings()
-        index = _index(table, keys)
-        matches = [index.get(_key(u.file, u.start, u.end), []) for u in utterances]
+        wanted = [_key(u.file, u.start, u.end) for u in utterances]
+        has_segments = any(len(key) > 1 for key in wanted)
+        index = _index(table, keys if has_segments else keys[:1], findings)
+        matches = [index.get(key, []) for key in wanted]
         numbers = _read_floats(table, features)
         for utterance, rows in zip(utterances, matches, strict=True):
             if not rows:
@@ -93,8 +96,7 @@ class FeatureTable(BaseFrontEnd):
                 findings.fault(_REPEATED, rows[0][0], f"{utterance.file}: rows {places}")
             for number, cells in rows:
                 if bad := [i for i in features if cells[i] not in numbers]:
-                    detail = f"row {number}, column {table.header[bad[0]]!r}: {cells[bad[0]]!r}"
-                    findings.fault(_NOT_NUMBERS, number, detail)
+                    findings.fault(_NOT_NUMBERS, number, _cell(table, number, cells, bad[0]))
         findings.conclude(f"the feature table {self.path}")
         arrays = [
             np.array([[numbers[cells[i]] for i in features] for _, cells in rows], np.float32)
@@ -110,7 +112,7 @@ class FeatureTable(BaseFrontEnd):
         )
         if file is None:
             raise InputError(
-                f"{self.path} has no column `file`, only {', '.join(map(repr, header[:40]))}. "
+                f"{self.path} has no column `file`, and its header is {list(header[:40])}. "
                 "Add one that names each row's audio file as the manifest does."
             )
         keys = [file] if start is None or end is None else [file, start, end]
@@ -147,14 +149,15 @@ def _key(file: str, start: float | None = None, end: float | None = None) -> _Ke
     return name, round(start or 0, 3), end and round(end, 3)
 
 
-def _index(table: Table, keys: Sequence[int]) -> Mapping[_Key, list[_Row]]:
-    """File each row under its recording, and also under its segment if it has readable times."""
+def _index(table: Table, keys: Sequence[int], findings: Findings) -> Mapping[_Key, list[_Row]]:
+    """File each row under its recording, and also under its segment."""
     file, *times = keys
     seconds = read_numbers(cells[i] for _, cells in table.rows for i in times)
     index: dict[_Key, list[_Row]] = defaultdict(list)
     for number, cells in table.rows:
-        readable = all(cells[i] in seconds for i in times if cells[i])
-        segment = [seconds.get(cells[i]) for i in times] if readable else []
+        if bad := [i for i in times if cells[i] and cells[i] not in seconds]:
+            findings.fault(_BAD_TIME, number, _cell(table, number, cells, bad[0]))
+        segment = [seconds.get(cells[i]) for i in times]
         for key in {_key(cells[file]), _key(cells[file], *segment)}:
             index[key].append((number, cells))
     return index
@@ -165,3 +168,7 @@ def _read_floats(table: Table, columns: Sequence[int]) -> Mapping[str, float]:
     numbers = read_numbers(cells[i] for _, cells in table.rows for i in columns)
     largest = float(np.finfo(np.float32).max)
     return {cell: value for cell, value in numbers.items() if abs(value) <= largest}
+
+
+def _cell(table: Table, number: int, cells: Sequence[str], column: int) -> str:
+    return f"row {number}, column {table.header[column]!r}: {cells[column][:80]!r}"

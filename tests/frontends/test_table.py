@@ -71,6 +71,12 @@ def test_segments_are_matched_by_time(table):
     ]
 
 
+def test_a_frame_with_an_unreadable_time_is_not_dropped(table):
+    frames = table("file,start,end,x\na.wav,1,2,5\na.wav,n/a,2,6\n", frames=True)
+    with pytest.raises(InputError, match="row 3, column 'start': 'n/a'"):
+        frames.rows_for([named("a.wav", start=1, end=2)])
+
+
 def test_a_segment_never_gets_the_features_of_its_whole_recording(table):
     with pytest.raises(InputError, match=r"a\.wav, 1 s to 2 s"):
         table("file,x\na.wav,1\n").rows_for([named("a.wav", start=1, end=2)])
