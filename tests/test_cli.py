@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
+from boaw_mlops.corpus.settings import DataSettings
 from tests.support import BIN, logged_table, working_in
 
 
@@ -75,6 +76,11 @@ def python(code, **variables):
     return subprocess.check_output(
         [sys.executable, "-c", code], env=environment | variables, text=True
     )
+
+
+def test_every_data_setting_has_its_flag():
+    flags = {f"--{name.replace('_', '-')}" for name in DataSettings.model_fields}
+    assert flags <= set(boaw("check", "--help").stdout.split())
 
 
 def test_help_imports_no_heavy_library():

@@ -14,6 +14,7 @@ app = typer.Typer()
 
 
 @app.command()
+@o.with_data_options
 def predict(
     context: typer.Context,
     model: o.ModelUri,
@@ -25,10 +26,6 @@ def predict(
         Path | None, Option(help="Your feature table, for a model trained on one.")
     ] = None,
     changes: o.Changes = None,
-    file_column: o.Column = None,
-    speaker_column: o.Column = None,
-    audio_root: o.AudioRoot = None,
-    pattern: o.Pattern = None,
     jobs: o.Jobs = None,
 ) -> None:
     """Print a model's answers as CSV."""

@@ -1,6 +1,8 @@
 """The options that several commands share, and the settings that they add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,15 +27,40 @@ Jobs = Annotated[int | None, Option(min=1, help="Threads. Default: one per core.
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")]
 
-Column = Annotated[str | None, Option(help="The manifest's name for this column.")]
-AudioRoot = Annotated[Path | None, Option(help="Where the manifest's relative paths start.")]
-Pattern = Annotated[
-    str | None,
-    Option(
-        help="For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d."
-    ),
-]
-SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable audio, and log which.")]
+_DATA_OPTIONS = {
+    "file_column": "The column that names the audio files.",
+    "label_column": "The column of labels.",
+    "speaker_column": "The column of speakers.",
+    "split_column": "The column that says train, dev or test; '' to use none.",
+    "audio_root": "Where relative paths start, if not at the manifest's folder.",
+    "pattern": "For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d.",
+    "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",
+    "table": "The sheet of a workbook, or audformat table IDs joined by commas.",
+    "encoding": "The encoding of text that is not Unicode, such as cp1252.",
+}
+_SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out and list unusable audio.")]
+
+
+def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of `DataSettings`, which `settings_from` reads."""
+    own = signature(command)
+    flags = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[str | None, Option(help=text)],
+        )
+        for name, text in _DATA_OPTIONS.items()
+    ]
+    flags.append(Parameter("skip_bad", Parameter.KEYWORD_ONLY, default=False, annotation=_SkipBad))
+
+    @wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(**{name: options[name] for name in own.parameters})
+
+    wrapper.__signature__ = own.replace(parameters=[*own.parameters.values(), *flags])  # type: ignore[attr-defined]
+    return wrapper
 
 
 def settings_from(context: typer.Context) -> "Settings":

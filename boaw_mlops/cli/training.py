@@ -31,19 +31,13 @@ def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
 
 
 @app.command()
+@o.with_data_options
 def check(
     context: typer.Context,
     data: o.Data,
     config: o.Config = None,
     changes: o.Changes = None,
     task: o.Task = None,
-    file_column: o.Column = None,
-    label_column: o.Column = None,
-    speaker_column: o.Column = None,
-    split_column: o.Column = None,
-    audio_root: o.AudioRoot = None,
-    pattern: o.Pattern = None,
-    skip_bad: o.SkipBad = False,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
@@ -57,6 +51,7 @@ def check(
 
 
 @app.command()
+@o.with_data_options
 def run(
     context: typer.Context,
     data: o.Data,
@@ -74,13 +69,6 @@ def run(
     outer_folds: Annotated[
         int | None, Option(metavar="K", help="Score by nested cross-validation.")
     ] = None,
-    file_column: o.Column = None,
-    label_column: o.Column = None,
-    speaker_column: o.Column = None,
-    split_column: o.Column = None,
-    audio_root: o.AudioRoot = None,
-    pattern: o.Pattern = None,
-    skip_bad: o.SkipBad = False,
     jobs: o.Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -108,6 +96,7 @@ def _show(summary: "Summary", as_json: bool) -> None:
 
 
 @app.command()
+@o.with_data_options
 def codebook(
     context: typer.Context,
     data: o.Data,
@@ -116,8 +105,6 @@ def codebook(
     preset: o.Preset = "default",
     config: o.Config = None,
     changes: o.Changes = None,
-    file_column: o.Column = None,
-    audio_root: o.AudioRoot = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
