@@ -11,6 +11,10 @@ class InputError(BoawError):
     """Data, settings or a request that cannot be used. The message names cause and remedy."""
 
 
+class StoreError(BoawError):
+    """A database or tracking server failed. What was finished before is kept."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, with the install command, unless the modules of an optional extra are present."""
     for module in modules:

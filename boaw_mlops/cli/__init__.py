@@ -1,16 +1,18 @@
 """The `boaw` command. Commands import what they need when they run, so that help is instant."""
 
+import io
 import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import typer
 
 from boaw_mlops import __version__
 from boaw_mlops.cli import models, training
-from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.errors import BoawError, InputError, StoreError
 
 app = typer.Typer(
     help=f"boaw-mlops {__version__}: tuned, tracked and served ensembles for speech.",
@@ -23,29 +25,50 @@ app.add_typer(training.app)
 app.add_typer(models.app)
 
 _RESUME = "The same command resumes from here."
+_DEFAULT_ENVIRONMENT = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # MLflow's 7 would wait four minutes for a lost server, and as long again for each open run.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+}
 
 
 def main() -> None:
-    log = logging.getLogger("boaw_mlops")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    _set_up_output()
+    for name, value in _DEFAULT_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
     except InputError as error:
         _stop(f"Error: {error}", 2)
-    except (BoawError, OSError) as error:
+    except StoreError as error:
+        _stop(f"Error: {error}\nCheck the server, or the free space on the disk. {_RESUME}", 1)
+    except BoawError as error:
         _stop(f"Error: {error}", 1)
+    except OSError as error:
+        _stop(f"Error: {error}\nCheck permissions, and the free space on the disk. {_RESUME}", 1)
+    except MemoryError:
+        _stop(f"Error: Out of memory. Free some, or use fewer --jobs. {_RESUME}", 1)
     except SystemExit as exit:
         if exit.code == 130:
             _stop(f"Interrupted. {_RESUME}", 130)
         raise
 
 
+def _set_up_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Labels must survive any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    log = logging.getLogger("boaw_mlops")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # MLflow logs the traceback of each database error, and then raises it.
+    logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
+
+
 def _stop(message: str, status: int) -> NoReturn:
     """Exit without waiting for tasks that are still running. All their writes are atomic."""
-    print(message, file=sys.stderr, flush=True)
-    sys.stdout.flush()
+    with suppress(OSError):  # The output may be going to the disk that is full.
+        print(message, file=sys.stderr, flush=True)
+        sys.stdout.flush()
     os._exit(status)

@@ -22,7 +22,7 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from boaw_mlops.encoders.base import Value
-from boaw_mlops.errors import InputError
+from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.evaluation import Params
 from boaw_mlops.locks import exclusive
 from boaw_mlops.records import digest
@@ -49,6 +49,9 @@ def open_storage() -> Iterator[Storage]:
         raise InputError(f"Cannot open Optuna's storage (BOAW_OPTUNA_STORAGE): {error}") from error
     try:
         yield storage
+    except optuna.exceptions.StorageInternalError as error:
+        reason = str(error.__cause__).partition("\n")[0]  # The other lines quote SQL.
+        raise StoreError(f"Optuna's storage failed: {reason}") from None
     finally:
         storage.engine.dispose()
         optuna.logging.set_verbosity(verbosity)
@@ -91,6 +94,17 @@ class Studies:
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
         self.names[subject] = name
+        with exclusive(digest(name), "Another run in this folder is doing this search. Waiting."):
+            return self._resume(name, subject, points, evaluate, budget)
+
+    def _resume(
+        self,
+        name: str,
+        subject: str,
+        points: Sequence[Params],
+        evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
+        budget: int | None,
+    ) -> list[Trial]:
         study = optuna.create_study(
             storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
         )

@@ -12,8 +12,11 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from requests import RequestException
+from sqlalchemy import create_engine, make_url
+from sqlalchemy.exc import SQLAlchemyError
 
-from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.cache import atomic_write
+from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.locks import exclusive
 
 _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
@@ -39,15 +42,31 @@ def connect() -> Iterator[MlflowClient]:
             mlflow.set_tracking_uri(uri)
         if uri.startswith("sqlite"):
             with exclusive("stores"):  # Processes that race to create the tables crash.
+                _create_database(uri)
                 MlflowClient()
         yield MlflowClient()
-    except (MlflowException, RequestException) as error:
-        raise BoawError(f"MLflow failed: {_without_password(error)}") from None
+    except (MlflowException, RequestException, SQLAlchemyError) as error:
+        reason = _without_password(error).partition("\n")[0]  # The other lines quote SQL.
+        raise StoreError(f"MLflow failed: {reason}") from None
     finally:
         chatter.setLevel(level)
         if ours:
             mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
             os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+def _create_database(uri: str) -> None:
+    """Write a new SQLite store whole. MLflow can never open one whose creation was cut short."""
+    url = make_url(uri)
+    if url.query or url.database in (None, "", ":memory:") or Path(str(url.database)).exists():
+        return
+    from mlflow.store.db.utils import _initialize_tables
+
+    engine = create_engine("sqlite://")
+    _initialize_tables(engine)
+    with engine.connect() as connection, atomic_write(Path(str(url.database))) as file:
+        file.write(connection.connection.serialize())
+    engine.dispose()
 
 
 @contextmanager

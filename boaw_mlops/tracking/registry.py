@@ -10,8 +10,10 @@ from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
 from mlflow.entities.model_registry import ModelVersion
 
 from boaw_mlops.errors import InputError
+from boaw_mlops.locks import exclusive
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import read_model, write_model
+from boaw_mlops.records import digest
 from boaw_mlops.summary import Summary
 from boaw_mlops.tracking.connection import looking_up
 from boaw_mlops.tracking.flavor import save_model
@@ -23,6 +25,7 @@ CHAMPION = "champion"
 CHALLENGER = "challenger"
 _ENSEMBLE = "ensemble"
 _ALIASED = "boaw.aliased"
+_REGISTERED_AS = "boaw.registered_as"
 
 
 def default_name(data: Path) -> str:
@@ -63,14 +66,15 @@ def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None
     """Give the URI of the run's version of `name`, which is made unless it exists."""
     with looking_up(f"the run {run_id!r}"):
         run = Run(client, client.get_run(run_id).info)
-    versions = client.search_model_versions(f"run_id = '{run.id}'")
-    version = next((each for each in versions if each.name == name), None) or _create(run, name)
-    if alias or _ALIASED not in version.tags:
-        champion = client.get_registered_model(name).aliases.get(CHAMPION, version.version)
-        automatic = CHAMPION if str(champion) == str(version.version) else CHALLENGER
-        client.set_registered_model_alias(name, alias or automatic, version.version)
-        # Set last, so that a repeated command finishes an interrupted one but moves no alias.
-        client.set_model_version_tag(name, version.version, _ALIASED, "true")
+    with exclusive(digest("registry", name)):  # Or two runs could each find no champion.
+        versions = client.search_model_versions(f"run_id = '{run.id}'")
+        version = next((v for v in versions if v.name == name), None) or _create(run, name)
+        if alias or _ALIASED not in version.tags:
+            champion = client.get_registered_model(name).aliases.get(CHAMPION, version.version)
+            automatic = CHAMPION if str(champion) == str(version.version) else CHALLENGER
+            client.set_registered_model_alias(name, alias or automatic, version.version)
+            # Set last, so that a repeated command finishes an interrupted one but moves no alias.
+            client.set_model_version_tag(name, version.version, _ALIASED, "true")
     return f"models:/{name}/{version.version}"
 
 
@@ -88,7 +92,7 @@ def _create(run: Run, name: str) -> ModelVersion:
     with TemporaryDirectory() as scratch:
         source = _fetch(run, _ENSEMBLE, scratch)
         model, package = read_model(source), Path(scratch, "model")
-        model_id = _logged_model(run)
+        model_id = _logged_model(run, name)
         description = mlflow.models.Model(run_id=run.id, model_id=model_id, model_uuid=model_id)
         save_model(model, package, mlflow_model=description)
         Probes.model_validate_json((source / "probes.json").read_bytes()).verify(package)
@@ -110,12 +114,13 @@ def _create(run: Run, name: str) -> ModelVersion:
     )
 
 
-def _logged_model(run: Run) -> str:
-    """Give the ID of a logged model that is still to be filled, reusing an interrupted one."""
-    outputs = run.client.get_run(run.id).outputs
-    for output in outputs.model_outputs if outputs else []:
-        if run.client.get_logged_model(output.model_id).status == LoggedModelStatus.PENDING:
-            return str(output.model_id)
-    created = run.client.create_logged_model(run.info.experiment_id, "model", run.id)
-    run.client.log_outputs(run.id, [LoggedModelOutput(created.model_id, step=0)])
-    return str(created.model_id)
+def _logged_model(run: Run, name: str) -> str:
+    """Give the ID of the run's logged model for `name`, reusing an interrupted attempt's."""
+    client, experiment = run.client, run.info.experiment_id
+    earlier = client.search_logged_models([experiment], f"source_run_id = '{run.id}'")
+    model = next((m for m in earlier if m.tags.get(_REGISTERED_AS) == name), None)
+    model = model or client.create_logged_model(experiment, "model", run.id, {_REGISTERED_AS: name})
+    outputs = client.get_run(run.id).outputs
+    if not outputs or model.model_id not in {output.model_id for output in outputs.model_outputs}:
+        client.log_outputs(run.id, [LoggedModelOutput(model.model_id, step=0)])
+    return str(model.model_id)

@@ -34,6 +34,7 @@ from boaw_mlops.workflow.training import Trainer
 log = logging.getLogger(__name__)
 
 _N_PROBES = 12
+_TRAINED = "boaw.trained"
 
 
 def run(
@@ -80,9 +81,10 @@ def run(
             if parent.was_finished:
                 log.info("This job has been done before, with the same data and settings.")
             with nullcontext() if parent.was_finished else parent.active():
-                if not parent.was_finished:
+                if _TRAINED not in client.get_run(parent.id).data.tags:
                     parent.log(tags=lineage)
                     _train_and_log(trainer, corpus, parent)
+                    parent.log(tags={_TRAINED: "true"})
                 log.info("Checking and registering the model")
                 model_uri = registry.register_run(client, parent.id, name)
             return registry.read_summary(parent).model_copy(update={"model_uri": model_uri})
