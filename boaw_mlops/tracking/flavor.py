@@ -81,10 +81,8 @@ def load_pyfunc(folder: Path) -> mlflow.pyfunc.PyFuncModel:
 
 
 def _load_pyfunc(path: str) -> AudioModel:
-    """MLflow calls this. One prediction compiles the kernels before the first request comes."""
-    model = AudioModel(read_model(Path(path)))
-    model.predict(example_request(model.model))
-    return model
+    """MLflow calls this."""
+    return AudioModel(read_model(Path(path))).warmed_up()
 
 
 def requirements(model: Model) -> list[str]:
@@ -94,13 +92,23 @@ def requirements(model: Model) -> list[str]:
     return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
 
 
-def _write_environment(model: Model, folder: Path) -> dict[str, Any]:
+def _copy_code(folder: Path) -> None:
     shutil.copytree(
         Path(boaw_mlops.__file__).parent,
-        folder / _CODE / boaw_mlops.__name__,
+        folder / boaw_mlops.__name__,
         ignore=shutil.ignore_patterns("__pycache__"),
         copy_function=shutil.copyfile,
     )
+    for package in list(folder.rglob("__init__.py")):
+        package.with_name("__pycache__").write_text(
+            "This file stands in for a folder, so that loading the model writes nothing here.\n"
+            "Numba then keeps its compiled code, which is pickled, in the user's cache folder.\n",
+            encoding="utf-8",
+        )
+
+
+def _write_environment(model: Model, folder: Path) -> dict[str, Any]:
+    _copy_code(folder / _CODE)
     pins = requirements(model)
     (folder / "requirements.txt").write_text("\n".join(pins) + "\n", encoding="utf-8")
     conda = _mlflow_conda_env(additional_pip_deps=pins, install_mlflow=False)

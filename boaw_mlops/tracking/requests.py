@@ -4,9 +4,9 @@ import base64
 import binascii
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -44,34 +44,60 @@ class AudioModel:
     def get_raw_model(self) -> Model:
         return self.model
 
+    def warmed_up(self) -> Self:
+        """Predict once, which compiles the kernels before the first request comes."""
+        self.predict(example_request(self.model))
+        return self
+
     def predict(
         self, request: pd.DataFrame, params: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
-        # A server must guard its memory. A script may pass a whole corpus.
-        served = os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
+        tables = self.model.tables
         try:
-            if request.empty:
-                raise InputError("The request has no rows. Send one row for each recording.")
-            if served:
-                _check_size(request["audio"].tolist())
+            _check_columns(request, ["audio", *(table.name for table in tables.values())])
             return self.model.predict(
-                _waveforms(request["audio"].tolist(), MAX_REQUEST_SECONDS if served else np.inf),
+                _audio(request["audio"].tolist()),
                 ["" if pd.isna(name) else str(name).strip() for name in request.get("speaker", [])],
-                cluster_speakers=bool((params or {}).get("cluster_speakers")),
+                cluster_speakers=(params or {}).get("cluster_speakers") is True,
                 features={
                     stream: _feature_rows(request[table.name].tolist(), table.name)
-                    for stream, table in self.model.tables.items()
+                    for stream, table in tables.items()
                 },
             )
         except InputError as error:
             raise BadRequest(str(error)) from None
 
 
-def _check_size(values: Sequence[object]) -> None:
-    if len(values) > MAX_REQUEST_ROWS:
-        raise InputError(f"A request holds up to {MAX_REQUEST_ROWS} rows, not {len(values)}.")
-    if sum(len(value) for value in values if isinstance(value, bytes | str)) > MAX_REQUEST_BYTES:
-        raise InputError(f"A request holds up to {MAX_REQUEST_BYTES >> 20} MiB of audio.")
+def _check_columns(request: pd.DataFrame, needed: Sequence[str]) -> None:
+    if not len(request):
+        raise InputError("The request has no rows. Send one row for each recording.")
+    for column in needed:
+        if list(request.columns).count(column) != 1:
+            raise InputError(f"The request needs exactly one column {column!r}.")
+
+
+def check_rows(n_rows: int) -> None:
+    if n_rows > MAX_REQUEST_ROWS:
+        raise InputError(
+            f"A request holds up to {MAX_REQUEST_ROWS} rows, not {n_rows}. Send several requests."
+        )
+
+
+def check_bytes(n_bytes: int) -> None:
+    if n_bytes > MAX_REQUEST_BYTES:
+        raise InputError(
+            f"A request holds up to {MAX_REQUEST_BYTES >> 20} MiB. Send several requests."
+        )
+
+
+def _audio(values: Sequence[object]) -> Iterable[Array]:
+    """A server must guard its memory, while a script may pass a whole corpus."""
+    if os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") != "true":
+        return _waveforms(values, np.inf)
+    check_rows(len(values))
+    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
+    # Decoding costs far less than features, so a bad last row is refused before any are extracted.
+    return list(_waveforms(values, MAX_REQUEST_SECONDS))
 
 
 def _waveforms(values: Sequence[object], budget: float) -> Iterator[Array]:
@@ -95,7 +121,7 @@ def _file_content(value: object) -> bytes:
 
     MLflow decodes base64 on some routes only. No audio file is itself valid base64.
     """
-    content = value.encode() if isinstance(value, str) else value
+    content = value.encode(errors="replace") if isinstance(value, str) else value
     if not isinstance(content, bytes | bytearray):
         raise InputError("`audio` must hold the bytes of an audio file, in base64 over HTTP.")
     try:

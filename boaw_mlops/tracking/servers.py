@@ -3,19 +3,14 @@
 import os
 import socket
 import sys
-from collections.abc import Awaitable, Callable
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 import uvicorn
-from fastapi import Request, Response
-from mlflow.pyfunc import scoring_server
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.tracking.connection import download, tracking_uri
-from boaw_mlops.tracking.flavor import load_model, load_pyfunc
-from boaw_mlops.tracking.requests import MAX_REQUEST_BYTES, BadRequest
+from boaw_mlops.tracking.connection import tracking_uri
+from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.scoring import scoring_app
 
 HOST = "127.0.0.1"
 
@@ -28,22 +23,7 @@ def check_port(port: int) -> None:
 
 
 def serve_model(model_uri: str, port: int) -> None:
-    with TemporaryDirectory() as scratch:
-        folder = download(model_uri, Path(scratch))
-        load_model(folder)  # Names what is wrong with a folder more clearly than MLflow does.
-        app = scoring_server.init(load_pyfunc(folder))
-    app.middleware("http")(_refuse_large_bodies)
-    uvicorn.run(app, host=HOST, port=port, access_log=False)
-
-
-async def _refuse_large_bodies(
-    request: Request, proceed: Callable[[Request], Awaitable[Response]]
-) -> Response:
-    """Answer before the body is read. MLflow would first hold all of it, several times over."""
-    if int(request.headers.get("content-length", 0)) <= MAX_REQUEST_BYTES:
-        return await proceed(request)
-    error = BadRequest(f"A request holds up to {MAX_REQUEST_BYTES >> 20} MiB.")
-    return Response(error.serialize_as_json(), 413, media_type="application/json")
+    uvicorn.run(scoring_app(load_model(model_uri)), host=HOST, port=port, access_log=False)
 
 
 def become_ui(port: int) -> NoReturn:
