@@ -65,7 +65,8 @@ def speaker_rows(sets: Sequence[ScoredSet]) -> list[Row]:
 
 def extra_columns(sets: Sequence[ScoredSet]) -> tuple[list[str], list[str]]:
     """Give the manifest's other columns that divide the utterances into groups, and the rest."""
-    usable, skipped = [], []
+    usable: list[str] = []
+    skipped: list[str] = []
     for name in dict.fromkeys(n for s in sets for u in s.predictions.utterances for n in u.extras):
         values = [value for scored in sets for value in _values(scored, name)]
         filled = [value for value in values if value]

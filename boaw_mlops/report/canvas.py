@@ -39,7 +39,8 @@ class Canvas:
         top: float = 0.35,
     ) -> None:
         rows, columns = shape
-        self.figure = Figure(figsize=(width, height), layout="none")
+        self.figure = Figure(figsize=(width, height))
+        self.figure.set_layout_engine("none")
         self.panels: list[Axes] = []
         cell_width, cell_height = width / columns, height / rows
         for row, column in np.ndindex(shape):

@@ -49,7 +49,7 @@ def _headlines(both: Sequence[Variants]) -> Table:
     if len(both) > 1:
         caption.append(f"Fused rows add the other streams, with weights searched anew by {cv}.")
     if scoring.test.speakers:
-        caption.append("The oracle is picked by its test score: a bound, not a result.")
+        caption.append("The oracle is picked by its test score, so it is not a fair result.")
 
     def system(row: Row) -> str:
         name = str(row["system"]).replace("CV", cv)
@@ -143,7 +143,8 @@ def _correlations(both: Sequence[Variants]) -> Iterator[Table]:
     if any(row["raw"] is not None for row in rows):
         yield Table(
             f"correlations_{name}",
-            f"Pearson's r between the members' {both[0].scoring.cv.title} and test scores.",
+            f"Pearson's r between the {both[0].scoring.cv.title} and test scores of "
+            f"{both[0].scores('cv').size} members.",
             rows,
             {"Streams": lambda row: "fused" if row["fused"] else name},
             {

@@ -73,7 +73,7 @@ def calibration(bins: Mapping[str, Sequence[Row]], scoring: Scoring) -> bytes:
         axes.plot([], [], linewidth=0.8, label=name, **series(key))
         areas = 4 + 200 * np.array(share)
         axes.scatter(x, y, areas, COLOURS[key], marker=MARKERS[key], linewidths=0, clip_on=False)
-    axes.set(xlim=(0, 1), ylim=(0, 1.03))
+    axes.set(xlim=(0, 1), ylim=(0, 1.06))
     label(axes, "Top posterior", "Share that is right")
     legend(axes)
     return canvas.png()
@@ -114,7 +114,9 @@ def speakers(rows: Sequence[Row], key: str, scoring: Scoring) -> bytes:
     for scored in scoring.sets:
         places = [place for place, row in enumerate(ranked) if row["set"] == scored.key]
         scores = [ranked[place][key] * measure.factor for place in places]
-        style = series(scored.key) | ({} if named else {"markersize": 2.5})
+        style = series(scored.key)
+        if not named:
+            style["markersize"] = 2.5
         axes.plot(places, scores, linestyle="", label=scored.title, **style)
     ticks = [names[row["number"] - 1] for row in ranked] if named else []
     axes.set_xticks(range(len(ticks)), ticks, parse_math=False, rotation=90 * upright)

@@ -189,7 +189,7 @@ def subset_rows(scoring: Scoring, point: EnsembleResult, sizes: Sequence[int]) -
 
 def centred(scores: Array) -> Array:
     """Take each size's mean from its members' scores, which leaves the effect of the seed."""
-    return np.round(scores - scores.mean(axis=1, keepdims=True), 12)
+    return np.asarray(scores - scores.mean(axis=1, keepdims=True)).round(12)
 
 
 def _subsets(n_members: int, size: int, seed: int) -> list[tuple[int, ...]]:
