@@ -1,13 +1,29 @@
-"""Linear SVMs for a whole list of C from one Gram matrix."""
+"""Linear SVMs for a whole list of C, which solve the same problems as LIBSVM.
+
+Coordinate descent goes from one C to the next. It crawls where C is large and the features are
+too few to fit the targets, so once it has used part of the time that the interior-point method
+would need, that takes over.
+
+On very large problems (from about 3,600 utterances in a regression or a pair of classes, and then
+more than 2,000 features; or 11,000 and 1,100) the interior-point method is too costly. There the
+descent stops after `MAX_PASSES` for each C, so a very large C gives an underfitted machine.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from sklearn.svm import SVC, NuSVR
 
+from boaw_mlops.learning.descent import Descent
+from boaw_mlops.learning.dual import Dual
+from boaw_mlops.learning.interior import Interior, step_cost
 from boaw_mlops.learning.linear import Svm
 from boaw_mlops.records import Array
+
+NU = 0.5
+MAX_PASSES = 500
+MAX_STEP_COST = 1.5e10
+MAX_GRAM_ROWS = 1500
 
 
 def fit_svc(vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
@@ -15,30 +31,68 @@ def fit_svc(vectors: Array, targets: Array, complexities: Sequence[float]) -> li
 
     `vectors` are standardised float32, and `targets` hold every class from 0 upwards.
     """
-    gram = (vectors @ vectors.T).astype(np.float64)
     sizes = np.bincount(targets)
-    # Repeat counts reproduce upsampling without enlarging the kernel.
-    repeats = (sizes.max() / sizes)[targets]
-    machines = []
-    for C in complexities:
-        svc = SVC(kernel="precomputed", C=C, max_iter=200_000).fit(gram, targets, repeats)
-        pairs = list(combinations(range(len(sizes)), 2))
-        duals = np.zeros((len(vectors), len(pairs)), np.float32)
-        classes = targets[svc.support_]
-        for column, (first, second) in enumerate(pairs):
-            duals[svc.support_[classes == first], column] = svc.dual_coef_[second - 1, classes == first]
-            duals[svc.support_[classes == second], column] = svc.dual_coef_[first, classes == second]
-        sign = -1 if len(sizes) == 2 else 1
-        machines.append(Svm(weights=sign * (vectors.T @ duals), bias=sign * svc.intercept_))
-    return machines
+    blocks = [vectors[targets == label] for label in range(len(sizes))]
+    own = None
+    if _gram_pays(2 * sizes.max(), vectors.shape[1]):
+        own = [block @ block.T for block in blocks]
+    columns = []
+    for first, second in combinations(range(len(sizes)), 2):
+        counts = sizes[[first, second]]
+        # Wider bounds reproduce upsampling without repeating any vector.
+        bounds = np.repeat([1, -1] * (sizes.max() / counts), counts)
+        dual = Dual(np.sign(bounds), np.minimum(bounds, 0), np.maximum(bounds, 0))
+        gram = None
+        if own:
+            cross = blocks[first] @ blocks[second].T
+            gram = np.block([[own[first], cross], [cross.T, own[second]]])
+        columns.append(_fit(dual, [blocks[first], blocks[second]], gram, complexities))
+    return _machines(columns)
 
 
 def fit_svr(vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
-    """Fit a nu-SVR (nu = 0.5) for each C, ascending."""
-    gram = (vectors @ vectors.T).astype(np.float64)
-    machines = []
-    for C in complexities:
-        svr = NuSVR(kernel="precomputed", C=C, max_iter=100_000).fit(gram, targets)
-        weights = vectors[svr.support_].T @ svr.dual_coef_.T.astype(np.float32)
-        machines.append(Svm(weights=weights, bias=svr.intercept_))
-    return machines
+    """Fit a nu-SVR for each C, ascending, to standardised float32 vectors and targets."""
+    ones = np.ones(len(targets))
+    dual = Dual(targets.astype(np.float64), -ones, ones, NU)
+    gram = vectors @ vectors.T if _gram_pays(*vectors.shape) else None
+    return _machines([_fit(dual, [vectors], gram, complexities)])
+
+
+def _gram_pays(n_utterances: int, n_features: int) -> bool:
+    """A Gram matrix has a quadratic cost, and saves time only if its rows are the shorter."""
+    return n_utterances <= min(1.5 * n_features, MAX_GRAM_ROWS)
+
+
+def _fit(
+    dual: Dual, blocks: Sequence[Array], gram: Array | None, complexities: Sequence[float]
+) -> tuple[Array, Array]:
+    """Give a row of weights and a bias for each C. `blocks` are the vectors, in pieces."""
+    rows = np.ascontiguousarray(np.concatenate(blocks) if gram is None else gram, np.float32)
+    duals = _follow(Descent(dual, rows, is_gram=gram is not None), blocks, complexities)
+    parts = np.split(duals, np.cumsum([len(block) for block in blocks[:-1]], dtype=int), axis=1)
+    weights = np.sum([part @ block for part, block in zip(parts, blocks, strict=True)], axis=0)
+    return weights, dual.biases((weights if gram is None else duals) @ rows.T)
+
+
+def _follow(descent: Descent, blocks: Sequence[Array], complexities: Sequence[float]) -> Array:
+    """Give the (n_complexities, n_utterances) float32 duals."""
+    dual, n = descent.dual, len(descent.duals)
+    cost = step_cost(n, blocks[0].shape[1])
+    affordable = cost <= MAX_STEP_COST
+    patience = 50 * n + int(5 * (cost + 1e7) / descent.visit_cost())
+    interior = None
+    path = np.empty((len(complexities), n), np.float32)
+    for index, C in enumerate(complexities):
+        if interior is None:
+            solved = descent.solve(C, patience if affordable else MAX_PASSES * n)
+            if affordable and not solved:
+                interior, solved = Interior(dual, np.concatenate(blocks)), True
+        path[index:] = descent.duals if interior is None else interior.solve(C)
+        if solved and not dual.limits(path[index], C):
+            break
+    return path
+
+
+def _machines(columns: Sequence[tuple[Array, Array]]) -> list[Svm]:
+    weights, biases = (np.stack(part, axis=-1) for part in zip(*columns, strict=True))
+    return [Svm(weights=w.copy(), bias=bias) for w, bias in zip(weights, biases, strict=True)]
