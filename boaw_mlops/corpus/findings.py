@@ -22,8 +22,7 @@ class Fault:
 class Findings:
     """Problems stop the work; warnings go with the corpus."""
 
-    skip_bad: bool | None = None
-    """None where the command offers no such choice."""
+    skip_bad: bool = False
     warnings: list[str] = field(default_factory=list)
     _problems: list[str] = field(default_factory=list)
     _faults: dict[Fault, list[tuple[int, str]]] = field(default_factory=dict)
@@ -43,8 +42,7 @@ class Findings:
                 details = [detail for _, detail in cases]
                 skipped.append(itemise(f"{fault.what}, skipped", details))
             else:
-                offer = fault.skippable and self.skip_bad is not None
-                remedy = fault.remedy + (" Or leave them out with --skip-bad." if offer else "")
+                remedy = fault.remedy + (" Or leave them out with --skip-bad." * fault.skippable)
                 problems.append(f"{_itemise_rows(fault.what, cases)}\n{remedy}")
         problems += self._problems
         if problems:

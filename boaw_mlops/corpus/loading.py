@@ -1,5 +1,6 @@
 """From a path to an audited corpus."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -82,11 +83,14 @@ def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
     return utterances
 
 
-def measure(utterances: Sequence[Utterance], cache: Cache, workers: Workers) -> list[Utterance]:
+def measure(
+    utterances: Sequence[Utterance], cache: Cache, workers: Workers, *, skip_bad: bool = False
+) -> list[Utterance]:
     """Fill in digest, length and sample rate, in the given order. One error lists all bad audio."""
-    findings = Findings()
-    measured = measure_all(utterances, cache, workers, findings)
-    findings.conclude("some of the audio")
+    findings = Findings(skip_bad)
+    measured = _measure_or_skip(utterances, cache, workers, findings)
+    for warning in findings.conclude("some of the audio"):
+        logging.getLogger(__name__).warning(warning)
     return measured
 
 

@@ -1,8 +1,9 @@
 """Codebooks and x-vector networks that are learnt on one corpus and borrowed by another."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +23,7 @@ from boaw_mlops.tracking import journal, registry
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_model
 from boaw_mlops.tracking.runs import find_or_create_run
-from boaw_mlops.workers import Workers, local_workers
+from boaw_mlops.workers import local_workers
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +53,12 @@ def learn_codebooks(
     (stream,) = streams
     stream.check()
     listed = [u for u in list_audio(data, settings.data) if u.split != "test"]
-    if not listed:
-        raise InputError(f"{data} has no audio outside its test split.")
     with local_workers(jobs) as workers:
-        taken = _first_seconds(listed, 3600 * (hours or float("inf")), cache, workers)
+        measuring = partial(measure, cache=cache, workers=workers, skip_bad=settings.data.skip_bad)
+        taken = _first_seconds(listed, 3600 * (hours or float("inf")), measuring)
         corpus = Corpus(data, tuple(sorted(taken, key=lambda utterance: utterance.digest)))
+        if not corpus:
+            raise InputError(f"{data} has no usable audio outside its test split.")
         (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers)
         seconds = sum(utterance.seconds for utterance in corpus.utterances)
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
@@ -75,15 +77,17 @@ def learn_codebooks(
 
 
 def _first_seconds(
-    listed: Sequence[Utterance], seconds: float, cache: Cache, workers: Workers
+    listed: Sequence[Utterance],
+    seconds: float,
+    measuring: Callable[[Sequence[Utterance]], list[Utterance]],
 ) -> Iterator[Utterance]:
     """Measure in batches, so that the rest of a huge collection is never decoded."""
     for first in range(0, len(listed), _BATCH):
-        for utterance in measure(listed[first : first + _BATCH], cache, workers):
+        for utterance in measuring(listed[first : first + _BATCH]):
             if utterance.seconds > seconds + 1:
                 start = utterance.start or 0.0
                 cut = replace(utterance, start=start, end=start + max(seconds, 1))
-                (utterance,) = measure([cut], cache, workers)
+                (utterance,) = measuring([cut])
             yield utterance
             seconds -= utterance.seconds
             if seconds <= 0.01:

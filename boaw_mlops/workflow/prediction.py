@@ -29,17 +29,18 @@ def predict(
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
     finds them. `features` replaces the table that a stream of the user's features was trained on.
     """
-    utterances = [u for source in inputs for u in list_audio(Path(source), data or DataSettings())]
-    if not utterances:
-        raise InputError("There is no audio to predict for.")
+    data = data or DataSettings()
+    listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
     model = model if isinstance(model, Model) else load_model(model)
     if features is not None:
         tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
         model = model.model_copy(update={"frontends": model.frontends | tables})
     cache = Cache.default()
     with local_workers(jobs) as workers:
-        measured = measure(utterances, cache, workers)
-        answers = answer(model, measured, cache, workers, cluster_speakers=cluster_speakers)
+        utterances = measure(listed, cache, workers, skip_bad=data.skip_bad)
+        if not utterances:
+            raise InputError("There is no audio to predict for.")
+        answers = answer(model, utterances, cache, workers, cluster_speakers=cluster_speakers)
     answers.insert(0, "file", [utterance.file for utterance in utterances])
     if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
         answers = answers.assign(
