@@ -1,0 +1,60 @@
+"""Time the default run on a corpus with 1, 3 and 10 times its utterances, from a cold cache.
+
+Each copy of a recording has its own speed, volume and noise, and keeps its speaker and label.
+"""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import soundfile
+import soxr
+from common import print_table
+from run_speed import timed
+
+
+def write_copy(manifest, copy, folder):
+    rng, table = np.random.default_rng(copy), pd.read_csv(manifest, dtype=str)
+    names = [f"{copy}-{row}.flac" for row in range(len(table))]
+    for file, name in zip(table["file"], names, strict=True):
+        samples, rate = soundfile.read(manifest.parent / file, dtype="float32")
+        if copy:
+            samples = soxr.resample(samples, rng.uniform(0.92, 1.08), 1) * rng.uniform(0.6, 1)
+            samples += rng.normal(0, samples.std() * rng.uniform(0.002, 0.03), len(samples))
+        soundfile.write(folder / name, samples.clip(-1, 1), rate)
+    return table.assign(file=names)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--times", type=int, nargs="+", default=[1, 3, 10])
+    arguments = parser.parse_args()
+    rows, first = {}, None
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        copies = [write_copy(arguments.manifest, n, scratch) for n in range(max(arguments.times))]
+        for times in arguments.times:
+            manifest = scratch / f"{times}.csv"
+            pd.concat(copies[:times]).to_csv(manifest, index=False)
+            seconds, memory, output = timed(
+                ["boaw", "run", manifest, "--json"], scratch / str(times)
+            )
+            first = first or (times, seconds)
+            growth = math.log(seconds / first[1], times / first[0]) if times > first[0] else None
+            rows[f"{times} times"] = {
+                "utterances": str(times * len(copies[0])),
+                "seconds": f"{seconds:.0f}",
+                "peak GB": memory,
+                "exponent": growth,
+                "CV UAR": json.loads(output)["cv"],
+            }
+    print_table(arguments.manifest.parent.name, rows, digits=2)
+
+
+if __name__ == "__main__":
+    main()
