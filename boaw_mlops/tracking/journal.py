@@ -21,6 +21,7 @@ from boaw_mlops.search.trials import Trial
 from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.summary import Summary, describe_params
 from boaw_mlops.tracking.flavor import save_model
+from boaw_mlops.tracking.links import save_views
 from boaw_mlops.tracking.markdown import score_table
 from boaw_mlops.tracking.runs import Run
 
@@ -28,6 +29,7 @@ from boaw_mlops.tracking.runs import Run
 def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
     run.log(params=settings.flattened(), tags={"boaw.data_digest": corpus.digest})
     log_dataset(run, corpus, "training")
+    save_views(run.client, run.id)
     with run.artifacts() as folder:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])

@@ -6,8 +6,7 @@ from mlflow.entities import Run
 
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.summary import Summary
-from boaw_mlops.tracking.links import runs_table
-from boaw_mlops.tracking.runs import KIND
+from boaw_mlops.tracking.links import run_page, runs_table
 
 _LONGEST_DESCRIPTION = 5000
 
@@ -22,29 +21,31 @@ def literal(text: str) -> str:
 
 
 def score_table(summary: Summary) -> str:
-    header, *rows = summary.table()
-    lines = [header, ("---",) * len(header), *rows]
+    # MLflow leaves no space between columns.
+    header, *rows = ([f"{cell} &emsp;" for cell in row] for row in summary.table())
+    lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def describe_version(model: Model, summary: Summary, run: Run) -> str:
-    task, experiment = model.task, f"#/experiments/{run.info.experiment_id}"
-
-    def children(kind: str) -> str:
-        parent = f"tags.`mlflow.parentRunId` = '{run.info.run_id}'"
-        return runs_table(run, [parent, f"tags.`{KIND}` = '{kind}'"])
-
+    task = model.task
+    links = {
+        "run": run_page(run.info),
+        "report": run_page(run.info, "/artifacts/report.html"),
+        "the studies' trials": runs_table(run.info, "trials"),
+        "seed models": runs_table(run.info, "members"),
+    }
     studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
     facts = {
-        "Predicts": ", ".join(map(literal, task.classes))
-        if task.kind == "classification"
-        else "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else ""),
+        "Links": ", ".join(f"[{text}]({target})" for text, target in links.items()),
         "Data digest": run.data.tags["boaw.data_digest"],
         "Streams": ", ".join(f"{name} ({f.kind})" for name, f in model.frontends.items()),
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
         "Optuna studies": ", ".join(map(literal, sorted(studies))),
-        "Links": f"[run]({experiment}/runs/{run.info.run_id}), "
-        f"[the studies' trials]({children('trial')}), [seed models]({children('member')})",
+        # Last, so that very many classes cut only their own list short.
+        "Predicts": ", ".join(map(literal, task.classes))
+        if task.kind == "classification"
+        else "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else ""),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
     return "\n".join([score_table(summary), "", *lines])[:_LONGEST_DESCRIPTION]
