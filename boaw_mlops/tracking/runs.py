@@ -1,5 +1,6 @@
 """MLflow runs that a repeated command finds again, so that resuming never doubles one."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -104,7 +105,9 @@ def find_or_create_run(
     for run in _search(client, experiment_id, _KEY, key):
         return Run(client, run.info)
     tags = {"boaw.version": __version__}
-    if (outer := mlflow.active_run()) and outer.info.experiment_id == experiment_id:
+    launcher = os.environ.get("MLFLOW_RUN_ID")  # Set by `mlflow run`.
+    outer = mlflow.active_run() or (client.get_run(launcher) if launcher else None)
+    if outer and outer.info.experiment_id == experiment_id:
         tags[_PARENT] = outer.info.run_id
     return _create(client, experiment_id, key, name, kind, tags)
 
