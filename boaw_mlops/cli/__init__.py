@@ -11,7 +11,7 @@ from typing import NoReturn
 import typer
 
 from boaw_mlops import __version__
-from boaw_mlops.cli import models, training
+from boaw_mlops.cli import comparison, models, training
 from boaw_mlops.errors import BoawError, InputError, StoreError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(training.app)
 app.add_typer(models.app)
+app.add_typer(comparison.app)
 
 _RESUME = "The same command resumes from here."
 _DEFAULT_ENVIRONMENT = {

@@ -19,6 +19,8 @@ from boaw_mlops.cache import atomic_write
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.locks import exclusive
 
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's __init__.
+
 _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
 
 

@@ -148,10 +148,10 @@ def write_predictions(results: Results, folder: Path) -> None:
     }
     for name, predictions in cases.items():
         if predictions and predictions.utterances:
-            write_csv(_prediction_table(predictions), folder / f"{name}.csv")
+            write_csv(prediction_table(predictions), folder / f"{name}.csv")
 
 
-def _prediction_table(predictions: Predictions) -> pd.DataFrame:
+def prediction_table(predictions: Predictions) -> pd.DataFrame:
     rows = pd.DataFrame(
         {"file": u.file, "start": u.start, "end": u.end, "speaker": u.speaker, "true": u.label}
         for u in predictions.utterances

@@ -31,10 +31,7 @@ def predict(
     """
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
-    model = model if isinstance(model, Model) else load_model(model)
-    if features is not None:
-        tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
-        model = model.model_copy(update={"frontends": model.frontends | tables})
+    model = with_features(model if isinstance(model, Model) else load_model(model), features)
     cache = Cache.default()
     with local_workers(jobs) as workers:
         utterances = measure(listed, cache, workers, skip_bad=data.skip_bad)
@@ -47,6 +44,14 @@ def predict(
             start=[u.start for u in utterances], end=[u.end for u in utterances]
         )
     return answers
+
+
+def with_features(model: Model, features: Path | str | None) -> Model:
+    """Give the model with its streams of the user's features read from another table, if any."""
+    if features is None:
+        return model
+    tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
+    return model.model_copy(update={"frontends": model.frontends | tables})
 
 
 def answer(

@@ -1,0 +1,60 @@
+"""A finished system's score on some utterances: overall, by speaker, and how sure it is."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from boaw_mlops.learning.intervals import Interval, score_interval
+from boaw_mlops.learning.scaling import speaker_groups
+from boaw_mlops.learning.tasks import Task
+from boaw_mlops.records import Array, Record
+
+
+class SpeakerScore(Record):
+    speaker: str
+    utterances: int
+    score: float | None
+    """None for a correlation with labels that do not vary."""
+
+
+class Scorecard(Record):
+    metric: str
+    score: float
+    interval: Interval | None
+    """None with too few speakers, or if some utterance's speaker is not known."""
+    measures: dict[str, float]
+    utterances: int
+    speakers: list[SpeakerScore]
+
+    @classmethod
+    def of(cls, task: Task, targets: Array, outputs: Array, speakers: Sequence[str]) -> Self:
+        """Score (n_utterances, n_outputs) outputs. An unknown speaker is an empty string."""
+
+        def by_speaker(rows: Array) -> SpeakerScore:
+            defined = task.kind == "classification" or np.ptp(targets[rows]) > 0
+            score = task.score(targets[rows], outputs[rows]) if defined else None
+            return SpeakerScore(speaker=speakers[rows[0]], utterances=len(rows), score=score)
+
+        return cls(
+            metric=task.metric,
+            score=task.score(targets, outputs),
+            interval=score_interval(task, targets, outputs, speakers) if all(speakers) else None,
+            measures=task.measures(targets, outputs),
+            utterances=len(targets),
+            speakers=sorted(map(by_speaker, speaker_groups(speakers, 1)), key=lambda s: s.speaker),
+        )
+
+    def metrics(self) -> dict[str, float]:
+        return self.measures | interval_ends(self.metric, self.interval)
+
+    def speaker_columns(self) -> dict[str, list[object]]:
+        return {
+            "speaker": [each.speaker for each in self.speakers],
+            "utterances": [each.utterances for each in self.speakers],
+            self.metric: [each.score for each in self.speakers],
+        }
+
+
+def interval_ends(name: str, interval: Interval | None) -> dict[str, float]:
+    return {f"{name}_low": interval.low, f"{name}_high": interval.high} if interval else {}

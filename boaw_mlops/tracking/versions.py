@@ -1,0 +1,165 @@
+"""Registered model versions: what they were trained on, their later scores, and promotion."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import mlflow
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelInput, Metric
+from mlflow.store.artifact.utils.models import get_model_name_and_version
+
+from boaw_mlops.config import Settings
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.learning.scorecard import Scorecard
+from boaw_mlops.locks import exclusive
+from boaw_mlops.records import digest
+from boaw_mlops.results import Predictions
+from boaw_mlops.spreadsheet import write_csv
+from boaw_mlops.tracking.connection import looking_up
+from boaw_mlops.tracking.journal import log_dataset, prediction_table
+from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION
+from boaw_mlops.tracking.runs import Run, find_or_create_run
+
+_TRAINING_AUDIO = "training_audio.json"
+
+
+@dataclass(frozen=True)
+class Version:
+    """A model version, with the run that trained it."""
+
+    client: MlflowClient
+    name: str
+    number: str
+    model_id: str
+    origin: mlflow.entities.Run
+
+    @classmethod
+    def find(cls, client: MlflowClient, uri: str) -> Self:
+        if not uri.startswith("models:/") or not {"/", "@"} & set(uri.removeprefix("models:/")):
+            raise InputError(
+                f"{uri!r} is not a registered model version. Give a URI such as models:/NAME/1 "
+                "or models:/NAME@champion. `boaw register` makes one from a run."
+            )
+        with looking_up(repr(uri)):
+            version = client.get_model_version(*get_model_name_and_version(client, uri))
+        files = client.list_artifacts(version.run_id) if version.run_id else []
+        if _TRAINING_AUDIO not in {file.path for file in files}:
+            raise InputError(
+                f"{uri} was not registered by `boaw run` or `boaw register`, so its training audio "
+                "is not known and cannot be left out. To score it on rows that you choose, use "
+                'mlflow.models.evaluate(..., evaluators="boaw").'
+            )
+        model_id = version.source.removeprefix("models:/")
+        origin = client.get_run(version.run_id)
+        return cls(client, version.name, str(version.version), model_id, origin)
+
+    @property
+    def uri(self) -> str:
+        """Names the number, since an alias may move at any time."""
+        return f"models:/{self.name}/{self.number}"
+
+    @property
+    def corpus_path(self) -> Path:
+        return Path(json.loads(self.origin.inputs.dataset_inputs[0].dataset.source)["uri"])
+
+    @property
+    def corpus_digest(self) -> str:
+        return str(self.origin.data.tags["boaw.data_digest"])
+
+    def settings(self) -> Settings:
+        return Settings.model_validate_json(self._artifact("settings.json"))
+
+    def training_audio(self) -> set[str]:
+        """Give the `Utterance.digest` of each train and dev utterance."""
+        return set(json.loads(self._artifact(_TRAINING_AUDIO)))
+
+    def _artifact(self, name: str) -> bytes:
+        with TemporaryDirectory() as scratch:
+            path = self.client.download_artifacts(self.origin.info.run_id, name, scratch)
+            return Path(path).read_bytes()
+
+    def run(self, key: str, name: str, kind: str) -> Run:
+        """Find or create a run in the experiment that this version came from."""
+        experiment = self.client.get_experiment(self.origin.info.experiment_id)
+        return find_or_create_run(self.client, experiment.name, key, name, kind)
+
+
+def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
+    """Give the champion and the challenger."""
+    aliases = _aliases(client, name)
+    if CHALLENGER not in aliases:
+        raise InputError(
+            f"{name!r} has no challenger. `boaw run` makes one each time that it trains a new "
+            "version under this name."
+        )
+    if CHAMPION not in aliases:
+        raise InputError(
+            f"{name!r} has no champion to compare with. Make one with: "
+            f"boaw register RUN_ID --name {name!r} --alias champion"
+        )
+    if aliases[CHAMPION] == aliases[CHALLENGER]:
+        raise InputError(f"{name!r}'s challenger, version {aliases[CHAMPION]}, is the champion.")
+    return (
+        Version.find(client, f"models:/{name}/{aliases[CHAMPION]}"),
+        Version.find(client, f"models:/{name}/{aliases[CHALLENGER]}"),
+    )
+
+
+def crown(challenger: Version, champion: Version) -> None:
+    """Make the challenger the champion, unless someone has named another one meanwhile."""
+    client, name = challenger.client, challenger.name
+    with exclusive(digest("registry", name)):
+        aliases = _aliases(client, name)
+        if aliases.get(CHAMPION) != champion.number:
+            raise BoawError(f"The champion of {name!r} changed during the comparison. Repeat it.")
+        client.set_registered_model_alias(name, CHAMPION, challenger.number)
+        if aliases.get(CHALLENGER) == challenger.number:
+            client.delete_registered_model_alias(name, CHALLENGER)
+
+
+def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
+    with looking_up(f"the registered model {name!r}"):
+        aliases = client.get_registered_model(name).aliases
+    return {alias: str(number) for alias, number in aliases.items()}
+
+
+def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: Scorecard) -> str:
+    """Log a score against a version, and give the run's ID. The same score gives the same run."""
+    client, files = version.client, [utterance.file for utterance in rows.utterances]
+    key = digest(version.uri, version.model_id, rows.source, rows.digest, files, card)
+    run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
+    if run.was_finished:
+        return run.id
+    with run.active():
+        log_rows(run, rows, [version])
+        run.log({"model": version.uri, "utterances": len(rows)})
+        dataset = client.get_run(run.id).inputs.dataset_inputs[0].dataset
+        links = (version.model_id, dataset.name, dataset.digest)
+        stamp = run.info.start_time
+        metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]
+        client.log_batch(run.id, metrics)
+        with run.artifacts() as folder:
+            write_csv(prediction_table(answers), folder / "predictions.csv")
+            if card.speakers:
+                write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
+        client.set_model_version_tag(
+            version.name,
+            version.number,
+            f"boaw.evaluation.{dataset.digest[:8]}",
+            f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name} (run {run.id})",
+        )
+    return run.id
+
+
+def log_rows(run: Run, rows: Corpus, versions: Sequence[Version]) -> None:
+    """Log which rows and models a run scored, and what was left out."""
+    log_dataset(run, rows, "evaluation")
+    run.client.log_inputs(run.id, models=[LoggedModelInput(v.model_id) for v in versions])
+    with run.artifacts() as folder:
+        (folder / "rows.txt").write_text("\n".join([*rows.warnings, ""]), encoding="utf-8")
