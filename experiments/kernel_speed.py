@@ -23,7 +23,7 @@ from boaw_mlops.encoders import simd
 from boaw_mlops.encoders.quantise import count_words, nearest_words
 
 A = 5
-ROUNDS = 5
+ROUNDS = 4
 CASES = [(8192, 13, 8192), (1024, 65, 32768), (1024, 512, 8192)]
 """Words, dimensions and frames."""
 
@@ -34,11 +34,19 @@ def kernel(frames, words):
     return nearest_words(frames, words, A)[0]
 
 
-def with_faiss(frame_block, word_block, frames, words):
-    faiss.cvar.distance_compute_blas_threshold = 0
+def with_faiss(frame_block, word_block, frames, words, blas_threshold=0):
+    faiss.cvar.distance_compute_blas_threshold = blas_threshold
     faiss.cvar.distance_compute_blas_query_bs = frame_block
     faiss.cvar.distance_compute_blas_database_bs = word_block
     return faiss.knn(frames, words, A)[1]
+
+
+with_default_faiss = partial(
+    with_faiss,
+    faiss.cvar.distance_compute_blas_query_bs,
+    faiss.cvar.distance_compute_blas_database_bs,
+    blas_threshold=faiss.cvar.distance_compute_blas_threshold,
+)
 
 
 def with_sklearn(algorithm, chunk, frames, words):
@@ -83,7 +91,7 @@ def check_agreement(searches: list[Search], frames: np.ndarray, words: np.ndarra
 
 def compare(n_words: int, n_dims: int, n_frames: int, rng: np.random.Generator) -> str:
     frames, words = (rng.standard_normal((n, n_dims), np.float32) for n in (n_frames, n_words))
-    searches = [kernel, *tuned_peers(frames, words)]
+    searches = [kernel, with_default_faiss, *tuned_peers(frames, words)]
     check_agreement(searches, frames, words)
     # Large and square, which is SGEMM at its best. It is slower at the shape of the search.
     square = rng.standard_normal((1536, 1536), np.float32)
@@ -111,8 +119,11 @@ def nested(smallest: int, largest: int, rng: np.random.Generator) -> str:
 def main() -> None:
     rng = np.random.default_rng(0)
     print(f"The {A} nearest words, in 10⁹ frame-word pairs per CPU second; {simd.LANES} lanes.\n")
-    print("| words | dimensions | kernel | faiss | scikit-learn | against the faster | of SGEMM |")
-    print("|---" * 7 + "|")
+    print(
+        "| words | dimensions | kernel | faiss, default | faiss, tuned | scikit-learn, tuned "
+        "| against the fastest | of SGEMM |"
+    )
+    print("|---" * 8 + "|")
     for case in CASES:
         print(compare(*case, rng))
     print("\nBags of nested codebooks, 13 dimensions, in CPU microseconds per frame.\n")

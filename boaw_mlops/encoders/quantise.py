@@ -316,6 +316,7 @@ def _note_scores(tile: _Tile, start: int, stop: int) -> None:
 
 @_step
 def _tighten(tile: _Tile) -> None:
+    """Set each limit to the a-th best score, plus all that rounding could hide."""
     # A word with score s has |word|² ≤ 4 |frame|² + 4 s by the triangle inequality, so its error
     # is within rounding × (5 |frame|² + 4 s). Both it and the a-th best may be off by that much.
     scale = splat(np.float32(1 + 8 * _rounding(len(tile.centred))))

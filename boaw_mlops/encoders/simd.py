@@ -1,7 +1,7 @@
 """SIMD vectors for Numba, as LLVM values, so that installing needs no compiler.
 
 A *vector* fills one register of the processor that Numba compiles for. A *block* is a tuple of
-`VECTORS` vectors. Arrays must be C-contiguous, and no index is checked or wrapped.
+`VECTORS` vectors. Indices are tuples, and are neither checked nor wrapped.
 """
 
 import math
@@ -27,7 +27,7 @@ define void @twice(<16 x float>* %address) {
 
 
 def _layout() -> tuple[int, int]:
-    """Give lanes per vector and vectors per block, so that five blocks fit the registers."""
+    """Give lanes per vector and vectors per block, so that five blocks leave a register free."""
     triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     # Only LLVM knows which features a processor's name implies, so see what it emits.
     machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
@@ -74,13 +74,12 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Point at ``array[index]``, given as the first two arguments. Missing axes are 0."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
-    given = zip(cgutils.unpack_tuple(builder, values[1], len(index_type)), index_type, strict=True)
+    given = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
     index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
     index += [context.get_constant(types.intp, 0)] * (array_type.ndim - len(index))
     shape = cgutils.unpack_tuple(builder, array.shape)
     strides = cgutils.unpack_tuple(builder, array.strides)
-    if len(index_type) < array_type.ndim:  # The last axis holds lanes: let LLVM know its length.
-        shape[-1] = context.get_constant(types.intp, LANES)
+    shape[-1] = context.get_constant(types.intp, LANES)  # A constant saves a multiplication.
     return cgutils.get_item_pointer2(context, builder, array.data, shape, strides, "C", index)
 
 

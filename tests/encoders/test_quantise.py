@@ -227,38 +227,40 @@ def run_python(code, folder, **variables):
     return done.stdout
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("variables", "preparation"),
-    [
-        pytest.param({"NUMBA_CPU_NAME": "generic"}, "assert simd.LANES == 4", id="generic"),
-        # LLVM splits vectors that are wider than the registers, so any processor can run these.
-        pytest.param({}, "simd.LANES, simd.VECTORS = 16, 4", id="layout of AVX-512"),
-        pytest.param({}, "simd.LANES, simd.VECTORS = 8, 3", id="layout of AVX2"),
-        pytest.param({}, "simd.LANES, simd.VECTORS = 4, 5", id="layout of NEON"),
-    ],
-)
-def test_other_processors_agree_with_the_oracle(tmp_path, variables, preparation):
-    code = f"""
-import importlib.util, sys, pytest
-# Loaded by itself, because importing its package would build the kernel for the usual layout.
-spec = importlib.util.spec_from_file_location({simd.__name__!r}, {simd.__file__!r})
-simd = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(simd)
-{preparation}
-simd._BLOCK = simd.types.UniTuple(simd._FLOATS, simd.VECTORS)
-status = pytest.main([{__file__!r}, "-m", "not slow", "-p", "no:cacheprovider"])
-assert sys.modules["boaw_mlops.encoders.quantise"].LANES == simd.LANES
-sys.exit(status)
-"""
-    run_python(code, tmp_path, NUMBA_CACHE_DIR=tmp_path, **variables)
-
-
 @pytest.fixture
 def installation(tmp_path):
     package = Path(boaw_mlops.__file__).parent
     shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     return tmp_path
+
+
+def check_against_oracle(installation, lanes, **variables):
+    for file in __file__, Path(__file__).parents[1] / "conftest.py":
+        shutil.copy(file, installation)
+    code = f"""
+import sys, pytest
+from boaw_mlops.encoders import quantise
+assert quantise.LANES == {lanes}
+quantise._compiled()
+sys.exit(pytest.main(["test_quantise.py", "-x", "-k", "oracles"]))
+"""
+    run_python(code, installation, **variables)
+
+
+@pytest.mark.slow
+def test_kernel_is_right_on_a_generic_processor(installation):
+    check_against_oracle(installation, 4, NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [(16, 4), (8, 3), (4, 5)], ids=["AVX-512", "AVX2", "NEON"])
+def test_kernel_is_right_in_the_layouts_of_other_processors(installation, layout):
+    if layout == (simd.LANES, simd.VECTORS):
+        pytest.skip("the other tests use this layout")
+    # LLVM splits vectors that are wider than the registers, so any processor can run these.
+    source = installation / "boaw_mlops/encoders/simd.py"
+    source.write_text(source.read_text().replace("= _layout()", f"= {layout}"))
+    check_against_oracle(installation, layout[0])
 
 
 def cache_hits(installation, **variables):
