@@ -94,9 +94,13 @@ def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcom
     return outcomes
 
 
+def samples_digest(samples: Array) -> str:
+    return hashlib.sha256(samples.data).hexdigest()[:32]
+
+
 def _measure(samples: Samples, sample_rate: int) -> _Measurement:
     return _Measurement(
-        digest=hashlib.sha256(samples.data).hexdigest()[:32],
+        digest=samples_digest(samples),
         seconds=len(samples) / SAMPLE_RATE,
         sample_rate=sample_rate,
         silent=bool(np.ptp(samples) <= _SILENT_RANGE),

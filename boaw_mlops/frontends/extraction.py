@@ -1,6 +1,5 @@
 """Run front ends over a corpus, through the cache, into files that can be memory-mapped."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.lib.format import write_array_header_1_0
 
 from boaw_mlops.cache import Cache, atomic_write
+from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -89,7 +89,7 @@ def _fill(targets: Sequence[_Entries], recordings: list[list[Utterance]]) -> Non
         if wanted := [u for u in recording if lacking[u.digest]]:
             for utterance, samples in read_recording(wanted):
                 # Filed by what was really read, lest a file edited just now spoil later runs.
-                audio = hashlib.sha256(samples.data).hexdigest()[:32]
+                audio = samples_digest(samples)
                 for entries in lacking[utterance.digest]:
                     entries.write(audio, samples)
 
