@@ -33,9 +33,9 @@ class Dual:
             shares = [self.nu / 2, 1 - self.nu / 2]
             edges = np.quantile(residuals, shares, axis=1, method="averaged_inverted_cdf")
             return np.asarray(edges.mean(axis=0))
-        # The hinge loss is least at a weighted quantile. For small C that is a wide interval. LIBSVM
-        # aims at its middle too, but rounding in unequal bounds often sends it to one end, where
-        # one class wins every duel.
+        # The hinge loss is least at a weighted quantile. For small C that is a wide interval.
+        # LIBSVM aims at its middle too, but rounding in unequal bounds often sends it to one end,
+        # where one class wins every duel.
         order = residuals.argsort(axis=1)
         slopes = (self.upper - self.lower)[order].cumsum(axis=1) / self.upper.sum() - 1
         rows = np.arange(len(residuals))

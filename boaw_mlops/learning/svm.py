@@ -4,9 +4,9 @@ Coordinate descent goes from one C to the next. It crawls where C is large and t
 too few to fit the targets, so once it has used part of the time that the interior-point method
 would need, that takes over.
 
-On very large problems (from about 3,600 utterances in a regression or a pair of classes, and then
-more than 2,000 features; or 11,000 and 1,100) the interior-point method is too costly. There the
-descent stops after `MAX_PASSES` for each C, so a very large C gives an underfitted machine.
+The interior-point method is too costly where a regression, or a pair of classes, has both many
+utterances and many features: from 3,600 and 1,900, or from 11,000 and 1,150. There the descent
+stops after `MAX_PASSES` for each C, so a very large C gives only an approximate machine.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from boaw_mlops.records import Array
 NU = 0.5
 MAX_PASSES = 500
 MAX_STEP_COST = 1.5e10
+"""Floating-point operations in one interior-point step: about half a second."""
 MAX_GRAM_ROWS = 1500
 
 
@@ -79,6 +80,7 @@ def _follow(descent: Descent, blocks: Sequence[Array], complexities: Sequence[fl
     dual, n = descent.dual, len(descent.duals)
     cost = step_cost(n, blocks[0].shape[1])
     affordable = cost <= MAX_STEP_COST
+    # Visits for 50 passes and 5 interior-point steps, which have a fixed overhead as well.
     patience = 50 * n + int(5 * (cost + 1e7) / descent.visit_cost())
     interior = None
     path = np.empty((len(complexities), n), np.float32)

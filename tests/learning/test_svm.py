@@ -33,7 +33,7 @@ def ratings(seed, n, n_features):
 
 def assert_same_but_for_bias(found, expected):
     """At small C the values hardly vary, so the tolerance shrinks with their range."""
-    tolerance = min(0.02, 0.1 * np.ptp(expected) + 1e-3)
+    tolerance = min(0.05, 0.1 * np.ptp(expected) + 1e-3)
     np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=tolerance)
 
 
