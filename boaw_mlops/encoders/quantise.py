@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
-from numba import uintp
+from numba import intp, uintp
 
 from boaw_mlops.encoders import simd
 from boaw_mlops.encoders.simd import (
@@ -135,7 +135,7 @@ def _checked(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
                 raise InputError(
                     f"The {name} hold {extreme:g}. Give finite values within ±{_LARGEST:g}."
                 )
-    return np.require(frames, np.float32, "A"), np.require(words, np.float32, "AC")
+    return np.require(frames, np.float32, "A"), np.require(words, np.float32, ["A", "C"])
 
 
 class _Codebook(NamedTuple):
@@ -360,7 +360,7 @@ def _add_square(total: Any, values: Any, coordinate: float) -> Any:
 @_step
 def _rank(tile: _Tile, vector: int, words: Array) -> None:
     """Measure the shortlisted words, and merge them into a vector's ranking."""
-    listed, count = tile.shortlists[vector], np.intp(tile.shortlist_lengths[vector])
+    listed, count = tile.shortlists[vector], intp(tile.shortlist_lengths[vector])
     for i in range(0, count, _GROUP):
         group = w0, w1, w2, w3 = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
         d0 = d1 = d2 = d3 = splat(np.float32(0))
@@ -411,7 +411,7 @@ def _find_utterances(tile: _Tile, offsets: Array, first: int, stop: int, utteran
 @_step
 def _extend_ranking(tile: _Tile, codebook: _Codebook, start: int, stop: int) -> None:
     """Turn the ranking of the first `start` words into that of the first `stop`."""
-    length = np.intp(0)
+    length = intp(0)  # A plain 0 would have Numba compile each step once more, for the literal.
     while start < stop:
         # Limits move ever more slowly, so they can be left stale for ever longer.
         pause = min(stop, start + _GROUP * (8 + start // 16))
@@ -426,13 +426,13 @@ def _extend_ranking(tile: _Tile, codebook: _Codebook, start: int, stop: int) -> 
 
 def _quantise(frames: Array, codebook: _Codebook, sizes: Array, tile: _Tile, out: _Output) -> None:
     counting = len(out.offsets) > 0
-    utterance = np.intp(0)
+    utterance = intp(0)
     for first in range(0, len(frames), _TILE):
         stop = min(first + _TILE, len(frames))
         _start_tile(tile, frames, first, codebook.centre)
         if counting:
             utterance = _find_utterances(tile, out.offsets, first, stop, utterance)
-        ranked = preceding = np.intp(0)
+        ranked = preceding = intp(0)
         for size in sizes:
             _extend_ranking(tile, codebook, ranked, size)
             if counting:
@@ -446,7 +446,7 @@ def _quantise(frames: Array, codebook: _Codebook, sizes: Array, tile: _Tile, out
 def _compiled() -> Callable[..., None]:
     """Compile the kernel, or load it from Numba's cache, for one signature that fits all input."""
     codebook = _Codebook.of(np.zeros((1, 1), np.float32))
-    examples = codebook, np.ones(1, np.int64), _Tile.empty(1, 1, 1), _NO_OUTPUT
+    examples: list[object] = [codebook, np.ones(1, np.int64), _Tile.empty(1, 1, 1), _NO_OUTPUT]
     any_frames = numba.types.Array(numba.float32, 2, "A", readonly=True)
     signature = any_frames, *map(numba.typeof, examples)
     # Numba notices changes to this file only, but it files compiled code under this name.
