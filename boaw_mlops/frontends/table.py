@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class FeatureTable(BaseFrontEnd):
     """The request column in which a served model takes an utterance's rows."""
     frames: bool = False
     """Whether an utterance has many rows, in order of time, and not just one."""
+    columns: tuple[str, ...] | None = None
+    """The features, in the order of a request's values. By default, all that the table has."""
 
     @property
     def gives_frames(self) -> bool:
@@ -69,7 +71,15 @@ class FeatureTable(BaseFrontEnd):
         self.check()
         with self.path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
-        return self.kind, self.name, self.frames, content, self.revision
+        return self.kind, self.name, self.frames, self.columns, content, self.revision
+
+    def bundled(self) -> Self:
+        """Remember the columns, so that another table gives the same features in any order."""
+        if self.columns is not None:
+            return self
+        header = read_table(self.path, DataSettings()).header
+        names = tuple(header[i] for i in self._columns(header)[1])
+        return self.model_copy(update={"columns": names})
 
     def extract(self, samples: Array) -> Array:
         raise InputError(
@@ -119,6 +129,10 @@ class FeatureTable(BaseFrontEnd):
         features = [
             i for i, name in enumerate(header) if i not in keys and plain(name) not in _NOT_FEATURES
         ]
+        if self.columns is not None:
+            if unclear := [name for name in self.columns if header.count(name) != 1]:
+                raise InputError(f"{self.path} needs exactly one column called {unclear[0]!r}.")
+            features = [header.index(name) for name in self.columns]
         if not features:
             raise InputError(f"{self.path} has no features. Add named columns of numbers.")
         return keys, features
