@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,7 +38,8 @@ class Workers:
         """Apply a task to every item, and give the results in the items' order."""
         futures = [self.executor.submit(task, item) for item in items]
         try:
-            progress = tqdm(futures, description, leave=False, delay=0.5, mininterval=1)
+            pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
+            progress = tqdm(futures, description, leave=False, delay=pause, mininterval=pause)
             return [future.result() for future in progress]
         finally:
             for future in futures:
