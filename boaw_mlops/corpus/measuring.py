@@ -16,7 +16,7 @@ from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Record, digest
+from boaw_mlops.records import Array, Record, digest
 from boaw_mlops.workers import Workers
 
 _VERSION = 1
