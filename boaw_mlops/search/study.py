@@ -21,6 +21,7 @@ from optuna.distributions import (
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from boaw_mlops.databases import create_if_missing
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.evaluation import Params
@@ -39,6 +40,7 @@ def open_storage() -> Iterator[Storage]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         with exclusive("stores"):
+            create_if_missing(url, lambda new: Storage(new).engine)
             storage = Storage(url)
     except ImportError as error:
         raise InputError(

@@ -12,10 +12,10 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from requests import RequestException
-from sqlalchemy import create_engine, make_url
+from sqlalchemy import Engine, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from boaw_mlops.cache import atomic_write
+from boaw_mlops.databases import create_if_missing
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.locks import exclusive
 
@@ -44,7 +44,7 @@ def connect() -> Iterator[MlflowClient]:
             mlflow.set_tracking_uri(uri)
         if uri.startswith("sqlite"):
             with exclusive("stores"):  # Processes that race to create the tables crash.
-                _create_database(uri)
+                create_if_missing(uri, _create_tables)
                 MlflowClient()
         yield MlflowClient()
     except (MlflowException, RequestException, SQLAlchemyError) as error:
@@ -57,18 +57,12 @@ def connect() -> Iterator[MlflowClient]:
             os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
-def _create_database(uri: str) -> None:
-    """Write a new SQLite store whole. MLflow can never open one whose creation was cut short."""
-    url = make_url(uri)
-    if url.query or url.database in (None, "", ":memory:") or Path(str(url.database)).exists():
-        return
+def _create_tables(url: str) -> Engine:
     from mlflow.store.db.utils import _initialize_tables
 
-    engine = create_engine("sqlite://")
+    engine = create_engine(url)
     _initialize_tables(engine)
-    with engine.connect() as connection, atomic_write(Path(str(url.database))) as file:
-        file.write(connection.connection.serialize())
-    engine.dispose()
+    return engine
 
 
 @contextmanager
