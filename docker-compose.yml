@@ -99,8 +99,8 @@ services:
     user: ${SHARED_OWNER:-1000:1000}
     # Docker restarts a dead worker, so Dask's nanny process is not needed.
     command: >
-      dask worker tcp://dask-scheduler:8786 --nthreads ${DASK_THREADS:-2} --no-nanny
-      --no-dashboard --dashboard-address 127.0.0.1:8790
+      dask worker tcp://dask-scheduler:8786 --host 0.0.0.0 --nthreads ${DASK_THREADS:-2}
+      --no-nanny --no-dashboard --dashboard-address 127.0.0.1:8790
     scale: ${DASK_WORKERS:-2}
     volumes:
       - type: bind

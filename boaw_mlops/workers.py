@@ -8,6 +8,8 @@ from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from boaw_mlops import __version__
 from boaw_mlops.errors import BoawError, InputError, require_extra
 
 if TYPE_CHECKING:
@@ -112,13 +115,15 @@ def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
     if not client.nthreads():
         log.info("Waiting for a Dask worker")
         client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
-    versions = client.get_versions(packages=["boaw_mlops"])
-    ours = versions["client"]["packages"]["boaw_mlops"]
-    for worker, found in versions["workers"].items():
-        if (theirs := found["packages"]["boaw_mlops"]) != ours:
+    # A lambda travels as code, so it also runs on a worker that lacks this package.
+    versions = client.run(
+        lambda: find_spec("boaw_mlops") and import_module("boaw_mlops").__version__
+    )
+    for worker, version in versions.items():
+        if version != __version__:
             raise InputError(
-                f"The Dask worker {worker} has {f'version {theirs}' if theirs else 'no copy'} "
-                f"of boaw-mlops. Install version {ours} there."
+                f"The Dask worker {worker} has {f'version {version}' if version else 'no copy'} "
+                f"of boaw-mlops. Install version {__version__} there."
             )
     cache.mkdir(parents=True, exist_ok=True)
     with NamedTemporaryFile(dir=cache) as marker:
