@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -39,15 +39,7 @@ def evaluate(
     as_json: o.Json = False,
 ) -> None:
     """Score a registered model on a corpus, and log that against its version."""
-    result = boaw_mlops.evaluate(
-        model,
-        data,
-        data=o.settings_from(context).data,
-        split=split,
-        skip_unknown=skip_unknown,
-        features=features,
-        jobs=jobs,
-    )
+    result = boaw_mlops.evaluate(model, data, **_shared_options(context))
     _warn(result)
     if as_json:
         print(result.model_dump_json(indent=2))
@@ -77,15 +69,7 @@ def promote(
     as_json: o.Json = False,
 ) -> None:
     """Make the challenger the champion, if it scores higher on the same rows."""
-    result = boaw_mlops.promote(
-        name,
-        data,
-        data=o.settings_from(context).data,
-        split=split,
-        skip_unknown=skip_unknown,
-        features=features,
-        jobs=jobs,
-    )
+    result = boaw_mlops.promote(name, data, **_shared_options(context))
     old, new, metric = result.champion, result.challenger, result.challenger.metric
     _warn(new)
     if as_json:
@@ -106,6 +90,11 @@ def promote(
         if result.interval is None or result.interval.low <= 0:
             print("These speakers cannot show that its lead is more than chance.")
     print(f"The comparison is run {result.run_id}")
+
+
+def _shared_options(context: typer.Context) -> dict[str, Any]:
+    given = {name: context.params[name] for name in ("split", "skip_unknown", "features", "jobs")}
+    return {"data": o.settings_from(context).data, **given}
 
 
 def _warn(result: "Evaluation") -> None:

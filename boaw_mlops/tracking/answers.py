@@ -102,7 +102,7 @@ def _text(value: Any) -> str:
     if pd.isna(value):
         return ""
     whole = isinstance(value, Real | np.bool_) and float(value).is_integer()
-    return str(int(value)) if whole else str(value).strip()  # type: ignore[arg-type]
+    return str(int(value)) if whole else str(value).strip()
 
 
 def _labels(values: Array, role: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Self
 import mlflow
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import LoggedModelInput, Metric
+from mlflow.entities import Dataset, LoggedModelInput, Metric
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from boaw_mlops.config import Settings
@@ -55,9 +55,10 @@ class Version:
                 "is not known and cannot be left out. To score it on rows that you choose, use "
                 'mlflow.models.evaluate(..., evaluators="boaw").'
             )
-        model_id = version.source.removeprefix("models:/")
-        origin = client.get_run(version.run_id)
-        return cls(client, version.name, str(version.version), model_id, origin)
+        # A version that was copied from another name has that version as its source.
+        model_id = mlflow.models.Model.load(f"models:/{version.name}/{version.version}").model_id
+        origin = client.get_run(str(version.run_id))
+        return cls(client, version.name, str(version.version), str(model_id), origin)
 
     @property
     def uri(self) -> str:
@@ -66,7 +67,7 @@ class Version:
 
     @property
     def corpus_path(self) -> Path:
-        return Path(json.loads(self.origin.inputs.dataset_inputs[0].dataset.source)["uri"])
+        return Path(json.loads(_dataset(self.origin).source)["uri"])
 
     @property
     def corpus_digest(self) -> str:
@@ -88,6 +89,11 @@ class Version:
         """Find or create a run in the experiment that this version came from."""
         experiment = self.client.get_experiment(self.origin.info.experiment_id)
         return find_or_create_run(self.client, experiment.name, key, name, kind)
+
+
+def _dataset(run: mlflow.entities.Run) -> Dataset:
+    assert run.inputs is not None
+    return run.inputs.dataset_inputs[0].dataset
 
 
 def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
@@ -139,7 +145,7 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
     with run.active():
         log_rows(run, rows, [version])
         run.log({"model": version.uri, "utterances": len(rows)})
-        dataset = client.get_run(run.id).inputs.dataset_inputs[0].dataset
+        dataset = _dataset(client.get_run(run.id))
         links = (version.model_id, dataset.name, dataset.digest)
         stamp = run.info.start_time
         metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]

@@ -70,8 +70,9 @@ def promote(
 def _check_comparable(champion: Candidate, challenger: Candidate) -> None:
     def job(candidate: Candidate) -> str:
         task = candidate.model.task
-        classifies = isinstance(task, Classification)
-        return f"tells the classes {list(task.classes)}" if classifies else "does regression"
+        if isinstance(task, Classification):
+            return f"has the classes {list(task.classes)}"
+        return "does regression"
 
     if job(champion) != job(challenger):
         new = challenger.version

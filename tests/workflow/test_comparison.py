@@ -1,0 +1,247 @@
+"""`evaluate` and `promote`, on one store with three trained models."""
+
+import json
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from sklearn.metrics import balanced_accuracy_score
+from typer.testing import CliRunner
+
+import boaw_mlops
+from boaw_mlops import BoawError, InputError
+from boaw_mlops.cli import app
+from boaw_mlops.synthetic import write_corpus
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.versions import contenders, crown
+from tests.support import BOAW_ONLY, logged_table, rewrite, tiny, working_in
+
+ONE_POINT = {"streams.boaw.N": 32, "streams.boaw.C": 0.1, "streams.boaw.members": 1}
+LABELS = ["calm", "excited", "tired"]
+
+
+def without_splits(rows):
+    return [{key: value for key, value in row.items() if key != "split"} for row in rows]
+
+
+def mislabelled(rows):
+    """Teach the wrong labels, and test on the speakers s5 to s7."""
+    for row in rows:
+        wrong = LABELS[LABELS.index(row["label"]) - 1]
+        yield row | ({"split": "test"} if row["speaker"] >= "s5" else {"label": wrong})
+
+
+def as_numbers(rows):
+    return [row | {"label": str(LABELS.index(row["label"]))} for row in rows]
+
+
+@pytest.fixture(scope="module")
+def store(manifest, tmp_path_factory):
+    """Version 1 learnt wrong labels. Version 2 is speaker-scaled, with an automatic test split."""
+    with working_in(tmp_path_factory.mktemp("comparison")) as folder:
+
+        def train(change, **settings):
+            data = rewrite(manifest, folder / f"{change.__name__}.csv", change)
+            return boaw_mlops.run(data, tiny(BOAW_ONLY, ONE_POINT, **settings), name="m")
+
+        poor = train(mislabelled)
+        good = train(without_splits, speaker_scaling=True, seed=1)
+        numeric = train(as_numbers, task="regression")
+        # Its first speaker is the training corpus's. From there on, random draws differ.
+        other = write_corpus(folder / "other", speakers=8, clips=4)
+        with connect() as client:
+            yield SimpleNamespace(
+                folder=folder, client=client, other=other, poor=poor, good=good, numeric=numeric
+            )
+
+
+def set_aliases(store, **wanted):
+    for alias in aliases(store):
+        store.client.delete_registered_model_alias("m", alias)
+    for alias, number in wanted.items():
+        store.client.set_registered_model_alias("m", alias, str(number))
+
+
+def aliases(store):
+    return {k: int(v) for k, v in store.client.get_registered_model("m").aliases.items()}
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_a_score_is_logged_once_against_the_version(store):
+    set_aliases(store, champion=1)
+    result = boaw_mlops.evaluate("models:/m@champion", store.other)
+    assert (result.model_uri, result.utterances, result.interval) == ("models:/m/1", 24, None)
+    assert [each.speaker for each in result.speakers] == ["s6", "s7"]
+    table = logged_table(result, "predictions.csv")
+    assert result.score == pytest.approx(balanced_accuracy_score(table.true, table.label))
+
+    version = store.client.get_model_version("m", "1")
+    assert sum(result.run_id in text for text in version.tags.values()) == 1
+    model = store.client.get_logged_model(version.source.removeprefix("models:/"))
+    (linked,) = [m for m in model.metrics if (m.key, m.run_id) == ("eval_uar", result.run_id)]
+    assert (linked.value, linked.dataset_name) == (result.score, "other/manifest.csv")
+
+    store.client.update_run(result.run_id, status="KILLED")
+    printed = json.loads(command("evaluate", "models:/m/1", store.other, "--json"))
+    assert (printed["run_id"], printed["score"]) == (result.run_id, result.score)
+    run = store.client.get_run(result.run_id)
+    assert (run.info.status, len(run.inputs.dataset_inputs)) == ("FINISHED", 1)
+
+
+def test_training_audio_and_its_speakers_are_left_out(store, manifest):
+    result = boaw_mlops.evaluate("models:/m/1", manifest, split="all")
+    assert (result.utterances, result.score) == (27, pytest.approx(store.poor.test))
+    assert "45 of 72 rows: those that models:/m/1 was trained on" in result.warnings[0]
+
+    result = boaw_mlops.evaluate("models:/m/1", store.other, split="all")
+    assert [each.speaker for each in result.speakers] == [f"s{n}" for n in range(1, 8)]
+    assert "heard in training ('s0')" in result.warnings[-1]
+    assert result.interval.low <= result.score <= result.interval.high
+
+    with pytest.raises(InputError, match=r"(?s)Nothing in .* was trained on"):
+        boaw_mlops.evaluate("models:/m/3", store.folder / "as_numbers.csv", split="train")
+
+
+def test_speakers_reach_a_speaker_scaled_model(store):
+    result = boaw_mlops.evaluate("models:/m/2", store.folder / "without_splits.csv")
+    assert result.score == pytest.approx(store.good.test)
+    ours, theirs = (logged_table(run, "predictions.csv") for run in (result, store.good))
+    assert ours.p_calm.tolist() == pytest.approx(theirs.p_calm.tolist(), abs=1e-5)
+
+
+def test_regression_is_scored_as_served(store):
+    text = command("evaluate", "models:/m/3", store.folder / "as_numbers.csv")
+    assert "Spearman" in text
+    assert f"{store.numeric.test:.3f}" in text.splitlines()[1]
+
+
+@pytest.mark.slow
+def test_a_model_of_the_users_features_needs_the_other_corpuss_table(store, manifest):
+    def table(corpus, name, shift):
+        rows = pd.read_csv(corpus)
+        codes = (rows.label.map(LABELS.index) + shift) % 3
+        pd.get_dummies(codes, prefix="x", dtype=int).assign(file=rows.file).to_csv(name)
+        return name
+
+    frontend = {"kind": "table", "path": table(manifest, "own.csv", 0)}
+    changes = {"streams.boaw": False, "streams.functionals.frontend": frontend}
+    trained = boaw_mlops.run(manifest, boaw_mlops.load_settings("quick", changes=changes), name="t")
+    with pytest.raises(InputError, match="--features"):
+        boaw_mlops.evaluate(trained.model_uri, store.other)
+    result = boaw_mlops.evaluate(
+        trained.model_uri, store.other, features=table(store.other, "shifted.csv", 1)
+    )
+    assert (trained.test, result.score) == (1, 0)
+
+
+def test_unknown_labels_are_refused_or_left_out_on_request(store, tmp_path):
+    def renamed(rows):
+        return [row | {"label": row["label"].replace("tired", "bored")} for row in rows]
+
+    data = rewrite(store.other, tmp_path / "renamed.csv", renamed)
+    with pytest.raises(InputError, match=r"does not know the labels 'bored'.*--skip-unknown"):
+        boaw_mlops.evaluate("models:/m/1", data)
+    result = boaw_mlops.evaluate("models:/m/1", data, skip_unknown=True)
+    assert result.utterances == 16
+    assert "No scored row is 'tired'" in result.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("model", "split", "message"),
+    [
+        ("some/folder", None, "not a registered model version"),
+        ("models:/m", None, "not a registered model version"),
+        ("models:/m/9", None, "Cannot find"),
+        ("models:/m@nobody", None, "Cannot find"),
+        ("models:/m/1", "dev", "no labelled dev rows"),
+        ("models:/m/1", "tset", "no split 'tset'"),
+    ],
+)
+def test_bad_arguments_are_named(store, model, split, message):
+    with pytest.raises(InputError, match=message):
+        boaw_mlops.evaluate(model, store.other, split=split)
+
+
+def test_a_version_with_unknown_training_audio_is_refused(store):
+    store.client.create_registered_model("by hand")
+    store.client.create_model_version("by hand", str(store.folder))
+    with pytest.raises(InputError, match="training audio is not known"):
+        boaw_mlops.evaluate("models:/by hand/1", store.other)
+
+
+def test_a_better_challenger_wins_on_the_part_of_its_test_fifth_that_is_new_to_both(store):
+    set_aliases(store, champion=1, challenger=2)
+    result = boaw_mlops.promote("m")
+
+    fifth = set(logged_table(store.good, "predictions.csv").speaker)
+    new_to_both = fifth & {"s5", "s6", "s7"}
+    assert set() < new_to_both < fifth
+    for side in (result.champion, result.challenger):
+        assert {each.speaker for each in side.speakers} == new_to_both
+    assert (result.promoted, result.interval, aliases(store)) == (True, None, {"champion": 2})
+    logged = store.client.get_run(result.run_id).data
+    assert logged.params == {"champion": "models:/m/1", "challenger": "models:/m/2"}
+    assert logged.metrics["difference"] == result.challenger.score - result.champion.score > 0
+    assert logged.tags["boaw.promoted"] == "true"
+
+
+def test_a_worse_challenger_loses_with_a_paired_interval(store):
+    set_aliases(store, champion=2, challenger=1)
+    result = json.loads(command("promote", "m", store.other, "--split", "all", "--json"))
+    low, high = result["interval"]
+    assert low <= result["difference"] <= high < 0
+    assert not result["promoted"]
+    assert "models:/m/2 stays the champion" in command("promote", "m", store.other)
+    assert aliases(store) == {"champion": 2, "challenger": 1}
+
+
+def test_a_tie_keeps_the_champion(store):
+    twin = store.client.copy_model_version("models:/m/1", "m")
+    set_aliases(store, champion=1, challenger=twin.version)
+    result = boaw_mlops.promote("m")
+    assert (result.difference, result.promoted, aliases(store)["champion"]) == (0, False, 1)
+
+
+def test_a_champion_named_meanwhile_is_not_replaced(store):
+    set_aliases(store, champion=1, challenger=2)
+    champion, challenger = contenders(store.client, "m")
+    set_aliases(store, champion=3, challenger=2)
+    with pytest.raises(BoawError, match="changed during the comparison"):
+        crown(challenger, champion)
+    assert aliases(store)["champion"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "held", "options", "message"),
+    [
+        ("nobody", {}, {}, "Cannot find the registered model"),
+        ("m", {"champion": 1}, {}, "no challenger"),
+        ("m", {"challenger": 1}, {}, "no champion"),
+        ("m", {"champion": 1, "challenger": 1}, {}, "is the champion"),
+        ("m", {"champion": 1, "challenger": 3}, {}, "'tired'], but the challenger does regression"),
+        ("m", {"champion": 1, "challenger": 2}, {"split": "all"}, "describe DATA"),
+    ],
+)
+def test_what_cannot_be_compared_moves_nothing(store, name, held, options, message):
+    set_aliases(store, **held)
+    with pytest.raises(InputError, match=message):
+        boaw_mlops.promote(name, **options)
+    assert aliases(store) == held
+
+
+def test_a_changed_or_lost_corpus_asks_for_data(store):
+    set_aliases(store, champion=1, challenger=2)
+    path = store.folder / "without_splits.csv"
+    original = path.read_bytes()
+    try:
+        path.write_bytes(original.replace(b",calm,", b",tired,", 1))
+        with pytest.raises(InputError, match=r"has changed .* Give DATA"):
+            boaw_mlops.promote("m")
+        path.unlink()
+        with pytest.raises(InputError, match="Cannot read the challenger's corpus"):
+            boaw_mlops.promote("m")
+    finally:
+        path.write_bytes(original)
