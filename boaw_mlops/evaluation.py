@@ -213,8 +213,8 @@ class StreamEvaluator:
         def calibrated(point: Params, member: int) -> HeldOut:
             where = (member, digest(self._options(point)), _size(point), float(point["C"]))
             pooled = np.concatenate([scores[*where, fold] for fold in indices])
-            targets = self.problem.targets[self.problem.held_out]
-            calibration = self.problem.task.calibrate(pooled, targets)
+            problem = self.problem
+            calibration = problem.task.calibrate(pooled, problem.targets, problem.held_out)
             return HeldOut(calibration, calibration.apply(pooled))
 
         return [[calibrated(point, member) for member in range(n_members)] for point in points]

@@ -34,7 +34,8 @@ class SummaryStream(BaseStream):
 
     @property
     def shared(self) -> bool:
-        return True
+        # Nothing is learnt, so sharing only saves computing statistics again in each fold.
+        return self.frontend.gives_frames
 
     def member_count(self, frames: Frames) -> int:
         return 1 if self.frontend.gives_frames else len(frames[0])

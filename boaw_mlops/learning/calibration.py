@@ -6,6 +6,8 @@ from boaw_mlops.records import Array, Record
 
 _RIDGE = 1e-3
 """Keeps the slope finite when the held-out classes are separable."""
+_RARITY_UNIT = 0.2
+"""Small, so that the ridge keeps the bias near zero unless the classes really are uneven."""
 
 
 class Calibration(Record):
@@ -31,42 +33,44 @@ def match_moments(scores: Array, mean: float, deviation: float) -> Calibration:
     return Calibration(slope=slope, bias=np.array([mean - slope * scores.mean()]))
 
 
-def fit_posteriors(margins: Array, targets: Array) -> Calibration:
-    """Fit one slope and a bias per class by class-balanced logistic regression."""
-    n_classes = margins.shape[1]
-    sizes = np.bincount(targets, minlength=n_classes)
-    centre = margins.mean(axis=0)
-    unit = (margins - centre).std() or 1.0
-    weights = 1 / (sizes[targets] * np.count_nonzero(sizes))
-    slope, *bias = _newton((margins - centre) / unit, np.eye(n_classes)[targets], weights)
+def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Calibration:
+    """Fit a slope, and a bias in favour of rare classes, by class-balanced logistic regression.
+
+    Upsampling cannot help an SVM that separates its training set, hence the bias. It is one
+    number times each class's rarity: a free bias per class would learn the few speakers at hand.
+    """
+    rarity = _RARITY_UNIT * (np.log(training_sizes).mean() - np.log(training_sizes))
+    unit = margins.std(axis=0).mean() or 1.0
+    features = np.stack(np.broadcast_arrays(margins / unit, rarity), axis=-1)
+    sizes = np.bincount(targets)
+    slope, lift = _newton(features, targets, 1 / (sizes[targets] * np.count_nonzero(sizes)))
     # Leaving a speaker out can turn the margins against the truth, when the label follows the
-    # speaker. A negative slope would turn that artefact into a high score. A dev split that
-    # lacks a class cannot tell the biases. Either way, the SVM's own decisions stand.
-    if slope <= 0 or not sizes.all():
-        return Calibration(slope=max(slope, _RIDGE) / unit, bias=np.zeros(n_classes))
-    return Calibration(slope=slope / unit, bias=np.array(bias) - slope / unit * centre)
+    # speaker. A negative slope would turn that artefact into a high score.
+    if slope <= 0:
+        slope, lift = _RIDGE, 0.0
+    if np.count_nonzero(sizes) < len(rarity):  # A dev split that lacks a class cannot weigh it.
+        lift = 0.0
+    return Calibration(slope=slope / unit, bias=lift * rarity)
 
 
-def _newton(margins: Array, truth: Array, weights: Array) -> Array:
-    """Minimise the weighted cross-entropy over (slope, *biases), with halved steps if needed."""
+def _newton(features: Array, targets: Array, weights: Array) -> Array:
+    """Minimise the weighted cross-entropy of ``softmax(features @ theta)``.
 
-    def posteriors(theta: Array) -> Array:
-        return _softmax(theta[0] * margins + theta[1:])
+    `features` are (n_utterances, n_classes, n_parameters).
+    """
+    rows = np.arange(len(targets))
 
     def loss(theta: Array) -> float:
-        likelihood = (posteriors(theta) * truth).sum(axis=1)
+        likelihood = _softmax(features @ theta)[rows, targets]
         return float(_RIDGE / 2 * theta @ theta - weights @ np.log(likelihood + 1e-300))
 
-    theta = np.zeros(1 + margins.shape[1])
+    theta = np.zeros(features.shape[2])
     for _ in range(50):
-        p = posteriors(theta)
-        weighted, error = weights[:, None] * p, weights[:, None] * (p - truth)
-        centred = margins - (p * margins).sum(axis=1, keepdims=True)
-        gradient = np.r_[(error * margins).sum(), error.sum(axis=0)] + _RIDGE * theta
-        hessian = _RIDGE * np.eye(len(theta))
-        hessian[0, 0] += (weighted * centred**2).sum()
-        hessian[0, 1:] = hessian[1:, 0] = (weighted * centred).sum(axis=0)
-        hessian[1:, 1:] += np.diag(weighted.sum(axis=0)) - weighted.T @ p
+        posteriors = _softmax(features @ theta)
+        centred = features - posteriors[:, None] @ features
+        gradient = _RIDGE * theta - weights @ centred[rows, targets]
+        weighted = centred * (weights[:, None] * posteriors)[..., None]
+        hessian = _RIDGE * np.eye(len(theta)) + np.tensordot(weighted, centred, ([0, 1], [0, 1]))
         step = np.linalg.solve(hessian, gradient)
         if step @ gradient < 1e-10:
             break

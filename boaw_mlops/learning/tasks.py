@@ -39,8 +39,9 @@ class Classification(Record):
     def scores(self, svm: Svm, vectors: Array) -> Array:
         return class_margins(svm.decide(vectors), len(self.classes))
 
-    def calibrate(self, scores: Array, targets: Array) -> Calibration:
-        return fit_posteriors(scores, targets)
+    def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
+        """Fit to the `scores` of the rows `held_out` among all training `targets`."""
+        return fit_posteriors(scores, targets[held_out], np.bincount(targets))
 
     def rescaling(self, outputs: Array) -> Calibration | None:
         """Averaged posteriors are posteriors already."""
@@ -92,7 +93,7 @@ class Regression(Record):
     def scores(self, svm: Svm, vectors: Array) -> Array:
         return svm.decide(vectors)
 
-    def calibrate(self, scores: Array, targets: Array) -> Calibration:
+    def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
         return match_moments(scores, self.mean, self.deviation)
 
     def rescaling(self, outputs: Array) -> Calibration | None:

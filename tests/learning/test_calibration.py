@@ -9,14 +9,24 @@ from boaw_mlops.learning.calibration import fit_posteriors
 from boaw_mlops.learning.tasks import Regression
 
 
-def test_two_classes_match_balanced_logistic_regression():
+def calibrated(margins, targets):
+    return fit_posteriors(margins, targets, np.bincount(targets)).apply(margins)
+
+
+def test_uneven_classes_come_close_to_balanced_logistic_regression():
     rng = np.random.default_rng(0)
-    targets = (rng.random(600) < 0.2).astype(int)
-    score = targets + rng.normal(0, 0.8, 600) + 3
+    targets = (rng.random(600) < 0.05).astype(int)
+    score = targets + rng.normal(0, 0.8, 600) - 1
     margins = np.c_[-score, score]
     oracle = LogisticRegression(C=1e6, class_weight="balanced").fit(score[:, None], targets)
-    posteriors = fit_posteriors(margins, targets).apply(margins)
-    np.testing.assert_allclose(posteriors, oracle.predict_proba(score[:, None]), atol=0.01)
+    posteriors = calibrated(margins, targets)
+    np.testing.assert_allclose(posteriors, oracle.predict_proba(score[:, None]), atol=0.03)
+
+
+def test_even_classes_keep_the_svms_decisions():
+    margins = np.random.default_rng(0).normal([1, 0, 0], 1, (90, 3)) + np.tile(np.eye(3), (30, 1))
+    posteriors = calibrated(margins, np.arange(90) % 3)
+    np.testing.assert_array_equal(posteriors.argmax(axis=1), margins.argmax(axis=1))
 
 
 @given(st.integers(2, 6), st.sampled_from([1e-6, 1.0, 1e4]))
@@ -24,27 +34,26 @@ def test_true_posteriors_are_recovered_at_any_scale(n_classes, scale):
     rng = np.random.default_rng(n_classes)
     logits = rng.normal(0, 1.5, (4000, n_classes))
     targets = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    margins = scale * (logits + np.arange(n_classes))
-    posteriors = fit_posteriors(margins, targets).apply(margins)
+    posteriors = calibrated(scale * logits, targets)
     assert np.abs(posteriors - softmax(logits, axis=1)).mean() < 0.02
 
 
 def test_margins_that_are_always_wrong_are_not_turned_into_right_answers():
     targets = np.array([0, 1] * 10)
     margins = 1 - 2 * np.eye(2)[targets]
-    assert (fit_posteriors(margins, targets).apply(margins).argmax(axis=1) != targets).all()
+    assert (calibrated(margins, targets).argmax(axis=1) != targets).all()
 
 
 def test_a_class_missing_from_the_held_out_rows_can_still_be_predicted():
     targets = np.array([0, 1] * 10)
-    calibration = fit_posteriors(2 * np.eye(3)[targets] - 1, targets)
+    calibration = fit_posteriors(2 * np.eye(3)[targets] - 1, targets, np.array([5, 5, 500]))
     assert calibration.apply(np.array([[-0.1, -0.1, 0.1]])).argmax() == 2
 
 
 def test_regression_takes_the_labels_moments_and_rounds_last():
     task = Regression.of(["1", "2", "3", "9"], rounded=True)
     scores = np.array([[0.1], [0.2], [0.25], [0.4]])
-    outputs = task.calibrate(scores, task.targets(["1"] * 4)).apply(scores)
+    outputs = task.calibrate(scores, task.targets(["1"] * 4), np.arange(4)).apply(scores)
     assert (outputs.mean(), outputs.std()) == pytest.approx((3.75, np.std([1, 2, 3, 9])))
     assert task.finish(np.array([[-4.0], [2.6], [12.0]])).ravel().tolist() == [1, 3, 9]
 
