@@ -1,0 +1,153 @@
+import os
+import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import boaw_mlops
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.workers import Workers, cluster_workers
+from tests.support import logged_table, rewrite, tiny, working_in
+from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
+
+
+def start_cluster(stack, n_workers):
+    stack.start("dask-scheduler").wait_until_healthy()
+    workers = [stack.start("dask-worker", own_port=8790) for _ in range(n_workers)]
+    return f"tcp://{LOOPBACK}:{stack.port(8786)}", [each.wait_until_healthy() for each in workers]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    need_modules("distributed")
+    from distributed import Client
+
+    with closing(Stack(tmp_path_factory.mktemp("dask"), filled_env_example())) as stack:
+        address, workers = start_cluster(stack, 2)
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2)
+            yield SimpleNamespace(stack=stack, address=address, workers=workers, client=client)
+
+
+@pytest.fixture(scope="module")
+def local(finished):
+    with working_in(finished.folder):
+        return result(finished.summary)
+
+
+def result(summary):
+    """Give all scores and choices, and every posterior."""
+    tables = [logged_table(summary, f"{name}.csv") for name in ("predictions", "predictions_cv")]
+    return summary.model_dump(exclude={"run_id"}), [table.to_dict() for table in tables]
+
+
+def run(manifest, cluster):
+    return boaw_mlops.run(manifest, tiny(), name="tiny", scheduler=cluster.address)
+
+
+def tasks_done(dask_worker):
+    return dask_worker.state.executed_count
+
+
+def test_two_workers_give_the_local_result_and_are_sent_no_frames(
+    cluster, manifest, local, workspace, monkeypatch
+):
+    sent, submit = [], type(cluster.client).submit
+
+    def record(client, task, **options):
+        sent.append(len(pickle.dumps(task)))
+        return submit(client, task, **options)
+
+    monkeypatch.setattr(type(cluster.client), "submit", record)
+    assert result(run(manifest, cluster)) == local
+    assert sum(count > 0 for count in cluster.client.run(tasks_done).values()) == 2
+    frames = max(file.stat().st_size for file in workspace.glob("cache/*/packed/*"))
+    assert max(sent) < frames / 10
+
+
+def test_a_workers_input_error_reaches_the_caller_as_it_is(cluster, tmp_path):
+    def refuse(item):
+        raise InputError(f"{item} cannot be used.")
+
+    with (
+        pytest.raises(InputError, match=r"^a\.wav cannot be used\.$"),
+        cluster_workers(cluster.address, tmp_path, tmp_path) as workers,
+    ):
+        workers.map(refuse, ["a.wav"], "Refusing")
+
+
+def test_bad_audio_found_by_workers_is_listed_as_it_is_locally(cluster, manifest, workspace):
+    (workspace / "text.wav").write_text("not audio")
+
+    def spoil(rows):
+        return [*rows, rows[0] | {"file": "text.wav"}, rows[0] | {"file": "absent.wav"}]
+
+    spoilt = rewrite(manifest, workspace / "spoilt.csv", spoil)
+    with pytest.raises(InputError, match=r"text\.wav") as locally:
+        boaw_mlops.check(spoilt)
+    with pytest.raises(InputError, match=r"absent\.wav") as remotely:
+        run(spoilt, cluster)
+    assert str(remotely.value) == str(locally.value)
+
+
+def test_workers_with_another_version_are_refused(cluster, manifest, workspace, monkeypatch):
+    monkeypatch.setattr("boaw_mlops.workers.__version__", "99")
+    with pytest.raises(InputError, match="Install version 99 there"):
+        run(manifest, cluster)
+
+
+@pytest.mark.parametrize("unshared", ["corpus", "cache"])
+def test_a_folder_that_workers_do_not_see_is_named(cluster, workspace, unshared):
+    # Each process has its own /proc/self, as each machine has its own disk.
+    own = Path("/proc/self/cwd/own")
+    own.mkdir()
+    folders = {"corpus": workspace, "cache": workspace, unshared: own}
+    with (
+        pytest.raises(InputError, match=f"does not see the {unshared} {own}"),
+        cluster_workers(cluster.address, *folders.values()),
+    ):
+        pass
+
+
+def test_a_worker_killed_midway_changes_nothing(cluster, manifest, local, workspace, monkeypatch):
+    victim, map_tasks = cluster.workers.pop(), Workers.map
+    pids = cluster.client.run(os.getpid)
+    (address,) = (address for address, pid in pids.items() if pid == victim.process.pid)
+
+    def kill_with_tasks_in_hand():
+        try:
+            wait_until(lambda: cluster.client.processing()[address])
+        finally:
+            victim.kill()
+
+    def disturb(workers, task, items, description):
+        if not description.endswith("cross-validation") or victim.process.poll() is not None:
+            return map_tasks(workers, task, items, description)
+        victim.process.suspend()  # So that it cannot finish its tasks before it dies.
+        with ThreadPoolExecutor(1) as thread:
+            killing = thread.submit(kill_with_tasks_in_hand)
+            results = map_tasks(workers, task, items, description)
+            killing.result()
+        return results
+
+    monkeypatch.setattr(Workers, "map", disturb)
+    assert result(run(manifest, cluster)) == local
+    assert victim.process.returncode == -signal.SIGKILL
+
+
+def test_a_lost_scheduler_ends_the_job_with_a_message(cluster, tmp_path):
+    with closing(Stack(tmp_path, filled_env_example())) as stack:
+        address, _ = start_cluster(stack, 1)
+        scheduler = stack.containers[0].process.pid
+        with (
+            pytest.raises(BoawError, match="Lost the Dask scheduler"),
+            cluster_workers(address, tmp_path, tmp_path) as workers,
+        ):
+            workers.map(partial(os.kill, scheduler), [signal.SIGKILL], "Stopping")
