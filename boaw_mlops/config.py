@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
+from pydantic import Field, PositiveInt, StringConstraints, ValidationError
 
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.encoders import Stream
@@ -26,7 +26,7 @@ class Settings(Record):
     task: Literal["classification", "regression"] = "classification"
     round: bool = True
     """In regression, round and clip the predictions if all labels are whole numbers."""
-    seed: NonNegativeInt = 0
+    seed: int = Field(0, ge=0, le=2**31)
     folds: int = Field(10, ge=2)
     """Up to this many speakers, each is a fold. More are grouped into this many folds."""
     outer_folds: int | None = Field(None, ge=2)
@@ -51,10 +51,12 @@ def load_settings(
     tree = _read_preset(preset)
     if config is not None:
         tree = _merge(tree, _read_file(Path(config)))
+    changed: dict[str, Any] = {}
     for key, value in changes.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        tree = _merge(tree, value)
+        changed = _merge(changed, value)
+    tree = _merge(tree, changed)
     if isinstance(streams := tree["streams"], dict):
         tree["streams"] = {name: stream for name, stream in streams.items() if stream is not False}
     try:
@@ -100,7 +102,9 @@ def _merge(base: Any, change: Any) -> Any:
     """Merge tables key by key. A table that names another kind of thing starts afresh."""
     if not (isinstance(base, dict) and isinstance(change, dict)):
         return change
-    if any(tag in change and change[tag] != base.get(tag) for tag in ("kind", "encoder")):
+    if any(
+        tag in change and change[tag] != base.get(tag, change[tag]) for tag in ("kind", "encoder")
+    ):
         return change
     return base | {key: _merge(base.get(key), value) for key, value in change.items()}
 

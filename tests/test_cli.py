@@ -60,6 +60,8 @@ def test_predict_prints_the_evaluations_answers(finished, manifest):
     [
         (["check", "nowhere.csv"], "nowhere.csv"),
         (["check", "x.csv", "--set", "fold=3"], "fold = 3: no such setting"),
+        (["predict", "model:/tiny/1", "AUDIO"], "Cannot find 'model:/tiny/1'"),
+        (["predict", "models:/tiny/1", "AUDIO", "--cluster-speakers"], "without --speaker-scaling"),
         (["predict", "models:/tiny/9", "AUDIO"], "Cannot find 'models:/tiny/9'"),
     ],
 )

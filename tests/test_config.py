@@ -38,6 +38,11 @@ def test_a_stream_can_be_dropped_or_change_its_front_end():
     assert {name: s.frontend.kind for name, s in streams.items()} == {"compare": "functionals"}
 
 
+def test_the_order_of_changes_does_not_matter():
+    changes = {"streams.boaw.N": 4, "streams.boaw.encoder": "fisher"}
+    assert load_settings(changes=changes).streams["boaw"].N == (4,)
+
+
 def test_words_in_a_list_need_no_quotes():
     assert parse_change("k = [sqrt, log]") == ("k", ["sqrt", "log"])
 
@@ -47,6 +52,7 @@ def test_words_in_a_list_need_no_quotes():
     [
         ({"streams.boaw.n": 5}, "streams.boaw.n = 5: no such setting"),
         ({"streams.boaw.C": [0]}, r"streams.boaw.C = \[0\]: .*greater than 0"),
+        ({"encoder": "fisher"}, "encoder = 'fisher': no such setting"),
         ({"task": "ranking"}, "task = 'ranking'.*regression"),
         ({"streams.boaw": False, "streams.functionals": False}, "streams: .*at least 1"),
         ({"streams.bow.N": 8}, "streams.bow: .*encoder"),

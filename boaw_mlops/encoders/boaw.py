@@ -87,6 +87,13 @@ class BoawStream(BaseStream):
                 f"{self.members} members. Set members to {len(codebooks.seeds)}, or learn "
                 "codebooks with more."
             )
+        theirs = {"codebook": (codebooks.method,), "frame_scaling": (codebooks.frame_scaling,)}
+        for name in sorted(theirs.keys() & self.model_fields_set):
+            if getattr(self, name) != theirs[name]:
+                raise InputError(
+                    f"The borrowed codebooks have {name} = {theirs[name][0]}, but the stream asks "
+                    f"for {', '.join(getattr(self, name))}. Use the same settings for both."
+                )
         sizes = tuple(filter(codebooks.supplies, self.N))
         if not sizes:
             raise InputError(
@@ -97,8 +104,7 @@ class BoawStream(BaseStream):
             update={
                 "borrowed": key,
                 "N": sizes,
-                "codebook": (codebooks.method,),
-                "frame_scaling": (codebooks.frame_scaling,),
+                **theirs,
                 "search_members": min(self.search_members, len(codebooks.seeds)),
             }
         )

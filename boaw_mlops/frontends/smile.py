@@ -18,7 +18,7 @@ LONGEST = SAMPLE_RATE * 300
 
 
 class OpenSmile(BaseFrontEnd):
-    """ComParE's 6,373 functionals, eGeMAPS's 88, or ComParE's 65 descriptors and their deltas.
+    """IS13-ComParE's 6,373 functionals, eGeMAPS's 88, or IS13's 65 descriptors and their deltas.
 
     Audio beyond five minutes is cut into equal pieces, whose functionals are averaged.
     """
@@ -59,10 +59,10 @@ class OpenSmile(BaseFrontEnd):
 
     def _extract_piece(self, samples: Array) -> Array:
         if not self.gives_frames:
-            feature_set = "ComParE_2016" if self.features == "compare" else "eGeMAPSv02"
+            feature_set = "IS13" if self.features == "compare" else "eGeMAPSv02"
             return _run(feature_set, "Functionals", samples)
-        static = _run("ComParE_2016", "LowLevelDescriptors", samples)
-        deltas = _run("ComParE_2016", "LowLevelDescriptors_Deltas", samples)
+        static = _run("IS13", "LowLevelDescriptors", samples)
+        deltas = _run("IS13", "LowLevelDescriptors_Deltas", samples)
         return np.hstack([static, deltas[: len(static)]])  # The deltas run on past the end.
 
 

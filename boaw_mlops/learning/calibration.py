@@ -27,10 +27,14 @@ def _softmax(logits: Array) -> Array:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def match_moments(scores: Array, mean: float, deviation: float) -> Calibration:
-    """Give (n, 1) scores this mean and standard deviation."""
+def match_moments(scores: Array, centre: float, mean: float, deviation: float) -> Calibration:
+    """Give held-out (n, 1) scores this deviation, and move `centre` to `mean`.
+
+    `centre` is the scores' mean on the training rows. Their held-out mean would mostly tell
+    who was held out.
+    """
     slope = deviation / scores.std() if np.ptp(scores) else 0.0
-    return Calibration(slope=slope, bias=np.array([mean - slope * scores.mean()]))
+    return Calibration(slope=slope, bias=np.array([mean - slope * centre]))
 
 
 def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Calibration:

@@ -1,6 +1,7 @@
 """A trained linear SVM, as primal weights, so that it holds no training vectors."""
 
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,12 @@ class Svm(Record):
     def decide(self, vectors: Array) -> Array:
         """Give (n_utterances, n_columns) decision values, summed in float64."""
         return np.asarray(vectors @ self.weights.astype(np.float64) + self.bias)
+
+    def standardised(self, vectors: Array) -> Self:
+        """Give the machine whose values for these vectors have mean 0 and deviation 1."""
+        values = (vectors @ self.weights).astype(np.float64)
+        unit = float(values.std()) or 1.0
+        return type(self)(weights=self.weights / unit, bias=-values.mean(axis=0) / unit)
 
 
 def class_margins(decisions: Array, n_classes: int) -> Array:

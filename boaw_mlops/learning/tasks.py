@@ -88,17 +88,20 @@ class Regression(Record):
         from boaw_mlops.learning.svm import fit_svr  # A served model needs no solver.
 
         # Standardised labels let one range of C serve every unit of measurement.
-        return fit_svr(vectors, (targets - self.mean) / (self.deviation or 1.0), complexities)
+        machines = fit_svr(vectors, (targets - self.mean) / (self.deviation or 1.0), complexities)
+        # At small C, offset and scale change with the training set. Fixing them lets a map that
+        # was fitted to the folds' machines serve the final one.
+        return [svm.standardised(vectors) for svm in machines]
 
     def scores(self, svm: Svm, vectors: Array) -> Array:
         return svm.decide(vectors)
 
     def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
-        return match_moments(scores, self.mean, self.deviation)
+        return match_moments(scores, 0.0, self.mean, self.deviation)
 
     def rescaling(self, outputs: Array) -> Calibration | None:
         """Averaging narrows the predictions, so they are widened to the labels' deviation again."""
-        return match_moments(outputs, self.mean, self.deviation)
+        return match_moments(outputs, self.mean, self.mean, self.deviation)
 
     def score(self, targets: Array, outputs: Array) -> float:
         return metrics.spearman(targets, outputs[:, 0])

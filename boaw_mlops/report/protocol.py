@@ -114,7 +114,7 @@ def _learning(results: Results) -> Iterator[str]:
     else:
         yield (
             "Each member was a linear nu-SVR. Predictions were mapped linearly to the training "
-            "labels' mean and deviation, with the map fitted on the held-out predictions."
+            "labels' mean and deviation, with the slope fitted on the held-out predictions."
         )
         if task.scale:
             yield f"The model rounds them to whole numbers from {task.scale[0]} to {task.scale[1]}."

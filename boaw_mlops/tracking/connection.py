@@ -22,6 +22,7 @@ from boaw_mlops.locks import exclusive
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's __init__.
 
 _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
+_BAD_URI = "Failed to download|Not a proper|Could not find a registered artifact repository"
 
 
 def tracking_uri() -> str:
@@ -71,7 +72,7 @@ def looking_up(what: str) -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
-        if error.error_code not in _NOT_FOUND and "Failed to download" not in error.message:
+        if error.error_code not in _NOT_FOUND and not re.search(_BAD_URI, error.message):
             raise
         raise InputError(f"Cannot find {what}: {_without_password(error)}") from None
     except FileNotFoundError as error:

@@ -25,6 +25,8 @@ from boaw_mlops.tracking.links import save_views
 from boaw_mlops.tracking.markdown import score_table
 from boaw_mlops.tracking.runs import Run
 
+TRAINING_AUDIO = "training_audio.json"
+
 
 def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
     run.log(params=settings.flattened(), tags={"boaw.data_digest": corpus.digest})
@@ -34,8 +36,13 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
         (folder / "audit.txt").write_text(audit, encoding="utf-8")
-        seen = [utterance.digest for utterance in corpus.only("train", "dev").utterances]
-        (folder / "training_audio.json").write_text(json.dumps(seen), encoding="utf-8")
+        write_training_audio(corpus, folder)
+
+
+def write_training_audio(corpus: Corpus, folder: Path) -> None:
+    """Keep fingerprints of what was learnt from, so that no later score is taken on it."""
+    heard = [utterance.digest for utterance in corpus.only("train", "dev").utterances]
+    (folder / TRAINING_AUDIO).write_text(json.dumps(heard), encoding="utf-8")
 
 
 def log_dataset(run: Run, corpus: Corpus, context: str) -> None:

@@ -17,6 +17,7 @@ from boaw_mlops.records import digest
 from boaw_mlops.summary import Summary
 from boaw_mlops.tracking.connection import looking_up
 from boaw_mlops.tracking.flavor import save_model
+from boaw_mlops.tracking.journal import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_version
 from boaw_mlops.tracking.probes import Probes
 from boaw_mlops.tracking.runs import Run, allow_existing
@@ -95,6 +96,7 @@ def _create(run: Run, name: str) -> ModelVersion:
         model_id = _logged_model(run, name)
         description = mlflow.models.Model(run_id=run.id, model_id=model_id, model_uuid=model_id)
         save_model(model, package, mlflow_model=description)
+        _fetch(run, TRAINING_AUDIO, str(package))
         Probes.model_validate_json((source / "probes.json").read_bytes()).verify(package)
         client.log_model_artifacts(model_id, str(package))
     client.finalize_logged_model(model_id, LoggedModelStatus.READY)

@@ -22,11 +22,9 @@ from boaw_mlops.records import digest
 from boaw_mlops.results import Predictions
 from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.tracking.connection import looking_up
-from boaw_mlops.tracking.journal import log_dataset, prediction_table
+from boaw_mlops.tracking.journal import TRAINING_AUDIO, log_dataset, prediction_table
 from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION
 from boaw_mlops.tracking.runs import Run, find_or_create_run
-
-_TRAINING_AUDIO = "training_audio.json"
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Version:
         with looking_up(repr(uri)):
             version = client.get_model_version(*get_model_name_and_version(client, uri))
         files = client.list_artifacts(version.run_id) if version.run_id else []
-        if _TRAINING_AUDIO not in {file.path for file in files}:
+        if TRAINING_AUDIO not in {file.path for file in files}:
             raise InputError(
                 f"{uri} was not registered by `boaw run` or `boaw register`, so its training audio "
                 "is not known and cannot be left out. To score it on rows that you choose, use "
@@ -78,7 +76,7 @@ class Version:
 
     def training_audio(self) -> set[str]:
         """Give the `Utterance.digest` of each train and dev utterance."""
-        return set(json.loads(self._artifact(_TRAINING_AUDIO)))
+        return set(json.loads(self._artifact(TRAINING_AUDIO)))
 
     def _artifact(self, name: str) -> bytes:
         with TemporaryDirectory() as scratch:

@@ -1,27 +1,23 @@
-"""Codebooks and x-vector networks that are learnt on one corpus and borrowed by another."""
+"""Learn codebooks from any audio, for other runs to borrow."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from boaw_mlops import __version__
 from boaw_mlops.cache import Cache
 from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.encoders import BoawStream, CodebookSet, Stream, XVector, XVectorStream
-from boaw_mlops.encoders.borrowed import CACHE_SECTION
+from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.locks import exclusive
-from boaw_mlops.model.predictor import Model
 from boaw_mlops.records import digest
 from boaw_mlops.tracking import journal, registry
-from boaw_mlops.tracking.connection import connect, download
-from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import find_or_create_run
 from boaw_mlops.workers import local_workers
 
@@ -73,6 +69,7 @@ def learn_codebooks(
                 run.log(facts, {"seconds": seconds, "utterances": len(corpus)})
                 journal.log_dataset(run, corpus, "codebooks")
                 codebooks.save(folder / "codebooks")
+                journal.write_training_audio(corpus, folder / "codebooks")
     return f"runs:/{run.id}/codebooks"
 
 
@@ -92,44 +89,3 @@ def _first_seconds(
             seconds -= utterance.seconds
             if seconds <= 0.01:
                 return
-
-
-def borrow(settings: Settings, cache: Cache) -> tuple[Settings, dict[str, str]]:
-    """Point the streams at what `settings.codebook` names. Also give tags for the lineage."""
-    uri = settings.codebook
-    if uri is None:
-        return settings, {}
-    with TemporaryDirectory() as scratch:
-        folder = download(uri, Path(scratch))
-        source = load_model(folder) if (folder / "MLmodel").exists() else CodebookSet.load(folder)
-    key = digest(source)
-    borrowers: dict[str, Stream] = {}
-    for name, stream in settings.streams.items():
-        if isinstance(source, CodebookSet) and isinstance(stream, BoawStream):
-            borrowers[name] = stream.borrowing(source, key)
-            cache.put(CACHE_SECTION, key, source)
-        elif isinstance(source, Model) and isinstance(stream, XVectorStream):
-            borrowers[name] = _borrow_networks(stream, source, cache)
-    if not borrowers:
-        raise InputError(
-            f"No stream of this run can use {uri}. A BoAW stream takes the URI that "
-            "`boaw codebook` printed, and an x-vector stream takes an x-vector model."
-        )
-    lineage = {"boaw.borrowed_from": uri, "boaw.borrowed_digest": key}
-    return settings.model_copy(update={"streams": settings.streams | borrowers}), lineage
-
-
-def _borrow_networks(stream: XVectorStream, source: Model, cache: Cache) -> XVectorStream:
-    networks = {
-        digest(member.encoder): member.encoder
-        for name, member in source.members()
-        if isinstance(member.encoder, XVector) and source.frontends[name] == stream.frontend
-    }
-    if len(networks) < stream.members:
-        raise InputError(
-            f"The stream needs {stream.members} x-vector networks on the front end "
-            f"{stream.frontend!r}, but the borrowed model has {len(networks)}."
-        )
-    for key, network in networks.items():
-        cache.put("networks", key, network)
-    return stream.model_copy(update={"borrowed": tuple(networks)[: stream.members]})

@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 
 def outer_corpora(trainer: Trainer, corpus: Corpus, n_folds: int) -> list[Corpus]:
     """Give one corpus for each outer fold, in which that fold is the test split."""
-    training = corpus.only("train", "dev")
+    if corpus.only("dev"):
+        raise InputError(
+            "--outer-folds scores a search by cross-validation, but this corpus would be searched "
+            "on its dev split. Call the dev rows train, or pass --split-column ''."
+        )
+    training = corpus.only("train")
 
     def with_test(rows: Array) -> Corpus:
         held_out = set(rows.tolist())
@@ -29,8 +34,7 @@ def outer_corpora(trainer: Trainer, corpus: Corpus, n_folds: int) -> list[Corpus
         )
         return Corpus(corpus.source, utterances)
 
-    folds = trainer.folds(with_test(np.array([])), n_folds)
-    corpora = [with_test(fold.held_out) for fold in folds]
+    corpora = [with_test(fold.held_out) for fold in trainer.folds(training, n_folds)]
     for each in corpora:
         try:
             trainer.folds(each.only("train"), trainer.settings.folds)

@@ -32,6 +32,11 @@ def predict(
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
     model = with_features(model if isinstance(model, Model) else load_model(model), features)
+    if cluster_speakers and not model.by_speaker:
+        raise InputError(
+            "This model was trained without --speaker-scaling, so it has no use for speakers. "
+            "Leave out --cluster-speakers."
+        )
     cache = Cache.default()
     with local_workers(jobs) as workers:
         utterances = measure(listed, cache, workers, skip_bad=data.skip_bad)
@@ -50,6 +55,8 @@ def with_features(model: Model, features: Path | str | None) -> Model:
     """Give the model with its streams of the user's features read from another table, if any."""
     if features is None:
         return model
+    if not model.tables:
+        raise InputError("This model was not trained on a feature table. Leave out --features.")
     tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
     return model.model_copy(update={"frontends": model.frontends | tables})
 

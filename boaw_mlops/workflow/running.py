@@ -25,8 +25,8 @@ from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.probes import Probe, Probes
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 from boaw_mlops.workers import cluster_workers, local_workers
+from boaw_mlops.workflow.borrowing import borrow
 from boaw_mlops.workflow.checking import audited_corpus
-from boaw_mlops.workflow.codebooks import borrow
 from boaw_mlops.workflow.nested import nested_predictions, outer_corpora
 from boaw_mlops.workflow.testing import Exam
 from boaw_mlops.workflow.training import Trainer
@@ -55,7 +55,6 @@ def run(
     registry.check_name(name)
     for stream in settings.streams.values():
         stream.check()
-    settings, lineage = borrow(settings, cache)
     with (
         local_workers(jobs) as local,
         cluster_workers(scheduler, data, cache.root)
@@ -65,6 +64,7 @@ def run(
         corpus = audited_corpus(data, settings, cache, workers)
         for warning in corpus.warnings:
             log.warning(warning)
+        settings, lineage = borrow(settings, corpus, cache)
         key = _job_key(name, settings, corpus)
         waiting = "The same job is running in this folder. Waiting for its result."
         with exclusive(key, waiting), connect() as client, open_storage() as storage:

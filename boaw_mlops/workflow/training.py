@@ -15,7 +15,7 @@ from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling
+from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
 from boaw_mlops.results import Predictions, Results
 from boaw_mlops.search.study import Storage, Studies
 from boaw_mlops.search.tuning import Tuned, tune
@@ -83,6 +83,8 @@ class Trainer:
         widths = {name: file.open().values.shape[1] for name, file in frames.items()}
         model = Model.of(task, frontends, widths, plain.fusion, by_speaker)
 
+        held_out = training.take(problem.held_out)
+        groups = by_speaker.groups(held_out.speakers) if by_speaker else []
         exam = Exam(model, test, test_frames, self.cache, self.local)
         predictions, speakers = exam.predictions()
         return Results(
@@ -92,7 +94,7 @@ class Trainer:
             model=model,
             streams={name: exam.stream(name, main, plain, widths[name]) for name in main.streams},
             fusion_trials=main.fusion_trials,
-            cv=Predictions(task, training.take(problem.held_out).utterances, main.cv),
+            cv=Predictions(task, held_out.utterances, prefer_groups(plain.cv, main.cv, groups)),
             test=predictions,
             speakers=speakers,
             warnings=[*corpus.warnings, *(w for s in main.streams.values() for w in s.warnings)],

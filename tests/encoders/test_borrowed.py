@@ -60,6 +60,7 @@ def test_borrowed_words_serve_every_fold_unless_idf_is_learnt():
     ("settings", "message"),
     [
         ({"frontend": Mfcc(coefficients=19)}, "coefficients=12.*coefficients=19"),
+        ({"frame_scaling": "raw"}, "frame_scaling = standard, but the stream asks for raw"),
         ({"members": 3}, "have 2 seeds, but the stream has 3"),
         ({"N": 64}, r"supply none of N = \[64\]"),
     ],

@@ -16,7 +16,7 @@ def opensmile():
 
 
 def test_functionals_are_opensmiles_own(opensmile):
-    expected = opensmile.Smile(opensmile.FeatureSet.ComParE_2016).process_signal(SAMPLES, RATE)
+    expected = opensmile.Smile(opensmile.FeatureSet.IS13).process_signal(SAMPLES, RATE)
     np.testing.assert_array_equal(OpenSmile().extract(SAMPLES), expected)
 
 

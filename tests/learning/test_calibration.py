@@ -52,7 +52,7 @@ def test_a_class_missing_from_the_held_out_rows_can_still_be_predicted():
 
 def test_regression_takes_the_labels_moments_and_rounds_last():
     task = Regression.of(["1", "2", "3", "9"], rounded=True)
-    scores = np.array([[0.1], [0.2], [0.25], [0.4]])
+    scores = np.array([[-0.3], [-0.1], [0.15], [0.25]])
     outputs = task.calibrate(scores, task.targets(["1"] * 4), np.arange(4)).apply(scores)
     assert (outputs.mean(), outputs.std()) == pytest.approx((3.75, np.std([1, 2, 3, 9])))
     assert task.finish(np.array([[-4.0], [2.6], [12.0]])).ravel().tolist() == [1, 3, 9]

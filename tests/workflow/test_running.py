@@ -40,7 +40,9 @@ def test_other_data_or_another_space_gets_a_new_study(manifest, workspace):
 
     boaw_mlops.run(manifest, tiny(BOAW_ONLY), name="same")
     boaw_mlops.run(rewrite(manifest, workspace / "m.csv", relabel), tiny(BOAW_ONLY), name="same")
-    summary = boaw_mlops.run(manifest, tiny(BOAW_ONLY, {"streams.boaw.N": [12, 2**20]}), name="same")
+    summary = boaw_mlops.run(
+        manifest, tiny(BOAW_ONLY, {"streams.boaw.N": [12, 2**20]}), name="same"
+    )
     assert len(study_names()) == 3
     assert summary.streams["boaw"].params["N"] == 12
     assert any("leaves out N = 1048576" in warning for warning in summary.warnings)
@@ -114,5 +116,8 @@ def test_borrowed_codebooks_are_used_and_recorded(manifest, workspace):
     ):
         words = member.encoder.codebooks[0]
         np.testing.assert_array_equal(words, vocabulary.codebooks[0][: len(words)])
+    leaky = boaw_mlops.learn_codebooks(manifest.parent / "audio", tiny())
+    with pytest.raises(InputError, match="learnt from 18 test utterances"):
+        boaw_mlops.run(manifest, tiny(codebook=leaky))
     with pytest.raises(InputError, match="front end"):
         boaw_mlops.run(manifest, tiny({"streams.boaw.frontend.coefficients": 8}, codebook=uri))

@@ -118,7 +118,21 @@ def test_regression_selects_on_dev_and_refits_with_it(manifest, workspace, round
     assert summary.test > 0.6
     assert (set(served["value"]) <= {1, 2, 3}) == rounded
     if not rounded:
-        assert (dev["value"].mean(), dev["value"].std(ddof=0)) == pytest.approx((2, (2 / 3) ** 0.5))
+        assert dev["value"].std(ddof=0) == pytest.approx((2 / 3) ** 0.5)
+
+
+def test_the_map_fitted_on_dev_suits_the_refit_even_at_a_tiny_c(manifest, workspace):
+    rng = np.random.default_rng(0)
+
+    def change(rows):
+        for row in rows:
+            split = "dev" if row["speaker"] in ("s0", "s1") else row["split"]
+            yield row | {"label": AROUSAL[row["label"]] ** 2 + rng.normal(0, 0.3), "split": split}
+
+    data = rewrite(manifest, workspace / "m.csv", change)
+    summary = boaw_mlops.run(data, tiny(BOAW_ONLY, {"streams.boaw.C": 1e-6}, task="regression"))
+    test = logged_table(summary, "predictions.csv")
+    assert (test["true"] - test["value"]).abs().mean() < 0.7 * test["true"].std()
 
 
 def test_the_users_own_features_are_a_stream_and_a_request_column(manifest, workspace):
