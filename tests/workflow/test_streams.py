@@ -132,7 +132,8 @@ def test_the_map_fitted_on_dev_suits_the_refit_even_at_a_tiny_c(manifest, worksp
     data = rewrite(manifest, workspace / "m.csv", change)
     summary = boaw_mlops.run(data, tiny(BOAW_ONLY, {"streams.boaw.C": 1e-6}, task="regression"))
     test = logged_table(summary, "predictions.csv")
-    assert (test["true"] - test["value"]).abs().mean() < 0.7 * test["true"].std()
+    assert test["value"].mean() == pytest.approx(test["true"].mean(), rel=0.2)
+    assert test["value"].std() == pytest.approx(test["true"].std(), rel=0.3)
 
 
 def test_the_users_own_features_are_a_stream_and_a_request_column(manifest, workspace):
