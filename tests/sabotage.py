@@ -1,55 +1,83 @@
-"""The `boaw` command, with a mishap just before the n-th call of a function.
+"""`boaw` processes that meet a mishap just before the n-th call of a function.
 
-    python sabotage.py MISHAP MODULE:OWNER.FUNCTION N run ...
-
-MISHAP is a signal's name, `full-disk`, `lose=PID` (kills that server), or `meet=FOLDER` (waits for
-a second process to get as far).
+They are forked from one that has done the imports, which would otherwise take most of their time.
 """
 
 import itertools
+import multiprocessing
 import os
 import pkgutil
 import resource
 import signal
 import sys
 import threading
-import time
-from pathlib import Path
 
 from boaw_mlops.cli import main
 
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["boaw_mlops.workflow.running", "boaw_mlops.learning.svm"])
 
-def happen(mishap):
-    kind, _, value = mishap.partition("=")
-    if kind == "full-disk":
-        sys.dont_write_bytecode = True  # Some Pythons would keep a cut-off file.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-    elif kind == "lose":
-        os.killpg(int(value), signal.SIGKILL)
-    elif kind == "meet":
-        Path(value, str(os.getpid())).touch()
-        while len(list(Path(value).iterdir())) < 2:
-            time.sleep(0.01)
-    else:
-        signal.pthread_kill(threading.main_thread().ident, signal.Signals[kind])
-        threading.Event().wait()  # A task that never ends must not hold up the exit.
+
+def send_signal(number):
+    signal.pthread_kill(threading.main_thread().ident, number)
+    threading.Event().wait()  # A task that never ends must not hold up the exit.
+
+
+def fill_disk():
+    sys.dont_write_bytecode = True  # Some Pythons would keep a cut-off file.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+
+def meet(barrier, over):
+    """Let the first processes that get here go on at the same moment. Later ones just pass."""
+    if not over.is_set():
+        barrier.wait()
+        over.set()
 
 
 def sabotage(mishap, target, fatal_call):
-    owner_name, _, name = target.rpartition("." if "." in target.partition(":")[2] else ":")
+    owner_name, _, name = target.rpartition(".")
     owner = pkgutil.resolve_name(owner_name)
     original, calls = getattr(owner, name), itertools.count(1)
 
     def replacement(*args, **kwargs):
-        if next(calls) == int(fatal_call):
-            happen(mishap)
+        if next(calls) == fatal_call:
+            mishap()
         return original(*args, **kwargs)
 
     setattr(owner, name, replacement)
 
 
-if __name__ == "__main__":
+class Boaw:
+    """The command, started with this process's working directory and environment."""
+
+    def __init__(self, arguments, *plot):
+        self._readers, writers = zip(*(FORKS.Pipe(duplex=False) for _ in range(2)), strict=True)
+        job = (arguments, plot, dict(os.environ), *writers)
+        self._process = FORKS.Process(target=_boaw, args=job, daemon=True)
+        self._process.start()
+        for writer in writers:
+            writer.close()
+
+    def wait(self):
+        """Give the exit status, stdout and stderr."""
+        self._process.join(200)
+        status = self._process.exitcode
+        self._process.kill()
+        return status, *map(_read, self._readers)
+
+
+def _read(pipe):
+    with pipe, open(pipe.fileno(), encoding="utf-8", closefd=False) as stream:
+        return stream.read()
+
+
+def _boaw(arguments, plot, environment, stdout, stderr):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.dup2(stderr.fileno(), sys.stderr.fileno())
+    sys.stdout, sys.argv = os.fdopen(stdout.fileno(), "w"), ["boaw", *arguments]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs inherit "ignore".
-    sabotage(*sys.argv[1:4])
-    del sys.argv[1:4]
+    if plot:
+        sabotage(*plot)
     main()

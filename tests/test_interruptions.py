@@ -1,10 +1,11 @@
 """Real `boaw run` processes that are stopped, run again, and compared with an undisturbed one."""
 
 import json
+import os
 import signal
 import subprocess
-import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import optuna
@@ -14,39 +15,38 @@ from mlflow import MlflowClient
 import boaw_mlops
 from boaw_mlops.records import digest
 from boaw_mlops.tracking.connection import connect
+from tests.sabotage import FORKS, Boaw, fill_disk, meet, send_signal
 from tests.support import BIN, BOAW_ONLY, TINY, free_port, server, working_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("interruptions")]
 
-SABOTAGE = Path(__file__).with_name("sabotage.py")
 JOB = TINY | BOAW_ONLY | {"search.sampler": "tpe", "search.trials": 3}
 NAME = "job"
 
-EXTRACTION = "boaw_mlops.frontends:Mfcc.extract"
-FIT = "boaw_mlops.evaluation:Problem.fit"
-FINAL_FIT = "boaw_mlops.evaluation:_refit"
-RUN_LOG = "boaw_mlops.tracking.runs:Run.log"
-RUN_END = "boaw_mlops.tracking.runs:Run._end"
-STORE_TRIAL = "optuna:Study.add_trial"
+EXTRACTION = "boaw_mlops.frontends.Mfcc.extract"
+FIT = "boaw_mlops.evaluation.Problem.fit"
+FINAL_FIT = "boaw_mlops.evaluation._refit"
+RUN_LOG = "boaw_mlops.tracking.runs.Run.log"
+RUN_END = "boaw_mlops.tracking.runs.Run._end"
+STORE_TRIAL = "optuna.Study.add_trial"
 
 
-def start(manifest, mishap=(), **changes):
-    program = [sys.executable, SABOTAGE, *mishap] if mishap else [BIN / "boaw"]
-    settings = [f"--set={key}={json.dumps(value)}" for key, value in (JOB | changes).items()]
-    command = [*program, "run", manifest, "--name", NAME, "--preset", "quick", "--json", *settings]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(list(map(str, command)), stdout=pipe, stderr=pipe, text=True)
+def command(manifest, changes=()):
+    settings = [f"--set={key}={json.dumps(value)}" for key, value in (JOB | dict(changes)).items()]
+    return ["run", str(manifest), "--name", NAME, "--preset", "quick", "--json", *settings]
 
 
-def finish(process, status=0):
-    """Give the result of a process that is meant to succeed, or else its messages."""
-    try:
-        output, messages = process.communicate(timeout=400)
-    finally:
-        process.kill()
-    assert process.returncode == status, messages
+def result_of(process):
+    status, output, messages = process.wait()
+    assert status == 0, messages
+    return json.loads(output)
+
+
+def failure_of(process, expected_status):
+    status, _, messages = process.wait()
+    assert status == expected_status, messages
     assert "Traceback" not in messages, messages
-    return json.loads(output) if status == 0 else messages
+    return messages
 
 
 def all_runs(client):
@@ -116,7 +116,7 @@ def statuses():
 @pytest.fixture(scope="module")
 def undisturbed(manifest, tmp_path_factory):
     with working_in(tmp_path_factory.mktemp("undisturbed")):
-        state = outcome(finish(start(manifest)))
+        state = outcome(json.loads(subprocess.check_output([BIN / "boaw", *command(manifest)])))
         assert {status for _, status in statuses()} == {"FINISHED"}
         return state, sections(finished_work())
 
@@ -126,81 +126,79 @@ def test_a_kill_in_each_stage_loses_nothing_and_repeats_nothing(manifest, worksp
     work = {}
 
     def kill(target, call):
-        finish(start(manifest, ("SIGKILL", target, call)), -signal.SIGKILL)
+        mishap = partial(send_signal, signal.SIGKILL)
+        failure_of(Boaw(command(manifest), mishap, target, call), -signal.SIGKILL)
         assert work.items() <= finished_work().items()
         work.update(finished_work())
         return sections(work)
 
-    kill("alembic.runtime.migration:HeadMaintainer.update_to_step", 20)  # Creating mlflow.db.
-    kill("sqlalchemy.sql.ddl:SchemaGenerator.visit_index", 1)  # Creating optuna.db.
+    kill("alembic.runtime.migration.HeadMaintainer.update_to_step", 20)  # Creating mlflow.db.
+    kill("sqlalchemy.sql.ddl.SchemaGenerator.visit_index", 1)  # Creating optuna.db.
     assert 0 < kill(EXTRACTION, 20)["frames"] < whole["frames"]
     assert 0 < kill(FIT, 7)["scores"] < whole["scores"]
     kill(RUN_END, 2)
     assert ("trial", "RUNNING") in statuses()
     kill(STORE_TRIAL, 2)  # MLflow has this trial, and Optuna has not.
     assert 0 < kill(FINAL_FIT, 4)["members"] < whole["members"]
-    kill("mlflow:MlflowClient.log_outputs", 1)
+    kill("mlflow.MlflowClient.log_outputs", 1)
     (report,) = workspace.rglob("report.html")
     written = report.stat().st_mtime_ns
-    kill("mlflow:MlflowClient.create_model_version", 1)
-    kill("mlflow:MlflowClient.set_registered_model_alias", 1)
+    kill("mlflow.MlflowClient.create_model_version", 1)
+    kill("mlflow.MlflowClient.set_registered_model_alias", 1)
 
-    assert outcome(finish(start(manifest))) == expected
+    assert outcome(result_of(Boaw(command(manifest)))) == expected
     assert finished_work() == work
     assert sections(work) == whole
     assert report.stat().st_mtime_ns == written
 
 
 def test_signals_and_a_full_disk_get_a_message_and_then_resume(manifest, workspace, undisturbed):
-    def fill_disk(target, call):
-        message = finish(start(manifest, ("full-disk", target, call)), 1)
+    def run_out_of_space(target, call):
+        message = failure_of(Boaw(command(manifest), fill_disk, target, call), 1)
         assert "disk" in message
         assert "same command" in message
 
-    fill_disk(EXTRACTION, 20)
-    for name in ("SIGINT", "SIGTERM"):
-        assert "same command" in finish(start(manifest, (name, FIT, 3)), 130)
+    run_out_of_space("boaw_mlops.workflow.running.connect", 1)
+    run_out_of_space("boaw_mlops.workflow.running.open_storage", 1)
+    run_out_of_space(EXTRACTION, 20)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        interrupted = Boaw(command(manifest), partial(send_signal, number), FIT, 3)
+        assert "same command" in failure_of(interrupted, 130)
         assert statuses() == {("ensemble", "KILLED")}
-    fill_disk(RUN_LOG, 3)
-    fill_disk(STORE_TRIAL, 1)
-    fill_disk("mlflow:MlflowClient.log_model_artifacts", 1)
-    assert outcome(finish(start(manifest))) == undisturbed[0]
+    run_out_of_space(RUN_LOG, 3)
+    run_out_of_space(STORE_TRIAL, 1)
+    run_out_of_space("mlflow.MlflowClient.log_model_artifacts", 1)
+    assert outcome(result_of(Boaw(command(manifest)))) == undisturbed[0]
 
 
 def test_a_tracking_server_that_goes_away(manifest, workspace, undisturbed, monkeypatch):
     port = free_port()
-    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
-    command += ["--backend-store-uri", "sqlite:///server.db"]
+    serve = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
+    serve += ["--backend-store-uri", "sqlite:///server.db"]
     options = {"env": {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}, "start_new_session": True}
 
     def tracking_server():
-        return server(command, port, workspace / "server.log", health="/health", **options)
+        return server(serve, port, workspace / "server.log", health="/health", **options)
 
     with tracking_server() as process, monkeypatch.context() as impatient:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port}")
         impatient.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-        message = finish(start(manifest, (f"lose={process.pid}", RUN_END, 2)), 1)
+        mishap = partial(os.killpg, process.pid, signal.SIGKILL)
+        message = failure_of(Boaw(command(manifest), mishap, RUN_END, 2), 1)
     assert f"http://127.0.0.1:{port}" in message
     assert "same command" in message
     assert "secret" not in message
     with tracking_server():
-        assert outcome(finish(start(manifest))) == undisturbed[0]
+        assert outcome(result_of(Boaw(command(manifest)))) == undisturbed[0]
 
 
-def test_runs_at_once_in_a_fresh_folder(manifest, workspace, undisturbed, tmp_path_factory):
+def test_runs_at_once_in_a_fresh_folder(manifest, workspace, undisturbed):
     """Two are the same job. The third shares its name, cache and study, and registers with it."""
-    together = (
-        f"meet={tmp_path_factory.mktemp('m')}",
-        "boaw_mlops.tracking.registry:register_run",
-        1,
-    )
-    other_job = {"streams.boaw.members": 3}
-    processes = [start(manifest, together, **changes) for changes in ({}, {}, other_job)]
-    try:
-        first, twin, other = map(finish, processes)
-    finally:
-        for process in processes:
-            process.kill()
+    meeting = partial(meet, FORKS.Barrier(2), FORKS.Event())
+    together = (meeting, "boaw_mlops.tracking.registry.register_run", 1)
+    jobs = [{}, {}, {"streams.boaw.members": 3}]
+    processes = [Boaw(command(manifest, changes), *together) for changes in jobs]
+    first, twin, other = map(result_of, processes)
 
     expected, state = undisturbed[0], outcome(first)
     assert first == twin

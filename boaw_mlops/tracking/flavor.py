@@ -25,7 +25,7 @@ _DATA = "data"
 _CODE = "code"
 _SERVING_NEEDS = (
     "mlflow", "av", "filelock", "librosa", "numba", "numpy", "pandas", "platformdirs",
-    "pydantic", "scipy", "threadpoolctl", "tqdm",
+    "pydantic", "scipy",
 )  # fmt: skip
 
 

@@ -109,7 +109,8 @@ def _read_csv(body: bytes) -> _Parsed:
 
 
 def _read_parquet(body: bytes) -> _Parsed:
-    file = ParquetFile(io.BytesIO(body))
+    # As a dictionary, a recording that many rows share takes its memory only once.
+    file = ParquetFile(io.BytesIO(body), read_dictionary=["audio"])
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_rows(file.metadata.num_rows)
     check_bytes(sum(group.total_byte_size for group in groups))

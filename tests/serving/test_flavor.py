@@ -28,10 +28,10 @@ NOT_INSTALLED = """
 import os, sys
 from importlib.machinery import PathFinder
 
-sys.modules.update(dict.fromkeys(["torch", "transformers", "optuna", "opensmile", "typer"]))
-
 class OnlyFromTheModel:
     def find_spec(name, path=None, target=None):
+        if name in ("torch", "transformers", "optuna", "opensmile", "typer", "tqdm"):
+            raise ModuleNotFoundError(name)
         if name == "boaw_mlops":
             spec = PathFinder.find_spec(name)
             if not (spec and spec.origin.startswith(os.environ["MODEL_FOLDER"])):

@@ -187,16 +187,6 @@ def test_boaw_serve_holds_no_more_of_a_chunked_body_than_the_limit(boaw_server, 
 
 
 @pytest.mark.slow
-def test_the_limits_on_bytes_and_minutes_cover_the_whole_request(client, evaluated):
-    assert "Row 2 (counting from 0) takes the request past 70 minutes" in client.refusal(
-        [silent_flac(25)] * 3
-    )
-    large = [bytes([n]) * (MAX_REQUEST_BYTES // 32) for n in range(33)]  # Small, once compressed.
-    assert "up to 256 MiB" in client.refusal(large, "parquet")
-    assert_still_works(client, evaluated)
-
-
-@pytest.mark.slow
 def test_a_thousand_requests_from_eight_clients(client, evaluated, record_property):
     def ask(number):
         row, route = number % len(evaluated.audio), ROUTES[number // 10 % len(ROUTES)]
@@ -215,5 +205,20 @@ def test_a_thousand_requests_from_eight_clients(client, evaluated, record_proper
             list(clients.map(ask, range(start, start + 200)))
             megabytes.append(client.worker.memory_info().rss / 1e6)
     record_property("megabytes", megabytes)
-    # Keeping each request's audio would add 50 MB after the first 200.
-    assert megabytes[-1] - megabytes[0] < 20, megabytes
+    # Keeping each request's audio would add over 40 MB after the first 200.
+    assert megabytes[-1] - min(megabytes) < 20, megabytes
+
+
+@pytest.mark.slow
+def test_the_limit_on_minutes_covers_the_whole_request(client, evaluated):
+    message = client.refusal([silent_flac(25)] * 3)
+    assert "Row 2 (counting from 0) takes the request past 70 minutes" in message
+    assert_still_works(client, evaluated)
+
+
+@pytest.mark.slow
+def test_the_limit_on_bytes_covers_what_a_small_body_unpacks_to(boaw_server):
+    large = [bytes([n]) * (MAX_REQUEST_BYTES // 32) for n in range(33)]
+    assert "up to 256 MiB" in boaw_server.refusal(large, "parquet")
+    with memory_cap(boaw_server, 200 * 2**20):
+        assert "up to 256 MiB" in boaw_server.refusal(large[:1] * 33, "parquet")
