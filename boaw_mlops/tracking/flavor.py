@@ -11,6 +11,7 @@ import mlflow
 import yaml
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo
 from mlflow.models.utils import _save_example
+from mlflow.pyfunc import PyFuncModel
 from mlflow.utils.environment import _mlflow_conda_env, _PythonEnv
 
 import boaw_mlops
@@ -57,9 +58,10 @@ def save_model(
 
 def log_model(model: Model, name: str = "model", **options: Any) -> ModelInfo:
     """Log a standalone model. `options` are those of `mlflow.models.Model.log`."""
-    return mlflow.models.Model.log(
+    logged: ModelInfo = mlflow.models.Model.log(
         artifact_path=None, name=name, flavor=sys.modules[__name__], model=model, **options
     )
+    return logged
 
 
 def load_model(model_uri: str | Path) -> Model:
@@ -71,7 +73,7 @@ def load_model(model_uri: str | Path) -> Model:
         return read_model(folder / _DATA)
 
 
-def load_pyfunc(folder: Path) -> mlflow.pyfunc.PyFuncModel:
+def load_pyfunc(folder: Path) -> PyFuncModel:
     """Load a model folder through MLflow, and undo what that does to the import path."""
     search_path = list(sys.path)
     try:

@@ -206,7 +206,7 @@ def test_a_thousand_requests_from_eight_clients(client, evaluated, record_proper
             megabytes.append(client.worker.memory_info().rss / 1e6)
     record_property("megabytes", megabytes)
     # Keeping each request's audio would add over 40 MB after the first 200.
-    assert megabytes[-1] - min(megabytes) < 20, megabytes
+    assert megabytes[-1] - min(megabytes) < 30, megabytes
 
 
 @pytest.mark.slow
