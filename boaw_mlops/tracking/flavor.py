@@ -77,9 +77,10 @@ def load_pyfunc(folder: Path) -> PyFuncModel:
     """Load a model folder through MLflow, and undo what that does to the import path."""
     search_path = list(sys.path)
     try:
-        return mlflow.pyfunc.load_model(str(folder))
+        loaded: PyFuncModel = mlflow.pyfunc.load_model(str(folder))
     finally:
         sys.path[:] = search_path
+    return loaded
 
 
 def _load_pyfunc(path: str) -> AudioModel:

@@ -59,6 +59,7 @@ class Probes(Record):
         features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
         request = request_table(model, [audio[row] for row in sorted(audio)], features)
         answers = served.predict(request.assign(speaker=[probe.speaker for probe in self.probes]))
+        assert isinstance(answers, pd.DataFrame)
         for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True):
             for column, expected in probe.expected.items():
                 if not _agree(answer.get(column), expected):
