@@ -8,8 +8,12 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists/*
 
 ARG EXTRAS=dask,postgres
+# Fixed, because a newer release refuses its database until that is upgraded: see docs/team.md.
+ARG MLFLOW_VERSION=3.19.0
+ARG OPTUNA_VERSION=5.1.0
 COPY . /opt/boaw-mlops
-RUN pip install --no-cache-dir "/opt/boaw-mlops[${EXTRAS}]" "mlflow[auth]" optuna-dashboard
+RUN pip install --no-cache-dir "/opt/boaw-mlops[${EXTRAS}]" \
+    "mlflow[auth]==${MLFLOW_VERSION}" "optuna==${OPTUNA_VERSION}" optuna-dashboard
 
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 1000 boaw && install --directory --owner boaw /srv/artifacts

@@ -117,11 +117,9 @@ services:
     <<: *boaw
     profiles: [serve]
     command:
-      - mlflow
-      - models
+      - boaw
       - serve
-      - --model-uri=models:/${MODEL_NAME:-synthetic-demo}@champion
-      - --env-manager=local
+      - models:/${MODEL_NAME:-synthetic-demo}@champion
       - --host=0.0.0.0
       - --port=5001
     environment:

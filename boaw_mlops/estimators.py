@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 from sklearn.base import (
@@ -137,7 +138,7 @@ class _Ensemble(_BagsOfWords):
         check_consistent_length(frames.lengths, labels, groups)
         speakers = range(len(labels)) if groups is None else column_or_1d(groups)
         problem = self._problem(task, labels, [str(speaker) for speaker in speakers])
-        jobs = None if self.n_jobs == -1 else self.n_jobs or 1
+        jobs = effective_n_jobs(self.n_jobs)
         with _evaluator(stream, frames, problem, jobs) as evaluator:
             points = [{"N": stream.N[0], "C": evaluator.complexities[0]}]
             held_out = evaluator.held_out(points, stream.members)

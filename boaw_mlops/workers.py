@@ -115,6 +115,11 @@ def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
     if not client.nthreads():
         log.info("Waiting for a Dask worker")
         client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
+    python = client.get_versions()  # Dask itself only warns, and a mismatch crashes its workers.
+    ours = python["client"]["packages"]["python"].split(".")[:2]
+    for worker, found in python["workers"].items():
+        if found["packages"]["python"].split(".")[:2] != ours:
+            raise InputError(f"The Dask worker {worker} needs Python {'.'.join(ours)}, as here.")
     # A lambda travels as code, so it also runs on a worker that lacks this package.
     versions = client.run(
         lambda: find_spec("boaw_mlops") and import_module("boaw_mlops").__version__

@@ -51,12 +51,18 @@ def register(
 
 
 @app.command()
-def serve(model: o.ModelUri, port: o.Port = 5001) -> None:
+def serve(
+    model: o.ModelUri,
+    port: o.Port = 5001,
+    host: Annotated[
+        str, Option(help="For containers. The server asks nobody for a password.")
+    ] = "127.0.0.1",
+) -> None:
     """Serve a model with MLflow's scoring server, at /invocations."""
     from boaw_mlops.tracking import servers
 
-    servers.check_port(port)
-    servers.serve_model(model, port)
+    servers.check_port(port, host)
+    servers.serve_model(model, port, host)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
 from boaw_mlops.config import Settings
+from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.corpus.summary import describe
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, openxbow
@@ -26,6 +27,7 @@ from boaw_mlops.tracking.markdown import score_table
 from boaw_mlops.tracking.runs import Run
 
 TRAINING_AUDIO = "training_audio.json"
+TRAINING_SPEAKERS = "training_speakers.json"
 
 
 def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
@@ -37,12 +39,13 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
         (folder / "audit.txt").write_text(audit, encoding="utf-8")
         write_training_audio(corpus, folder)
+        speakers = sorted(set(corpus.only("train", "dev").speakers))
+        (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")
 
 
 def write_training_audio(corpus: Corpus, folder: Path) -> None:
-    """Keep fingerprints of what was learnt from, so that no later score is taken on it."""
-    heard = [utterance.digest for utterance in corpus.only("train", "dev").utterances]
-    (folder / TRAINING_AUDIO).write_text(json.dumps(heard), encoding="utf-8")
+    heard = Heard.of(corpus.only("train", "dev"))
+    (folder / TRAINING_AUDIO).write_text(heard.model_dump_json(), encoding="utf-8")
 
 
 def log_dataset(run: Run, corpus: Corpus, context: str) -> None:

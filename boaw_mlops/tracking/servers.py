@@ -1,4 +1,4 @@
-"""MLflow's scoring server and UI, on this machine's loopback address only."""
+"""MLflow's scoring server and UI, on this machine's loopback address by default."""
 
 import os
 import socket
@@ -15,15 +15,17 @@ from boaw_mlops.tracking.scoring import scoring_app
 HOST = "127.0.0.1"
 
 
-def check_port(port: int) -> None:
+def check_port(port: int, host: str = HOST) -> None:
     try:
-        socket.create_server((HOST, port)).close()
+        socket.create_server((host, port)).close()
     except OSError as error:
-        raise InputError(f"Cannot listen on port {port}: {error}. Choose another --port.") from None
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {error}. Choose another --port."
+        ) from None
 
 
-def serve_model(model_uri: str, port: int) -> None:
-    uvicorn.run(scoring_app(load_model(model_uri)), host=HOST, port=port, access_log=False)
+def serve_model(model_uri: str, port: int, host: str) -> None:
+    uvicorn.run(scoring_app(load_model(model_uri)), host=host, port=port, access_log=False)
 
 
 def become_ui(port: int) -> NoReturn:

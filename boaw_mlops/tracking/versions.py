@@ -14,6 +14,7 @@ from mlflow.entities import Dataset, LoggedModelInput, Metric
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from boaw_mlops.config import Settings
+from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.learning.scorecard import Scorecard
@@ -22,7 +23,12 @@ from boaw_mlops.records import digest
 from boaw_mlops.results import Predictions
 from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.tracking.connection import looking_up
-from boaw_mlops.tracking.journal import TRAINING_AUDIO, log_dataset, prediction_table
+from boaw_mlops.tracking.journal import (
+    TRAINING_AUDIO,
+    TRAINING_SPEAKERS,
+    log_dataset,
+    prediction_table,
+)
 from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 
@@ -74,9 +80,11 @@ class Version:
     def settings(self) -> Settings:
         return Settings.model_validate_json(self._artifact("settings.json"))
 
-    def training_audio(self) -> set[str]:
-        """Give the `Utterance.digest` of each train and dev utterance."""
-        return set(json.loads(self._artifact(TRAINING_AUDIO)))
+    def training_audio(self) -> Heard:
+        return Heard.model_validate_json(self._artifact(TRAINING_AUDIO))
+
+    def training_speakers(self) -> set[str]:
+        return set(json.loads(self._artifact(TRAINING_SPEAKERS)))
 
     def _artifact(self, name: str) -> bytes:
         with TemporaryDirectory() as scratch:

@@ -1,12 +1,12 @@
 """Give streams the codebooks or x-vector networks that were learnt on another corpus."""
 
-import json
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from boaw_mlops.cache import Cache
 from boaw_mlops.config import Settings
+from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import BoawStream, CodebookSet, Stream, XVector, XVectorStream
 from boaw_mlops.encoders.borrowed import CACHE_SECTION
@@ -51,9 +51,9 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
 def _refuse_leak(folder: Path, settings: Settings, corpus: Corpus) -> None:
     if not (record := folder / journal.TRAINING_AUDIO).exists():
         return  # A model that was saved by hand has no such record.
-    heard = set(json.loads(record.read_bytes()))
+    heard = Heard.model_validate_json(record.read_bytes())
     scored = corpus if settings.outer_folds else corpus.only("test")
-    if leaked := [utterance for utterance in scored.utterances if utterance.digest in heard]:
+    if leaked := heard.among(scored):
         raise InputError(
             f"{settings.codebook} was learnt from {len(leaked)} test utterances of this run, such "
             f"as {leaked[0].file}. Borrow from other audio, or learn from a manifest whose "

@@ -27,7 +27,7 @@ def predict(
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
 
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
-    finds them. `features` replaces the table that a stream of the user's features was trained on.
+    finds them. A model trained on the user's own features needs their table as `features`.
     """
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
@@ -54,6 +54,11 @@ def predict(
 def with_features(model: Model, features: Path | str | None) -> Model:
     """Give the model with its streams of the user's features read from another table, if any."""
     if features is None:
+        if model.tables:  # Its own table could answer for other audio with the same file names.
+            raise InputError(
+                "This model was trained on a table of your features. Give the table for this "
+                "audio with --features."
+            )
         return model
     if not model.tables:
         raise InputError("This model was not trained on a feature table. Leave out --features.")

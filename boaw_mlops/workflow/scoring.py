@@ -40,12 +40,6 @@ class Candidate:
         return cls(version, load_model(version.uri))
 
     def for_other_corpus(self, features: Path | str | None) -> Self:
-        # Its own table could answer for other audio that merely has the same file names.
-        if self.model.tables and features is None:
-            raise InputError(
-                f"{self.version.uri} was trained on a table of your features. Give this corpus's "
-                "table with --features."
-            )
         return replace(self, model=with_features(self.model, features))
 
     def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Evaluation, Predictions]:
@@ -120,12 +114,19 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
 
 def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
     """Speakers are recognised by their audio, because two corpora may both have a speaker 01."""
-    heard = version.training_audio()
-    voices = {u.speaker for u in corpus.utterances if u.speaker and u.digest in heard}
-    rows = _without(rows, lambda u: u.digest in heard, f"that {version.uri} was trained on")
+    heard = version.training_audio().among(corpus)
+    audio, voices = {u.digest for u in heard}, {u.speaker for u in heard if u.speaker}
+    rows = _without(rows, lambda u: u.digest in audio, f"that {version.uri} was trained on")
     names = ", ".join(map(repr, sorted(voices.intersection(rows.speakers))))
     reason = f"of speakers whom {version.uri} heard in training ({names})"
-    return _without(rows, lambda u: u.speaker in voices, reason)
+    rows = _without(rows, lambda u: u.speaker in voices, reason)
+    if namesakes := sorted(version.training_speakers().intersection(rows.speakers)):
+        note = (
+            f"{version.uri} was trained on other audio of speakers called "
+            f"{', '.join(map(repr, namesakes))}. If these are the same people, the score is too high."
+        )
+        return replace(rows, warnings=(*rows.warnings, note))
+    return rows
 
 
 def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:

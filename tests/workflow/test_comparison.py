@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score
@@ -17,6 +18,7 @@ from boaw_mlops.tracking.versions import contenders, crown
 from tests.support import BOAW_ONLY, logged_table, rewrite, tiny, working_in
 
 ONE_POINT = {"streams.boaw.N": 32, "streams.boaw.C": 0.1, "streams.boaw.members": 1}
+CUT = {"start": 0, "end": 0.75}
 LABELS = ["calm", "excited", "tired"]
 
 
@@ -98,8 +100,12 @@ def test_training_audio_and_its_speakers_are_left_out(store, manifest):
 
     result = boaw_mlops.evaluate("models:/m/1", store.other, split="all")
     assert [each.speaker for each in result.speakers] == [f"s{n}" for n in range(1, 8)]
-    assert "heard in training ('s0')" in result.warnings[-1]
+    assert "heard in training ('s0')" in result.warnings[-2]
+    assert "speakers called 's1', 's2', 's3', 's4'." in result.warnings[-1]
     assert result.interval.low <= result.score <= result.interval.high
+
+    recut = rewrite(manifest, store.folder / "cut.csv", lambda rows: (r | CUT for r in rows))
+    assert boaw_mlops.evaluate("models:/m/1", recut, split="all").utterances == 27
 
     with pytest.raises(InputError, match=r"(?s)Nothing in .* was trained on"):
         boaw_mlops.evaluate("models:/m/3", store.folder / "as_numbers.csv", split="train")
@@ -123,7 +129,8 @@ def test_a_model_of_the_users_features_needs_the_other_corpuss_table(store, mani
     def table(corpus, name, shift):
         rows = pd.read_csv(corpus)
         codes = (rows.label.map(LABELS.index) + shift) % 3
-        pd.get_dummies(codes, prefix="x", dtype=int).assign(file=rows.file).to_csv(name)
+        noise = np.random.default_rng(0).normal(0, 0.05, (len(rows), 3))
+        (pd.get_dummies(codes, prefix="x", dtype=int) + noise).assign(file=rows.file).to_csv(name)
         return name
 
     frontend = {"kind": "table", "path": table(manifest, "own.csv", 0)}

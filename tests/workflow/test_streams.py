@@ -152,6 +152,8 @@ def test_the_users_own_features_are_a_stream_and_a_request_column(manifest, work
     assert summary.test == 1
     np.testing.assert_allclose(served["p_calm"], evaluated["p_calm"], atol=1e-5)
     pd.read_csv(workspace / "own.csv")[["y", "file", "x"]].to_csv(workspace / "new.csv")
+    with pytest.raises(boaw_mlops.InputError, match="--features"):
+        boaw_mlops.predict(summary.model_uri, manifest)
     answers = boaw_mlops.predict(summary.model_uri, manifest, features="new.csv")
     assert list(answers["label"]) == [row["label"] for row in files]
     with pytest.raises(Exception, match="has 2 features, not 1"):
