@@ -33,15 +33,21 @@ def training_problem(manifest):
     return corpus, Problem(task, task.targets(corpus.labels), corpus.speakers, folds, seed=0)
 
 
-def best_score(corpus, problem, stream, workers):
+def best_outputs(corpus, problem, stream, workers):
     cache = Cache.default()
     (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers)
-    evaluator = StreamEvaluator("boaw", stream, frames, problem, cache, workers)
-    points = [{"N": N, "C": C} for N in stream.N for C in evaluator.complexities]
+    evaluator = StreamEvaluator("stream", stream, frames, problem, cache, workers)
+    sizes = stream.space().get("N", [0])
+    points = [{"N": N, "C": C} for N in sizes for C in evaluator.complexities]
+    ensembles = evaluator.held_out(points, evaluator.n_search_members)
     return max(
-        problem.score(np.mean([member.outputs for member in members], axis=0))
-        for members in evaluator.held_out(points, evaluator.n_search_members)
+        (np.mean([m.outputs for m in each], axis=0) for each in ensembles), key=problem.score
     )
+
+
+def print_scores(rows):
+    means = {name: row | {"mean": np.mean(list(row.values()))} for name, row in rows.items()}
+    print_table("CV UAR %", {n: {k: 100 * v for k, v in row.items()} for n, row in means.items()})
 
 
 def main():
@@ -50,11 +56,9 @@ def main():
         for name, manifest in corpora_parser(__doc__).parse_args().corpora.items():
             corpus, problem = training_problem(manifest)
             for variant, settings in VARIANTS.items():
-                score = best_score(corpus, problem, BoawStream(**settings), workers)
-                rows[variant][name] = 100 * score
-    for row in rows.values():
-        row["mean"] = np.mean(list(row.values()))
-    print_table("CV UAR %", rows)
+                outputs = best_outputs(corpus, problem, BoawStream(**settings), workers)
+                rows[variant][name] = problem.score(outputs)
+    print_scores(rows)
 
 
 if __name__ == "__main__":
