@@ -123,7 +123,7 @@ def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
     if namesakes := sorted(version.training_speakers().intersection(rows.speakers)):
         note = (
             f"{version.uri} was trained on other audio of speakers called "
-            f"{', '.join(map(repr, namesakes))}. If these are the same people, the score is too high."
+            f"{', '.join(map(repr, namesakes))}. If they are the same people, this score flatters."
         )
         return replace(rows, warnings=(*rows.warnings, note))
     return rows

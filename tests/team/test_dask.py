@@ -72,6 +72,17 @@ def test_two_workers_give_the_local_result_and_are_sent_no_frames(
     assert max(sent) < frames / 10
 
 
+def test_xvectors_trained_by_workers_are_those_trained_here(cluster, manifest, tmp_path):
+    need_modules("torch")
+    stream = {"encoder": "xvector", "width": 16, "epochs": 2, "members": 2, "C": 0.1}
+    settings = tiny({"streams.boaw": False, "streams.functionals": False, "streams.x": stream})
+    results = []
+    for folder, scheduler in (("here", None), ("there", cluster.address)):
+        with working_in(tmp_path / folder):
+            results.append(result(boaw_mlops.run(manifest, settings, scheduler=scheduler)))
+    assert results[0] == results[1]
+
+
 def test_a_workers_input_error_reaches_the_caller_as_it_is(cluster, tmp_path):
     def refuse(item):
         raise InputError(f"{item} cannot be used.")

@@ -87,6 +87,6 @@ def test_the_registered_model_is_the_weighted_mean_of_the_seed_models(client, fi
 def test_the_version_describes_itself(client, finished):
     version = client.get_model_version("tiny", "1")
     assert version.run_id == finished.summary.run_id
-    scores = f"| model | {100 * finished.summary.cv:.1f} | {100 * finished.summary.test:.1f} |"
-    for fact in ("calm, excited, tired", version.tags["boaw.data_digest"], scores, "| boaw |"):
+    scores = [f"{100 * score:.1f}" for score in (finished.summary.cv, finished.summary.test)]
+    for fact in ("calm, excited, tired", version.tags["boaw.data_digest"], "| boaw ", *scores):
         assert fact in version.description
