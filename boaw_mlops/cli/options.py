@@ -25,18 +25,21 @@ Changes = Annotated[
 Task = Annotated[str | None, Option(help="classification (the default) or regression.")]
 Jobs = Annotated[int | None, Option(min=1, help="Threads. Default: one per core.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-Port = Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")]
+Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 
 _DATA_OPTIONS = {
     "file_column": "The column that names the audio files.",
     "label_column": "The column of labels.",
     "speaker_column": "The column of speakers.",
     "split_column": "The column that says train, dev or test; '' to use none.",
+    "start_column": "The column of the segments' starts, in seconds.",
+    "end_column": "The column of the segments' ends, in seconds.",
     "audio_root": "Where relative paths start, if not at the manifest's folder.",
     "pattern": "For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d.",
     "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",
     "table": "The sheet of a workbook, or audformat table IDs joined by commas.",
     "encoding": "The encoding of text that is not Unicode, such as cp1252.",
+    "separator": "What separates the cells of a text table, such as ';', ' ' or tab.",
 }
 _SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out and list unusable audio.")]
 

@@ -14,8 +14,9 @@ SYNONYMS = {
     "speaker": "speaker_id speaker_name spk spk_id subject subject_id participant participant_id "
     "actor actor_id client_id",
     "split": "partition set subset",
-    "start": "start_time start_s start_sec start_seconds begin begin_time onset",
-    "end": "end_time end_s end_sec end_seconds stop stop_time offset",
+    "start": "start_time start_s start_sec start_seconds start_time_s begin begin_time "
+    "begin_time_s onset tmin",
+    "end": "end_time end_s end_sec end_seconds end_time_s stop stop_time offset tmax",
 }
 
 SPLITS: dict[str, Split] = {
@@ -35,12 +36,10 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def known_names(settings: DataSettings) -> set[str]:
+def file_column_names(settings: DataSettings) -> set[str]:
     """Give the `plain` names that mark a row as the header."""
-    usual = " ".join([*SYNONYMS, *SYNONYMS.values()]).split()
-    return {
-        plain(name) for name in usual + [_chosen(role, settings) or "" for role in SYNONYMS]
-    } - {""}
+    names = ["file", *SYNONYMS["file"].split(), settings.file_column or ""]
+    return set(map(plain, names)) - {""}
 
 
 def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int | None:
@@ -56,11 +55,13 @@ def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int
         found = [i for i, name in enumerate(header) if name == chosen]
         found = found or _positions({plain(chosen)}, header)
         if not found:
-            raise InputError(f"--{role}-column is {chosen!r}, but {_listed(header)}.")
+            raise InputError(f"--{role}-column is {chosen!r}, but {_listed(header)}.{_hint(role)}")
     if len(found) > 1:
         names = " and ".join(repr(header[i]) for i in found)
-        flag = "" if role in ("start", "end") else f", or name one with --{role}-column"
-        raise InputError(f"The columns {names} could each be the {role}. Keep only one{flag}.")
+        raise InputError(
+            f"The columns {names} could each be the {role}. "
+            f"Keep only one, or name one with --{role}-column."
+        )
     return found[0] if found else None
 
 
@@ -69,7 +70,17 @@ def missing_column(role: str, header: Sequence[str], settings: DataSettings) -> 
         return f"The pattern {settings.pattern!r} gives no {role}. Add the field {{{role}}} to it."
     return (
         f"There is no {role} column: {_listed(header)}. "
-        f"Add one named {role!r}, or name yours with --{role}-column."
+        f"Add one named {role!r}, or name yours with --{role}-column.{_hint(role)}"
+    )
+
+
+def _hint(role: str) -> str:
+    """Without a file column, the row that was taken for the header may be none."""
+    if role != "file":
+        return ""
+    return (
+        "\nIf that is a title above the header, remove it. If several names have run together, "
+        "say what separates them, as in --separator ' ' for R's write.table."
     )
 
 

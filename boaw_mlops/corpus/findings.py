@@ -31,7 +31,8 @@ class Findings:
         self._problems.append(message)
 
     def fault(self, fault: Fault, row: int, detail: str) -> None:
-        self._faults.setdefault(fault, []).append((row, detail))
+        printable = detail.encode(errors="backslashreplace").decode()
+        self._faults.setdefault(fault, []).append((row, printable))
 
     def conclude(self, subject: object) -> tuple[str, ...]:
         """Raise one error with all problems, or else give the warnings."""

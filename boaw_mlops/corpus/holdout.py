@@ -18,8 +18,7 @@ def hold_out_speakers(
     chosen = _choose(classes_by_speaker(utterances, stratify), seed)
     if not chosen:
         findings.warnings.append(
-            "There is no split column, and too few speakers to spare one for testing, "
-            "so there will be no test score."
+            "There is no split column, and too few speakers to spare one for testing."
         )
         return list(utterances)
     count = sum(u.speaker in chosen for u in utterances)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from boaw_mlops.corpus.columns import SPLITS
-from boaw_mlops.corpus.findings import Fault, Findings
+from boaw_mlops.corpus.findings import Fault, Findings, itemise
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.tables import Table, read_text
 from boaw_mlops.errors import InputError
@@ -31,6 +31,18 @@ def kaldi_directories(folder: Path) -> list[Path]:
         return [folder]
     found = sorted(scp.parent for scp in folder.glob("*/wav.scp"))
     return [directory for directory in found if directory.name.casefold() in SPLITS]
+
+
+def passed_over(folder: Path) -> str | None:
+    """Name the Kaldi directories in the folder that are no part of its corpus, if any."""
+    others = {scp.parent for scp in folder.glob("*/wav.scp")} - set(kaldi_directories(folder))
+    if not others:
+        return None
+    names = sorted(repr(directory.name) for directory in others)
+    return (
+        f"{itemise('Kaldi directories that were not read', names)}\nTo use one as a split, "
+        "name it train, dev or test, in a folder that has no wav.scp of its own."
+    )
 
 
 def read_kaldi(

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
@@ -22,6 +22,12 @@ _NO_LABEL = Fault(
     "Rows without a label", "Fill in the label. Only rows of the test split may lack one."
 )
 _NO_SPEAKER = Fault("Rows without a speaker", "Fill in the speaker, so that no voice can leak.")
+_SEVERAL_LABELS = Fault(
+    "The same audio with different labels",
+    "If the rows are segments, give their times as `start` and `end`, or name those columns with "
+    "--start-column and --end-column. If they are ratings, combine them into one row.",
+)
+_PLACEHOLDERS = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 def normalise_labels(
@@ -66,6 +72,27 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
             findings.fault(_NO_LABEL, utterance.row, utterance.place)
         if not utterance.speaker:
             findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
+
+
+def check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -> None:
+    """Refuse rows that give the same part of the same file different labels."""
+    spans = defaultdict(list)
+    for utterance in utterances:
+        if utterance.label:
+            spans[utterance.path, utterance.start or 0, utterance.end].append(utterance)
+    for rows in spans.values():
+        if len(labels := sorted({u.label for u in rows})) > 1:
+            detail = f"{rows[0].file} ({_where(rows)}): {', '.join(map(repr, labels))}"
+            findings.fault(_SEVERAL_LABELS, rows[0].row, detail)
+
+
+def placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
+    """Name the classes that are spelt as other programs spell a missing value."""
+    for label in sorted({u.label for u in utterances if u.label.casefold() in _PLACEHOLDERS}):
+        yield (
+            f"{label!r} ({_where([u for u in utterances if u.label == label])}) is taken as a "
+            "class. If it stands for a missing label, fill in the labels or remove the rows."
+        )
 
 
 def learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:

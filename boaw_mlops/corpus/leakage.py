@@ -30,6 +30,7 @@ def check_speaker_splits(utterances: Sequence[Utterance], findings: Findings) ->
 
 def drop_copies(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
     """Leave out train and dev rows whose audio another row holds. Test rows always stay."""
+    utterances = _drop_disputed(utterances, findings)
     for heading, find in (("Duplicate audio", _duplicates), ("Overlapping segments", _overlaps)):
         pairs = {id(copy): (copy, kept) for copy, kept in find([u for u in utterances if u.digest])}
         if pairs:
@@ -38,6 +39,19 @@ def drop_copies(utterances: Sequence[Utterance], findings: Findings) -> list[Utt
             findings.warnings.append(itemise(f"{heading}, left out of training", lines))
         utterances = [u for u in utterances if id(u) not in pairs]
     return list(utterances)
+
+
+def _drop_disputed(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
+    """Where copies disagree on the label, none is more right than another."""
+    training = [u for u in utterances if u.digest and u.split != "test"]
+    labels = defaultdict(set)
+    for utterance in training:
+        labels[utterance.digest].add(utterance.label)
+    disputed = sorted((u for u in training if len(labels[u.digest]) > 1), key=lambda u: u.digest)
+    if disputed:
+        heading = "Duplicate audio with different labels, all left out of training"
+        findings.warnings.append(itemise(heading, map(_identify, disputed)))
+    return [u for u in utterances if u.split == "test" or len(labels[u.digest]) < 2]
 
 
 def _rank(utterance: Utterance) -> tuple[int, float, str, str, str, str]:

@@ -13,9 +13,11 @@ from boaw_mlops.corpus.folds import make_folds
 from boaw_mlops.corpus.holdout import hold_out_speakers
 from boaw_mlops.corpus.labels import (
     check_filled,
+    check_one_label_each,
     check_spelling,
     learning_problem,
     normalise_labels,
+    placeholder_notes,
     regression_hint,
 )
 from boaw_mlops.corpus.leakage import check_speaker_splits, drop_copies
@@ -25,6 +27,8 @@ from boaw_mlops.corpus.sources import read_source
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.workers import Workers
+
+log = logging.getLogger(__name__)
 
 
 def load_corpus(
@@ -47,6 +51,7 @@ def load_corpus(
     utterances = normalise_labels(manifest.utterances, task, findings)
     check_spelling(utterances, "speaker", findings)
     check_speaker_splits(utterances, findings)
+    check_one_label_each(utterances, findings)
     utterances = _measure_or_skip(utterances, cache, workers, findings)
     if manifest.roles >= {"file", "label", "speaker"}:
         check_filled(utterances, findings)
@@ -56,8 +61,13 @@ def load_corpus(
         utterances = drop_copies(utterances, findings)
         _check_trainable(_corpus(source, utterances), task, seed, findings)
     corpus = _corpus(source, utterances, findings.conclude(source))
-    notes = (*_test_split_notes(corpus, task), *find_confounds(corpus, task))
-    return replace(corpus, warnings=corpus.warnings + notes)
+    notes = [*placeholder_notes(utterances), *_test_split_notes(corpus, task)]
+    if hold_out_test and not corpus.only("test"):
+        notes.append(
+            "No row is in the test split, so there will be no test score, and the score that "
+            "chose the settings is too good. Mark some speakers as test, or use --outer-folds."
+        )
+    return replace(corpus, warnings=(*corpus.warnings, *notes, *find_confounds(corpus, task)))
 
 
 def load_test_corpus(
@@ -67,6 +77,7 @@ def load_test_corpus(
     findings = Findings(settings.skip_bad)
     manifest = read_source(source, settings, findings, ("label",))
     labelled = normalise_labels([u for u in manifest.utterances if u.label], task, findings)
+    check_one_label_each(labelled, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
     utterances = _measure_or_skip(labelled, cache, workers, findings)
@@ -79,7 +90,8 @@ def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
     """List an audio file, a folder or any manifest in the user's order, without decoding."""
     findings = Findings(settings.skip_bad)
     utterances = read_source(source, settings, findings).utterances
-    findings.conclude(source)
+    for warning in findings.conclude(source):
+        log.warning(warning)
     return utterances
 
 
@@ -90,7 +102,7 @@ def measure(
     findings = Findings(skip_bad)
     measured = _measure_or_skip(utterances, cache, workers, findings)
     for warning in findings.conclude("some of the audio"):
-        logging.getLogger(__name__).warning(warning)
+        log.warning(warning)
     return measured
 
 

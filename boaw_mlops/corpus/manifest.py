@@ -1,6 +1,7 @@
 """From a table of text to utterances. Every way in ends here."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,10 +20,13 @@ _BAD_SPLIT = Fault(
     "Unknown splits",
     "Write train, dev or test. If this column is something else, pass --split-column ''.",
 )
-_BAD_TIME = Fault(
+BAD_TIME = Fault(
     "Unusable times",
     "Write `start` and `end` as seconds, such as 1234.5, with no unit or thousands separator, "
     "and the start before the end.",
+)
+_BAD_NAME = Fault(
+    "Paths that are not valid UTF-8", "Rename these files or their folders.", skippable=True
 )
 _MAX_TIME = 1e9
 
@@ -49,11 +53,15 @@ def read_manifest(
     for (number, cells), row in zip(table.rows, rows, strict=True):
         if not _is_readable(number, row, times, "split" in roles, findings):
             continue
+        path = _resolve(row["file"], root)
+        if not (is_unicode(row["file"]) and is_unicode(path)):
+            findings.fault(_BAD_NAME, number, str(root / row["file"]))
+            continue
         label = unicodedata.normalize("NFC", row.get("label", ""))
         utterances.append(
             Utterance(
                 file=row["file"],
-                path=_resolve(row["file"], root),
+                path=path,
                 start=times.get(row.get("start", "")),
                 end=times.get(row.get("end", "")),
                 label="" if label == "?" else label,
@@ -64,6 +72,11 @@ def read_manifest(
             )
         )
     return Manifest(utterances, frozenset(roles))
+
+
+def is_unicode(name: str | Path) -> bool:
+    """Python keeps the bytes of a name that are not UTF-8 as surrogates, which no record takes."""
+    return not re.search("[\ud800-\udfff]", str(name))
 
 
 def _find_columns(
@@ -85,7 +98,8 @@ def _find_columns(
     if len(times) == 1:
         findings.problem(
             f"The column {times[0]!r} has no counterpart. Segments need both `start` and `end`, "
-            "in seconds. If the files are already cut, rename the column."
+            "in seconds: name the other with --start-column or --end-column. If the files are "
+            "already cut, rename the column."
         )
     return columns
 
@@ -109,7 +123,7 @@ def _is_readable(
     if has_splits and row["split"].casefold() not in SPLITS:
         faults.append((_BAD_SPLIT, f"{place}: {row['split']!r}"))
     if not 0 <= first <= last <= _MAX_TIME:
-        faults.append((_BAD_TIME, f"{place}: start {start!r}, end {end!r}"))
+        faults.append((BAD_TIME, f"{place}: start {start!r}, end {end!r}"))
     for fault, detail in faults:
         findings.fault(fault, number, detail)
     return not faults

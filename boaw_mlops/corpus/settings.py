@@ -12,9 +12,12 @@ class DataSettings(Record):
     label_column: str | None = None
     speaker_column: str | None = None
     split_column: str | None = None
+    start_column: str | None = None
+    end_column: str | None = None
     audio_root: Path | None = None
     pattern: str | None = None
     label_file: str | None = None
     table: str | None = None
     encoding: str | None = None
+    separator: str | None = None
     skip_bad: bool = False

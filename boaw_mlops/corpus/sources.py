@@ -6,8 +6,8 @@ from pathlib import Path
 from boaw_mlops.corpus.audformat import read_audformat
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.folders import AUDIO_SUFFIXES, read_folder
-from boaw_mlops.corpus.kaldi import kaldi_directories, read_kaldi
-from boaw_mlops.corpus.manifest import Manifest, read_manifest
+from boaw_mlops.corpus.kaldi import kaldi_directories, passed_over, read_kaldi
+from boaw_mlops.corpus.manifest import Manifest, is_unicode, read_manifest
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.tables import READERS, Table, read_table
 from boaw_mlops.errors import InputError
@@ -30,14 +30,21 @@ def _read(
     """Give the table, and the folder at which its relative paths start."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Give a manifest or a folder of audio files.")
+    if not is_unicode(source.absolute()):
+        raise InputError(f"The path {str(source.absolute())!r} is not valid UTF-8. Rename it.")
     if not source.is_dir():
         return _read_file(source, settings, findings, needed)
     if settings.pattern is None:
         for name in ("manifest.csv", "db.yaml"):
             if (source / name).is_file():
                 return _read_file(source / name, settings, findings, needed)
+        others = passed_over(source)
         if kaldi_directories(source):
+            if others:
+                findings.warnings.append(others)
             return read_kaldi(source, settings, findings, needed), settings.audio_root or source
+        if needed and others:
+            raise InputError(f"{source} holds no corpus.\n{others}")
         if needed:
             raise InputError(
                 f"{source} holds no manifest.csv, wav.scp or db.yaml. Give the manifest itself, or "

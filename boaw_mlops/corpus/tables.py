@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
 
-from boaw_mlops.corpus.columns import known_names, plain
+from boaw_mlops.corpus.columns import file_column_names, plain
 from boaw_mlops.corpus.findings import row_ranges
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"
+"""In order of preference. The comma is last, since names and titles often hold one."""
 _HEADER_WITHIN = 50
 
 
@@ -72,46 +73,80 @@ def _text(value: object) -> str:
     return re.sub("[\0\ufeff\u200b]", "", str(value)).strip()
 
 
-def _find_header(rows: Sequence[Sequence[str]], settings: DataSettings) -> int:
-    """Titles may stand above the header, which is the row with the most known column names."""
-    names = known_names(settings)
-    scores = [
-        (len(names.intersection(map(plain, cells))), any(cells)) for cells in rows[:_HEADER_WITHIN]
-    ]
-    return scores.index(max(scores)) if scores else 0
+def _header_row(grid: Sequence[Iterable[object]], settings: DataSettings) -> int | None:
+    """The header is the first row that names the file column."""
+    names = file_column_names(settings)
+    rows = enumerate(grid[:_HEADER_WITHIN])
+    return next((i for i, row in rows if any(plain(_text(cell)) in names for cell in row)), None)
 
 
-def _below_header(path: Path, grid: Iterable[Iterable[object]], settings: DataSettings) -> Table:
-    cells = [[_text(value) for value in row] for row in grid] or [[]]
-    top = _find_header(cells, settings)
-    header = cells[top]
-    width = max((i + 1 for i, name in enumerate(header) if name), default=0)
-    rows = [
-        (number, row)
-        for number, row in enumerate(cells[top + 1 :], top + 2)
-        if any(row) and row != header
-    ]
-    if wide := [number for number, row in rows if any(row[width:])]:
+def _below_header(path: Path, grid: Sequence[Iterable[object]], settings: DataSettings) -> Table:
+    filled = [(n, cells) for n, row in enumerate(grid, 1) if any(cells := list(map(_text, row)))]
+    if not filled:
+        return Table([], [])
+    top = _header_row([cells for _, cells in filled], settings)
+    (header_number, header), *rows = filled[top:]
+    rows = [(number, row) for number, row in rows if row != header]
+    width = max(i + 1 for i, name in enumerate(header) if name)
+    wide = [number for number, row in rows if any(row[width:])]
+    if wide and top is not None:
+        remedy = "Name every column, and quote cells that hold the separator."
+        if len(wide) == len(rows):
+            remedy += " R's write.table adds unnamed row names, unless given row.names = FALSE."
         raise InputError(
-            f"{path} has more cells than column names in rows {row_ranges(wide)}. The header is "
-            f"row {top + 1}. Name every column, and quote cells that hold the separator."
+            f"{path} has more cells than column names in rows {row_ranges(wide)}. "
+            f"The header is row {header_number}; if that is a title, remove it. {remedy}"
         )
     return Table(header[:width], [(n, (row + [""] * width)[:width]) for n, row in rows])
 
 
-def _read_delimited(path: Path, settings: DataSettings) -> Table:
-    lines = io.StringIO(read_text(path, settings), newline="").readlines() or [""]
-    head = [re.split(f"[{_SEPARATORS}]", line.strip()) for line in lines[:_HEADER_WITHIN]]
-    separator = max(_SEPARATORS, key=lines[_find_header(head, settings)].count)
-    grid: list[list[str]] = []
+def _separator(text: str, settings: DataSettings) -> str:
+    if settings.separator is not None:
+        if not re.fullmatch(r'tab|[^"\r\n]', settings.separator):
+            raise InputError(f"--separator is {settings.separator!r}. Give one character, or tab.")
+        return settings.separator.replace("tab", "\t")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
     try:
-        # Strict, because otherwise an unclosed quote swallows the rows below it.
-        grid.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        # The first line alone, since decimal commas and quoted speech below it would mislead.
+        return sniffer.sniff(
+            re.split("[\r\n]", text.lstrip(), maxsplit=1)[0], _SEPARATORS
+        ).delimiter
+    except csv.Error:
+        return ","  # One column has no separator.
+
+
+def _without_bare_na(text: str, separator: str) -> str:
+    """R quotes all text, the label "NA" included, and writes a missing value as a bare NA."""
+    if "NA" not in text or not all('"' in line for line in text.splitlines() if line.strip()):
+        return text
+    within_cell = f"[^{re.escape(separator)}\r\n]"
+    return re.sub(f'("[^"]*")|(?<!{within_cell})NA(?!{within_cell})', lambda m: m[1] or '""', text)
+
+
+def _read_delimited(path: Path, settings: DataSettings) -> Table:
+    text = read_text(path, settings)
+    separator = _separator(text, settings)
+    lines = io.StringIO(_without_bare_na(text, separator), newline="")
+    remedy = 'Put quotes around the whole cell, and write a quote within it as "".'
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    grid: list[list[str]] = []
+    swallowed, last_line = [], 0
+    try:
+        for row in reader:
+            grid.append(row)
+            if any(separator in cell and re.search("[\r\n]", cell) for cell in row):
+                swallowed += range(last_line + 1, reader.line_num + 1)
+            last_line = reader.line_num
     except csv.Error as error:
         raise InputError(
-            f"Row {len(grid) + 1} of {path} has a misplaced or unclosed quote ({error}). "
-            'Put quotes around the whole cell, and write a quote within it as "".'
+            f"Row {len(grid) + 1} of {path} has an unclosed quote ({error}). {remedy}"
         ) from error
+    if swallowed:
+        raise InputError(
+            f"In {path}, a quote joins rows {row_ranges(swallowed)} into one cell. {remedy} "
+            f"A cell may not hold both a line break and the separator {separator!r}."
+        )
     return _below_header(path, grid, settings)
 
 
@@ -123,33 +158,38 @@ def _read_workbook(path: Path, settings: DataSettings) -> Table:
     except (OSError, BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path} is not an xlsx workbook: {error}. Save it again.") from error
     sheets = {sheet.title: list(sheet.values) for sheet in book.worksheets}
-    names = known_names(settings)
-    fitting = [
-        title
-        for title, grid in sheets.items()
-        if any(plain(_text(cell)) in names for row in grid[:_HEADER_WITHIN] for cell in row)
-    ]
+    fitting = [title for title, grid in sheets.items() if _header_row(grid, settings) is not None]
     titles = [settings.table] if settings.table else fitting or list(sheets)[:1]
     if len(titles) != 1 or titles[0] not in sheets:
         raise InputError(
             f"{path} has the sheets {', '.join(map(repr, sheets))}. Name one with --table."
         )
+    if errors := [cell for row in book[titles[0]].rows for cell in row if cell.data_type == "e"]:
+        raise InputError(
+            f"{path} has error cells in rows {row_ranges(cell.row for cell in errors)}, such as "
+            f"{errors[0].value} in {errors[0].coordinate}. Correct or empty them."
+        )
     return _below_header(path, sheets[titles[0]], settings)
 
 
 def _read_json_lines(path: Path, settings: DataSettings) -> Table:
+    remedy = "Write one on each line, as pandas does with to_json(orient='records', lines=True)."
     records = []
     for number, line in enumerate(io.StringIO(read_text(path, settings), newline=None), 1):
         try:
             record = json.loads(line.strip() or "{}")
         except ValueError as error:
             raise InputError(
-                f"Line {number} of {path} is not JSON ({error}). Write one object on each line."
+                f"Line {number} of {path} is not JSON ({error}). Each row is an object. {remedy}"
             ) from error
-        if not isinstance(record, dict):
-            raise InputError(f"Line {number} of {path} is no object. Write one on each line.")
+        if not isinstance(record, dict) or _holds_columns(record):
+            raise InputError(f"Line {number} of {path} is not the object of one row. {remedy}")
         records.append((number, record))
     return Table.of_records(records)
+
+
+def _holds_columns(record: Mapping[str, object]) -> bool:
+    return bool(record) and all(isinstance(value, dict | list) for value in record.values())
 
 
 def _read_parquet(path: Path, settings: DataSettings) -> Table:

@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from boaw_mlops.corpus.columns import SYNONYMS, find_column, plain
 from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
+from boaw_mlops.corpus.manifest import BAD_TIME
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.tables import Table, read_table
@@ -37,7 +38,6 @@ _MISSING = Fault(
 _REPEATED = Fault(
     "Utterances with several rows", "Keep one row for each, or set frames = true for frames."
 )
-_BAD_TIME = Fault("Unusable times", "Write `start` and `end` as seconds, such as 1234.5.")
 _NOT_NUMBERS = Fault(
     "Cells that are not finite numbers",
     "Write numbers such as 1234.5, with no unit or thousands separator, or remove the column.",
@@ -108,12 +108,20 @@ class FeatureTable(BaseFrontEnd):
                 if bad := [i for i in features if cells[i] not in numbers]:
                     findings.fault(_NOT_NUMBERS, number, _cell(table, number, cells, bad[0]))
         findings.conclude(f"the feature table {self.path}")
-        arrays = [
+        return [
             np.array([[numbers[cells[i]] for i in features] for _, cells in rows], np.float32)
             for rows in matches
         ]
-        self._refuse_labels(arrays, utterances, [table.header[i] for i in features])
-        return arrays
+
+    def refuse_labels(self, arrays: Iterable[Array], labels: Sequence[str]) -> None:
+        """Refuse columns that hold these training labels, or codes for them, under any name."""
+        if len(found := np.flatnonzero(_follow_labels(arrays, labels))):
+            names = self.bundled().columns or ()
+            raise InputError(
+                f"In {self.path}, the label alone decides the value of "
+                f"{', '.join(repr(names[i]) for i in found)}. Such a column gives the label away. "
+                "Remove it, or list the real features in `columns`."
+            )
 
     def _columns(self, header: Sequence[str]) -> tuple[list[int], list[int]]:
         """Give the positions of the file (then start and end, if both exist), and of features."""
@@ -123,7 +131,8 @@ class FeatureTable(BaseFrontEnd):
         if file is None:
             raise InputError(
                 f"{self.path} has no column `file`, and its header is {list(header[:40])}. "
-                "Add one that names each row's audio file as the manifest does."
+                "Add one that names each row's audio file as the manifest does. Remove any title "
+                "above the header, and separate cells by comma, semicolon or tab."
             )
         keys = [file] if start is None or end is None else [file, start, end]
         features = [
@@ -137,22 +146,18 @@ class FeatureTable(BaseFrontEnd):
             raise InputError(f"{self.path} has no features. Add named columns of numbers.")
         return keys, features
 
-    def _refuse_labels(
-        self, arrays: Sequence[Array], utterances: Sequence[Utterance], names: Sequence[str]
-    ) -> None:
-        """Numeric labels in a column with an unusual name would pass for a perfect feature."""
-        labels = read_numbers(utterance.label for utterance in utterances)
-        if len(labels) < 2:
-            return
-        same = [
-            (rows == np.float32(labels[utterance.label])).all(axis=0)
-            for rows, utterance in zip(arrays, utterances, strict=True)
-            if utterance.label in labels
-        ]
-        if len(copies := np.flatnonzero(np.all(same, axis=0))):
-            raise InputError(
-                f"The column {names[copies[0]]!r} of {self.path} holds the labels. Remove it."
-            )
+
+def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:
+    """Tell for each column whether it has one value for each label, and not the same for all."""
+    low, high = np.stack([(rows.min(axis=0), rows.max(axis=0)) for rows in arrays], axis=1)
+    classes, first, index = np.unique(labels, return_index=True, return_inverse=True)
+    numbers = read_numbers(labels)
+    if 2 * len(classes) <= len(labels):
+        expected = low[first[index]]
+    else:
+        # Where labels hardly repeat, any column has one value for each. Only a copy can be told.
+        expected = np.array([[numbers.get(label, np.nan)] for label in labels], np.float32)
+    return np.asarray(((low == expected) & (high == expected)).all(axis=0) & (np.ptp(low, 0) > 0))
 
 
 def _key(file: str, start: float | None = None, end: float | None = None) -> _Key:
@@ -170,7 +175,7 @@ def _index(table: Table, keys: Sequence[int], findings: Findings) -> Mapping[_Ke
     index: dict[_Key, list[_Row]] = defaultdict(list)
     for number, cells in table.rows:
         if bad := [i for i in times if cells[i] and cells[i] not in seconds]:
-            findings.fault(_BAD_TIME, number, _cell(table, number, cells, bad[0]))
+            findings.fault(BAD_TIME, number, _cell(table, number, cells, bad[0]))
         segment = [seconds.get(cells[i]) for i in times]
         for key in {_key(cells[file]), _key(cells[file], *segment)}:
             index[key].append((number, cells))

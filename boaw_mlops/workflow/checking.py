@@ -1,6 +1,7 @@
 """Read and audit a corpus, as every run does first."""
 
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from boaw_mlops.cache import Cache
@@ -8,6 +9,8 @@ from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FeatureTable
+from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.workers import Workers, local_workers
 
@@ -30,7 +33,26 @@ def audited_corpus(data: Path, settings: Settings, cache: Cache, workers: Worker
     )
     if settings.speaker_scaling:
         _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
+    _check_feature_tables(corpus, settings, cache, workers)
     return corpus
+
+
+def _check_feature_tables(
+    corpus: Corpus, settings: Settings, cache: Cache, workers: Workers
+) -> None:
+    """Extract the parts that training and testing ask for, which then find them in the cache."""
+    tables = [s.frontend for s in settings.streams.values() if isinstance(s.frontend, FeatureTable)]
+    training, test = corpus.only("train", "dev"), corpus.only("test")
+    problems = []
+    for table, part in product(tables, filter(None, (training, test))):
+        try:
+            (file,) = extract(part.utterances, [table], cache, workers)
+            if part is training:
+                table.refuse_labels(file.open(), training.labels)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n\n".join(dict.fromkeys(problems)))
 
 
 def _check_speaker_scaling(training: Corpus, min_utterances: int) -> None:

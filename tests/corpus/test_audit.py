@@ -9,6 +9,7 @@ from boaw_mlops.corpus.audio import decode
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.summary import describe, summarise
+from boaw_mlops.errors import InputError
 from tests.corpus.samples import mention, noise, without, write_audio, write_csv
 
 
@@ -171,6 +172,32 @@ def test_copies_never_sit_on_both_sides(tmp_path, rows, load):
     mention(corpus.warnings, "within the test split", "row 22 (z20.flac) repeats row 18 ")
 
 
+@pytest.mark.parametrize("row", [0, 16])
+def test_one_file_with_two_labels_is_refused(rows, refusal, row):
+    rating = rows[row] | {"file": f"./{rows[row]['file']}", "label": "calm"}
+    mention(refusal([*rows, rating]), f"(rows {row + 2}, 26): 'anger', 'calm'", "--start-column")
+
+
+def test_copies_with_different_labels_are_all_left_out(tmp_path, rows, load):
+    for copy in 1, 6:
+        shutil.copy(tmp_path / rows[0]["file"], tmp_path / rows[copy]["file"])
+    corpus = load(rows)
+    assert {row["file"] for row in rows} - files(corpus) == {rows[i]["file"] for i in (0, 1, 6)}
+    mention(corpus.warnings, "different labels", "row 2 ", "row 3 ", "row 8 ")
+
+
+@pytest.mark.parametrize("label", ["NA", "nan", "NULL", "#N/A"])
+def test_a_class_that_looks_like_a_missing_value_is_named(rows, load, label):
+    corpus = load(relabel(rows, [label, "calm"]))
+    assert set(corpus.labels) == {label, "calm"}
+    mention(corpus.warnings, f"{label!r} (rows 2, 4", "missing label")
+
+
+def test_the_lack_of_a_test_split_is_named_unless_cv_is_nested(rows, load):
+    mention(load(rows[:16]).warnings, "no test score", "--outer-folds")
+    assert load(rows[:16], hold_out_test=False).warnings == ()
+
+
 def test_segments_that_share_most_samples_never_sit_on_both_sides(tmp_path, rows, load):
     write_audio(tmp_path / "talk.wav", noise(99, 3))
     for i, start, end in (16, 0, 1), (0, 0.1, 1.2), (4, 0.9, 2), (5, 1, 2.1), (8, 1.4, 1.7):
@@ -204,6 +231,14 @@ def test_test_labels_change_nothing_about_training(tmp_path, rows, load):
 )
 def test_what_cannot_be_split_is_refused_with_speakers_per_class(rows, refusal, change, parts):
     mention(refusal([row | change(i) for i, row in enumerate(rows)]), *parts)
+
+
+def test_a_corpus_for_scoring_has_one_label_for_each_file(tmp_path, rows, cache, workers):
+    manifest = write_csv(tmp_path / "m.csv", [rows[0], rows[0] | {"label": "calm"}])
+    with pytest.raises(InputError, match="different labels"):
+        load_test_corpus(
+            manifest, DataSettings(), task="classification", cache=cache, workers=workers
+        )
 
 
 def test_no_speaker_column(rows, refusal):

@@ -28,6 +28,8 @@ HEADER, BODY = CLEAN.split("\n", 1)
 NAMES = HEADER.split(",")
 GERMAN = CLEAN.replace(",", ";").replace(".", ",").replace(",wav", ".wav").replace("\n", "\r\n")
 FRAME = pd.DataFrame(EXPECTED, columns=NAMES)
+SPEECH = '1.25\t"Hello," she said, "yes", no'
+R_TABLE = '"file" "label"\n"1" "a.wav" "x"\n"2" "b.wav" "y"\n'
 
 
 def read(path, content=None, **settings):
@@ -46,7 +48,12 @@ FORMS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace(",", " ,\u00a0 "),
     "blank rows": "\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
-    "title": "Recordings, by speaker, 2nd try\n\n" + GERMAN,
+    "title": "My recordings\n\n" + CLEAN,
+    "title from excel": "Recordings, by speaker, 2nd try;;;;;\n\n" + GERMAN,
+    "commas in a name": GERMAN.replace("end", "end;Notiz (laut, leise, hoch, tief, rau, a, b, c)"),
+    "praat": CLEAN.replace("start,end", "tmin,tmax"),
+    "raven": CLEAN.replace("start,end", "Begin Time (s),End Time (s)"),
+    "quoted speech": (HEADER + ",text\n" + BODY).replace(",", "\t").replace("1.25", SPEECH),
     "separator line": "sep=;\r\n" + GERMAN,
     "capitals": HEADER.upper() + "\n" + BODY,
     "synonyms": "File name,Emotion,Speaker ID,Partition,Start (s),End (s)\n" + BODY,
@@ -93,6 +100,29 @@ def test_a_workbook_with_two_manifests_needs_a_choice(tmp_path):
     assert read(tmp_path / "m.xlsx", table="new")[0][0] == "new.wav"
 
 
+def test_the_separator_and_the_time_columns_can_be_named(tmp_path):
+    path = tmp_path / "m.txt"
+    spaced = FRAME.to_csv(sep=" ", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    assert read(path, spaced, separator=" ") == EXPECTED
+    assert read(path, "Recordings\n" + CLEAN.replace(",", "\t"), separator="tab") == EXPECTED
+    with pytest.raises(InputError, match="one character"):
+        read(path, separator=";;")
+    renamed = CLEAN.replace("start,end", "von,bis")
+    assert read(path, renamed, start_column="von", end_column="bis") == EXPECTED
+
+
+def test_a_bare_na_among_quoted_text_is_missing(tmp_path):
+    text = '"file","label"\n"a",NA\n"b","NA"\n"c","x,NA,y"\n'
+    assert [row[1] for row in read(tmp_path / "m.csv", text)] == ["", "NA", "x,NA,y"]
+    assert read(tmp_path / "m.csv", '"file","label"\na,NA\n')[0][1] == "NA"
+
+
+def test_error_cells_are_refused(tmp_path):
+    FRAME.assign(label=["x", "#N/A", "#REF!"]).to_excel(tmp_path / "m.xlsx", index=False)
+    with pytest.raises(InputError, match="rows 3-4, such as #N/A in B3"):
+        read(tmp_path / "m.xlsx")
+
+
 def test_a_legacy_encoding_is_never_guessed(tmp_path):
     with pytest.raises(InputError, match=r"Line 2 .*--encoding cp1252"):
         read(tmp_path / "m.csv", CLEAN.encode("cp1252"))
@@ -106,7 +136,14 @@ def test_a_legacy_encoding_is_never_guessed(tmp_path):
         ("m.csv", HEADER, ["no rows"]),
         ("m.csv", BODY, ["no file column", "--file-column"]),
         ("m.csv", CLEAN.replace("0.5", "0,5"), ["more cells", "rows 2"]),
-        ("m.csv", CLEAN.replace("None", '"None'), ["Row 3", "quote"]),
+        ("m.csv", CLEAN.replace("None", '"None'), ["rows 3-4", "quote"]),
+        ("m.csv", HEADER + '\n"' + "a" * 200_000, ["Row 2", "unclosed quote"]),
+        ("m.tsv", 'file\ttext\tlabel\na\t"I go\tx\nb\t\ty\nc\tnow."\tz\n', ["rows 2-4", "quote"]),
+        ("m.csv", "Recordings\n" + GERMAN, ["'Recordings'", "title above the header"]),
+        ("m.txt", R_TABLE, ["--separator ' '", "write.table"]),
+        ("m.tsv", R_TABLE.replace(" ", "\t"), ["rows 2-3", "row.names = FALSE"]),
+        ("m.json", FRAME.to_json(), ["orient='records', lines=True"]),
+        ("m.json", FRAME.to_json(orient="split"), ["orient='records', lines=True"]),
         ("m.csv", CLEAN.replace("dev", "fold1"), ["row 3: 'fold1'", "train, dev or test"]),
         ("m.csv", CLEAN.replace("dev", ""), ["Unknown splits", "row 3"]),
         ("m.csv", CLEAN.replace("1.234", '"1,234"'), ["row 3", "'1,234'", "thousands"]),
@@ -123,6 +160,7 @@ def test_a_legacy_encoding_is_never_guessed(tmp_path):
         ("m.jsonl", '{"file": "a"}\n{"file": ', ["Line 2", "not JSON"]),
         ("m.jsonl", '[{"file": "a"}]', ["Line 1", "one on each line"]),
     ],
+    ids=lambda value: str(value)[-30:],
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, name, content, parts):
     with pytest.raises(InputError) as error:
@@ -144,8 +182,13 @@ def test_any_text_survives(tmp_path_factory, records, separator, encoding, order
     writer = csv.writer(text, delimiter=separator)
     writer.writerows([row[i] for i in order] for row in [NAMES, *records])
     lines = "\n".join(json.dumps(dict(zip(NAMES, row, strict=False))) for row in records)
-    for name, content in ("m.csv", text.getvalue()), ("m.jsonl", lines):
-        assert [row[:3] for row in read(folder / name, content.encode(encoding))] == records
+    assert [row[:3] for row in read(folder / "m.jsonl", lines.encode(encoding))] == records
+    content = text.getvalue().encode(encoding)
+    if any("\n" in cell and separator in cell for row in records for cell in row):
+        with pytest.raises(InputError, match="joins rows"):
+            read(folder / "m.csv", content)
+    else:
+        assert [row[:3] for row in read(folder / "m.csv", content)] == records
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)), st.sampled_from(".,"))

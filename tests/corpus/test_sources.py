@@ -1,5 +1,8 @@
 """The ways in other than a manifest."""
 
+import os
+import sys
+
 import pandas as pd
 import pytest
 
@@ -43,6 +46,19 @@ def test_a_pattern_gives_the_corpus_that_a_manifest_gives(tmp_path, rows, load, 
     mention(load(tmp_path / "wav", pattern=pattern, skip_bad=True).warnings, "stray.wav")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such names")
+def test_names_that_are_not_utf8_are_reported(tmp_path, rows, load, refusal):
+    folder, pattern = tmp_path / "wav", "{speaker}_{label}_*.wav"
+    (tmp_path / rows[0]["file"]).rename(folder / os.fsdecode(b"s0_anger_\xe4.wav"))
+    mention(refusal(folder, pattern=pattern), "not valid UTF-8", "s0_anger_")
+    touch(folder, os.fsdecode(b"stray\xe4.wav"))
+    corpus = load(folder, pattern=pattern, skip_bad=True)
+    assert len(corpus) == 23
+    assert "".join(corpus.warnings).isascii()
+    manifest = write_csv(tmp_path / os.fsdecode(b"\xe4.csv"), rows[1:])
+    mention(refusal(manifest), "not valid UTF-8")
+
+
 def test_sources_that_say_too_little(tmp_path, rows, refusal):
     touch(tmp_path, "old.xls")
     mention(refusal(tmp_path / "wav"), "--pattern")
@@ -76,6 +92,13 @@ def test_kaldi_directories_as_splits(tmp_path, rows, load):
     for split in "train", "test":
         write_kaldi(tmp_path / "data" / split, [row for row in rows if row["split"] == split])
     assert load(tmp_path / "data", audio_root=tmp_path).digest == load(rows).digest
+
+
+def test_kaldi_directories_with_other_names_are_reported(tmp_path, rows, load, refusal):
+    write_kaldi(tmp_path / "data/test_clean", rows[16:])
+    mention(refusal(tmp_path / "data"), "'test_clean'", "train, dev or test")
+    write_kaldi(tmp_path / "data/train", rows[:16])
+    mention(load(tmp_path / "data", audio_root=tmp_path).warnings, "'test_clean'", "no test score")
 
 
 def test_kaldi_label_file_by_name(tmp_path, rows, load, refusal):

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -91,12 +92,29 @@ def test_a_segment_never_gets_the_features_of_its_whole_recording(table):
         ("file,x,y\na.wav,1,\nsub/b.wav,1e39,1\n", r"row 2, column 'y': ''\s+row 3.*'1e39'"),
         ("name,x\na.wav,1\n", "no column `file`"),
         ("file,label\na.wav,1\n", "no features"),
-        ("file,x,arousal\na.wav,1,1.0\nsub/b.wav,5,2.0\n", "'arousal' .* holds the labels"),
     ],
 )
 def test_faults_are_named(table, text, message):
     with pytest.raises(InputError, match=message):
         table(text).rows_for([A, B])
+
+
+@pytest.mark.parametrize(
+    ("labels", "column", "refused"),
+    [
+        ("aabbcc", [7, 7, 0, 0, 3, 3], True),
+        ("aabbcc", [1, 1, 0, 0, 0, 0], True),
+        ("123456", [1, 2, 3, 4, 5, 6], True),
+        ("aabbcc", [7, 7, 0, 0, 3, 4], False),
+        ("aabbcc", [1, 1, 1, 1, 1, 1], False),
+        ("112345", [0, 0, 1, 0, 1, 1], False),
+    ],
+)
+def test_a_column_that_the_label_decides_is_refused(table, labels, column, refused):
+    features = table("file,x,code\n")
+    arrays = [np.float32([[0, value], [1, value]]) for value in column]
+    with pytest.raises(InputError, match="value of 'code'") if refused else nullcontext():
+        features.refuse_labels(arrays, list(labels))
 
 
 def test_an_absent_table_is_named(tmp_path):
