@@ -131,7 +131,8 @@ def _read_delimited(path: Path, settings: DataSettings) -> Table:
     remedy = 'Put quotes around the whole cell, and write a quote within it as "".'
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     grid: list[list[str]] = []
-    swallowed, last_line = [], 0
+    swallowed: list[int] = []
+    last_line = 0
     try:
         for row in reader:
             grid.append(row)
