@@ -86,7 +86,7 @@ class Summary(Record):
             return f"{100 * score:.1f}" if self.metric == "uar" else f"{score:.3f}"
 
         metric = "UAR %" if self.metric == "uar" else "Spearman"
-        rows = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
+        rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
         for name, stream in self.streams.items():
             chosen = describe_params(stream.params)
             rows.append((name, shown(stream.cv), shown(stream.test), f"{stream.weight:g}", chosen))

@@ -9,6 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
+import boaw_mlops
 from boaw_mlops.corpus.settings import DataSettings
 from tests.support import BIN, logged_table, working_in
 
@@ -53,6 +54,14 @@ def test_predict_prints_the_evaluations_answers(finished, manifest):
     answers = pd.read_csv(io.StringIO(done.stdout), index_col="file")
     assert list(answers) == ["label", "p_calm", "p_excited", "p_tired"]
     pd.testing.assert_frame_equal(answers.loc[expected.index], expected[list(answers)], atol=1e-5)
+
+
+def test_predict_tells_segments_apart(finished, manifest, workspace):
+    clip = manifest.parent / "audio/s7_calm_0.wav"
+    (workspace / "cuts.csv").write_text(f"file,start,end\n{clip},0.4,\n{clip},0,0.4\n")
+    answers = boaw_mlops.predict(finished.model, "cuts.csv")
+    assert answers[["start", "end"]].fillna(-1).to_numpy().tolist() == [[0.4, -1], [0, 0.4]]
+    assert answers["p_calm"].nunique() == 2
 
 
 @pytest.mark.parametrize(

@@ -122,8 +122,8 @@ def _is_packed(file: FrameFile) -> bool:
 
 
 def _pack_table(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
-    # Its rows follow file names and not audio, and reading it also checks it against the labels.
-    names = [(u.file, u.start, u.end, u.label) for u in utterances]
+    # Its rows follow file names, not audio.
+    names = [(u.file, u.start, u.end) for u in utterances]
     file = _frame_file(digest(table.identity(), names), cache)
     if not _is_packed(file):
         _pack(table.rows_for(utterances), file)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from boaw_mlops.cache import Cache
@@ -45,9 +46,7 @@ def predict(
         answers = answer(model, utterances, cache, workers, cluster_speakers=cluster_speakers)
     answers.insert(0, "file", [utterance.file for utterance in utterances])
     if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
-        answers = answers.assign(
-            start=[u.start for u in utterances], end=[u.end for u in utterances]
-        )
+        answers[["start", "end"]] = np.array([(u.start, u.end) for u in utterances], dtype=float)
     return answers
 
 

@@ -1,0 +1,71 @@
+"""What release 0.1.0 stored must open in every later release. Never regenerate these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import boaw_mlops
+from boaw_mlops.config import Settings
+from boaw_mlops.corpus.audio import decode
+from boaw_mlops.corpus.heard import Heard
+from boaw_mlops.encoders import BoawStream, CodebookSet
+from boaw_mlops.summary import Summary
+from boaw_mlops.tracking.flavor import load_pyfunc
+
+STORED = Path(__file__).parent / "format-1"
+
+
+def waveforms():
+    samples = decode(STORED / "clip.flac")
+    return [gain * samples[start:] for gain, start in [(1, 0), (0.5, 800), (0.2, 2400)]]
+
+
+def assert_answers(model, name, speakers=()):
+    expected = pd.read_csv(STORED / f"{name}.csv")
+    pd.testing.assert_frame_equal(model.predict(waveforms(), speakers), expected, atol=1e-3)
+
+
+def test_a_speaker_scaled_fusion_of_boaw_fisher_and_functionals():
+    model = boaw_mlops.load_model(STORED / "classifier")
+    assert {member.encoder.kind for _, member in model.members()} == {"boaw", "fisher", "summary"}
+    assert_answers(model, "classifier", ["a", "a", "b"])
+
+
+def test_mlflow_finds_its_loader():
+    request = pd.DataFrame({"audio": [(STORED / "clip.flac").read_bytes()]})
+    answer = load_pyfunc(STORED / "classifier").predict(request).filter(like="p_")
+    alone = boaw_mlops.load_model(STORED / "classifier").predict(waveforms()[:1])
+    np.testing.assert_allclose(answer, alone.filter(like="p_"))
+
+
+def test_a_regression_on_xvectors_and_a_bundled_encoder():
+    pytest.importorskip("transformers")
+    model = boaw_mlops.load_model(STORED / "neural")
+    assert {frontend.kind for frontend in model.frontends.values()} == {"mfcc", "pretrained"}
+    assert_answers(model, "neural")
+
+
+def test_codebooks():
+    codebooks = CodebookSet.load(STORED / "codebooks")
+    assert BoawStream(N=[16, 64], members=2).borrowing(codebooks, "key").N == (16,)
+    assert codebooks.seeds[1][0].codebooks[0].shape == (8, 13)
+
+
+def test_the_artifacts_that_later_commands_read_from_a_run():
+    def read(kind, name):
+        return kind.model_validate_json((STORED / "run" / name).read_bytes())
+
+    assert read(Settings, "settings.json").speaker_scaling
+    assert set(read(Summary, "summary.json").streams) == {"boaw", "functionals", "fisher"}
+    assert len(read(Heard, "training_audio.json").samples) == 18
+
+
+def test_a_newer_format_is_named(tmp_path):
+    file = shutil.copytree(STORED / "classifier", tmp_path / "model") / "data" / "model.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
+    with pytest.raises(boaw_mlops.InputError, match=r"format 2.*Upgrade"):
+        boaw_mlops.load_model(tmp_path / "model")
