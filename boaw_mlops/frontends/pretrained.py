@@ -33,7 +33,7 @@ class Pretrained(BaseFrontEnd):
     kind: Literal["pretrained"] = "pretrained"
     requirements: ClassVar[tuple[str, ...]] = ("torch", "transformers")
 
-    model: str = Field(default="openai/whisper-base", min_length=1)
+    model: str = Field(default="openai/whisper-small", min_length=1)
     """A name on the Hugging Face hub, or a folder."""
     layer: NonNegativeInt | None = None
     """Give this layer's frames, 50 a second. Layer 0 is the input of the first block."""
