@@ -69,9 +69,9 @@ class Problem:
         return scaler.apply(vectors[rows], groups)
 
     def fit(
-        self, vectors: Array, rows: Array, complexities: Sequence[float]
+        self, vectors: Array, rows: Array, complexities: Sequence[float], clip: float | None
     ) -> tuple[Scaler, list[Svm]]:
-        scaler = Scaler.fit(vectors[rows])
+        scaler = Scaler.fit(vectors[rows], clip)
         scaled = self.scale(scaler, vectors, rows)
         return scaler, self.task.fit(scaled, self.targets[rows], complexities)
 
@@ -138,7 +138,9 @@ def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
     for size, _, vectors in job.encode(learn_from, list({k[0] for k in wanted if k not in done})):
         for index in (fold for fold in job.folds if (size, fold) not in done):
             fold = problem.folds[index]
-            scaler, machines = problem.fit(vectors, fold.train, job.complexities[size])
+            scaler, machines = problem.fit(
+                vectors, fold.train, job.complexities[size], job.stream.clip
+            )
             held_out = problem.scale(scaler, vectors, fold.held_out).astype(np.float64)
             done[size, index] = np.stack([problem.task.scores(svm, held_out) for svm in machines])
             job.cache.put("scores", job.entry(size, index), _Scores(values=done[size, index]))
@@ -150,7 +152,7 @@ def _refit(job: _Job) -> dict[int, _Refit]:
     done = {size: refit for size, refit in found.items() if refit}
     rows = np.arange(len(job.problem.targets))
     for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
-        scaler, (svm,) = job.problem.fit(vectors, rows, job.complexities[size])
+        scaler, (svm,) = job.problem.fit(vectors, rows, job.complexities[size], job.stream.clip)
         done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
         job.cache.put("members", job.entry(size), done[size])
     return done

@@ -1,6 +1,6 @@
-"""Compare the default BoAW settings with their alternatives, on training speakers alone.
+"""Compare the default settings with their alternatives, on training speakers alone.
 
-Each cell is the best CV score of a three-seed ensemble over N and C. No test row is read.
+Each cell is the best CV score of a stream, with three seeds, over N and C. No test row is read.
 """
 
 from collections import defaultdict
@@ -11,19 +11,21 @@ from common import corpora_parser, print_table
 import boaw_mlops
 from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.folds import make_folds
-from boaw_mlops.encoders import BoawStream
+from boaw_mlops.encoders import BoawStream, SummaryStream
 from boaw_mlops.evaluation import Problem, StreamEvaluator
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.workers import local_workers
 
 VARIANTS = {
-    "default": {},
-    "raw frames": {"frame_scaling": "raw"},
-    "plain counts": {"weighting": "none"},
-    "raw frames and plain counts": {"frame_scaling": "raw", "weighting": "none"},
-    "C of 1 and 10": {"C": [1, 10]},
-    "N of 8,192 and 16,384": {"N": [8192, 16384]},
+    "BoAW, default": BoawStream(),
+    "BoAW, raw frames": BoawStream(frame_scaling="raw"),
+    "BoAW, plain counts": BoawStream(weighting="none"),
+    "BoAW, raw frames and plain counts": BoawStream(frame_scaling="raw", weighting="none"),
+    "BoAW, C of 1 and 10": BoawStream(C=[1, 10]),
+    "BoAW, N of 8,192 and 16,384": BoawStream(N=[8192, 16384]),
+    "functionals, default": SummaryStream(clip=2),
+    "functionals, not clipped": SummaryStream(),
 }
 
 
@@ -55,8 +57,8 @@ def main():
     with local_workers() as workers:
         for name, manifest in corpora_parser(__doc__).parse_args().corpora.items():
             corpus, problem = training_problem(manifest)
-            for variant, settings in VARIANTS.items():
-                outputs = best_outputs(corpus, problem, BoawStream(**settings), workers)
+            for variant, stream in VARIANTS.items():
+                outputs = best_outputs(corpus, problem, stream, workers)
                 rows[variant][name] = problem.score(outputs)
     print_scores(rows)
 

@@ -75,6 +75,8 @@ class BaseStream(Record):
     """Seeds in the ensemble that scores a trial."""
     C: Choices[Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
     """SVM complexities. By default, those of the task."""
+    clip: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Cut standardised features off at this many deviations, which tames heavy tails."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
 

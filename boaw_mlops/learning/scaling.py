@@ -17,9 +17,10 @@ class Scaler(Record):
     mean: Array
     gain: Array
     """The inverse of the standard deviation; 0 for a feature that was constant."""
+    clip: float | None = None
 
     @classmethod
-    def fit(cls, vectors: Array) -> Self:
+    def fit(cls, vectors: Array, clip: float | None = None) -> Self:
         mean = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = vectors - mean
         deviation = np.sqrt(
@@ -27,15 +28,17 @@ class Scaler(Record):
         )
         varies = deviation > 1e-6 * np.abs(mean)
         gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
-        return cls(mean=mean, gain=gain.astype(np.float32))
+        return cls(mean=mean, gain=gain.astype(np.float32), clip=clip)
 
     def apply(self, vectors: Array, groups: Sequence[Array] = ()) -> Array:
-        """Standardise, and then standardise each group of rows by itself."""
+        """Standardise, then standardise each group of rows by itself, then clip."""
         scaled = vectors - self.mean
         scaled *= self.gain
         for rows in groups:
             own = scaled[rows]
             scaled[rows] = (own - own.mean(axis=0)) / np.sqrt(own.var(axis=0) + _VARIANCE_FLOOR)
+        if self.clip is not None:
+            scaled.clip(-self.clip, self.clip, out=scaled)
         return np.asarray(scaled)
 
 

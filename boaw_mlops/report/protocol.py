@@ -64,6 +64,8 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     vectors = _ENCODERS.get(stream.encoder, stream.encoder) + _aside(show_params(fixed))
     source = f"{front.pop('kind')} front end{_aside(show_params(front))}"
     yield f"Stream {name} used {vectors} of the {source}."
+    if stream.clip:
+        yield f"Its standardised features were clipped at {stream.clip:g}."
     if getattr(stream, "borrowed", None):
         yield f"Its encoders were borrowed from {results.settings.codebook or 'another run'}."
     elif stream.encoder != "summary":

@@ -158,7 +158,7 @@ def test_bundle_needs_no_files(tmp_path, name, layer):
 
 
 def test_unbundled_dumps_as_its_settings():
-    settings = {"kind": "pretrained", "model": "openai/whisper-base", "layer": None}
+    settings = {"kind": "pretrained", "model": "openai/whisper-small", "layer": None}
     assert json.loads(dump(Pretrained())[0]) == settings
 
 

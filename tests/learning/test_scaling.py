@@ -13,6 +13,11 @@ def test_global_scaling_matches_scikit_learn():
     np.testing.assert_allclose(Scaler.fit(vectors()).apply(vectors(7)), expected, atol=1e-4)
 
 
+def test_clipping_tames_an_outlier_and_spares_the_rest():
+    scaler = Scaler.fit(np.float32([[-1], [1]]), clip=2)
+    assert scaler.apply(np.float32([[-50], [1.5], [3]])).ravel().tolist() == [-2, 1.5, 2]
+
+
 def test_a_feature_that_was_constant_in_training_is_ignored():
     assert Scaler.fit(np.full((7, 1), 0.1, np.float32)).apply(np.float32([[1e6]])).item() == 0
 
