@@ -34,7 +34,7 @@ class Settings(Record):
     min_speaker_utterances: int = Field(8, ge=2)
     """A speaker with fewer is scaled globally."""
     codebook: str | None = None
-    """The URI of codebooks from `boaw codebook`, or of a run with x-vector networks."""
+    """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
     data: DataSettings = DataSettings()
     search: SearchSettings = SearchSettings()
     streams: dict[StreamName, Stream] = Field(min_length=1)

@@ -1,8 +1,10 @@
 """The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
 
 import json
+from functools import partial
 from typing import Self
 
+from boaw_mlops.display import METRIC_TITLES, show_score
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.records import Record
 from boaw_mlops.results import Results, StreamResult
@@ -79,13 +81,7 @@ class Summary(Record):
 
     def table(self) -> list[tuple[str, ...]]:
         """Give a header, each stream, and the whole model under each condition, as text."""
-
-        def shown(score: float | None) -> str:
-            if score is None:
-                return ""
-            return f"{100 * score:.1f}" if self.metric == "uar" else f"{score:.3f}"
-
-        metric = "UAR %" if self.metric == "uar" else "Spearman"
+        shown, metric = partial(show_score, self.metric), METRIC_TITLES[self.metric]
         rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
         for name, stream in self.streams.items():
             chosen = describe_params(stream.params)

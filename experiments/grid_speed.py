@@ -13,6 +13,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -35,6 +36,8 @@ from boaw_mlops.workers import local_workers
 SIZES = [32 * 2**power for power in range(10)]
 COMPLEXITIES = [10.0**power for power in range(-5, 2)]
 A = 5
+CHUNK = 128
+"""The fastest of the chunk sizes that kernel_speed.py tries."""
 
 
 def ours(stream: BoawStream, fitting: Fitting, targets: np.ndarray, fold: Fold) -> Iterator[tuple]:
@@ -54,7 +57,8 @@ def peer(frames: Frames, codebooks: tuple, targets: np.ndarray, fold: Fold) -> t
     bags = []
     for words, part in zip(codebooks, np.hsplit(frames.values, len(codebooks)), strict=True):
         search = NearestNeighbors(n_neighbors=A, algorithm="brute").fit(words)
-        nearest = search.kneighbors(np.ascontiguousarray(part), return_distance=False)
+        with config_context(assume_finite=True, pairwise_dist_chunk_size=CHUNK):
+            nearest = search.kneighbors(np.ascontiguousarray(part), return_distance=False)
         cells = (owners * len(words) + nearest).ravel()
         bags.append(np.bincount(cells, minlength=len(frames) * len(words)).reshape(-1, len(words)))
     vectors = np.hstack(bags) / frames.lengths[:, None]

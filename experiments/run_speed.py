@@ -22,7 +22,8 @@ import requests
 from common import print_table
 
 BIN = Path(sys.executable).parent
-ENVIRONMENT = os.environ | {
+STORES = ("MLFLOW_TRACKING_URI", "BOAW_OPTUNA_STORAGE")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in STORES} | {
     "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
     "MLFLOW_DISABLE_TELEMETRY": "true",
 }
@@ -35,7 +36,7 @@ smile = opensmile.Smile(opensmile.FeatureSet.ComParE_2016, opensmile.FeatureLeve
 assert smile.process_files(files).shape == (len(files), 6373)
 """
 
-# Every 5 ms, note whether the main thread is inside MLflow, Optuna or SQLAlchemy.
+# Every 5 ms, note whether the main thread is inside tracking, MLflow, Optuna or SQLAlchemy.
 SAMPLED_RUN = """
 import atexit, collections, json, re, sys, threading, time, traceback
 from boaw_mlops.cli import main
@@ -47,7 +48,9 @@ def sample():
         stack = traceback.walk_stack(sys._current_frames()[thread])
         modules = " ".join(frame.f_globals.get("__name__", "") for frame, _ in stack)
         now, kind = time.perf_counter(), "import" if "importlib._b" in modules else "calls"
-        seconds[kind if re.search("mlflow|optuna|sqlalchemy", modules) else "other"] += now - last
+        kind = "new stores" if "boaw_mlops.databases" in modules else kind
+        inside = re.search("mlflow|optuna|sqlalchemy|boaw_mlops.tracking", modules)
+        seconds[kind if inside else "other"] += now - last
         last = now
 threading.Thread(target=sample, daemon=True).start()
 atexit.register(lambda: open("samples.json", "w").write(json.dumps(seconds)))
@@ -121,8 +124,9 @@ def measure(manifest, scratch):
 
     timed([sys.executable, "-c", SAMPLED_RUN, *run, "--jobs", "2"], scratch / "sampled")
     seconds = json.loads((scratch / "sampled" / "samples.json").read_text())
-    for part in ("calls", "import"):
-        yield f"MLflow and Optuna: {part}", f"{seconds[part] / sum(seconds.values()):.1%}"
+    yield "tracking and Optuna", f"{1 - seconds['other'] / sum(seconds.values()):.1%}"
+    for part in ("calls", "new stores", "import"):
+        yield f"of which {part}", f"{seconds[part] / sum(seconds.values()):.1%}"
 
     timed([sys.executable, "-c", IDLE_MODEL], scratch / "two")
     ours = latency_ms(json.loads(output)["model_uri"], scratch / "two", manifest)

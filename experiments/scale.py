@@ -34,7 +34,7 @@ def main():
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--times", type=int, nargs="+", default=[1, 3, 10])
     arguments = parser.parse_args()
-    rows, first = {}, None
+    rows, previous = {}, None
     with TemporaryDirectory() as name:
         scratch = Path(name)
         copies = [write_copy(arguments.manifest, n, scratch) for n in range(max(arguments.times))]
@@ -44,13 +44,13 @@ def main():
             seconds, memory, output = timed(
                 ["boaw", "run", manifest, "--json"], scratch / str(times)
             )
-            first = first or (times, seconds)
-            growth = math.log(seconds / first[1], times / first[0]) if times > first[0] else None
+            growth = previous and math.log(seconds / previous[1], times / previous[0])
+            previous = times, seconds
             rows[f"{times} times"] = {
                 "utterances": str(times * len(copies[0])),
                 "seconds": f"{seconds:.0f}",
                 "peak GB": memory,
-                "exponent": growth,
+                "exponent of this step": growth,
                 "CV UAR": json.loads(output)["cv"],
             }
     print_table(arguments.manifest.parent.name, rows, digits=2)

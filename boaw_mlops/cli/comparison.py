@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import boaw_mlops
 from boaw_mlops.cli import options as o
+from boaw_mlops.display import METRIC_TITLES, show_score
 
 if TYPE_CHECKING:
     from boaw_mlops.learning.intervals import Interval
@@ -46,7 +47,7 @@ def evaluate(
         return
     metric = result.metric
     speakers = [
-        (f"speaker {each.speaker}", str(each.utterances), _shown(metric, each.score), "")
+        (f"speaker {each.speaker}", str(each.utterances), show_score(metric, each.score), "")
         for each in result.speakers
     ]
     o.print_table([_header(metric), _row(result.model_uri, result), *speakers])
@@ -80,7 +81,12 @@ def promote(
             _header(metric),
             _row(f"champion {old.model_uri}", old),
             _row(f"challenger {new.model_uri}", new),
-            ("difference", "", _shown(metric, result.difference), _span(metric, result.interval)),
+            (
+                "difference",
+                "",
+                show_score(metric, result.difference),
+                _span(metric, result.interval),
+            ),
         ]
     )
     if not result.promoted:
@@ -107,19 +113,13 @@ def _warn(result: "Evaluation") -> None:
 
 
 def _header(metric: str) -> tuple[str, ...]:
-    return "", "utterances", "UAR %" if metric == "uar" else "Spearman", "95% interval"
+    return "", "utterances", METRIC_TITLES[metric], "95% interval"
 
 
 def _row(title: str, result: "Evaluation") -> tuple[str, ...]:
-    score, interval = _shown(result.metric, result.score), _span(result.metric, result.interval)
+    score, interval = show_score(result.metric, result.score), _span(result.metric, result.interval)
     return title, str(result.utterances), score, interval
 
 
-def _shown(metric: str, score: float | None) -> str:
-    if score is None:
-        return ""
-    return f"{100 * score:.1f}" if metric == "uar" else f"{score:.3f}"
-
-
 def _span(metric: str, interval: "Interval | None") -> str:
-    return " to ".join(_shown(metric, end) for end in interval or ())
+    return " to ".join(show_score(metric, end) for end in interval or ())

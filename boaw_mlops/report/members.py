@@ -9,7 +9,7 @@ from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field,
 from boaw_mlops.report.paper import Variants, subset_rows
 from boaw_mlops.report.scoring import MEASURES, Scoring
 from boaw_mlops.results import EnsembleResult, StreamResult
-from boaw_mlops.search.trials import Trial
+from boaw_mlops.search.trials import Trial, best
 
 _MOST_ENSEMBLE_SIZES = 13
 _SPEAKER_ACCURACY = "held_back_accuracy"
@@ -120,10 +120,7 @@ def _searched_sizes(name: str, trials: Sequence[Trial], scoring: Scoring) -> Ite
     """Make do with the search's few seeds, since only one size has all members."""
     sizes = sorted({trial.params.get("N", 0) for trial in trials})
     if len(sizes) > 1:
-        winners = [
-            max((t for t in trials if t.params["N"] == size), key=lambda t: round(t.score, 12))
-            for size in sizes
-        ]
+        winners = [best([t for t in trials if t.params["N"] == size]) for size in sizes]
         rows = [
             {"set": "cv", "fused": False, **_spread(t.params["N"], t.member_scores, t.score)}
             for t in winners

@@ -167,11 +167,6 @@ def variants_of(results: Results, stream: str) -> list[Variants]:
     return [Variants(results, stream, fused) for fused in (False, True)[: len(results.streams)]]
 
 
-def paper_rows(results: Results, stream: str) -> list[Row]:
-    """Give Tables II and III of the BoAW paper, or Table 1 of the x-vector paper."""
-    return [row for variants in variants_of(results, stream) for row in variants.headline_rows()]
-
-
 def subset_rows(scoring: Scoring, point: EnsembleResult, sizes: Sequence[int]) -> list[Row]:
     """Score the ensembles of each size that a point's members can form, as in Figure 8."""
     rows: list[Row] = []

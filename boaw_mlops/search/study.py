@@ -130,11 +130,6 @@ class Studies:
         return sorted(trials, key=lambda trial: points.index(trial.params))
 
 
-def best(trials: Sequence[Trial]) -> Trial:
-    """Give the first of the best, taking scores that differ by rounding error as tied."""
-    return max(trials, key=lambda trial: round(trial.score, 12))
-
-
 def _space(points: Sequence[Params]) -> dict[str, list[Value]]:
     return {key: sorted({point[key] for point in points}) for key in points[0]}
 

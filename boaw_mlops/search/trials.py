@@ -1,6 +1,6 @@
 """What a search leaves behind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.records import Record
@@ -12,6 +12,11 @@ class Trial(Record):
     """Of the ensemble, on the pooled held-out predictions."""
     member_scores: tuple[float, ...] = ()
     fold_scores: tuple[float, ...] = ()
+
+
+def best(trials: Sequence[Trial]) -> Trial:
+    """Give the first of the best, taking scores that differ by rounding error as tied."""
+    return max(trials, key=lambda trial: round(trial.score, 12))
 
 
 TrialLog = Callable[[str, str, Trial], str]

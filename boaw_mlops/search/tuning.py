@@ -12,8 +12,8 @@ from boaw_mlops.evaluation import Params, Problem, StreamEvaluator
 from boaw_mlops.learning.fusion import candidate_weights, fuse
 from boaw_mlops.model.ensemble import Ensemble, Fusion, Member
 from boaw_mlops.records import Array, digest
-from boaw_mlops.search.study import Studies, best
-from boaw_mlops.search.trials import Trial
+from boaw_mlops.search.study import Studies
+from boaw_mlops.search.trials import Trial, best
 
 _FUSION_BUDGET = 70
 """Covers every candidate for up to three streams. With more streams, TPE chooses."""

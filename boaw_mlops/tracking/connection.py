@@ -1,4 +1,4 @@
-"""Which MLflow store is used, and the links into its UI."""
+"""Which MLflow store is used, and how its failures reach the user."""
 
 import logging
 import os

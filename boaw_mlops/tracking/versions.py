@@ -1,33 +1,25 @@
-"""Registered model versions: what they were trained on, their later scores, and promotion."""
+"""Registered model versions: what they were trained on, and their promotion."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 import mlflow
-import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, LoggedModelInput, Metric
+from mlflow.entities import Dataset
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
-from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.locks import exclusive
 from boaw_mlops.records import digest
-from boaw_mlops.results import Predictions
-from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.tracking.connection import looking_up
 from boaw_mlops.tracking.journal import (
     TRAINING_AUDIO,
     TRAINING_SPEAKERS,
-    log_dataset,
-    prediction_table,
 )
 from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION
 from boaw_mlops.tracking.runs import Run, find_or_create_run
@@ -71,7 +63,7 @@ class Version:
 
     @property
     def corpus_path(self) -> Path:
-        return Path(json.loads(_dataset(self.origin).source)["uri"])
+        return Path(json.loads(dataset_of(self.origin).source)["uri"])
 
     @property
     def corpus_digest(self) -> str:
@@ -97,7 +89,7 @@ class Version:
         return find_or_create_run(self.client, experiment.name, key, name, kind)
 
 
-def _dataset(run: mlflow.entities.Run) -> Dataset:
+def dataset_of(run: mlflow.entities.Run) -> Dataset:
     assert run.inputs is not None
     return run.inputs.dataset_inputs[0].dataset
 
@@ -139,39 +131,3 @@ def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
     with looking_up(f"the registered model {name!r}"):
         aliases = client.get_registered_model(name).aliases
     return {alias: str(number) for alias, number in aliases.items()}
-
-
-def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: Scorecard) -> str:
-    """Log a score against a version, and give the run's ID. The same score gives the same run."""
-    client, files = version.client, [utterance.file for utterance in rows.utterances]
-    key = digest(version.uri, version.model_id, rows.source, rows.digest, files, card)
-    run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
-    if run.was_finished:
-        return run.id
-    with run.active():
-        log_rows(run, rows, [version])
-        run.log({"model": version.uri, "utterances": len(rows)})
-        dataset = _dataset(client.get_run(run.id))
-        links = (version.model_id, dataset.name, dataset.digest)
-        stamp = run.info.start_time
-        metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]
-        client.log_batch(run.id, metrics)
-        with run.artifacts() as folder:
-            write_csv(prediction_table(answers), folder / "predictions.csv")
-            if card.speakers:
-                write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
-        client.set_model_version_tag(
-            version.name,
-            version.number,
-            f"boaw.evaluation.{dataset.digest[:8]}",
-            f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name} (run {run.id})",
-        )
-    return run.id
-
-
-def log_rows(run: Run, rows: Corpus, versions: Sequence[Version]) -> None:
-    """Log which rows and models a run scored, and what was left out."""
-    log_dataset(run, rows, "evaluation")
-    run.client.log_inputs(run.id, models=[LoggedModelInput(v.model_id) for v in versions])
-    with run.artifacts() as folder:
-        (folder / "rows.txt").write_text("\n".join([*rows.warnings, ""]), encoding="utf-8")

@@ -13,8 +13,9 @@ from boaw_mlops.learning.scorecard import interval_ends
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.records import Record, digest
 from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.evaluations import log_rows
 from boaw_mlops.tracking.registry import check_name
-from boaw_mlops.tracking.versions import Version, contenders, crown, log_rows
+from boaw_mlops.tracking.versions import Version, contenders, crown
 from boaw_mlops.workers import Workers, local_workers
 from boaw_mlops.workflow.checking import audited_corpus
 from boaw_mlops.workflow.scoring import Candidate, Evaluation, fair_rows

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from boaw_mlops import __version__
 from boaw_mlops.cache import Cache
+from boaw_mlops.cluster import cluster_workers
 from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.locks import exclusive
@@ -24,7 +25,7 @@ from boaw_mlops.tracking import journal, registry
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.probes import Probe, Probes
 from boaw_mlops.tracking.runs import Run, find_or_create_run
-from boaw_mlops.workers import cluster_workers, local_workers
+from boaw_mlops.workers import local_workers
 from boaw_mlops.workflow.borrowing import borrow
 from boaw_mlops.workflow.checking import audited_corpus
 from boaw_mlops.workflow.nested import nested_predictions, outer_corpora

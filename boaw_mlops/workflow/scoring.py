@@ -15,8 +15,9 @@ from boaw_mlops.learning.tasks import Classification, Task
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.results import Predictions
 from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.evaluations import log_evaluation
 from boaw_mlops.tracking.flavor import load_model
-from boaw_mlops.tracking.versions import Version, log_evaluation
+from boaw_mlops.tracking.versions import Version
 from boaw_mlops.workers import Workers, local_workers
 from boaw_mlops.workflow.prediction import answer, with_features
 

@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from boaw_mlops.report.paper import Variants, paper_rows, subset_rows
+from boaw_mlops.report.paper import Variants, subset_rows, variants_of
 from boaw_mlops.report.scoring import Scoring
 from boaw_mlops.results import EnsembleResult
 from tests.report.synthetic import make_results
+
+
+def paper_rows(results, stream):
+    return [row for each in variants_of(results, stream) for row in each.headline_rows()]
 
 
 def uar(predictions, outputs):

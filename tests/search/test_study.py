@@ -3,8 +3,8 @@ from itertools import product
 import optuna
 import pytest
 
-from boaw_mlops.search.study import Studies, best, open_storage
-from boaw_mlops.search.trials import Trial
+from boaw_mlops.search.study import Studies, open_storage
+from boaw_mlops.search.trials import Trial, best
 
 POINTS = [
     {"N": n, "C": c, "weighting": w}

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 import boaw_mlops
+from boaw_mlops.cluster import cluster_workers
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.workers import Workers, cluster_workers
+from boaw_mlops.workers import Workers
 from tests.support import logged_table, rewrite, tiny, working_in
 from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules, wait_until
 
@@ -109,7 +110,7 @@ def test_bad_audio_found_by_workers_is_listed_as_it_is_locally(cluster, manifest
 
 
 def test_workers_with_another_version_are_refused(cluster, manifest, workspace, monkeypatch):
-    monkeypatch.setattr("boaw_mlops.workers.__version__", "99")
+    monkeypatch.setattr("boaw_mlops.cluster.__version__", "99")
     with pytest.raises(InputError, match="Install version 99 there"):
         run(manifest, cluster)
 
