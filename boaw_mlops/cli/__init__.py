@@ -1,5 +1,7 @@
 """The `boaw` command. Commands import what they need when they run, so that help is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -34,6 +36,7 @@ _DEFAULT_ENVIRONMENT = {
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit takes a second.
     _set_up_output()
     for name, value in _DEFAULT_ENVIRONMENT.items():
         os.environ.setdefault(name, value)

@@ -1,5 +1,6 @@
 """The commands that read corpora and train."""
 
+import gc
 import json
 import logging
 import shlex
@@ -76,6 +77,7 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Search, train, test, report and register. Repeat the command to resume."""
+    gc.set_threshold(20_000)  # Or the collector walks the libraries' objects again and again.
     settings = o.settings_from(context)
     _show(boaw_mlops.run(data, settings, name=name, jobs=jobs, scheduler=scheduler), as_json)
 
