@@ -128,7 +128,7 @@ def main(manifest: Path, n_sizes: int) -> None:
     list(ours(stream, replace(fitting, sizes=SIZES[:1]), targets, fold))  # Compiles the kernels.
     start = time.process_time()
     results = list(ours(stream, replace(fitting, sizes=SIZES[:n_sizes]), targets, fold))
-    our_seconds, peer_seconds, agreements = time.process_time() - start, 0.0, []
+    our_seconds, peer_seconds, agreements, gaps = time.process_time() - start, 0.0, [], []
     print("     N  scikit-learn  same labels  largest difference in a decision value")
     for size, (codebooks, train, machines, decisions) in zip(SIZES, results, strict=False):
         start = time.process_time()
@@ -140,13 +140,13 @@ def main(manifest: Path, n_sizes: int) -> None:
         both = [np.concatenate(decisions), np.concatenate(expected)]
         labels = [class_margins(values, targets.max() + 1).argmax(axis=1) for values in both]
         agreements.append(np.mean(labels[0] == labels[1]))
-        difference = np.abs(both[0] - both[1]).max()
-        print(f"{size:6}  {seconds:10.2f} s  {agreements[-1]:11.1%}  {difference:.4f}", flush=True)
+        gaps.append(np.abs(both[0] - both[1]).max())
+        print(f"{size:6}  {seconds:10.2f} s  {agreements[-1]:11.1%}  {gaps[-1]:.4f}", flush=True)
     print(
         f"Ours {our_seconds:.2f} s, scikit-learn {peer_seconds:.2f} s of CPU time: "
         f"{peer_seconds / our_seconds:.1f} times as fast. The target is 35, for all ten sizes."
     )
-    if min(agreements) < 0.98:
+    if min(agreements) < 0.98 or max(gaps) > 0.1:
         raise SystemExit("The two sides' predictions differ by more than solver tolerance.")
 
 

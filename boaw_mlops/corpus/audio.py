@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -38,6 +38,8 @@ _OPTIONS = {
     # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
     "max_probe_packets": "1",
 }
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
+"""Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
 
 
 def decode(source: bytes | Path, *, max_seconds: float = MAX_SECONDS) -> Samples:
@@ -130,9 +132,7 @@ def _open(source: bytes | Path) -> Iterator[InputContainer]:
     try:
         with (
             source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
-            av.open(
-                _Nameless(file), "r", container_options=_OPTIONS, metadata_errors="ignore"
-            ) as container,
+            av.open(_Nameless(file), "r", container_options=_OPTIONS, **_ANY_TAGS) as container,
         ):
             if not container.streams.audio:
                 raise InputError("The file has no audio track.")

@@ -193,3 +193,12 @@ def test_the_decoder_imports_little():
     heavy = "{'pandas', 'pydantic', 'scipy', 'librosa'}"
     code = f"import sys, boaw_mlops.corpus.audio; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    with soundfile.SoundFile(tmp_path / "a.wav", "w", 16000, 1) as file:
+        file.title = "Gr??e"
+        file.write(np.full(3200, 0.25))
+    content = (tmp_path / "a.wav").read_bytes()
+    assert b"Gr??e" in content
+    assert decode(content.replace(b"Gr??e", "Größe".encode("cp1252"))).tolist() == [0.25] * 3200
