@@ -1,4 +1,7 @@
-"""What release 0.1.0 stored must open in every later release. Never regenerate these files."""
+"""What release 0.1.0 stored must open in every later release. Never regenerate these files.
+
+The clip, and all that the samples were trained on, come from `boaw_mlops.synthetic`.
+"""
 
 import json
 import shutil
