@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -71,3 +72,8 @@ def digest(*parts: object) -> str:
     True
     """
     return hashlib.sha256(to_json(parts, fallback=_array_digest)).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

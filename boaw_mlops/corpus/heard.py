@@ -1,13 +1,11 @@
 """Fingerprints of the audio that something was learnt from, so that no score is taken on it."""
 
-import hashlib
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import Self
 
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.records import Record, digest
+from boaw_mlops.records import Record, digest, file_digest
 
 
 class Heard(Record):
@@ -30,9 +28,5 @@ class Heard(Record):
 
 
 def _voices(corpus: Corpus) -> Iterator[str]:
-    @cache
-    def content(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
+    content = cache(file_digest)  # Segments share their file.
     return (digest(content(utterance.path), utterance.speaker) for utterance in corpus.utterances)

@@ -16,7 +16,7 @@ from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Array, Record, digest
+from boaw_mlops.records import Array, Record, digest, file_digest
 from boaw_mlops.workers import Workers
 
 _VERSION = 1
@@ -77,8 +77,7 @@ def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcom
     if not os.path.isfile(path):  # noqa: PTH113
         return [(_MISSING, f"tried {path}")] * len(group)
     try:
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+        content = file_digest(path)
     except OSError as error:
         return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
     key = digest(_VERSION, av.__version__, content, [(u.start, u.end) for u in group])

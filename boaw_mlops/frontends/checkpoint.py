@@ -1,6 +1,5 @@
 """Finds a pretrained model's files and tells what they hold, without loading torch."""
 
-import hashlib
 import json
 import threading
 from functools import cache
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Record, digest
+from boaw_mlops.records import Record, digest, file_digest
 
 ARCHITECTURES = ("whisper", "wav2vec2", "hubert", "wavlm")
 _SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
@@ -84,7 +83,7 @@ def _inspect(model: str, folder: Path, files: tuple[Path, ...], _version: object
     extractor = _read_json(folder / "processor_config.json").get("feature_extractor")
     extractor = extractor or _read_json(folder / "preprocessor_config.json")
     normalise = extractor.get("do_normalize", True)
-    fingerprint = digest(config, normalise, [_file_digest(file) for file in files])
+    fingerprint = digest(config, normalise, [file_digest(file) for file in files])
     return Checkpoint(Blueprint(config=config, normalise=normalise, fingerprint=fingerprint), files)
 
 
@@ -107,8 +106,3 @@ def _read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path}: {error}. Fetch or save the model again.") from error
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """The user's own features, read from a table in place of being extracted from audio."""
 
-import hashlib
 import posixpath
 import unicodedata
 from collections import defaultdict
@@ -19,7 +18,7 @@ from boaw_mlops.corpus.tables import Table, read_table
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.records import Array
+from boaw_mlops.records import Array, file_digest
 
 _Row = tuple[int, list[str]]
 _Key = tuple[str] | tuple[str, float, float | None]
@@ -69,8 +68,7 @@ class FeatureTable(BaseFrontEnd):
 
     def identity(self) -> object:
         self.check()
-        with self.path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+        content = file_digest(self.path)
         return self.kind, self.name, self.frames, self.columns, content, self.revision
 
     def bundled(self) -> Self:

@@ -96,9 +96,8 @@ class Model(Record):
         """
         if missing := self.tables.keys() - features.keys():
             raise InputError(f"This model also needs your features for {', '.join(missing)}.")
-        frontends = {name: f for name, f in self.frontends.items() if name not in self.tables}
-        if cluster_speakers and self.by_speaker:
-            frontends[VOICEPRINT] = self.by_speaker.voiceprint
+        needed = self.needed_frontends(cluster_speakers=cluster_speakers)
+        frontends = {name: f for name, f in needed.items() if name not in self.tables}
         rows: dict[str, list[Array]] = {name: [] for name in frontends}
         for samples in waveforms:
             for name, frontend in frontends.items():
@@ -107,13 +106,23 @@ class Model(Record):
         for name in self.tables:
             if (width := frames[name].values.shape[1]) != self.widths[name]:
                 raise InputError(f"Stream {name!r} has {self.widths[name]} features, not {width}.")
+        return self.predict_frames(frames, speakers, cluster_speakers=cluster_speakers)
+
+    def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd]:
+        """Give the front ends whose frames `predict_frames` needs, under the keys that it uses."""
         if cluster_speakers and self.by_speaker:
-            speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        return self.predict_frames(frames, speakers)
+            return {**self.frontends, VOICEPRINT: self.by_speaker.voiceprint}
+        return dict(self.frontends)
 
     def predict_frames(
-        self, frames: Mapping[str, Frames], speakers: Sequence[str] = ()
+        self,
+        frames: Mapping[str, Frames],
+        speakers: Sequence[str] = (),
+        *,
+        cluster_speakers: bool = False,
     ) -> pd.DataFrame:
+        if cluster_speakers and self.by_speaker:
+            speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
         outputs = self.fusion.predict(self.task, frames)
         groups = self.by_speaker.groups(speakers) if self.by_speaker else []
         if self.by_speaker and groups:

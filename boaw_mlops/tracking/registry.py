@@ -1,6 +1,7 @@
 """The registry step: package a run's ensemble, check it, and make it a model version."""
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -63,11 +64,16 @@ def read_summary(run: Run) -> Summary:
         return Summary.model_validate_json(_fetch(run, "summary.json", scratch).read_bytes())
 
 
+def name_lock(name: str) -> AbstractContextManager[None]:
+    """Guard a name's versions and aliases, or two runs could each find no champion."""
+    return exclusive(digest("registry", name))
+
+
 def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None = None) -> str:
     """Give the URI of the run's version of `name`, which is made unless it exists."""
     with looking_up(f"the run {run_id!r}"):
         run = Run(client, client.get_run(run_id).info)
-    with exclusive(digest("registry", name)):  # Or two runs could each find no champion.
+    with name_lock(name):
         versions = client.search_model_versions(f"run_id = '{run.id}'")
         version = next((v for v in versions if v.name == name), None) or _create(run, name)
         if alias or _ALIASED not in version.tags:

@@ -14,14 +14,12 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.locks import exclusive
-from boaw_mlops.records import digest
 from boaw_mlops.tracking.connection import looking_up
 from boaw_mlops.tracking.journal import (
     TRAINING_AUDIO,
     TRAINING_SPEAKERS,
 )
-from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION
+from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 
 
@@ -118,7 +116,7 @@ def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
 def crown(challenger: Version, champion: Version) -> None:
     """Make the challenger the champion, unless someone has named another one meanwhile."""
     client, name = challenger.client, challenger.name
-    with exclusive(digest("registry", name)):
+    with name_lock(name):
         aliases = _aliases(client, name)
         if aliases.get(CHAMPION) != champion.number:
             raise BoawError(f"The champion of {name!r} changed during the comparison. Repeat it.")

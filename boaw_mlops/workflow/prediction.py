@@ -12,7 +12,7 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.model.predictor import VOICEPRINT, Model
+from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.flavor import load_model
 from boaw_mlops.workers import Workers, local_workers
 
@@ -74,15 +74,10 @@ def answer(
     cluster_speakers: bool = False,
 ) -> pd.DataFrame:
     """Give the model's table for measured utterances, extracting in parallel through the cache."""
-    frontends = dict(model.frontends)
+    frontends = model.needed_frontends(cluster_speakers=cluster_speakers)
     for frontend in frontends.values():
         frontend.check()
-    scaling = model.by_speaker if cluster_speakers else None
-    if scaling:
-        frontends[VOICEPRINT] = scaling.voiceprint
     files = extract(utterances, list(frontends.values()), cache, workers)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
-    speakers = (
-        scaling.find_speakers(frames[VOICEPRINT]) if scaling else [u.speaker for u in utterances]
-    )
-    return model.predict_frames(frames, speakers)
+    speakers = [utterance.speaker for utterance in utterances]
+    return model.predict_frames(frames, speakers, cluster_speakers=cluster_speakers)
