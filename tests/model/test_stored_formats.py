@@ -52,6 +52,15 @@ def test_a_regression_on_xvectors_and_a_bundled_encoder():
     assert_answers(model, "neural")
 
 
+def test_a_regression_on_boaw():
+    assert_answers(boaw_mlops.load_model(STORED / "regression"), "regression")
+
+
+def test_a_classifier_on_the_layers_of_an_encoder():
+    pytest.importorskip("transformers")
+    assert_answers(boaw_mlops.load_model(STORED / "encoder"), "encoder")
+
+
 def test_codebooks():
     codebooks = CodebookSet.load(STORED / "codebooks")
     assert BoawStream(N=[16, 64], members=2).borrowing(codebooks, "key").N == (16,)
