@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -42,6 +42,14 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "1
 """Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
 
 
+class Format(NamedTuple):
+    """How a file stores its audio."""
+
+    sample_rate: int = 0
+    codec: str = ""
+    channels: int = 0
+
+
 def decode(source: bytes | Path, *, max_seconds: float = MAX_SECONDS) -> Samples:
     """Decode a whole file, or the bytes of one, to ``(n_samples,)``: the mean of its channels.
 
@@ -50,18 +58,18 @@ def decode(source: bytes | Path, *, max_seconds: float = MAX_SECONDS) -> Samples
     >>> decode(to_wav(np.full(1600, 0.5, np.float32)))[:2].tolist()
     [0.5, 0.5]
     """
-    return decode_with_rate(source, max_seconds=max_seconds)[0]
+    return decode_with_format(source, max_seconds=max_seconds)[0]
 
 
-def decode_with_rate(
+def decode_with_format(
     source: bytes | Path, *, max_seconds: float = MAX_SECONDS
-) -> tuple[Samples, int]:
-    """As `decode`, with the sample rate that the file has."""
-    decoded, rate, known_to_fit = bytearray(), 0, False
+) -> tuple[Samples, Format]:
+    """As `decode`, with the format that the file has."""
+    decoded, stored, known_to_fit = bytearray(), Format(), False
     with closing(decode_blocks(source)) as blocks:
-        for block, block_rate in blocks:
+        for block, block_format in blocks:
             decoded += block.data  # Grows in place, where concatenation would double the memory.
-            rate = block_rate
+            stored = block_format
             seconds = len(decoded) / block.itemsize / SAMPLE_RATE
             if seconds > _LONG_SECONDS and not known_to_fit:
                 _count_packets(source, max_seconds)
@@ -69,12 +77,13 @@ def decode_with_rate(
             require_at_most(seconds, max_seconds)
     samples = np.frombuffer(decoded, np.float32)
     require_minimum(samples)
-    return samples, rate
+    return samples, stored
 
 
-def decode_blocks(source: bytes | Path) -> Generator[tuple[Samples, int], None, None]:
-    """Decode a file of any length in blocks of some seconds, each with the file's sample rate."""
+def decode_blocks(source: bytes | Path) -> Generator[tuple[Samples, Format], None, None]:
+    """Decode a file of any length in blocks of some seconds, each with the file's format."""
     with _open(source) as container:
+        codec = container.streams.audio[0].codec_context
         for (rate, *_), alike in groupby(_frames(container), _frame_kind):
             if not MIN_FILE_RATE <= rate <= MAX_FILE_RATE:
                 raise InputError(
@@ -83,7 +92,7 @@ def decode_blocks(source: bytes | Path) -> Generator[tuple[Samples, int], None, 
                 )
             blocks = map(_to_mono, _join(alike))
             for block in blocks if rate == SAMPLE_RATE else _resample(blocks, rate):
-                yield block, rate
+                yield block, Format(rate, codec.name, codec.channels)
 
 
 def to_wav(samples: Samples) -> bytes:

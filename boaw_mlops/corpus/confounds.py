@@ -31,14 +31,16 @@ def find_confounds(corpus: Corpus, task: Task) -> Iterator[str]:
 
 
 def _rate_follows_label(training: Sequence[Utterance], task: Task) -> Iterator[str]:
-    rates = np.array([u.sample_rate for u in training])
+    rates = np.array([u.format.sample_rate for u in training])
     if any(_explained(rates == rate, training, task) > _RATE_SHARE for rate in set(rates)):
         lines = [
             "The sample rate follows the label, so a model can learn the recording set-up in place "
             "of the speech. Bring all files to the lowest rate, or use comparable recordings."
         ]
         for rate in sorted(set(rates)):
-            counts = Counter(u.label for u in training if u.sample_rate == rate).most_common(5)
+            counts = Counter(u.label for u in training if u.format.sample_rate == rate).most_common(
+                5
+            )
             lines.append(f"  {rate} Hz: " + ", ".join(f"{label!r} {n}" for label, n in counts))
         yield "\n".join(lines)
 

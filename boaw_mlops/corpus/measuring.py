@@ -11,16 +11,15 @@ import av
 import numpy as np
 
 from boaw_mlops.cache import Cache
-from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
+from boaw_mlops.corpus.audio import SAMPLE_RATE, Format, Samples
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
+from boaw_mlops.provenance import code_digest
 from boaw_mlops.records import Array, Record, digest, file_digest
 from boaw_mlops.workers import Workers
 
-_VERSION = 1
-"""Raise this whenever decoding or measuring gives other results."""
 _FILES_PER_TASK = 32
 _SILENT_RANGE = 2**-13
 """Four steps of 16-bit audio, which covers dither."""
@@ -36,7 +35,7 @@ _UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
 class _Measurement(Record):
     digest: str
     seconds: float
-    sample_rate: int
+    format: Format
     silent: bool
 
 
@@ -80,7 +79,8 @@ def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcom
         content = file_digest(path)
     except OSError as error:
         return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
-    key = digest(_VERSION, av.__version__, content, [(u.start, u.end) for u in group])
+    segments_asked = [(u.start, u.end, u.channel) for u in group]
+    key = digest(code_digest("corpus"), av.__version__, content, segments_asked)
     if known := cache.get("audio", key, _Measurements):
         return known.segments
     outcomes: list[_Outcome] = [
@@ -97,10 +97,10 @@ def samples_digest(samples: Array) -> str:
     return hashlib.sha256(samples.data).hexdigest()[:32]
 
 
-def _measure(samples: Samples, sample_rate: int) -> _Measurement:
+def _measure(samples: Samples, stored: Format) -> _Measurement:
     return _Measurement(
         digest=samples_digest(samples),
         seconds=len(samples) / SAMPLE_RATE,
-        sample_rate=sample_rate,
+        format=stored,
         silent=bool(np.ptp(samples) <= _SILENT_RANGE),
     )

@@ -10,9 +10,10 @@ import numpy as np
 from boaw_mlops.corpus.audio import (
     MAX_SECONDS,
     SAMPLE_RATE,
+    Format,
     Samples,
     decode_blocks,
-    decode_with_rate,
+    decode_with_format,
     require_at_most,
     require_minimum,
 )
@@ -43,14 +44,14 @@ def read_recording(utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance,
             yield utterance, outcome[0]
 
 
-def cut_recording(group: Sequence[Utterance]) -> Iterator[tuple[Samples, int] | InputError]:
-    """For one group of `by_recording`, give each waveform with the file's rate, or its fault."""
+def cut_recording(group: Sequence[Utterance]) -> Iterator[tuple[Samples, Format] | InputError]:
+    """For one group of `by_recording`, give each waveform with the file's format, or a fault."""
     path = group[0].path
     whole = len(group) == 1 and not group[0].start and group[0].end is None
     with closing(_Tape(path)) as tape:
         for utterance in group:
             try:
-                yield decode_with_rate(path) if whole else tape.cut(utterance)
+                yield decode_with_format(path) if whole else tape.cut(utterance)
             except InputError as error:
                 yield error
 
@@ -66,10 +67,10 @@ class _Tape:
         self._blocks = decode_blocks(path)
         self._held: list[tuple[int, Samples]] = []
         self._position = 0
-        self._rate = 0
+        self._format = Format()
         self._fault: InputError | None = None
 
-    def cut(self, utterance: Utterance) -> tuple[Samples, int]:
+    def cut(self, utterance: Utterance) -> tuple[Samples, Format]:
         start, end = _start(utterance), utterance.end
         require_at_most((end or 0) - start, MAX_SECONDS)
         first = round(start * SAMPLE_RATE)
@@ -85,7 +86,7 @@ class _Tape:
         pieces = [block[max(first - at, 0) : last - at] for at, block in self._held if at < last]
         samples = np.concatenate([np.empty(0, np.float32), *pieces])
         require_minimum(samples)
-        return samples, self._rate
+        return samples, self._format
 
     def close(self) -> None:
         self._blocks.close()
@@ -96,7 +97,7 @@ class _Tape:
             if self._fault:
                 raise self._fault
             try:
-                block, self._rate = next(self._blocks)
+                block, self._format = next(self._blocks)
             except StopIteration:
                 return
             except InputError as error:

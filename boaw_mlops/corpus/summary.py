@@ -27,7 +27,7 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
         "speakers_by_split": {name: _speakers(part) for name, part in splits.items()},
         "labels_by_split": {name: _counts(part.labels) for name, part in splits.items()},
         "durations": {"min": min(seconds), "median": median(seconds), "max": max(seconds)},
-        "sample_rates": _counts(str(u.sample_rate) for u in corpus.utterances),
+        "sample_rates": _counts(str(u.format.sample_rate) for u in corpus.utterances),
         "digest": corpus.digest,
     }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from boaw_mlops.corpus.audio import Format
 from boaw_mlops.records import digest
 
 Split = Literal["train", "dev", "test"]
@@ -21,6 +22,8 @@ class Utterance:
     """Absolute."""
     start: float | None = None
     end: float | None = None
+    channel: int | None = None
+    """Counted from 1. None is all channels, mixed."""
     label: str = ""
     """Empty if unlabelled. For regression, text that `float` reads."""
     speaker: str = ""
@@ -33,8 +36,7 @@ class Utterance:
     digest: str = ""
     """Of the decoded samples. This field and those below it are filled by measuring."""
     seconds: float = 0.0
-    sample_rate: int = 0
-    """Of the file, before resampling."""
+    format: Format = Format()  # noqa: RUF009  A tuple is immutable.
     silent: bool = False
 
     @property

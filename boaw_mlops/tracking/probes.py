@@ -23,6 +23,7 @@ class Probe(Record):
     path: Path
     start: float | None
     end: float | None
+    channel: int | None = None
     speaker: str
     """Empty if the utterance was judged by itself."""
     expected: dict[str, str | float]
@@ -34,6 +35,7 @@ class Probe(Record):
             path=utterance.path,
             start=utterance.start,
             end=utterance.end,
+            channel=utterance.channel,
             speaker=utterance.speaker if by_speaker else "",
             expected={str(column): value for column, value in expected.items()},
         )
@@ -50,7 +52,9 @@ class Probes(Record):
                 "is not there. Register it where the corpus is, or put the corpus back."
             )
         utterances = [
-            Utterance(file=p.file, path=p.path, start=p.start, end=p.end, row=row)
+            Utterance(
+                file=p.file, path=p.path, start=p.start, end=p.end, channel=p.channel, row=row
+            )
             for row, p in enumerate(self.probes)
         ]
         audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}

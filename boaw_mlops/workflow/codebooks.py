@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from boaw_mlops import __version__
 from boaw_mlops.cache import Cache
 from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.loading import list_audio, measure
@@ -59,7 +58,7 @@ def learn_codebooks(
         seconds = sum(utterance.seconds for utterance in corpus.utterances)
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
         codebooks = CodebookSet.learn(frames.open(), stream, seed=settings.seed, seconds=seconds)
-    key = digest(__version__, codebooks)
+    key = digest(codebooks)
     with exclusive(key), connect() as client:
         run = find_or_create_run(client, name, key, f"{name}: codebooks", "codebooks")
         if not run.was_finished:

@@ -10,12 +10,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops import __version__
 from boaw_mlops.cache import Cache
 from boaw_mlops.cluster import cluster_workers
 from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.locks import exclusive
+from boaw_mlops.provenance import code_digest
 from boaw_mlops.records import digest
 from boaw_mlops.report.page import write_report
 from boaw_mlops.results import Results
@@ -94,7 +94,7 @@ def run(
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
     frontends = [stream.frontend.identity() for stream in settings.streams.values()]
     rows = [(u.file, u.path, u.start, u.end, sorted(u.extras.items())) for u in corpus.utterances]
-    return digest(__version__, name, settings, frontends, corpus.digest, rows)
+    return digest(code_digest(), name, settings, frontends, corpus.digest, rows)
 
 
 def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from boaw_mlops.corpus.audio import decode, decode_with_rate, to_wav
+from boaw_mlops.corpus.audio import decode, decode_with_format, to_wav
 from boaw_mlops.errors import InputError
 from tests.corpus.samples import (
     audio_bytes,
@@ -47,8 +47,8 @@ from tests.corpus.samples import (
 )
 def test_one_signal_in_any_format(container, subtype, rate, channels, tolerance):
     content = audio_bytes(np.tile(tones(rate)[:, None], channels), rate, container, subtype)
-    samples, file_rate = decode_with_rate(content)
-    assert (samples.dtype, samples.ndim, file_rate) == (np.float32, 1, rate)
+    samples, stored = decode_with_format(content)
+    assert (samples.dtype, samples.ndim, stored.sample_rate) == (np.float32, 1, rate)
     assert len(samples) == pytest.approx(16_000, abs=300 if tolerance > 0.02 else 0)
     np.testing.assert_allclose(samples[800:15_000], tones(16_000)[800:15_000], atol=tolerance)
 

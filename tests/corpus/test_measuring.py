@@ -21,7 +21,7 @@ def test_the_digest_follows_the_samples_not_the_name_or_format(tmp_path, cache, 
     ]
     first, second, copy, fast = measure([utterance(path) for path in paths], cache, workers)
     assert first.digest == copy.digest != second.digest
-    assert (fast.seconds, fast.sample_rate) == (0.5, 48_000)
+    assert (fast.seconds, fast.format.sample_rate) == (0.5, 48_000)
 
 
 def test_a_file_overwritten_in_place_or_cut_elsewhere_is_measured_anew(tmp_path, cache, workers):
