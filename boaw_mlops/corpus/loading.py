@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.confounds import find_confounds
-from boaw_mlops.corpus.findings import Findings, itemise
+from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.folds import make_folds
 from boaw_mlops.corpus.holdout import hold_out_speakers
 from boaw_mlops.corpus.labels import (
@@ -134,13 +133,9 @@ def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) 
 
 
 def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
-    test = corpus.only("test").utterances
-    labels = [u.label for u in test]
+    labels = corpus.only("test").labels
     if unlabelled := labels.count(""):
         yield f"{unlabelled} test rows have no label. They get predictions and no score."
-    repeats = [f"{b.place} repeats {a.place}" for a, b in pairwise(test) if a.digest == b.digest]
-    if repeats:
-        yield itemise("Duplicate audio within the test split, kept and scored each time", repeats)
     untested = sorted(set(corpus.only("train").labels) - set(labels))
     if task == "classification" and any(labels) and untested:
         yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."
