@@ -16,8 +16,8 @@ from boaw_mlops.records import Array
 HALF, WIDE = 4.6, 9.4
 """Widths in inches. The page shows an inch as about 96 pixels."""
 
-COLOURS = {"cv": "#1f5f99", "test": "#c8581b"}
-MARKERS = {"cv": "o", "test": "s"}
+COLOURS = {"cv": "#1f5f99", "nested": "#2a8a62", "test": "#c8581b"}
+MARKERS = {"cv": "o", "nested": "D", "test": "s"}
 INK, GREY, FAINT = "#222222", "#777777", "#e6e6e6"
 PALETTE = ("#1f5f99", "#c8581b", "#2a8a62", "#8a4f9e", "#b08a00", "#777777")
 

@@ -34,6 +34,7 @@ def members(both: Sequence[Variants]) -> Section:
     text = (
         f"The stream averages {counted(len(stream.chosen.cv), 'member')}, "
         f"{'which differ only in their random seed' if seeded else 'one for each layer'}."
+        f"{alone.scoring.caveat}"
     )
     return Section(f"Members of {name}", text, tables, charts)
 

@@ -68,7 +68,7 @@ def calibration(bins: Mapping[str, Sequence[Row]], scoring: Scoring) -> bytes:
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.8)
     for key, rows in bins.items():
         x, y, share = ([row[name] for row in rows] for name in ("confidence", "accuracy", "share"))
-        name = f"{getattr(scoring, key).title}, ECE {calibration_error(rows):.3f}"
+        name = f"{scoring.title(key)}, ECE {calibration_error(rows):.3f}"
         axes.plot(x, y, color=COLOURS[key], linewidth=0.8)
         axes.plot([], [], linewidth=0.8, label=name, **series(key))
         areas = 4 + 200 * np.array(share)

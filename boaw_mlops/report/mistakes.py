@@ -1,6 +1,7 @@
 """The section on where the model goes wrong."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from boaw_mlops.results import Results
 
 
 def mistakes(results: Results) -> Section:
-    scoring, task = Scoring.of(results), results.task
+    scoring, task = Scoring.least_biased(results), results.task
     speakers = breakdowns.speaker_rows(scoring.sets)
     columns, skipped = breakdowns.extra_columns(scoring.sets)
     tables = [_speaker_table(speakers, scoring)]
@@ -33,7 +34,11 @@ def mistakes(results: Results) -> Section:
             f"nearly one for each utterance: {', '.join(skipped)}."
         )
     charts.append(_speaker_chart(speakers, task.metric, scoring))
-    text = f"These are the whole model's predictions. {text}"
+    source = scoring.caveat or " Nested CV's come from searches that left their speakers out."
+    text = f"These are the whole model's predictions.{source} {text}"
+    # Tables and figures are also files of their own, so each carries the caveat.
+    tables = [replace(table, caption=table.caption + scoring.caveat) for table in tables]
+    charts = [replace(chart, caption=chart.caption + scoring.caveat) for chart in charts]
     return Section("Errors", text, tables, charts, charts_first=True)
 
 
@@ -73,7 +78,7 @@ def _group_table(
         name,
         caption,
         rows,
-        {**labels, "Set": lambda row: getattr(scoring, row["set"]).title},
+        {**labels, "Set": lambda row: scoring.title(row["set"])},
         {
             "Utterances": field("utterances", ","),
             "Distinct labels": field("labels"),
@@ -107,9 +112,10 @@ def _calibration(scoring: Scoring) -> Chart:
     bins = {each.key: breakdowns.reliability_rows(each) for each in scoring.sets}
     caption = (
         "Calibration of the top posterior, with the classes weighted equally. A point's area "
-        "follows its share of the utterances. ECE is the expected calibration error. The "
-        f"posteriors were fitted to the {scoring.cv.title} predictions."
+        "follows its share of the utterances. ECE is the expected calibration error."
     )
+    if scoring.caveat:
+        caption += f" The posteriors were fitted to the {scoring.cv.title} predictions."
     rows = [row for each in bins.values() for row in each]
     return Chart("calibration", caption, plots.calibration(bins, scoring), rows)
 

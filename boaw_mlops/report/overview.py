@@ -36,7 +36,7 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
     if scoring.test.speakers:
         yield "The test set took no part in any choice."
     elif not results.nested:
-        yield "There are no labelled test utterances. For an unbiased score, use --outer-folds."
+        yield "There are no labelled test utterances, so no score here is unbiased."
     if _rounds(results.task):
         yield "The model serves rounded values. Scores are taken before rounding unless marked."
     if results.speakers and (few := _unscaled_speakers(results)):
@@ -84,7 +84,8 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         rows.append({"system": "model, rounded", **blank, **served})
     return Table(
         "scores",
-        f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}.",
+        f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
+        + scoring.caveat,
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
         {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
@@ -93,7 +94,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
 
 
 def _measures(results: Results, scoring: Scoring) -> Table:
-    titles = {each.key: each.title for each in scoring.sets}
+    sets = {each.key: each for each in (*Scoring.least_biased(results).sets, *scoring.sets)}
     rows = [
         {
             "set": each.key,
@@ -102,14 +103,14 @@ def _measures(results: Results, scoring: Scoring) -> Table:
             "speakers": len(set(each.speakers)),
             **each.predictions.measures(each.predictions.finished if rounded else None),
         }
-        for each in scoring.sets
+        for _, each in sorted(sets.items())
         for rounded in ((False, True) if _rounds(results.task) else (False,))
     ]
     return Table(
         "measures",
-        "All measures of the model.",
+        f"All measures of the model.{scoring.caveat}",
         rows,
-        {"Set": lambda row: titles[row["set"]] + (", rounded" if row["rounded"] else "")},
+        {"Set": lambda row: sets[row["set"]].title + (", rounded" if row["rounded"] else "")},
         {
             "Utterances": field("utterances", ","),
             "Speakers": field("speakers", ","),

@@ -1,6 +1,6 @@
 """Scores of any system on a run's held-out and test utterances, and how they are written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -110,6 +110,25 @@ class Scoring:
             ScoredSet("test", "Test", results.test, seed),
             MEASURES[results.task.metric],
         )
+
+    @classmethod
+    def least_biased(cls, results: Results) -> Self:
+        """Put the nested predictions, if there are any, in place of those that chose settings."""
+        scoring = cls.of(results)
+        if results.nested is None:
+            return scoring
+        return replace(
+            scoring, cv=ScoredSet("nested", "Nested CV", results.nested, scoring.cv.seed)
+        )
+
+    def title(self, key: str) -> str:
+        return next(each.title for each in (self.cv, self.test) if each.key == key)
+
+    @property
+    def caveat(self) -> str:
+        """What to add to a caption that shows `cv`, if that chose the settings."""
+        optimistic = f" {self.cv.title} chose the settings, so it is optimistic."
+        return optimistic if self.cv.key == "cv" else ""
 
     @property
     def sets(self) -> list[ScoredSet]:

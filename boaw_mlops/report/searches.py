@@ -30,7 +30,9 @@ def searches(results: Results) -> Section:
     charts = [_stream(name, stream, scoring) for name, stream in results.streams.items()]
     if results.fusion_trials:
         charts.append(_fusion(results, scoring))
-    text = f"These are {scoring.cv.title} scores. The frame or ring marks the choice."
+    text = (
+        f"These are {scoring.cv.title} scores. The frame or ring marks the choice.{scoring.caveat}"
+    )
     return Section("Search", text, charts=charts)
 
 

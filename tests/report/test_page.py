@@ -86,6 +86,11 @@ def test_the_page_says_what_not_to_trust(report):
     assert "maximal (test), oracle" in report.tex("paper_boaw")
 
 
+@pytest.mark.parametrize("table", ["scores", "measures", "classes", "speakers", "columns"])
+def test_a_table_taken_out_of_the_page_still_says_that_cv_is_optimistic(report, table):
+    assert "CV chose the settings, so it is optimistic" in report.tex(table)
+
+
 def test_the_paired_comparison_is_of_the_papers_rows(report):
     rows = report.csv("paper_boaw").set_index(["system", "fused"])[["cv", "test"]]
     gains = report.csv("comparisons")[["cv", "test"]].head(2)
@@ -146,18 +151,35 @@ def test_regression_without_rounding_or_test_labels(tmp_path):
     results = make_results(labels=labels, regression=True, each=1, unlabelled=3, members=(1, 1, 1))
     report = Report(results, tmp_path)
     assert "rounded" not in report.text
-    assert "--outer-folds" in report.text
+    assert "no score here is unbiased" in report.text
     assert "MAE of each speaker" in report.text
 
 
 def test_nested_score_stands_in_for_a_missing_test_set(tmp_path):
-    results = make_results(labels=("a", "b"), speakers=(6, 0), sizes=(64,), every_size=True)
+    results = make_results(
+        labels=("a", "b"),
+        speakers=(6, 0),
+        sizes=(64,),
+        every_size=True,
+        extras=lambda row: {"gender": "fm"[row // 12 % 2]},
+    )
     nested = replace(results.cv, outputs=results.cv.outputs[:, ::-1])
     settings = results.settings.model_copy(update={"outer_folds": 3})
     report = Report(replace(results, nested=nested, settings=settings), tmp_path)
     assert report.csv("nested").score.item() == pytest.approx(1 - results.cv.score())
     assert "each of 3 speaker-disjoint outer folds" in report.text
     assert "Test" not in report.text
+
+    true, predicted = nested.targets, nested.outputs.argmax(axis=1)
+    counts, speakers = confusion_matrix(true, predicted), report.csv("speakers")
+    assert report.csv("confusion_matrix").utterances.tolist() == counts.ravel().tolist()
+    assert report.csv("classes").nested_recall.tolist() == pytest.approx(counts.diagonal() / 36)
+    assert speakers.uar.mean() == pytest.approx(nested.score())
+    assert report.csv("columns").uar.mean() == pytest.approx(nested.score())
+    bins = report.csv("calibration")
+    assert bins.share @ bins.accuracy == pytest.approx(nested.score())
+    assert report.csv("measures").set.tolist() == ["cv", "nested"]
+    assert "optimistic" not in report.tex("classes")
 
 
 def test_the_three_cases_of_speaker_scaling(tmp_path):
