@@ -27,6 +27,8 @@ class Settings(Record):
     round: bool = True
     """In regression, round and clip the predictions if all labels are whole numbers."""
     seed: int = Field(0, ge=0, le=2**31)
+    split_seed: int = Field(0, ge=0, le=2**31)
+    """Chooses the test speakers of a corpus without splits, which `seed` leaves alone."""
     folds: int = Field(10, ge=2)
     """Up to this many speakers, each is a fold. More are grouped into this many folds."""
     outer_folds: int | None = Field(None, ge=2)

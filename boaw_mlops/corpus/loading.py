@@ -1,7 +1,8 @@
 """From a path to an audited corpus."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.confounds import find_confounds
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.folds import make_folds
-from boaw_mlops.corpus.holdout import hold_out_speakers
+from boaw_mlops.corpus.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
 from boaw_mlops.corpus.labels import (
     check_filled,
     check_one_label_each,
@@ -44,6 +45,7 @@ def load_corpus(
 
     In the result, no speaker is in two splits, and no train or dev row repeats the audio of another
     row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
+    With `hold_out_test`, `seed` chooses the test speakers of a corpus that has no splits.
     """
     findings = Findings(settings.skip_bad)
     manifest = read_source(source, settings, findings, ("label", "speaker"))
@@ -57,29 +59,39 @@ def load_corpus(
         if hold_out_test and "split" not in manifest.roles:
             stratify = task == "classification"
             utterances = hold_out_speakers(utterances, findings, stratify=stratify, seed=seed)
-        utterances = drop_copies(utterances, findings)
+        else:
+            utterances = drop_copies(utterances, findings)
         _check_trainable(_corpus(source, utterances), task, seed, findings)
     corpus = _corpus(source, utterances, findings.conclude(source))
     notes = [*placeholder_notes(utterances), *_test_split_notes(corpus, task)]
     if hold_out_test and not corpus.only("test"):
         notes.append(
             "No row is in the test split, so there will be no test score, and the score that "
-            "chose the settings is too good. Mark some speakers as test, or use --outer-folds."
+            "chose the settings is too good. A test split needs speakers of its own."
         )
     return replace(corpus, warnings=(*corpus.warnings, *notes, *find_confounds(corpus, task)))
 
 
 def load_test_corpus(
-    source: Path, settings: DataSettings, *, task: Task, cache: Cache, workers: Workers
+    source: Path,
+    settings: DataSettings,
+    *,
+    task: Task,
+    cache: Cache,
+    workers: Workers,
+    select: Callable[[list[Utterance]], list[Utterance]] = list,
 ) -> Corpus:
-    """Read and measure the labelled rows of a corpus on which to score a finished model."""
+    """Read and measure the labelled rows of a corpus on which to score a finished model.
+
+    `select` chooses among them before any audio is read.
+    """
     findings = Findings(settings.skip_bad)
     manifest = read_source(source, settings, findings, ("label",))
     labelled = normalise_labels([u for u in manifest.utterances if u.label], task, findings)
     check_one_label_each(labelled, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
-    utterances = _measure_or_skip(labelled, cache, workers, findings)
+    utterances = _measure_or_skip(select(labelled), cache, workers, findings)
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
     return _corpus(source, utterances, findings.conclude(source))
@@ -136,6 +148,22 @@ def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
     labels = corpus.only("test").labels
     if unlabelled := labels.count(""):
         yield f"{unlabelled} test rows have no label. They get predictions and no score."
-    untested = sorted(set(corpus.only("train").labels) - set(labels))
-    if task == "classification" and any(labels) and untested:
+    tested = Counter(filter(None, labels))
+    if not tested:
+        return
+    if tested.total() < FEWEST_UTTERANCES:
+        yield (
+            f"The test split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
+            "labelled utterances that a score needs at the least. Mark more speakers as test."
+        )
+    if task == "regression":
+        if len(tested) == 1:
+            yield f"Every test label is {min(tested)}, so the test correlation means nothing."
+        return
+    if untested := sorted(set(corpus.only("train").labels) - tested.keys()):
         yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."
+    if thin := sorted(name for name, count in tested.items() if count < FEWEST_OF_A_CLASS):
+        yield (
+            f"The test split has a single utterance of {', '.join(map(repr, thin))}. "
+            f"One answer there moves its UAR by {100 / len(tested):.0f} points."
+        )

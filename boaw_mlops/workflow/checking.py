@@ -1,6 +1,7 @@
 """Read and audit a corpus, as every run does first."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.workers import Workers, local_workers
+from boaw_mlops.workflow.folding import nested_corpora, search_folds, workable_outer_folds
 
 
 def check(data: Path | str, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
@@ -26,11 +28,17 @@ def audited_corpus(data: Path, settings: Settings, cache: Cache, workers: Worker
         data,
         settings.data,
         task=settings.task,
-        seed=settings.seed,
+        seed=settings.split_seed,
         hold_out_test=settings.outer_folds is None,
         cache=cache,
         workers=workers,
     )
+    search_folds(corpus, settings)  # May refuse, as may the outer folds.
+    if settings.outer_folds:
+        nested_corpora(corpus, settings, settings.outer_folds)
+    elif not any(corpus.only("test").labels) and (n := workable_outer_folds(corpus, settings)):
+        advice = f"For an unbiased score without test labels, use --outer-folds {n}."
+        corpus = replace(corpus, warnings=(*corpus.warnings, advice))
     if settings.speaker_scaling:
         _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
     _check_feature_tables(corpus, settings, cache, workers)

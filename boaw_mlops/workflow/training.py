@@ -7,7 +7,6 @@ from functools import partial
 
 from boaw_mlops.cache import Cache
 from boaw_mlops.config import Settings
-from boaw_mlops.corpus.folds import Fold, make_folds
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.evaluation import Problem, StreamEvaluator
 from boaw_mlops.frontends import FrontEnd, Voiceprint
@@ -22,6 +21,7 @@ from boaw_mlops.search.tuning import Tuned, tune
 from boaw_mlops.tracking.journal import log_trial
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.workers import Workers
+from boaw_mlops.workflow.folding import search_folds
 from boaw_mlops.workflow.testing import Exam
 
 log = logging.getLogger(__name__)
@@ -42,10 +42,6 @@ class Trainer:
             return Regression.of(labels, rounded=self.settings.round)
         return Classification.of(labels)
 
-    def folds(self, training: Corpus, max_folds: int) -> list[Fold]:
-        stratify = self.settings.task == "classification"
-        return make_folds(training, stratify=stratify, seed=self.settings.seed, max_folds=max_folds)
-
     def frames(self, corpus: Corpus) -> dict[str, FrameFile]:
         frontends: dict[str, FrontEnd] = {n: s.frontend for n, s in self.settings.streams.items()}
         if self.settings.speaker_scaling:
@@ -58,7 +54,7 @@ class Trainer:
     def train(self, corpus: Corpus, run: Run) -> Results:
         settings, training, test = self.settings, corpus.only("train", "dev"), corpus.only("test")
         task = self.task(training.labels)
-        folds = self.folds(training, settings.folds)
+        folds = search_folds(training, settings)
         problem = Problem(
             task, task.targets(training.labels), training.speakers, folds, settings.seed
         )
