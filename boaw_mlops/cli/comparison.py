@@ -66,35 +66,34 @@ def promote(
     split: Split = None,
     skip_unknown: SkipUnknown = False,
     features: Features = None,
+    force: Annotated[bool, Option("--force", help="Promote whatever the evidence.")] = False,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
-    """Make the challenger the champion, if it scores higher on the same rows."""
-    result = boaw_mlops.promote(name, data, **_shared_options(context))
-    old, new, metric = result.champion, result.challenger, result.challenger.metric
-    _warn(new)
+    """Make the challenger the champion, if its lead on the same rows is more than chance."""
+    result = boaw_mlops.promote(name, data, force=force, **_shared_options(context))
+    old, new = result.champion, result.challenger
+    if new:
+        _warn(new)
     if as_json:
         print(result.model_dump_json(indent=2))
         return
-    o.print_table(
-        [
-            _header(metric),
-            _row(f"champion {old.model_uri}", old),
-            _row(f"challenger {new.model_uri}", new),
-            (
-                "difference",
-                "",
-                show_score(metric, result.difference),
-                _span(metric, result.interval),
-            ),
-        ]
-    )
-    if not result.promoted:
-        print(f"\nThe challenger does not score higher, so {old.model_uri} stays the champion.")
-    else:
-        print(f"\n{new.model_uri} is now the champion, in place of {old.model_uri}.")
-        if result.interval is None or result.interval.low <= 0:
-            print("These speakers cannot show that its lead is more than chance.")
+    verdict = f"The challenger is now the champion of {name!r}"
+    if old and new:
+        metric = new.metric
+        difference = show_score(metric, result.difference), _span(metric, result.interval)
+        o.print_table(
+            [
+                _header(metric),
+                _row(f"champion {old.model_uri}", old),
+                _row(f"challenger {new.model_uri}", new),
+                ("difference", "", *difference),
+            ]
+        )
+        verdict = f"{new.model_uri} is now the champion, in place of {old.model_uri}"
+        if not result.promoted:
+            verdict = f"{old.model_uri} stays the champion. --force would replace it all the same"
+    print(f"\n{result.reason}\n{verdict}{', because of --force' if result.forced else ''}.")
     print(f"The comparison is run {result.run_id}")
 
 

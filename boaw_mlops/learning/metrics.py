@@ -29,10 +29,10 @@ def pearson(true: Array, predicted: Array) -> float:
 
 
 def spearman(true: Array, predicted: Array) -> float:
-    return pearson(_ranks(true), _ranks(predicted))
+    return pearson(ranks(true), ranks(predicted))
 
 
-def _ranks(values: Array) -> Array:
+def ranks(values: Array) -> Array:
     _, position, ties = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(ties) - (ties - 1) / 2)[position])
 

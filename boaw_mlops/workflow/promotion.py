@@ -1,6 +1,5 @@
 """The challenger against the champion, on the same rows."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.cache import Cache
@@ -8,6 +7,7 @@ from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
+from boaw_mlops.learning.evidence import TIE, Evidence
 from boaw_mlops.learning.intervals import Interval, difference_interval
 from boaw_mlops.learning.scorecard import interval_ends
 from boaw_mlops.learning.tasks import Classification
@@ -15,25 +15,32 @@ from boaw_mlops.records import Record, digest
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.evaluations import log_rows
 from boaw_mlops.tracking.registry import check_name
+from boaw_mlops.tracking.runs import Run
 from boaw_mlops.tracking.versions import Version, contenders, crown
 from boaw_mlops.workers import Workers, local_workers
-from boaw_mlops.workflow.checking import audited_corpus
+from boaw_mlops.workflow.own_split import own_test_split
 from boaw_mlops.workflow.scoring import Candidate, Evaluation, fair_rows
 
-_TIE = 1e-9
-"""Equal scores can differ by rounding, when the same recalls are summed in another order."""
+_WITHOUT_ROWS = "Give DATA on which to compare, or promote without a comparison with --force."
 
 
 class Comparison(Record):
+    """What was measured is None where a promotion was forced with no rows to compare on."""
+
     run_id: str
     promoted: bool
-    difference: float
+    forced: bool
+    """Whether it was promoted although the evidence did not suffice."""
+    reason: str
+    """The evidence, in words."""
+    difference: float | None = None
     """The challenger's score less the champion's."""
-    interval: Interval | None
-    """Of the difference, paired by speaker."""
-    champion: Evaluation
+    interval: Interval | None = None
+    """Of the difference, paired by speaker. It does not decide."""
+    evidence: Evidence | None = None
+    champion: Evaluation | None = None
     """The champion before the comparison."""
-    challenger: Evaluation
+    challenger: Evaluation | None = None
 
 
 def promote(
@@ -44,12 +51,14 @@ def promote(
     split: str | None = None,
     skip_unknown: bool = False,
     features: Path | str | None = None,
+    force: bool = False,
     jobs: int | None = None,
 ) -> Comparison:
-    """Score a name's champion and challenger, and move ``champion`` if the challenger is ahead.
+    """Score a name's champion and challenger, and move ``champion`` on evidence of a gain.
 
     Without `corpus`, the rows are the test split of the challenger's own. Rows that either model
-    was trained on are left out. The other arguments are those of `evaluate`.
+    was trained on are left out. `force` moves the alias whatever the evidence. The other
+    arguments are those of `evaluate`.
     """
     check_name(name)
     data, cache = data or DataSettings(), Cache.default()
@@ -59,13 +68,18 @@ def promote(
         champion, challenger = map(Candidate.load, contenders(client, name))
         _check_comparable(champion, challenger)
         if corpus is None:
-            whole = _own_corpus(challenger.version, cache, workers)
+            try:
+                rows = _own_rows(champion, challenger, cache, workers)
+            except InputError as error:
+                if not force:
+                    raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
+                return _force(champion.version, challenger.version, str(error))
         else:
             champion, challenger = (c.for_other_corpus(features) for c in (champion, challenger))
             kind = challenger.model.task.kind
             whole = load_test_corpus(Path(corpus), data, task=kind, cache=cache, workers=workers)
-        rows = fair_rows(whole, [champion, challenger], split, skip_unknown=skip_unknown)
-        return _compare(champion, challenger, rows, cache, workers)
+            rows = fair_rows(whole, [champion, challenger], split, skip_unknown=skip_unknown)
+        return _compare(champion, challenger, rows, cache, workers, force)
 
 
 def _check_comparable(champion: Candidate, challenger: Candidate) -> None:
@@ -84,52 +98,90 @@ def _check_comparable(champion: Candidate, challenger: Candidate) -> None:
         )
 
 
-def _own_corpus(version: Version, cache: Cache, workers: Workers) -> Corpus:
-    """Read the corpus as the version's run did, which also finds an automatic test split again."""
-    path, remedy = version.corpus_path, "Give DATA on which to compare."
-    try:
-        corpus = audited_corpus(path, version.settings(), cache, workers)
-    except InputError as error:
-        raise InputError(f"Cannot read the challenger's corpus. {remedy}\n{error}") from None
-    if corpus.digest != version.corpus_digest:
-        raise InputError(f"{path} has changed since the challenger was trained on it. {remedy}")
-    if not any(corpus.only("test").labels):
-        raise InputError(f"The challenger's corpus {path} has no labelled test rows. {remedy}")
-    return replace(corpus, warnings=())  # They were about training, and its run has them.
+def _own_rows(champion: Candidate, challenger: Candidate, cache: Cache, workers: Workers) -> Corpus:
+    whole = own_test_split(challenger.version, cache, workers)
+    return fair_rows(whole, [champion, challenger], "test", skip_unknown=False)
 
 
 def _compare(
-    champion: Candidate, challenger: Candidate, rows: Corpus, cache: Cache, workers: Workers
+    champion: Candidate,
+    challenger: Candidate,
+    rows: Corpus,
+    cache: Cache,
+    workers: Workers,
+    force: bool,
 ) -> Comparison:
     before, old = champion.score(rows, cache, workers)
     after, new = challenger.score(rows, cache, workers)
-    difference, interval = after.score - before.score, None
-    if all(rows.speakers):
-        interval = difference_interval(
-            new.task, new.targets, new.outputs, old.outputs, rows.speakers
-        )
-    promoted = difference > _TIE
-    title = f"comparison: v{challenger.version.number} against v{champion.version.number}"
-    run = challenger.version.run(digest(before.run_id, after.run_id), title, "comparison")
+    paired = (new.task, new.targets, new.outputs, old.outputs)
+    difference = after.score - before.score
+    interval = difference_interval(*paired, rows.speakers) if all(rows.speakers) else None
+    evidence = Evidence.of(*paired, [u.speaker or str(u.path) for u in rows.utterances])
+    reason = _reason(evidence, difference, unnamed=rows.speakers.count(""))
+    forced = force and not evidence.suffices
+    run = _run(champion.version, challenger.version, before.run_id, after.run_id, forced)
     with run.active():
         log_rows(run, rows, [champion.version, challenger.version])
         for role, result in (("champion", before), ("challenger", after)):
             run.log(
-                {role: result.model_uri},
-                {f"{role}_{result.metric}": result.score},
-                {f"boaw.{role}_evaluation": result.run_id},
+                metrics={f"{role}_{result.metric}": result.score},
+                tags={f"boaw.{role}_evaluation": result.run_id},
             )
-        if promoted:
-            crown(challenger.version, champion.version)
-        run.log(
-            metrics={"difference": difference, **interval_ends("difference", interval)},
-            tags={"boaw.promoted": str(promoted).lower()},
+        figures = evidence.model_dump(exclude_none=True) | interval_ends("difference", interval)
+        run.log(metrics={"difference": difference, **figures})
+        outcome = Comparison(
+            run_id=run.id,
+            promoted=force or evidence.suffices,
+            forced=forced,
+            reason=reason,
+            difference=difference,
+            interval=interval,
+            evidence=evidence,
+            champion=before,
+            challenger=after,
         )
-    return Comparison(
-        run_id=run.id,
-        promoted=promoted,
-        difference=difference,
-        interval=interval,
-        champion=before,
-        challenger=after,
+        return _conclude(run, champion.version, challenger.version, outcome)
+
+
+def _force(champion: Version, challenger: Version, obstacle: str) -> Comparison:
+    run = _run(champion, challenger, obstacle)
+    reason = f"The two were not compared. {obstacle}"
+    with run.active():
+        outcome = Comparison(run_id=run.id, promoted=True, forced=True, reason=reason)
+        return _conclude(run, champion, challenger, outcome)
+
+
+def _run(champion: Version, challenger: Version, *key: object) -> Run:
+    title = f"comparison: v{challenger.number} against v{champion.number}"
+    return challenger.run(digest(champion.uri, challenger.uri, key), title, "comparison")
+
+
+def _conclude(run: Run, champion: Version, challenger: Version, outcome: Comparison) -> Comparison:
+    """Move the alias if that is the outcome, and log it."""
+    if outcome.promoted:
+        crown(challenger, champion)
+    tags = {
+        "boaw.promoted": str(outcome.promoted).lower(),
+        "boaw.forced": str(outcome.forced).lower(),
+        "boaw.reason": outcome.reason,
+    }
+    run.log({"champion": champion.uri, "challenger": challenger.uri}, tags=tags)
+    return outcome
+
+
+def _reason(evidence: Evidence, difference: float, unnamed: int) -> str:
+    if difference < TIE:
+        return "The challenger does not score higher."
+    if evidence.p_value is None:
+        return "The challenger leads, but one speaker cannot show that it would on other voices."
+    reason = (
+        f"The challenger's lead {'is more than' if evidence.suffices else 'may be'} chance: "
+        f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
+        f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
     )
+    if unnamed:
+        reason += (
+            f" {unnamed} rows name no speaker, so each of their recordings counted as one. "
+            "If recordings share a voice, that overstates the evidence."
+        )
+    return reason

@@ -15,7 +15,7 @@ from boaw_mlops.cli import app
 from boaw_mlops.synthetic import write_corpus
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.versions import contenders, crown
-from tests.support import BOAW_ONLY, logged_table, rewrite, tiny, working_in
+from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny, working_in
 
 ONE_POINT = {"streams.boaw.N": 32, "streams.boaw.C": 0.1, "streams.boaw.members": 1}
 CUT = {"start": 0, "end": 0.75}
@@ -47,7 +47,7 @@ def store(manifest, tmp_path_factory):
             return boaw_mlops.run(data, tiny(BOAW_ONLY, ONE_POINT, **settings), name="m")
 
         poor = train(mislabelled)
-        good = train(without_splits, speaker_scaling=True, seed=1)
+        good = train(without_splits, speaker_scaling=True, split_seed=1)
         numeric = train(as_numbers, task="regression")
         # Its first speaker is the training corpus's. From there on, random draws differ.
         other = write_corpus(folder / "other", speakers=8, clips=4)
@@ -179,7 +179,7 @@ def test_a_version_with_unknown_training_audio_is_refused(store):
         boaw_mlops.evaluate("models:/by hand/1", store.other)
 
 
-def test_a_better_challenger_wins_on_the_part_of_its_test_fifth_that_is_new_to_both(store):
+def test_a_lead_on_one_speaker_promotes_only_by_force(store):
     set_aliases(store, champion=1, challenger=2)
     result = boaw_mlops.promote("m")
 
@@ -188,11 +188,47 @@ def test_a_better_challenger_wins_on_the_part_of_its_test_fifth_that_is_new_to_b
     assert set() < new_to_both < fifth
     for side in (result.champion, result.challenger):
         assert {each.speaker for each in side.speakers} == new_to_both
-    assert (result.promoted, result.interval, aliases(store)) == (True, None, {"champion": 2})
+    assert result.difference > 0
+    assert (result.promoted, aliases(store)) == (False, {"champion": 1, "challenger": 2})
+    assert "one speaker cannot show" in result.reason
+
+    forced = json.loads(command("promote", "m", "--force", "--json"))
+    assert (forced["promoted"], forced["forced"], aliases(store)) == (True, True, {"champion": 2})
+    tags = [store.client.get_run(run).data.tags for run in (result.run_id, forced["run_id"])]
+    assert [(t["boaw.promoted"], t["boaw.forced"]) for t in tags] == [("false",) * 2, ("true",) * 2]
+
+
+@pytest.mark.parametrize("speakers_named", [True, False])
+def test_a_clearly_better_challenger_wins_on_four_speakers(store, tmp_path, speakers_named):
+    def four(rows):
+        unnamed = {} if speakers_named else {"speaker": ""}
+        return [row | unnamed for row in without_splits(rows) if row["speaker"] >= "s4"]
+
+    set_aliases(store, champion=1, challenger=2)
+    result = boaw_mlops.promote("m", rewrite(store.other, tmp_path / "four.csv", four))
+    assert (result.promoted, result.forced, aliases(store)) == (True, False, {"champion": 2})
+    assert result.evidence.speakers == (4 if speakers_named else 48)
+    assert ("name no speaker" in result.reason) != speakers_named
     logged = store.client.get_run(result.run_id).data
     assert logged.params == {"champion": "models:/m/1", "challenger": "models:/m/2"}
     assert logged.metrics["difference"] == result.challenger.score - result.champion.score > 0
+    assert logged.metrics["p_value"] == result.evidence.p_value <= 0.05
     assert logged.tags["boaw.promoted"] == "true"
+
+
+def test_the_test_split_is_the_one_that_the_run_scored(store):
+    def promoted_on():
+        set_aliases(store, champion=1, challenger=2)
+        return boaw_mlops.promote("m").challenger.speakers
+
+    before, path = promoted_on(), store.folder / "without_splits.csv"
+    original = path.read_bytes()
+    try:  # With more speakers, an audit would now choose another split.
+        added = [f"{store.other.parent}/{row['file']},calm,new" for row in read_rows(store.other)]
+        path.write_bytes(original + "\n".join(added[-9:]).encode())
+        assert promoted_on() == before
+    finally:
+        path.write_bytes(original)
 
 
 def test_a_worse_challenger_loses_with_a_paired_interval(store):
@@ -245,10 +281,12 @@ def test_a_changed_or_lost_corpus_asks_for_data(store):
     original = path.read_bytes()
     try:
         path.write_bytes(original.replace(b",calm,", b",tired,", 1))
-        with pytest.raises(InputError, match=r"has changed .* Give DATA"):
+        with pytest.raises(InputError, match=r"(?s)has changed .*Give DATA"):
             boaw_mlops.promote("m")
         path.unlink()
         with pytest.raises(InputError, match="Cannot read the challenger's corpus"):
             boaw_mlops.promote("m")
+        assert "were not compared" in command("promote", "m", "--force")
+        assert aliases(store) == {"champion": 2}
     finally:
         path.write_bytes(original)

@@ -1,0 +1,98 @@
+"""Whether one system's lead over another on the same utterances is more than chance.
+
+Two one-sided tests must agree. One treats speakers as the independent units, since a system may
+simply suit a voice. It is fooled where a few speakers happen to show the same small lead, so the
+other asks whether enough utterances make up that lead.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtr
+
+from boaw_mlops.learning.intervals import resampled_scores
+from boaw_mlops.learning.metrics import ranks
+from boaw_mlops.learning.tasks import Classification, Task
+from boaw_mlops.records import Array, Record
+
+LEVEL = 0.05
+_MOST_GROUPS = 200
+"""More speakers are left out in groups, which bounds the cost."""
+TIE = 1e-9
+"""Equal scores can differ by rounding, when the same recalls are summed in another order."""
+
+
+class Evidence(Record):
+    speakers: int
+    p_value: float | None
+    """The larger of the two below. None with one speaker, who says nothing of other voices."""
+    p_speakers: float | None
+    p_utterances: float
+    level: float = LEVEL
+
+    @classmethod
+    def of(
+        cls, task: Task, targets: Array, first: Array, second: Array, speakers: Sequence[str]
+    ) -> Self:
+        """Test whether the (n_utterances, n_outputs) outputs `first` score above `second`."""
+        names, owners = np.unique(speakers, return_inverse=True)
+        by_utterance = _p_utterances(
+            _credits(task, targets, first) - _credits(task, targets, second)
+        )
+        by_speaker = None
+        if len(names) > 1:
+            by_speaker = _p_speakers(task, targets, first, second, owners % _MOST_GROUPS)
+        return cls(
+            speakers=len(names),
+            p_value=None if by_speaker is None else max(by_speaker, by_utterance),
+            p_speakers=by_speaker,
+            p_utterances=by_utterance,
+        )
+
+    @property
+    def suffices(self) -> bool:
+        return self.p_value is not None and self.p_value <= self.level
+
+
+def _p_speakers(task: Task, targets: Array, first: Array, second: Array, owners: Array) -> float:
+    """A t-test whose standard error comes from leaving out each speaker in turn: the jackknife.
+
+    For UAR and speakers who have equal counts of every class, it is the paired t-test of their
+    scores. Unlike that, it needs no speaker to have a score of their own.
+    """
+    n = owners.max() + 1
+    draws = 1 - np.eye(n + 1, n, -1)  # Everyone, then all but one.
+    ahead, behind = (resampled_scores(task, targets, x, owners, draws) for x in (first, second))
+    leads = ahead - behind
+    error = np.sqrt((n - 1) / n * np.sum((leads[1:] - leads[0]) ** 2))
+    # Speakers of unequal weight count as fewer: Kish's effective sample size.
+    shares = np.bincount(owners, _weights(task, targets))
+    return _upper_tail(leads[0], error, 1 / (shares @ shares) - 1)
+
+
+def _p_utterances(gains: Array) -> float:
+    """Approximate the test that swaps the two answers to each utterance; for UAR, McNemar's."""
+    return _upper_tail(gains.sum(), np.sqrt(gains @ gains), np.count_nonzero(gains) - 1)
+
+
+def _upper_tail(lead: float, error: float, degrees: float) -> float:
+    if abs(lead) < TIE or degrees <= 0:
+        return 0.5
+    return float(stdtr(degrees, -lead / max(error, TIE)))
+
+
+def _weights(task: Task, targets: Array) -> Array:
+    """Give each utterance's share of the score."""
+    weights = np.ones(len(targets))
+    if isinstance(task, Classification):
+        weights /= np.bincount(targets)[targets]
+    return np.asarray(weights / weights.sum())
+
+
+def _credits(task: Task, targets: Array, outputs: Array) -> Array:
+    """Split the score into one term for each utterance."""
+    if isinstance(task, Classification):
+        return np.asarray(_weights(task, targets) * (outputs.argmax(axis=1) == targets))
+    x, y = (ranks(values) - (len(values) + 1) / 2 for values in (targets, outputs[:, 0]))
+    return np.asarray(x * y / (np.sqrt((x @ x) * (y @ y)) or 1))
