@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
-from boaw_mlops import __version__
 from boaw_mlops.errors import BoawError, InputError, require_extra
-from boaw_mlops.workers import Workers, use_one_blas_thread
+from boaw_mlops.provenance import LIBRARIES, source_digest, versions
+from boaw_mlops.workers import Result, Workers, one_blas_thread
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +35,6 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
     with client:
         try:
             _check_cluster(client, data, cache)
-            client.register_worker_callbacks(use_one_blas_thread)
             yield Workers(_ClusterExecutor(client))
         except KilledWorker as error:
             raise BoawError(
@@ -60,7 +58,12 @@ class _ClusterExecutor(Executor):
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         # Bound here, because Dask would search the arguments for task graphs.
-        return self.client.submit(partial(fn, *args, **kwargs), pure=False)
+        return self.client.submit(partial(_run_task, partial(fn, *args, **kwargs)), pure=False)
+
+
+def _run_task(task: Callable[[], Result]) -> Result:
+    with one_blas_thread:
+        return task()
 
 
 def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
@@ -73,21 +76,44 @@ def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
     for worker, found in python["workers"].items():
         if found["packages"]["python"].split(".")[:2] != ours:
             raise InputError(f"The Dask worker {worker} needs Python {'.'.join(ours)}, as here.")
-    # A lambda travels as code, so it also runs on a worker that lacks this package.
-    versions = client.run(
-        lambda: find_spec("boaw_mlops") and import_module("boaw_mlops").__version__
-    )
-    for worker, version in versions.items():
-        if version != __version__:
-            raise InputError(
-                f"The Dask worker {worker} has {f'version {version}' if version else 'no copy'} "
-                f"of boaw-mlops. Install version {__version__} there."
-            )
-    cache.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=cache) as marker:
+    _require_same_code(client)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        marker = NamedTemporaryFile(dir=cache)  # noqa: SIM115
+    except OSError as error:
+        raise InputError(
+            f"Dask workers get their frames through the cache, but {cache} cannot be written "
+            f"({error.strerror}). Set BOAW_CACHE_DIR to a shared folder that can."
+        ) from error
+    with marker:
         _require_shared(client, Path(marker.name), f"the cache {cache} (BOAW_CACHE_DIR)")
     if data.exists():  # Otherwise the audit has a better message.
         _require_shared(client, data.absolute(), f"the corpus {data.absolute()}")
+
+
+def _require_same_code(client: "Client") -> None:
+    libraries = (*LIBRARIES, "opensmile", "transformers")
+
+    def describe() -> tuple[str | None, dict[str, str]]:
+        """Travels as code, so it also runs on a worker that lacks this package."""
+        try:
+            theirs = import_module("boaw_mlops.provenance")
+            return theirs.source_digest(), theirs.versions(*libraries)
+        except (ImportError, AttributeError):
+            return None, {}
+
+    for worker, (source, installed) in client.run(describe).items():
+        if source != source_digest():
+            raise InputError(
+                f"The Dask worker {worker} lacks boaw-mlops, or runs other code of it. Install "
+                f"the same code there as in {Path(__file__).parent}, and restart the worker."
+            )
+        for name, version in versions(*libraries).items():
+            if installed.get(name, version) != version:
+                raise InputError(
+                    f"The Dask worker {worker} has {name} {installed[name]}, whose numbers may "
+                    f"differ. Install {name}=={version} there, and restart the worker."
+                )
 
 
 def _require_shared(client: "Client", path: Path, what: str) -> None:

@@ -17,9 +17,8 @@ class StoreError(BoawError):
 
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, with the install command, unless the modules of an optional extra are present."""
-    for module in modules:
-        if find_spec(module) is None:
-            raise InputError(
-                f"This needs {module}, which comes with the {extra!r} extra. "
-                f'In your clone of boaw-mlops, run: pip install ".[{extra}]"'
-            )
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"This needs {' and '.join(missing)}. Run: pip install {' '.join(missing)}\n"
+            f'If you have a clone of boaw-mlops, pip install ".[{extra}]" there does the same.'
+        )

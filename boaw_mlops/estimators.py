@@ -229,15 +229,11 @@ class _QuietWorkers(Workers):
 def _evaluator(
     stream: BoawStream, frames: Frames, problem: Problem, jobs: int | None
 ) -> Iterator[StreamEvaluator]:
-    """Give an evaluator whose frames and cache last only as long as the block."""
+    """Give an evaluator whose cache lasts only as long as the block."""
     with TemporaryDirectory() as scratch, local_workers(jobs) as workers:
-        file = FrameFile("", Path(scratch, "values.npy"), Path(scratch, "offsets.npy"))
-        np.save(file.values, frames.values)
-        np.save(file.offsets, frames.offsets)
-        quiet = _QuietWorkers(workers.executor)
+        file, quiet = FrameFile("", frames=frames), _QuietWorkers(workers.executor)
         try:
             yield StreamEvaluator(_STREAM, stream, file, problem, Cache(Path(scratch)), quiet)
         finally:
-            workers.executor.shutdown(
-                cancel_futures=True
-            )  # A late write would recreate the folder.
+            # Wait, because a late write would recreate the folder.
+            workers.executor.shutdown(cancel_futures=True)

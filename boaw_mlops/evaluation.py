@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boaw_mlops import __version__
 from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.folds import Fold
 from boaw_mlops.encoders import Encoder, Stream
@@ -21,6 +20,7 @@ from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler, speaker_groups
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.ensemble import Member
+from boaw_mlops.provenance import scoring_digest
 from boaw_mlops.records import Array, Record, digest
 from boaw_mlops.workers import Workers
 
@@ -43,7 +43,7 @@ class Problem:
     @cached_property
     def key(self) -> str:
         folds = [fold.held_out for fold in self.folds]
-        setup = (self.task, self.seed, self.min_speaker_utterances, __version__)
+        setup = (self.task, self.seed, self.min_speaker_utterances, scoring_digest())
         return digest(setup, self.targets, self.speakers, folds)
 
     @cached_property

@@ -2,13 +2,14 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Item = TypeVar("Item")
@@ -36,11 +37,32 @@ class Workers:
                     future.cancel()
 
 
-def use_one_blas_thread() -> None:
-    """Leave the cores to the tasks, and make sums independent of how many cores there are."""
-    import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
+class _OneBlasThread:
+    """Leaves the cores to the tasks, and makes sums independent of how many cores there are.
 
-    threadpool_limits(1)
+    The limit is the whole process's, so the last of any overlapping users restores the host's.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
+
+        with self._lock:
+            if not self._users:
+                blas = ThreadpoolController().select(user_api="blas")
+                self._limit.enter_context(blas.limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @contextmanager
@@ -48,8 +70,7 @@ def local_workers(jobs: int | None = None) -> Iterator[Workers]:
     """Use `jobs` threads, by default one per core. The heavy loops all release the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     executor = ThreadPoolExecutor(jobs or cores)
-    with threadpool_limits():  # Restores the caller's limits on the way out.
-        use_one_blas_thread()
+    with one_blas_thread:
         try:
             yield Workers(executor)
         finally:

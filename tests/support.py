@@ -3,6 +3,7 @@
 import base64
 import csv
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import psutil
 import pytest
 import requests
 
+import boaw_mlops
 from boaw_mlops import load_settings
 from boaw_mlops.tracking.connection import download
 
@@ -56,6 +58,18 @@ def rewrite(manifest, target, change=lambda rows: rows):
         writer.writeheader()
         writer.writerows(rows)
     return target
+
+
+def copy_package(folder):
+    """Let Python, when started in this folder, import a copy that a test may edit."""
+    shutil.copytree(Path(boaw_mlops.__file__).parent, folder / "boaw_mlops")
+    return folder
+
+
+def edit(path, addition):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a") as file:
+        file.write(addition)
 
 
 def encoded(path):

@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,16 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
     with pytest.raises(OSError, match="No space"):
         write_until_the_disk_is_full()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"]
+
+
+def test_a_write_that_finds_no_room_names_its_file(cache):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"File too large.*boaw-entries/s/k\.npz"):
+            cache.put("s", "k", Entry(values=np.zeros(2**20)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_clearing_spares_the_users_own_files(cache):

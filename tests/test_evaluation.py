@@ -16,16 +16,13 @@ PROBLEM = Problem(Classification(classes=("a", "b")), TARGETS, list(map(str, SPE
 
 
 @pytest.fixture
-def frames(tmp_path):
+def frames():
     """The first dimension of every frame tells its speaker."""
     rng = np.random.default_rng(0)
     utterances = [rng.normal(0.3 * target, 1, (30, 26)) for target in TARGETS]
     for utterance, speaker in zip(utterances, SPEAKERS, strict=True):
         utterance[:, 0] = speaker
-    packed = Frames.of(utterances)
-    np.save(tmp_path / "values.npy", packed.values)
-    np.save(tmp_path / "offsets.npy", packed.offsets)
-    return FrameFile("key", tmp_path / "values.npy", tmp_path / "offsets.npy")
+    return FrameFile("key", frames=Frames.of(utterances))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
@@ -99,6 +99,10 @@ class BaseStream(Record):
     def check(self) -> None:
         """Raise `InputError` now if fitting cannot work, for example without an extra."""
         self.frontend.check()
+
+    def pinned(self) -> Self:
+        """Return a copy whose front end can no longer change."""
+        return self.model_copy(update={"frontend": self.frontend.pinned()})
 
     @abstractmethod
     def fit(self, fitting: Fitting) -> Iterator[Encoded]:

@@ -147,6 +147,7 @@ class BoawStream(BaseStream):
         if codebooks is None:
             raise BoawError(
                 f"The borrowed codebooks {self.borrowed} are not in the cache at "
-                f"{fitting.cache.root}. Run again with --codebook, which fetches them."
+                f"{fitting.cache.root}. That folder must be writable. Then run again with "
+                "--codebook, which fetches them."
             )
         return codebooks.seeds[fitting.member]

@@ -8,6 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 from pydantic import Field
 
+from boaw_mlops.cache import naming
 from boaw_mlops.encoders import openxbow
 from boaw_mlops.encoders.bag import Boaw
 from boaw_mlops.encoders.codebook import (
@@ -74,7 +75,7 @@ class CodebookSet(Record):
             for member in range(stream.members)
         )
         return cls(
-            frontend=stream.frontend,
+            frontend=stream.frontend.pinned(),
             frontend_revision=stream.frontend.revision,
             frame_scaling=stream.frame_scaling[0],
             method=stream.codebook[0],
@@ -93,7 +94,7 @@ class CodebookSet(Record):
 
     def check_front_end(self, frontend: FrontEnd) -> None:
         """Refuse a front end whose frames are not those that the words were drawn from."""
-        if frontend != self.frontend:
+        if frontend.kind != self.frontend.kind or frontend.identity() != self.frontend.identity():
             raise InputError(
                 f"The borrowed codebooks were learnt on the front end {self.frontend!r}, but the "
                 f"stream uses {frontend!r}. Use the same front end, or learn new codebooks."
@@ -110,13 +111,14 @@ class CodebookSet(Record):
         exports = folder / "openxbow"
         exports.mkdir(parents=True, exist_ok=True)
         text, arrays = dump(self)
-        (folder / _DESCRIPTION).write_text(text, encoding="utf-8")
-        np.savez(folder / _ARRAYS, **arrays)
-        for member, vocabularies in enumerate(self.seeds):
-            for vocabulary in vocabularies:
-                encoder = Boaw(scaler=vocabulary.scaler, codebooks=vocabulary.codebooks, a=self.a)
-                path = exports / f"seed-{member}-N{vocabulary.size}.codebook"
-                path.write_text(openxbow.export(encoder), encoding="utf-8")
+        with naming(folder):
+            (folder / _DESCRIPTION).write_text(text, encoding="utf-8")
+            np.savez(folder / _ARRAYS, **arrays)
+            for member, vocabularies in enumerate(self.seeds):
+                for words in vocabularies:
+                    encoder = Boaw(scaler=words.scaler, codebooks=words.codebooks, a=self.a)
+                    path = exports / f"seed-{member}-N{words.size}.codebook"
+                    path.write_text(openxbow.export(encoder), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:

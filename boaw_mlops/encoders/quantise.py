@@ -453,6 +453,6 @@ def _compiled() -> Callable[..., None]:
     _quantise.__qualname__ = f"_quantise_{zlib.crc32(inspect.getsource(simd).encode()):x}"
     try:
         kernel = numba.njit(signature, cache=True, **_OPTIONS)(_quantise)
-    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+    except (RuntimeError, OSError):  # Numba has no folder or file that it can use.
         kernel = numba.njit(signature, **_OPTIONS)(_quantise)
     return cast(Callable[..., None], kernel)

@@ -1,6 +1,7 @@
 """The x-vector network of Snyder et al. (2018) in PyTorch, and its training."""
 
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from boaw_mlops.frontends.torch_threads import one_thread
 from boaw_mlops.records import Array
 
 CONTEXT = 7
@@ -100,6 +102,7 @@ class _Network:
         return self.segment_level(*torch.stack(sums).sum(0) / count)
 
 
+@one_thread()
 def embed(
     utterances: Iterable[Array],
     mean: Array,
@@ -107,7 +110,6 @@ def embed(
     layers: Sequence[Mapping[str, Array]],
 ) -> Array:
     """Give (n_utterances, width), one at a time and on the CPU, so that served equals evaluated."""
-    torch.set_num_threads(1)
     tensors = [_Layer(*(torch.tensor(layer[name]) for name in _Layer._fields)) for layer in layers]
     network = _Network(mean, deviation, tensors)
     return torch.cat([network.embed(utterance) for utterance in utterances]).numpy()
@@ -132,6 +134,7 @@ def held_back(speakers: Array) -> Array:
     return spared
 
 
+@one_thread()
 def train(
     utterances: Sequence[Array],
     speakers: Array,
@@ -142,7 +145,6 @@ def train(
     seed: int,
 ) -> Trained:
     """Learn to name the speaker, numbered from 0, of random crops of the utterances."""
-    torch.set_num_threads(1)
     random = np.random.default_rng(seed)
     spared = held_back(speakers)
     learnt = list(compress(utterances, ~spared))
@@ -230,9 +232,10 @@ def _accuracy(network: _Network, utterances: Sequence[Array], speakers: Array, s
 @contextmanager
 def _flushing_denormals() -> Iterator[None]:
     """Adam's averages for a dead unit decay into denormals, on which many processors crawl."""
+    before = sys.float_info.min / 2 == 0  # torch has no call that tells.
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         # The mode belongs to the thread, whose next task must not inherit it.
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(before)

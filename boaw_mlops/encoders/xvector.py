@@ -11,10 +11,8 @@ from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends import FrontEnd
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.mfcc import Mfcc
+from boaw_mlops.provenance import code_digest, versions
 from boaw_mlops.records import Array, Record, digest
-
-_REVISION = 1
-"""Raise it when the same settings start to train another network, to outdate the cache."""
 
 
 class Layer(Record):
@@ -59,6 +57,10 @@ class _Embeddings(Record):
     vectors: Array
 
 
+def _code() -> object:
+    return code_digest("encoders"), versions(*XVector.requirements)
+
+
 class XVectorStream(BaseStream):
     """Embeddings from networks that learn to tell the training speakers apart."""
 
@@ -96,7 +98,7 @@ class XVectorStream(BaseStream):
         # Keyed by the weights, because training again on a GPU does not give the same ones.
         embeddings = fitting.cache.get_or_compute(
             "embeddings",
-            digest(_REVISION, network, fitting.frames_key),
+            digest(_code(), network, fitting.frames_key),
             _Embeddings,
             lambda: _Embeddings(vectors=network.encode(fitting.frames)),
         )
@@ -108,7 +110,7 @@ class XVectorStream(BaseStream):
         if network is None:
             raise InputError(
                 f"The borrowed x-vector network {key!r} is not in the cache at "
-                f"{fitting.cache.root}. Borrow it again."
+                f"{fitting.cache.root}. That folder must be writable. Then borrow it again."
             )
         if len(network.mean) != (n_dims := fitting.frames.values.shape[1]):
             raise InputError(
@@ -120,7 +122,7 @@ class XVectorStream(BaseStream):
     def _train_once(self, fitting: Fitting) -> XVector:
         rows = [int(row) for row in fitting.rows]
         speakers = [str(fitting.speakers[row]) for row in rows]
-        settings = (_REVISION, self.width, self.epochs, self.learning_rate, int(fitting.seed))
+        settings = (_code(), self.width, self.epochs, self.learning_rate, int(fitting.seed))
         return fitting.cache.get_or_compute(
             "networks",
             digest(fitting.frames_key, rows, speakers, settings),

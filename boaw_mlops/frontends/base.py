@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar, Self
 
+from boaw_mlops.provenance import versions
 from boaw_mlops.records import Array, Record
 
 
@@ -14,7 +15,8 @@ class BaseFrontEnd(Record):
     """
 
     revision: ClassVar[int] = 1
-    """Raise it when the same settings start to give other numbers, to outdate the cache."""
+    """Raise it when the same settings start to give other numbers. Models and codebooks
+    record it, and are refused by code that has another."""
     requirements: ClassVar[tuple[str, ...]] = ()
     """Distributions that a served model needs for this front end, beyond the core ones."""
 
@@ -41,8 +43,12 @@ class BaseFrontEnd(Record):
         """Raise `InputError` now if extraction cannot work, for example without an extra."""
 
     def identity(self) -> object:
-        """Everything but the audio that the numbers depend on, for `records.digest`."""
-        return self, self.revision
+        """Everything but the audio and our code that decides the numbers, for `records.digest`."""
+        return self, versions(*self.requirements)
+
+    def pinned(self) -> Self:
+        """Return a copy that names exactly what it downloads or reads, and refuses all else."""
+        return self
 
     def bundled(self) -> Self:
         """Return a copy that carries all that it would otherwise download."""

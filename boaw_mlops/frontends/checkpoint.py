@@ -10,6 +10,8 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.records import Record, digest, file_digest
 
 ARCHITECTURES = ("whisper", "wav2vec2", "hubert", "wavlm")
+PINNED = {"openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d"}
+"""The commits that these names stand for, unless a revision is given."""
 _SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
 _WHOLE, _SHARDS = "model.safetensors", "model-*-of-*.safetensors"
 _FINDING = threading.Lock()
@@ -38,36 +40,40 @@ class Checkpoint(NamedTuple):
     blueprint: Blueprint
     files: tuple[Path, ...]
     """The weights, in safetensors format."""
+    commit: str | None = None
+    """None for a folder."""
 
 
-def find_checkpoint(model: str) -> Checkpoint:
+def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     """Look in the folder of that name, or else on the hub. Cheap while the files stay the same."""
     with _FINDING:
-        folder = Path(model).expanduser().absolute()
+        folder, commit = Path(model).expanduser().absolute(), None
         if not folder.is_dir():
-            folder = _download(model)
+            folder = _download(model, revision or PINNED.get(model))
+            commit = folder.name
         files = tuple(sorted(folder.glob(_WHOLE)) or sorted(folder.glob(_SHARDS)))
         settings = [folder / name for name in _SETTINGS if (folder / name).exists()]
         stats = [file.stat() for file in (*settings, *files)]
         version = tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
-        return _inspect(model, folder, files, version)
+        return _inspect(model, folder, files, version)._replace(commit=commit)
 
 
 @cache
-def _download(model: str) -> Path:
+def _download(model: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
         with disable_progress_bars():
-            folder = Path(snapshot_download(model, allow_patterns=list(_SETTINGS)))
+            folder = Path(snapshot_download(model, allow_patterns=[*_SETTINGS], revision=revision))
             _read_config(model, folder)  # Refuse the wrong kind of model before its gigabytes.
             snapshot_download(model, allow_patterns=[_WHOLE, _SHARDS], revision=folder.name)
     except (OSError, HFValidationError) as error:
         raise InputError(
             f"Model {model!r} is not a folder, and cannot be fetched from the Hugging Face hub "
-            f"({type(error).__name__}). Check the name and the connection, or give a folder."
+            f"at revision {revision or 'main'} ({type(error).__name__}). Check the name, the "
+            "revision and the connection, or give a folder."
         ) from error
     return folder
 

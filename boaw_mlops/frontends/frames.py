@@ -1,13 +1,26 @@
 """The frames of many utterances as one array, which may be larger than memory."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import mmap
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO, Self
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_magic, write_array_header_1_0
 
+from boaw_mlops.cache import Entry, naming
+from boaw_mlops.errors import BoawError
 from boaw_mlops.records import Array
+
+IN_MEMORY = 2**26
+"""Bytes. Larger frames are mapped from a file that has no name, and so is out of harm's way."""
+_FETCHING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,12 +58,75 @@ class Frames:
 
 @dataclass(frozen=True)
 class FrameFile:
-    """`Frames` in the cache. Tasks are sent this in place of the arrays."""
+    """This process's own `Frames`, and their entry in the cache, which is all that is pickled."""
 
     key: str
     """Of the audio and the front end, so equal keys mean equal frames."""
-    values: Path
-    offsets: Path
+    entry: Entry | None = None
+    frames: Frames | None = field(default=None, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return FrameFile, (self.key, self.entry)
 
     def open(self) -> Frames:
-        return Frames(np.asarray(np.load(self.values, mmap_mode="r")), np.load(self.offsets))
+        if self.frames is not None:
+            return self.frames
+        with _FETCHING:
+            return _fetch(self.entry)
+
+
+@lru_cache(maxsize=2)
+def _fetch(entry: Entry) -> Frames:
+    """Give a cluster's worker its copy, once for all its tasks."""
+    if (frames := read_frames(entry)) is None:
+        raise BoawError(
+            f"A worker cannot use the frames {entry.path}. They were deleted or damaged during the "
+            "search, or the cache is not writable. The same command resumes from here."
+        )
+    return frames
+
+
+def read_frames(entry: Entry, scratch: Path | None = None) -> Frames | None:
+    """Give a checked copy, kept in `scratch` if large, or None if the entry is lost or damaged."""
+    with _private_file(scratch) as file:
+        return _view(file) if entry.read_into(file) else None
+
+
+def write_frames(utterances: Iterable[Array], entry: Entry, scratch: Path | None = None) -> Frames:
+    """Join the utterances' rows, holding one utterance at a time, and leave a copy in the cache."""
+
+    def write_header(*shape: int) -> None:
+        file.seek(0)
+        write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+
+    with _private_file(scratch) as file:
+        # The header is padded to 128 bytes for any matrix, so it can be corrected in place.
+        write_header(0, 0)
+        offsets, width = [0], 0
+        for rows in utterances:
+            file.write(np.ascontiguousarray(rows, "<f4").data)
+            offsets.append(offsets[-1] + len(rows))
+            width = rows.shape[1]
+        file.write(np.array(offsets, "<i8").data)
+        write_header(offsets[-1], width)
+        entry.write(file)
+        return _view(file)
+
+
+@contextmanager
+def _private_file(scratch: Path | None) -> Iterator[IO[bytes]]:
+    folder = str(scratch) if scratch and os.access(scratch, os.W_OK | os.X_OK) else gettempdir()
+    with naming(folder), SpooledTemporaryFile(IN_MEMORY, dir=folder) as file:
+        yield file
+
+
+def _view(file: IO[bytes]) -> Frames:
+    """Read an ``.npy`` matrix, and the offsets that follow it."""
+    large = file.seek(0, os.SEEK_END) > IN_MEMORY
+    file.seek(0)
+    read_magic(file)
+    shape, _, dtype = read_array_header_1_0(file)
+    start = file.tell() if large else 0
+    content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
+    values = np.frombuffer(content, dtype, shape[0] * shape[1], start).reshape(shape)
+    return Frames(values, np.frombuffer(content, "<i8", offset=start + values.nbytes).copy())

@@ -4,11 +4,12 @@ import threading
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import ConfigDict, Field, NonNegativeInt
 
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.frontends.checkpoint import Blueprint, find_checkpoint
+from boaw_mlops.frontends.checkpoint import Blueprint, Checkpoint, find_checkpoint
+from boaw_mlops.provenance import versions
 from boaw_mlops.records import Array, Record
 
 if TYPE_CHECKING:
@@ -30,11 +31,17 @@ class Bundle(Record):
 class Pretrained(BaseFrontEnd):
     """Each layer's mean and deviation over time, (n_layers, 2 * width), or one layer's frames."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
     kind: Literal["pretrained"] = "pretrained"
     requirements: ClassVar[tuple[str, ...]] = ("torch", "transformers")
 
     model: str = Field(default="openai/whisper-small", min_length=1)
     """A name on the Hugging Face hub, or a folder."""
+    hub_revision: str | None = Field(default=None, alias="revision", min_length=1)
+    """A commit, tag or branch on the hub."""
+    fingerprint: str | None = None
+    """If given, a model with any other content is refused. `pinned` fills both."""
     layer: NonNegativeInt | None = None
     """Give this layer's frames, 50 a second. Layer 0 is the input of the first block."""
     bundle: Bundle | None = Field(default=None, repr=False, exclude_if=lambda value: value is None)
@@ -48,7 +55,14 @@ class Pretrained(BaseFrontEnd):
         self._blueprint()
 
     def identity(self) -> object:
-        return self.kind, self.revision, self.layer, self._blueprint().fingerprint
+        fingerprint = self.fingerprint or self._blueprint().fingerprint
+        return self.kind, self.layer, fingerprint, versions(*self.requirements)
+
+    def pinned(self) -> Self:
+        pins: dict[str, str | None] = {"fingerprint": self._blueprint().fingerprint}
+        if self.bundle is None:
+            pins["hub_revision"] = self._checkpoint().commit
+        return self.model_copy(update=pins)
 
     def bundled(self) -> Self:
         if self.bundle is not None:
@@ -61,9 +75,21 @@ class Pretrained(BaseFrontEnd):
         encoder = self._encoder()
         return encoder.frames(samples) if self.gives_frames else encoder.summaries(samples)
 
+    def _checkpoint(self) -> Checkpoint:
+        found = find_checkpoint(self.model, self.hub_revision)
+        if self.fingerprint not in (None, found.blueprint.fingerprint):
+            raise InputError(
+                f"Model {self.model!r} has changed: its fingerprint is "
+                f"{found.blueprint.fingerprint}, not {self.fingerprint}. Put the earlier files "
+                "back, or train again on these."
+            )
+        if self.hub_revision and not (found.commit or self.fingerprint):
+            raise InputError(f"Model {self.model!r} is a folder. Leave out its revision.")
+        return found
+
     def _blueprint(self) -> Blueprint:
         require_extra("neural", *self.requirements)
-        blueprint = (self.bundle or find_checkpoint(self.model)).blueprint
+        blueprint = (self.bundle or self._checkpoint()).blueprint
         if self.layer is not None and self.layer > blueprint.depth:
             raise InputError(
                 f"Model {self.model!r} has no layer {self.layer}. "
@@ -77,7 +103,7 @@ class Pretrained(BaseFrontEnd):
         with _LOADING:
             from boaw_mlops.frontends.transformer import read_weights
 
-            return read_weights(find_checkpoint(self.model).files, blueprint, self.layer)
+            return read_weights(self._checkpoint().files, blueprint, self.layer)
 
     def _encoder(self) -> "SpeechEncoder":
         blueprint = self._blueprint()

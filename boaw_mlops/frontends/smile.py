@@ -1,7 +1,6 @@
 """openSMILE's feature sets, from the optional `opensmile` extra."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -45,10 +44,6 @@ class OpenSmile(BaseFrontEnd):
 
     def check(self) -> None:
         require_extra("opensmile", "opensmile")
-
-    def identity(self) -> object:
-        self.check()
-        return super().identity(), version("opensmile")
 
     def extract(self, samples: Array) -> Array:
         self.check()

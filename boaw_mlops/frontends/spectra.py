@@ -43,12 +43,34 @@ def magnitudes(windows: Array, size: int = FFT_SIZE) -> Array:
 
 
 @cache
-def mel_filters(bands: int) -> Array:
-    """Give (n_bins, bands) triangular filters on HTK's mel scale."""
-    from librosa.filters import mel
+def mel_filters(
+    bands: int, *, size: int = FFT_SIZE, lowest: float = 20, slaney: bool = False
+) -> Array:
+    """Give librosa's float32 (size // 2 + 1, bands) triangular filters, from `lowest` hertz up.
 
-    filters = mel(sr=SAMPLE_RATE, n_fft=FFT_SIZE, n_mels=bands, fmin=20, htk=True, norm=None)
-    return np.ascontiguousarray(filters.T)
+    They are on HTK's mel scale and peak at 1, or with `slaney` on his scale and of equal area.
+    """
+    edges = (_slaney_edges if slaney else _htk_edges)(np.array([lowest, SAMPLE_RATE / 2]), bands)
+    ramps, widths = edges - np.fft.rfftfreq(size, 1 / SAMPLE_RATE)[:, None], np.diff(edges)
+    slopes = np.minimum(-ramps[:, :-2] / widths[:-1], ramps[:, 2:] / widths[1:])
+    filters: Array = np.maximum(0, slopes).astype(np.float32)
+    if slaney:
+        filters *= 2 / (edges[2:] - edges[:-2])
+    return filters
+
+
+def _htk_edges(limits: Array, bands: int) -> Array:
+    low, high = 2595 * np.log10(1 + limits / 700)
+    return np.asarray(700 * (10 ** (np.linspace(low, high, bands + 2) / 2595) - 1))
+
+
+def _slaney_edges(limits: Array, bands: int) -> Array:
+    """Slaney's scale is linear up to 1 kHz, and logarithmic above."""
+    linear, step = 200 / 3, np.log(6.4) / 27
+    knee = 1000 / linear
+    low, high = (hz / linear if hz < 1000 else knee + np.log(hz / 1000) / step for hz in limits)
+    mels = np.linspace(low, high, bands + 2)
+    return np.where(mels < knee, linear * mels, 1000 * np.exp(step * (mels - knee)))
 
 
 def log_power(power: Array) -> Array:

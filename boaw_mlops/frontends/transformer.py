@@ -16,6 +16,7 @@ from torch.nn.utils import parametrize
 
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.checkpoint import Blueprint
+from boaw_mlops.frontends.torch_threads import one_thread
 from boaw_mlops.records import Array
 
 SHORTEST = 400
@@ -80,10 +81,10 @@ def read_weights(
 class SpeechEncoder:
     """A loaded encoder, which threads may share. Long audio goes through it in equal chunks."""
 
+    @one_thread()
     def __init__(
         self, blueprint: Blueprint, weights: Mapping[str, Array], layer: int | None
     ) -> None:
-        torch.set_num_threads(1)
         self._blueprint = blueprint
         self._model = _skeleton(blueprint, layer)
         tensors = {name: torch.tensor(array).float() for name, array in weights.items()}
@@ -101,11 +102,13 @@ class SpeechEncoder:
         else:
             self._chunk, self._states = WAVEFORM_CHUNK, self._waveform_states
 
+    @one_thread()
     @torch.inference_mode()
     def frames(self, samples: Array) -> Array:
         """Give the last loaded layer, (n_frames, width)."""
         return torch.cat([states[-1] for states in self._chunks(samples)]).numpy()
 
+    @one_thread()
     @torch.inference_mode()
     def summaries(self, samples: Array) -> Array:
         """Give each layer's mean and standard deviation over time, (n_layers, 2 * width)."""
@@ -120,7 +123,6 @@ class SpeechEncoder:
 
     def _chunks(self, samples: Array) -> Iterator[list[Tensor]]:
         """Yield, for each chunk, the (n_frames, width) output of every layer."""
-        torch.set_num_threads(1)
         if len(samples) < SHORTEST:
             samples = np.pad(samples, (0, SHORTEST - len(samples)))
         for chunk in np.array_split(samples, math.ceil(len(samples) / self._chunk)):

@@ -12,6 +12,7 @@ from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.speakers import clustering_quality
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import VOICEPRINT, Model, prefer_groups
+from boaw_mlops.provenance import scoring_digest
 from boaw_mlops.records import Array, Record, digest
 from boaw_mlops.results import EnsembleResult, Predictions, SpeakerResult, StreamResult
 from boaw_mlops.search.tuning import Tuned
@@ -79,7 +80,7 @@ class Exam:
                 vectors = member.encoder.encode(frames.open())
                 return _Outputs(values=member.predict(self.model.task, vectors, groups))
 
-            key = digest(member, frames.key, groups)
+            key = digest(scoring_digest(), self.model.task, member, frames.key, groups)
             return self.cache.get_or_compute("scores", key, _Outputs, compute).values
 
         return np.stack(self.workers.map(predict, members, f"{stream}: test"))

@@ -72,10 +72,10 @@ def test_each_recording_is_decoded_once_for_all_front_ends(
 
 def test_warm_runs_and_subsets_decode_nothing(utterances, decoded, cache, workers):
     (cold,) = extract(utterances, [Mfcc()], cache, workers)
-    written = cold.values.stat().st_ino
+    written = cold.entry.path.stat().st_ino
     decoded.clear()
     assert extract(utterances, [Mfcc()], cache, workers) == [cold]
-    assert cold.values.stat().st_ino == written
+    assert cold.entry.path.stat().st_ino == written
     (subset,) = extract(utterances[::-2], [Mfcc()], cache, workers)
     assert_right(subset, Mfcc(), utterances[::-2])
     assert not decoded
@@ -96,20 +96,15 @@ def test_a_file_overwritten_during_a_run_cannot_poison_the_cache(record, cache, 
     assert_right(*extract(before, [Mfcc()], cache, workers), Mfcc(), before)
 
 
-def test_settings_and_revision_are_in_the_key(utterances, decoded, cache, workers, monkeypatch):
+def test_settings_are_in_the_key(utterances, cache, workers):
     for frontend in (Mfcc(), Mfcc(coefficients=5)):
         assert_right(*extract(utterances, [frontend], cache, workers), frontend, utterances)
-    decoded.clear()
-    monkeypatch.setattr(Mfcc, "revision", Mfcc.revision + 1)
-    extract(utterances, [Mfcc()], cache, workers)
-    assert len(decoded) == len(utterances)
 
 
 @pytest.mark.parametrize("kept", [0, 0.05, 0.5])
-@pytest.mark.parametrize("part", ["values", "offsets"])
-def test_damaged_files_are_recomputed(utterances, decoded, cache, workers, kept, part):
+def test_damaged_files_are_recomputed(utterances, decoded, cache, workers, kept):
     (file,) = extract(utterances, [Mfcc()], cache, workers)
-    for path in (getattr(file, part), min(section(cache, "frames").iterdir())):
+    for path in (file.entry.path, min(section(cache, "frames").iterdir())):
         path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     decoded.clear()
     assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
@@ -143,8 +138,9 @@ def test_runs_at_once_agree(utterances, cache, workers):
 def test_a_cache_cleared_before_packing_is_filled_again(utterances, cache, workers):
     class Forgetful(Workers):
         def map(self, *arguments):
-            super().map(*arguments)
+            results = super().map(*arguments)
             shutil.rmtree(section(cache, "frames"))
+            return results
 
     (file,) = extract(utterances, [Mfcc()], cache, Forgetful(workers.executor))
     assert_right(file, Mfcc(), utterances)
@@ -156,8 +152,9 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
     class Remote(Workers):
         def map(self, *arguments):
             results.extend(super().map(*pickle.loads(pickle.dumps(arguments))))
+            return results
 
     monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
     (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor))
     assert_right(file, Mfcc(), utterances)
-    assert results == [None, None]
+    assert results == [{}, {}]

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from boaw_mlops.frontends import Mfcc
+from boaw_mlops.frontends.spectra import mel_filters
 from tests.frontends.signals import RATE, noise, voice
 
 SAMPLES = np.concatenate([voice(0.4, 130), noise(0.3), np.zeros(2000, np.float32)])
@@ -40,3 +41,11 @@ def test_a_frame_ignores_loud_sound_elsewhere():
     alone = Mfcc(deltas=False).extract(quiet)
     before_a_bang = Mfcc(deltas=False).extract(np.concatenate([quiet, 10 * noise(0.5)]))
     np.testing.assert_allclose(before_a_bang[: len(alone)], alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("bands", [26, 64, 80])
+def test_mel_filters_equal_librosas_bit_for_bit(bands):
+    whisper = librosa.filters.mel(sr=16000, n_fft=400, n_mels=bands)
+    np.testing.assert_array_equal(mel_filters(bands, size=400, lowest=0, slaney=True), whisper.T)
+    htk = librosa.filters.mel(sr=16000, n_fft=512, n_mels=bands, fmin=20, htk=True, norm=None)
+    np.testing.assert_array_equal(mel_filters(bands), htk.T)

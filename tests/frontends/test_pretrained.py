@@ -2,18 +2,24 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import checkpoint
+from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.pretrained import Pretrained
 from boaw_mlops.records import digest, dump, parse
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+tdnn = pytest.importorskip("boaw_mlops.encoders.tdnn")
 
 WHISPER = {
     "d_model": 16,
@@ -159,7 +165,7 @@ def test_bundle_needs_no_files(tmp_path, name, layer):
 
 def test_unbundled_dumps_as_its_settings():
     settings = {"kind": "pretrained", "model": "openai/whisper-small", "layer": None}
-    assert json.loads(dump(Pretrained())[0]) == settings
+    assert json.loads(dump(Pretrained())[0]) == settings | {"revision": None, "fingerprint": None}
 
 
 def test_identity_and_numbers_follow_the_weights(folders, folder):
@@ -200,6 +206,91 @@ def test_check_names_what_is_wrong(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(InputError, match=r'pip install "\.\[neural\]"'):
         Pretrained(model=str(folder)).check()
+
+
+def test_a_missing_extra_can_be_installed_without_a_clone(folder, monkeypatch):
+    for name in ("torch", "transformers"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(InputError, match="pip install torch transformers") as refusal:
+        Pretrained(model=str(folder)).check()
+    assert "pip install boaw" not in str(refusal.value)
+
+
+@pytest.fixture
+def hub(folders, tmp_path, monkeypatch):
+    """A hub whose branch has moved from one model to another. It notes what was asked of it."""
+    asked, commits = [], {"old": "hubert", "new": "wav2vec2"}
+
+    def snapshot_download(model, allow_patterns, revision=None):
+        asked.append(revision)
+        commit = revision if revision in commits else "new"
+        return shutil.copytree(folders[commits[commit]], tmp_path / commit, dirs_exist_ok=True)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    monkeypatch.setattr(checkpoint, "_download", cache(checkpoint._download.__wrapped__))
+    return asked
+
+
+def test_a_revision_chooses_the_hub_model(hub, folders):
+    old, samples = Pretrained(model="some/model", revision="old"), sound(800)
+    expected = Pretrained(model=folders["hubert"]).extract(samples)
+    np.testing.assert_array_equal(parse(Pretrained, *dump(old)).extract(samples), expected)
+    with pytest.raises(InputError, match="is a folder"):
+        Pretrained(model=folders["hubert"], revision="old").check()
+
+
+def test_a_branch_is_resolved_once_and_its_commit_is_stored(hub):
+    pinned = Pretrained(model="some/model").pinned()
+    assert json.loads(dump(pinned)[0])["revision"] == "new"
+    assert pinned.identity() == Pretrained(model="some/model").identity()
+    assert hub.count(None) == 1
+
+
+def test_the_default_model_is_fetched_at_a_fixed_commit(hub):
+    Pretrained().check()
+    assert hub[0] == "973afd24965f72e36ca33b3055d56a652f456b4d"
+
+
+def learn(frontend):
+    stream = BoawStream(frontend=frontend, N=8, members=1)
+    return CodebookSet.learn(Frames.of([frontend.extract(sound(8000))]), stream, seed=0, seconds=1)
+
+
+def test_codebooks_follow_the_weights_and_not_their_folder(folders, folder):
+    codebooks = learn(Pretrained(model=str(folder), layer=1))
+    save("hubert", folder, seed=1)
+    with pytest.raises(InputError, match="same front end"):
+        codebooks.check_front_end(Pretrained(model=str(folder), layer=1))
+    with pytest.raises(InputError, match="has changed"):
+        codebooks.frontend.extract(sound(800))
+    shutil.rmtree(folder)
+    codebooks.check_front_end(Pretrained(model=folders["hubert"], layer=1))
+
+
+def test_encoding_leaves_the_hosts_threads_alone_and_does_not_depend_on_them(folders, workers):
+    frontend, frames = (
+        Pretrained(model=folders["whisper"]),
+        Frames.of([sound(600).reshape(-1, 3)] * 2),
+    )
+
+    def encode(_):
+        trained = tdnn.train(
+            list(frames), np.arange(2), width=8, epochs=1, learning_rate=0.1, seed=0
+        )
+        return digest(frontend.extract(sound(8000)), tdnn.embed(frames, *trained[:3]))
+
+    original, results = torch.get_num_threads(), set()
+    try:
+        for count in (3, 1):
+            torch.set_num_threads(count)
+            results |= {encode(0), *workers.executor.map(encode, range(4))}
+            with ThreadPoolExecutor(1) as new:
+                assert (
+                    torch.get_num_threads() == new.submit(torch.get_num_threads).result() == count
+                )
+    finally:
+        torch.set_num_threads(original)
+    assert len(results) == 1
 
 
 def test_settings_and_cache_keys_need_no_torch(folder):

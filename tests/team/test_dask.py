@@ -1,6 +1,8 @@
 import os
 import pickle
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -13,7 +15,7 @@ import boaw_mlops
 from boaw_mlops.cluster import cluster_workers
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.workers import Workers
-from tests.support import logged_table, rewrite, tiny, working_in
+from tests.support import copy_package, edit, logged_table, rewrite, tiny, working_in
 from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
@@ -109,10 +111,32 @@ def test_bad_audio_found_by_workers_is_listed_as_it_is_locally(cluster, manifest
     assert str(remotely.value) == str(locally.value)
 
 
-def test_workers_with_another_version_are_refused(cluster, manifest, workspace, monkeypatch):
-    monkeypatch.setattr("boaw_mlops.cluster.__version__", "99")
-    with pytest.raises(InputError, match="Install version 99 there"):
-        run(manifest, cluster)
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("boaw_mlops/learning/svm.py", "# Edited.\n", "runs other code"),
+        ("numba-0.1.dist-info/METADATA", "Name: numba\nVersion: 0.1\n", "Install numba==0.1"),
+    ],
+)
+def test_workers_with_other_code_of_the_same_version_are_refused(
+    cluster, tmp_path, file, text, message
+):
+    edit(copy_package(tmp_path) / file, text)
+    script = (
+        "import pathlib, sys; from boaw_mlops.cluster import cluster_workers as connect;"
+        "connect(sys.argv[1], pathlib.Path.cwd(), pathlib.Path.cwd()).__enter__()"
+    )
+    command = [sys.executable, "-c", script, cluster.address]
+    errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert message in errors
+
+
+def test_a_cluster_names_a_cache_that_cannot_be_written(cluster, tmp_path):
+    with (
+        pytest.raises(InputError, match="/dev/null/cache cannot be written"),
+        cluster_workers(cluster.address, tmp_path, Path("/dev/null/cache")),
+    ):
+        pass
 
 
 @pytest.mark.parametrize("unshared", ["corpus", "cache"])
