@@ -34,6 +34,7 @@ _DATA_OPTIONS = {
     "split_column": "The column that says train, dev or test; '' to use none.",
     "start_column": "The column of the segments' starts, in seconds.",
     "end_column": "The column of the segments' ends, in seconds.",
+    "channel_column": "The column that picks one channel of each file: 1 or A, 2 or B.",
     "audio_root": "Where relative paths start, if not at the manifest's folder.",
     "pattern": "For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d.",
     "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",

@@ -1,18 +1,17 @@
 """The one decoder, for training and for serving: any audio file to mono floats at 16 kHz."""
 
-import io
 import struct
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
-from itertools import groupby
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import closing
+from itertools import accumulate, groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 import av
 import numpy as np
-from av.container import InputContainer
 from numpy.typing import NDArray
 
+from boaw_mlops.corpus.containers import Source, packet_seconds, read_frames
 from boaw_mlops.errors import InputError
 
 Samples = NDArray[np.float32]
@@ -22,24 +21,11 @@ MIN_SECONDS = 0.1
 MAX_SECONDS = 2 * 3600.0
 MIN_FILE_RATE, MAX_FILE_RATE = 4_000, 384_000
 
-# Float files that are scaled like 16-bit integers pass. Larger values would overflow features.
-_MAX_AMPLITUDE = 2.0**16
-_BLOCK_VALUES = 2**18
+_MAX_AMPLITUDE = 16.0
+"""Float audio may overshoot full scale, here by 24 dB. Integers stored as floats go far beyond."""
+_CANCELLED = 8
+"""Channels cancel if turning some over gives a mix with this many times the power."""
 _LONG_SECONDS = 120
-
-_OPTIONS = {
-    # Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that
-    # it is handed, so a playlist cannot make it open another, or a connection.
-    "format_whitelist": "aac,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,"
-    "w64,wav,wv",
-    "protocol_whitelist": "none",
-    # Opening a file would otherwise decode a sample of every track, even a huge cover picture.
-    "codec_whitelist": "none",
-    # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
-    "max_probe_packets": "1",
-}
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
-"""Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
 
 
 class Format(NamedTuple):
@@ -50,27 +36,39 @@ class Format(NamedTuple):
     channels: int = 0
 
 
-def decode(source: bytes | Path, *, max_seconds: float = MAX_SECONDS) -> Samples:
-    """Decode a whole file, or the bytes of one, to ``(n_samples,)``: the mean of its channels.
+class Block(NamedTuple):
+    """Some seconds of a file."""
 
-    Messages never quote the source, so callers name it.
+    at: int
+    """The position of the first sample, at `SAMPLE_RATE`."""
+    samples: Samples
+    format: Format
+
+
+def decode(
+    source: Source, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
+) -> Samples:
+    """Decode a whole file, or the bytes of one, to ``(n_samples,)``.
+
+    `channel` counts from 1; None is the mix. The result is the sound alone, without the gaps that
+    a container may leave in it. Messages never quote the source, so callers name it.
 
     >>> decode(to_wav(np.full(1600, 0.5, np.float32)))[:2].tolist()
     [0.5, 0.5]
     """
-    return decode_with_format(source, max_seconds=max_seconds)[0]
+    return decode_with_format(source, channel=channel, max_seconds=max_seconds)[0]
 
 
 def decode_with_format(
-    source: bytes | Path, *, max_seconds: float = MAX_SECONDS
+    source: Source, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
 ) -> tuple[Samples, Format]:
     """As `decode`, with the format that the file has."""
     decoded, stored, known_to_fit = bytearray(), Format(), False
-    with closing(decode_blocks(source)) as blocks:
-        for block, block_format in blocks:
-            decoded += block.data  # Grows in place, where concatenation would double the memory.
-            stored = block_format
-            seconds = len(decoded) / block.itemsize / SAMPLE_RATE
+    with closing(decode_blocks(source, channel, timeline=False)) as blocks:
+        for block in blocks:
+            decoded += block.samples.data  # In place, where concatenation would double the memory.
+            stored = block.format
+            seconds = len(decoded) / block.samples.itemsize / SAMPLE_RATE
             if seconds > _LONG_SECONDS and not known_to_fit:
                 _count_packets(source, max_seconds)
                 known_to_fit = True
@@ -80,19 +78,31 @@ def decode_with_format(
     return samples, stored
 
 
-def decode_blocks(source: bytes | Path) -> Generator[tuple[Samples, Format], None, None]:
-    """Decode a file of any length in blocks of some seconds, each with the file's format."""
-    with _open(source) as container:
-        codec = container.streams.audio[0].codec_context
-        for (rate, *_), alike in groupby(_frames(container), _frame_kind):
-            if not MIN_FILE_RATE <= rate <= MAX_FILE_RATE:
+def decode_blocks(
+    source: Source, channel: int | None, *, timeline: bool
+) -> Generator[Block, None, None]:
+    """Decode a file of any length. With `timeline`, blocks lie where a player has them."""
+    decoded = 0
+    with closing(read_frames(source, timeline=timeline)) as frames:
+        for run, alike in groupby(frames, itemgetter(0)):
+            if not MIN_FILE_RATE <= run.rate <= MAX_FILE_RATE:
                 raise InputError(
-                    f"The sample rate is {rate} Hz. "
+                    f"The sample rate is {run.rate} Hz. "
                     f"Resample to between {MIN_FILE_RATE} and {MAX_FILE_RATE} Hz."
                 )
-            blocks = map(_to_mono, _join(alike))
-            for block in blocks if rate == SAMPLE_RATE else _resample(blocks, rate):
-                yield block, Format(rate, codec.name, codec.channels)
+            if channel is not None and not 1 <= channel <= run.channels:
+                raise InputError(
+                    f"There is no channel {channel} (counting from 1): the file has {run.channels}."
+                )
+            tracks = (_to_floats(frame) for _, frame in alike)
+            if channel is None and run.channels > 1:
+                blocks = _mix(tracks)
+            else:
+                blocks = (np.ascontiguousarray(block[:, (channel or 1) - 1]) for block in tracks)
+            stored = Format(run.rate, run.codec, run.channels)
+            for block in blocks if run.rate == SAMPLE_RATE else _resample(blocks, run.rate):
+                yield Block(decoded + round(run.silence * SAMPLE_RATE), block, stored)
+                decoded += len(block)
 
 
 def to_wav(samples: Samples) -> bytes:
@@ -123,91 +133,46 @@ def _chunk(name: bytes, content: bytes) -> bytes:
     return name + struct.pack("<I", len(content)) + content
 
 
-class _Nameless:
-    """A file as FFmpeg should see it: with no name, so that its content alone gives the format."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._seek = file.read, file.tell, file.seek
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self._seek(offset, whence)
-        except (OSError, ValueError, OverflowError):
-            return -1  # A damaged header points anywhere, and FFmpeg expects a return code.
-
-
-@contextmanager
-def _open(source: bytes | Path) -> Iterator[InputContainer]:
-    try:
-        with (
-            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
-            av.open(_Nameless(file), "r", container_options=_OPTIONS, **_ANY_TAGS) as container,
-        ):
-            if not container.streams.audio:
-                raise InputError("The file has no audio track.")
-            yield container
-    except (av.FFmpegError, ValueError) as error:
-        raise InputError(
-            "This is not audio, or it is damaged. "
-            "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE."
-        ) from error
-    except OSError as error:
-        raise InputError(f"The file cannot be read: {error.strerror}.") from error
-
-
-def _count_packets(source: bytes | Path, max_seconds: float) -> None:
+def _count_packets(source: Source, max_seconds: float) -> None:
     """Refuse hours of audio without decoding them, and without trusting the header."""
-    with _open(source) as container:
-        stream = container.streams.audio[0]
-        tick, ticks = float(stream.time_base or 0), 0
-        for packet in container.demux(stream):
-            ticks += packet.duration or 0
+    with closing(packet_seconds(source)) as lengths:
+        for seconds in accumulate(lengths):
             # Packets include a codec's padding, so only the samples can decide a close case.
-            require_at_most(ticks * tick - 1, max_seconds)
+            require_at_most(seconds - 1, max_seconds)
 
 
-def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    packets = container.demux(container.streams.audio[0])
-    for packet in packets:
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            # Sound MP3 files often end in padding or tags. Anywhere else, audio would go missing.
-            if container.format.name != "mp3" or any(later.size for later in packets):
-                raise
-
-
-def _frame_kind(frame: av.AudioFrame) -> tuple[int, str, str]:
-    return frame.sample_rate, frame.format.name, frame.layout.name
-
-
-def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Gather a codec's many small frames into a few large ones."""
-    queue, size = av.AudioFifo(), 0
-    for frame in frames:
-        size = size or _BLOCK_VALUES // frame.layout.nb_channels
-        frame.pts = None
-        queue.write(frame)
-        if queue.samples >= size and (block := queue.read()):
-            yield block
-    if block := queue.read():
-        yield block
-
-
-def _to_mono(frame: av.AudioFrame) -> Samples:
+def _to_floats(frame: av.AudioFrame) -> Samples:
+    """Give ``(n_samples, n_channels)``."""
     channels = frame.layout.nb_channels
     if frame.format.name not in ("s16", "flt") and (frame.format.name, channels) != ("fltp", 1):
         (frame,) = av.AudioResampler("flt", threads=1).resample(frame)
-    values = frame.to_ndarray().ravel()
+    values = frame.to_ndarray().reshape(-1, channels)
     samples = np.multiply(values, 2**-15 if values.dtype == np.int16 else 1, dtype=np.float32)
-    if not np.abs(samples).max() <= _MAX_AMPLITUDE:
+    peak = np.abs(samples).max()
+    if not peak <= 2**32:
         raise InputError(
-            "The audio has samples that are NaN, infinite or far beyond full scale. "
-            "Export it again, with samples between -1 and 1."
+            "The audio has samples that are NaN, infinite or absurdly large. Export it again."
         )
-    if channels > 1:
-        samples = np.add.reduce([samples[i::channels] for i in range(channels)]) / channels
+    if peak > _MAX_AMPLITUDE:
+        raise InputError(
+            f"The float samples reach {peak:.0f}, far beyond the full scale of 1. They seem to be "
+            "on the scale of integers: divide them by 32768 for 16 bits, 2**23 for 24 or 2**31 "
+            "for 32."
+        )
     return samples
+
+
+def _mix(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """Average the channels, after turning over any that would cancel the others."""
+    scatter = np.zeros(())
+    for block in blocks:
+        some = block[::7].T.astype(float, order="C")
+        some -= some.mean(axis=1, keepdims=True)
+        scatter = scatter / 2 + some @ some.T  # Earlier blocks outweigh a pause, or a brief end.
+        signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
+        if signs @ scatter @ signs > _CANCELLED * scatter.sum():
+            block = block * (signs * signs[0]).astype(np.float32)
+        yield np.add.reduce(list(block.T)) / len(signs)
 
 
 def _resample(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:

@@ -17,6 +17,7 @@ SYNONYMS = {
     "start": "start_time start_s start_sec start_seconds start_time_s begin begin_time "
     "begin_time_s onset tmin",
     "end": "end_time end_s end_sec end_seconds end_time_s stop stop_time offset tmax",
+    "channel": "",
 }
 
 SPLITS: dict[str, Split] = {
@@ -25,6 +26,18 @@ SPLITS: dict[str, Split] = {
     **dict.fromkeys(["val", "valid", "validation"], "dev"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
+_CHANNELS = {"a": 1, "b": 2, "l": 1, "r": 2, "left": 1, "right": 2}
+
+
+def channel_number(cell: str, *, first: int = 1) -> int | None:
+    """Give the channel that a cell names, counted from 1. Its own numbers start at `first`.
+
+    >>> channel_number("B"), channel_number("2.0"), channel_number("1", first=0)
+    (2, 2, 2)
+    """
+    if number := re.fullmatch(r"([0-9]{1,3})([.,]0*)?", cell):
+        return int(number[1]) + 1 - first or None
+    return _CHANNELS.get(cell.casefold())
 
 
 def plain(name: str) -> str:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops.corpus.columns import SPLITS
+from boaw_mlops.corpus.columns import SPLITS, channel_number
 from boaw_mlops.corpus.findings import Fault, Findings, itemise
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.tables import Table, read_text
@@ -14,12 +15,20 @@ _LABEL_FILES = ("utt2label", "utt2class", "utt2emo", "utt2emotion", "utt2lang")
 
 _COMMAND = Fault(
     "Commands or archives in wav.scp",
-    "A command or pipe is never run. Give the path of an audio file; any rate or format will do.",
+    "A command or pipe is never run. Give the path of an audio file; any rate or format will do. "
+    "For one channel of it, add a fifth field to `segments`: 0 or 1.",
 )
 _REPEATED = Fault("IDs that occur twice", "Keep one line for each ID.")
 _BAD_SEGMENT = Fault(
-    "Unusable segments", "Write `utterance recording start end`, with a recording from wav.scp."
+    "Unusable segments",
+    "Write `utterance recording start end`, with a recording from wav.scp, and perhaps a channel, "
+    "counted from 0.",
 )
+_SPH2PIPE = re.compile(
+    r"(?:\S*/)?sph2pipe(?:\s+(?:-f\s*\w+|-p|-c\s*(?P<channel>[12])))*"
+    r"""\s+(?P<quote>["']?)(?P<file>[^-|;&$`"'][^|;&$`"']*?)(?P=quote)\s*\|"""
+)
+"""The usual way to name a SPHERE file, or one side of a call. It needs no program to be run."""
 
 _Entries = dict[str, tuple[int, str]]
 """The line number and the rest of the line, by ID."""
@@ -68,7 +77,8 @@ def read_kaldi(
             if directory != folder:
                 record["split"] = directory.name
             records.append((number, record))
-    return Table.of_records(records)
+    table = Table.of_records(records)
+    return replace(table, channel_column="channel") if records else table
 
 
 def _label_file(directory: Path, settings: DataSettings, required: bool) -> str | None:
@@ -90,21 +100,27 @@ def _utterances(
     recordings = _read_entries(directory / "wav.scp", settings, findings)
     files = {}
     for name, (number, file) in recordings.items():
-        if re.search(r"^\||\|$|^-$|\.ark:\d+$", file):
+        if command := _SPH2PIPE.fullmatch(file):
+            files[name] = {"file": command["file"], "channel": command["channel"] or ""}
+        elif re.search(r"^\||\|$|^-$|\.ark:\d+$", file):
             findings.fault(_COMMAND, number, f"line {number} of {directory / 'wav.scp'}: {file!r}")
         else:
-            files[name] = file
+            files[name] = {"file": file, "channel": ""}
     if not (directory / "segments").is_file():
-        return [(recordings[name][0], {"file": f, "utterance": name}) for name, f in files.items()]
+        return [(recordings[name][0], {**f, "utterance": name}) for name, f in files.items()]
     records = []
     for name, (number, rest) in _read_entries(directory / "segments", settings, findings).items():
         match rest.split():
-            case [recording, start, end] if recording in files:
-                end = "" if re.fullmatch(r"-1(\.0*)?", end) else end
-                record = {"file": files[recording], "start": start, "end": end, "utterance": name}
-                records.append((number, record))
-            case [recording, _, _] if recording in recordings:
+            case [recording, *_] if recording in recordings and recording not in files:
                 pass  # Its command has been reported.
+            case [recording, start, end, *fifth] if recording in files and (
+                not fifth or (side := channel_number(" ".join(fifth), first=0))
+            ):
+                end = "" if re.fullmatch(r"-1(\.0*)?", end) else end
+                record = {**files[recording], "start": start, "end": end, "utterance": name}
+                if fifth and not record["channel"]:  # After `sph2pipe -c`, only one is left.
+                    record["channel"] = str(side)
+                records.append((number, record))
             case _:
                 detail = f"line {number} of {directory / 'segments'}: {rest!r}"
                 findings.fault(_BAD_SEGMENT, number, detail)

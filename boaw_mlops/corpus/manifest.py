@@ -3,11 +3,18 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from boaw_mlops.corpus.columns import SPLITS, SYNONYMS, find_column, missing_column
+from boaw_mlops.corpus.columns import (
+    SPLITS,
+    SYNONYMS,
+    channel_number,
+    find_column,
+    missing_column,
+    plain,
+)
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.settings import DataSettings
@@ -25,6 +32,10 @@ BAD_TIME = Fault(
     "Write `start` and `end` as seconds, such as 1234.5, with no unit or thousands separator, "
     "and the start before the end.",
 )
+_BAD_CHANNEL = Fault(
+    "Unknown channels",
+    "Write 1, A or left for the first, 2, B or right for the second, or nothing for the mix.",
+)
 _BAD_NAME = Fault(
     "Paths that are not valid UTF-8", "Rename these files or their folders.", skippable=True
 )
@@ -37,13 +48,15 @@ class Manifest:
 
     utterances: list[Utterance]
     roles: frozenset[str]
-    """Which of file, label, speaker, split, start and end the table gives."""
+    """Which of file, label, speaker, split, start, end and channel the table gives."""
 
 
 def read_manifest(
     table: Table, root: Path, settings: DataSettings, findings: Findings, needed: Collection[str]
 ) -> Manifest:
     """Read the rows. `needed` says which of label and speaker the table must have."""
+    if table.channel_column:
+        settings = settings.model_copy(update={"channel_column": table.channel_column})
     columns = _find_columns(table, settings, findings, needed)
     rows = [{role: cells[i] for role, i in columns.items()} for _, cells in table.rows]
     roles = {role for role in columns if role != "split" or any(row[role] for row in rows)}
@@ -64,6 +77,7 @@ def read_manifest(
                 path=path,
                 start=times.get(row.get("start", "")),
                 end=times.get(row.get("end", "")),
+                channel=channel_number(row.get("channel", "")),
                 label="" if label == "?" else label,
                 speaker=unicodedata.normalize("NFC", row.get("speaker", "")),
                 split=SPLITS.get(row.get("split", "").casefold(), "train"),
@@ -71,12 +85,25 @@ def read_manifest(
                 extras={name: cells[i] for i, name in others if name},
             )
         )
+    findings.warnings.extend(_unheeded_channels(utterances))
     return Manifest(utterances, frozenset(roles))
 
 
 def is_unicode(name: str | Path) -> bool:
     """Python keeps the bytes of a name that are not UTF-8 as surrogates, which no record takes."""
     return not re.search("[\ud800-\udfff]", str(name))
+
+
+def _unheeded_channels(utterances: list[Utterance]) -> Iterator[str]:
+    """Point out a column by which rows of one file seem to mean different channels of it."""
+    names = [name for u in utterances[:1] for name in u.extras if plain(name) == "channel"]
+    for name in names:
+        named = {(u.path, n) for u in utterances if (n := channel_number(u.extras[name]))}
+        if len(named) > len({path for path, _ in named}):
+            yield (
+                f"Rows of one file differ in the column {name!r}, but all get the mix of its "
+                f"channels. To give each its own, pass --channel-column {name!r}."
+            )
 
 
 def _find_columns(
@@ -122,6 +149,8 @@ def _is_readable(
         faults.append((_NO_FILE, place))
     if has_splits and row["split"].casefold() not in SPLITS:
         faults.append((_BAD_SPLIT, f"{place}: {row['split']!r}"))
+    if row.get("channel") and not channel_number(row["channel"]):
+        faults.append((_BAD_CHANNEL, f"{place}: {row['channel']!r}"))
     if not 0 <= first <= last <= _MAX_TIME:
         faults.append((BAD_TIME, f"{place}: start {start!r}, end {end!r}"))
     for fault, detail in faults:

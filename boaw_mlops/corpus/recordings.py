@@ -10,6 +10,7 @@ import numpy as np
 from boaw_mlops.corpus.audio import (
     MAX_SECONDS,
     SAMPLE_RATE,
+    Block,
     Format,
     Samples,
     decode_blocks,
@@ -25,10 +26,10 @@ MAX_OVERSHOOT_SECONDS = 0.5
 
 
 def by_recording(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
-    """Group utterances by file, and put each group in the order of time."""
-    groups: dict[Path, list[Utterance]] = defaultdict(list)
+    """Group utterances by file and channel, and put each group in the order of time."""
+    groups: dict[tuple[Path, int | None], list[Utterance]] = defaultdict(list)
     for utterance in utterances:
-        groups[utterance.path].append(utterance)
+        groups[utterance.path, utterance.channel].append(utterance)
     return [sorted(group, key=_start) for group in groups.values()]
 
 
@@ -46,12 +47,10 @@ def read_recording(utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance,
 
 def cut_recording(group: Sequence[Utterance]) -> Iterator[tuple[Samples, Format] | InputError]:
     """For one group of `by_recording`, give each waveform with the file's format, or a fault."""
-    path = group[0].path
-    whole = len(group) == 1 and not group[0].start and group[0].end is None
-    with closing(_Tape(path)) as tape:
+    with closing(_Tape(group[0].path, group[0].channel)) as tape:
         for utterance in group:
             try:
-                yield decode_with_format(path) if whole else tape.cut(utterance)
+                yield tape.cut(_start(utterance), utterance.end)
             except InputError as error:
                 yield error
 
@@ -63,15 +62,18 @@ def _start(utterance: Utterance) -> float:
 class _Tape:
     """A recording that only winds forward. It holds what later segments may still need."""
 
-    def __init__(self, path: Path) -> None:
-        self._blocks = decode_blocks(path)
-        self._held: list[tuple[int, Samples]] = []
+    def __init__(self, path: Path, channel: int | None) -> None:
+        self._path, self._channel = path, channel
+        self._blocks = decode_blocks(path, channel, timeline=True)
+        self._held: list[Block] = []
         self._position = 0
         self._format = Format()
         self._fault: InputError | None = None
 
-    def cut(self, utterance: Utterance) -> tuple[Samples, Format]:
-        start, end = _start(utterance), utterance.end
+    def cut(self, start: float, end: float | None) -> tuple[Samples, Format]:
+        """Cut by the container's timeline, on which a gap is silence."""
+        if not start and end is None:
+            return decode_with_format(self._path, channel=self._channel)
         require_at_most((end or 0) - start, MAX_SECONDS)
         first = round(start * SAMPLE_RATE)
         last = round((start + MAX_SECONDS + 1 if end is None else end) * SAMPLE_RATE)
@@ -82,9 +84,12 @@ class _Tape:
                 f"The recording ends at {length:.2f} s, before the segment does. "
                 "Give `start` and `end` in seconds."
             )
-        require_at_most((min(last, self._position) - first) / SAMPLE_RATE, MAX_SECONDS)
-        pieces = [block[max(first - at, 0) : last - at] for at, block in self._held if at < last]
-        samples = np.concatenate([np.empty(0, np.float32), *pieces])
+        last = min(last, self._position)
+        require_at_most((last - first) / SAMPLE_RATE, MAX_SECONDS)
+        samples = np.zeros(max(last - first, 0), np.float32)
+        for at, block, _ in self._held:
+            piece = block[max(first - at, 0) : max(last - at, 0)]
+            samples[max(at - first, 0) :][: len(piece)] = piece
         require_minimum(samples)
         return samples, self._format
 
@@ -92,17 +97,17 @@ class _Tape:
         self._blocks.close()
 
     def _wind(self, first: int, last: int) -> None:
-        self._held = [(at, block) for at, block in self._held if at + len(block) > first]
+        self._held = [block for block in self._held if block.at + len(block.samples) > first]
         while self._position < last:
             if self._fault:
                 raise self._fault
             try:
-                block, self._format = next(self._blocks)
+                block = next(self._blocks)
             except StopIteration:
                 return
             except InputError as error:
                 self._fault = error
                 raise
-            if self._position + len(block) > first:
-                self._held.append((self._position, block))
-            self._position += len(block)
+            self._position, self._format = block.at + len(block.samples), block.format
+            if self._position > first:
+                self._held.append(block)

@@ -14,6 +14,8 @@ class DataSettings(Record):
     split_column: str | None = None
     start_column: str | None = None
     end_column: str | None = None
+    channel_column: str = ""
+    """Never found by its name: a column called `channel` often means something else."""
     audio_root: Path | None = None
     pattern: str | None = None
     label_file: str | None = None

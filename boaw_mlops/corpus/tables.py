@@ -28,6 +28,8 @@ class Table:
 
     header: list[str]
     rows: list[tuple[int, list[str]]]
+    channel_column: str = ""
+    """Set where the source's format says which column picks a channel."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Mapping[str, object]]]) -> Self:

@@ -182,10 +182,10 @@ def test_a_streamed_wav_whose_header_has_no_length():
     np.testing.assert_array_equal(decode(bytes(content), max_seconds=1), noise(0))
 
 
-def test_padding_after_an_mp3_is_harmless_but_a_cut_flac_is_damage():
+def test_padding_after_an_mp3_is_harmless_but_a_cut_flac_is_refused():
     mp3, flac = (audio_bytes(noise(0, 2), container=kind) for kind in ("MP3", "FLAC"))
     assert len(decode(mp3 + bytes(3000))) >= 32_000 - 576
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match="cut short"):
         decode(flac[: len(flac) // 2])
 
 
