@@ -43,7 +43,8 @@ _USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE."
 
 _COUNTS_SAMPLES = {"ape", "flac", "nistsphere", "wv"}
 """Formats whose duration FFmpeg takes from the header, and never estimates."""
-_HAS_TIMESTAMPS = {"asf", "avi", "matroska", "mov", "ogg"}
+_HAS_GAPS = {"asf", "matroska", "mov"}
+"""Not Ogg, except with Opus: in PyAV 19, Vorbis that starts late looks like a gap after a page."""
 _JITTER_SECONDS = 0.05
 """How far timestamps stray, through rounding and a codec's delay, without meaning anything."""
 _RESET_SECONDS = 1.0
@@ -73,8 +74,8 @@ def read_frames(
         for part, container in enumerate(containers):
             frames, codec = _decode(container), container.streams.audio[0].codec_context.name
             placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
-            if timeline and _kind(container) in _HAS_TIMESTAMPS:
-                is_video = part == 0 and _videos(container)
+            is_video = part == 0 and _videos(container)
+            if timeline and (is_video or codec == "opus" or _kind(container) in _HAS_GAPS):
                 placed = _place(frames, _first_picture(source) if is_video else None, silence)
             for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
                 for frame in _join(frame for _, frame in alike):
