@@ -1,27 +1,65 @@
-"""New SQLite stores, written whole.
+"""What MLflow's and Optuna's stores share: SQLite files, their URLs, and locks."""
 
-MLflow and Optuna create their tables one statement at a time. Cut short, that leaves a store that
-MLflow can never open, and one in which Optuna's study names are no longer unique.
-"""
-
+import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from sqlalchemy import Engine, make_url
 
-from boaw_mlops.cache import atomic_write
+from boaw_mlops.cache import Cache, atomic_write
+from boaw_mlops.errors import InputError
+from boaw_mlops.locks import exclusive
+from boaw_mlops.records import digest
 
 _IN_MEMORY = "sqlite://"
 
 
-def create_if_missing(url: str, create_tables: Callable[[str], Engine]) -> None:
-    """If `url` names an SQLite file that does not exist, build it in memory and then save it."""
+def sqlite_file(url: str) -> Path | None:
+    """Give the file that a URL names, or None for any other kind of store."""
+    if not re.match(r"sqlite(\+\w+)?://(/|$)", url):
+        return None
     parts = make_url(url)
-    if parts.get_backend_name() != "sqlite" or "uri" in parts.query:
-        return
-    if parts.database in (None, "", ":memory:") or (path := Path(str(parts.database))).exists():
+    if "uri" in parts.query or parts.database in (None, "", ":memory:"):
+        return None
+    file = Path(str(parts.database))
+    return file.parent.resolve() / file.name
+
+
+def sqlite_url(file: Path, like: str = _IN_MEMORY) -> str:
+    """Name a file by its absolute path, with the options of the URL `like`."""
+    with suppress(UnicodeError):
+        url = make_url(like).set(database=file.as_posix()).render_as_string()
+        if make_url(url).database == file.as_posix():
+            return url
+    raise InputError(
+        f"No URL can name {str(file)!r}. Rename the folder: its path must be valid "
+        "Unicode, and may hold a '?' only with SQLAlchemy 2.1 or newer."
+    )
+
+
+def store_lock(url: str, key: str, waiting: str | None = None) -> AbstractContextManager[None]:
+    """Lock out all who use the same SQLite file, or the same server and cache."""
+    if file := sqlite_file(url):
+        folder, store = file.resolve().parent / ".boaw-locks", file.resolve().name
+    else:
+        folder, store = Cache.default().root / "boaw-locks", url.rpartition("@")[2]
+    return exclusive(folder / digest(store, key), waiting)
+
+
+def create_if_missing(url: str, create_tables: Callable[[str], Engine]) -> None:
+    """If `url` names an SQLite file that does not exist, build it in memory and then save it.
+
+    MLflow and Optuna create their tables one statement at a time. Cut short, that leaves a store
+    that MLflow can never open, and one in which Optuna's study names are no longer unique.
+    """
+    if (file := sqlite_file(url)) is None or file.exists():
         return
     engine = create_tables(_IN_MEMORY)
-    with engine.connect() as connection, atomic_write(path) as file:
-        file.write(connection.connection.serialize())
+    with engine.connect() as connection:
+        content = connection.connection.serialize()
     engine.dispose()
+    with store_lock(url, "saving"):
+        if not file.exists():  # Any other program may have been quicker.
+            with atomic_write(file.resolve()) as new:
+                new.write(content)

@@ -1,4 +1,4 @@
-"""Locks between runs that share a working directory. The system frees them if a process dies."""
+"""Locks between processes. The system frees them if a process dies."""
 
 import logging
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def exclusive(key: str, waiting_message: str | None = None) -> Iterator[None]:
-    lock = FileLock(Path(".boaw-locks", key).absolute())
+def exclusive(path: Path, waiting_message: str | None = None) -> Iterator[None]:
+    lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:

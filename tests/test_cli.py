@@ -8,8 +8,10 @@ import sys
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import boaw_mlops
+from boaw_mlops.cli import app
 from boaw_mlops.corpus.settings import DataSettings
 from tests.support import BIN, logged_table, working_in
 
@@ -45,6 +47,35 @@ def test_check_reads_a_folder_by_pattern_and_tells_of_the_test_fifth(manifest, w
 
     assert " files" in boaw("cache").stdout
     assert boaw("cache", "--clear").stdout.endswith("0.0 MB\n")
+
+
+def test_check_previews_the_split_of_a_run_with_the_same_options(manifest, workspace):
+    data = [str(manifest.parent / "audio"), "--pattern", "{speaker}_{label}_*.wav"]
+    options = ["--preset", "quick", "--outer-folds", "2", "--speaker-scaling", "--json"]
+    result = CliRunner().invoke(app, ["check", *data, *options])
+    assert result.exit_code == 0, result.output
+    assert json.loads(result.stdout)["splits"] == {"train": 72}
+
+
+@pytest.mark.parametrize("command", ["run", "codebook"])
+def test_the_experiment_has_its_flag(command, manifest, workspace):
+    result = CliRunner().invoke(app, [command, str(manifest), "--experiment", " "])
+    assert "cannot name an experiment" in str(result.exception)
+
+
+def test_a_write_that_fails_names_its_file(workspace):
+    code = """
+import resource, sys
+from pathlib import Path
+from boaw_mlops import cli
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+cli.app = lambda: Path("report.html").write_bytes(bytes(100_000))
+cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "File too large, while writing report.html" in done.stderr
 
 
 def test_predict_prints_the_evaluations_answers(finished, manifest):

@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from contextlib import suppress
 from typing import NoReturn
 
@@ -50,13 +51,25 @@ def main() -> None:
     except BoawError as error:
         _stop(f"Error: {error}", 1)
     except OSError as error:
-        _stop(f"Error: {error}\nCheck permissions, and the free space on the disk. {_RESUME}", 1)
+        advice = f"Check permissions, and the free space on the disk. {_RESUME}"
+        _stop(f"Error: {error}{'' if error.filename else _place(error)}\n{advice}", 1)
     except MemoryError:
         _stop(f"Error: Out of memory. Free some, or use fewer --jobs. {_RESUME}", 1)
     except SystemExit as exit:
         if exit.code == 130:
             _stop(f"Interrupted. {_RESUME}", 130)
         raise
+
+
+def _place(error: OSError) -> str:
+    """A failed write names no file, but the code that it stopped still holds the file object."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        for value in frame.f_locals.values():
+            if isinstance(value, io.IOBase) and set(str(getattr(value, "mode", ""))) & set("wax+"):
+                name = getattr(value, "name", None)
+                if isinstance(name, str | os.PathLike):
+                    return f", while writing {name}"
+    return ". boaw writes to its output, the project's folder, BOAW_CACHE_DIR and TMPDIR."
 
 
 def _set_up_output() -> None:

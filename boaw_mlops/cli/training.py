@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 app = typer.Typer()
 
+_Experiment = Annotated[
+    str | None, Option(metavar="NAME", help="The MLflow experiment, if it differs from --name.")
+]
+_SpeakerScaling = Annotated[
+    bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
+]
+_OuterFolds = Annotated[int | None, Option(metavar="K", help="Score by nested cross-validation.")]
+
 
 @app.command()
 def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
@@ -36,13 +44,16 @@ def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
 def check(
     context: typer.Context,
     data: o.Data,
+    preset: o.Preset = "default",
     config: o.Config = None,
     changes: o.Changes = None,
     task: o.Task = None,
+    speaker_scaling: _SpeakerScaling = False,
+    outer_folds: _OuterFolds = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
-    """Audit a corpus without training."""
+    """Audit and split a corpus as `run` would with the same options, without training."""
     from boaw_mlops.corpus.summary import describe, summarise
 
     corpus = boaw_mlops.check(data, o.settings_from(context), jobs=jobs)
@@ -57,19 +68,16 @@ def run(
     context: typer.Context,
     data: o.Data,
     name: o.Name = None,
+    experiment: _Experiment = None,
     preset: o.Preset = "default",
     config: o.Config = None,
     changes: o.Changes = None,
     task: o.Task = None,
-    speaker_scaling: Annotated[
-        bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
-    ] = False,
+    speaker_scaling: _SpeakerScaling = False,
     codebook: Annotated[
         str | None, Option(metavar="URI", help="Borrow codebooks, or a model's x-vector networks.")
     ] = None,
-    outer_folds: Annotated[
-        int | None, Option(metavar="K", help="Score by nested cross-validation.")
-    ] = None,
+    outer_folds: _OuterFolds = None,
     jobs: o.Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -79,7 +87,10 @@ def run(
     """Search, train, test, report and register. Repeat the command to resume."""
     gc.set_threshold(20_000)  # Or the collector walks the libraries' objects again and again.
     settings = o.settings_from(context)
-    _show(boaw_mlops.run(data, settings, name=name, jobs=jobs, scheduler=scheduler), as_json)
+    summary = boaw_mlops.run(
+        data, settings, name=name, experiment=experiment, jobs=jobs, scheduler=scheduler
+    )
+    _show(summary, as_json)
 
 
 def _show(summary: "Summary", as_json: bool) -> None:
@@ -104,6 +115,7 @@ def codebook(
     data: o.Data,
     hours: Annotated[float | None, Option(metavar="H", help="Use only the first H hours.")] = None,
     name: Annotated[str | None, Option(help="The experiment. Default: DATA's folder.")] = None,
+    experiment: _Experiment = None,
     preset: o.Preset = "default",
     config: o.Config = None,
     changes: o.Changes = None,
@@ -112,7 +124,9 @@ def codebook(
 ) -> None:
     """Learn codebooks from any audio, and print the URI for `run --codebook`."""
     settings = o.settings_from(context)
-    uri = boaw_mlops.learn_codebooks(data, settings, name=name, hours=hours, jobs=jobs)
+    uri = boaw_mlops.learn_codebooks(
+        data, settings, name=name, experiment=experiment, hours=hours, jobs=jobs
+    )
     print(json.dumps({"codebook_uri": uri}) if as_json else uri)
 
 

@@ -21,11 +21,10 @@ from optuna.distributions import (
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from boaw_mlops.databases import create_if_missing
+from boaw_mlops.databases import create_if_missing, sqlite_file, sqlite_url, store_lock
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.evaluation import Params
-from boaw_mlops.locks import exclusive
 from boaw_mlops.records import digest
 from boaw_mlops.search.trials import Trial, TrialLog
 
@@ -34,26 +33,27 @@ Storage = optuna.storages.RDBStorage
 
 @contextmanager
 def open_storage() -> Iterator[Storage]:
-    url = os.environ.get("BOAW_OPTUNA_STORAGE") or f"sqlite:///{Path('optuna.db').absolute()}"
+    url = os.environ.get("BOAW_OPTUNA_STORAGE") or sqlite_url(Path.cwd() / "optuna.db")
     _check_url(url)
+    name = f"Optuna's storage ({sqlite_file(url) or 'BOAW_OPTUNA_STORAGE'})"
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        with exclusive("stores"):
+        with store_lock(url, "opening"):
             create_if_missing(url, lambda new: Storage(new).engine)
-            storage = Storage(url)
+            storage = Storage(url.replace("{", "{{").replace("}", "}}"))  # It takes a template.
     except ImportError as error:
         raise InputError(
             "BOAW_OPTUNA_STORAGE needs a database driver that is not installed. For PostgreSQL, "
             "install the 'postgres' extra and begin the URL with postgresql+psycopg://."
         ) from error
-    except SQLAlchemyError as error:
-        raise InputError(f"Cannot open Optuna's storage (BOAW_OPTUNA_STORAGE): {error}") from error
+    except (SQLAlchemyError, RuntimeError) as error:  # The latter: tables of another release.
+        raise InputError(f"Cannot open {name}: {error}") from error
     try:
         yield storage
     except optuna.exceptions.StorageInternalError as error:
         reason = str(error.__cause__).partition("\n")[0]  # The other lines quote SQL.
-        raise StoreError(f"Optuna's storage failed: {reason}") from None
+        raise StoreError(f"{name} failed: {reason}") from None
     finally:
         storage.engine.dispose()
         optuna.logging.set_verbosity(verbosity)
@@ -96,7 +96,7 @@ class Studies:
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
         self.names[subject] = name
-        with exclusive(digest(name), "Another run in this folder is doing this search. Waiting."):
+        with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
             return self._resume(name, subject, points, evaluate, budget)
 
     def _resume(

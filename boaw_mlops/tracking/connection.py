@@ -3,66 +3,138 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 from urllib.parse import urlsplit
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache, _use_tracking_uri
 from requests import RequestException
-from sqlalchemy import Engine, create_engine
+from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from boaw_mlops.databases import create_if_missing
+from boaw_mlops.databases import create_if_missing, sqlite_file, sqlite_url, store_lock
 from boaw_mlops.errors import InputError, StoreError
-from boaw_mlops.locks import exclusive
+from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's __init__.
 
 _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
 _BAD_URI = "Failed to download|Not a proper|Could not find a registered artifact repository"
+_VARIABLE = "MLFLOW_TRACKING_URI"
+
+Access = Literal["read", "write", "create"]
+"""Reading needs no permission to write. Only "create" makes a store where there is none."""
 
 
 def tracking_uri() -> str:
     """Give the user's choice, or ``mlflow.db`` in the working directory."""
-    if mlflow.is_tracking_uri_set():
-        return mlflow.get_tracking_uri()
-    return f"sqlite:///{Path('mlflow.db').absolute()}"
+    uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else "sqlite:///mlflow.db"
+    # MLflow keeps its stores by URI, so a relative one would outlast a change of directory.
+    return sqlite_url(file, uri) if (file := sqlite_file(uri)) else uri
+
+
+def project_folder() -> Path:
+    """Give the folder of an SQLite store, or else the working directory."""
+    return file.parent if (file := sqlite_file(tracking_uri())) else Path.cwd()
+
+
+def lock(key: str, waiting: str | None = None) -> AbstractContextManager[None]:
+    return store_lock(tracking_uri(), key, waiting)
 
 
 @contextmanager
-def connect() -> Iterator[MlflowClient]:
+def connect(access: Access = "write") -> Iterator[MlflowClient]:
     """Open the store. Parts of MLflow ignore the client, so it is also the default meanwhile."""
-    ours = not mlflow.is_tracking_uri_set()
     uri = tracking_uri()
+    file = sqlite_file(uri)
+    with (
+        _reporting(f" in {file}" if file else ""),
+        _sqlite_store(uri, file, access) if file else nullcontext(uri) as usable,
+        _as_default(usable),
+    ):
+        yield MlflowClient()
+
+
+@contextmanager
+def _reporting(place: str = "") -> Iterator[None]:
+    """Keep MLflow quiet, and turn its failures into ours."""
     chatter = logging.getLogger("mlflow")
     level = chatter.level
     chatter.setLevel(logging.WARNING)
     try:
-        if ours:
-            mlflow.set_tracking_uri(uri)
-        if uri.startswith("sqlite"):
-            with exclusive("stores"):  # Processes that race to create the tables crash.
-                create_if_missing(uri, _create_tables)
-                MlflowClient()
-        yield MlflowClient()
-    except (MlflowException, RequestException, SQLAlchemyError) as error:
+        yield
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
         reason = _without_password(error).partition("\n")[0]  # The other lines quote SQL.
-        raise StoreError(f"MLflow failed: {reason}") from None
+        raise StoreError(f"MLflow failed{place}: {reason}") from None
     finally:
         chatter.setLevel(level)
-        if ours:
-            mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
-            os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
-def _create_tables(url: str) -> Engine:
-    from mlflow.store.db.utils import _initialize_tables
+@contextmanager
+def _as_default(uri: str) -> Iterator[None]:
+    before = os.environ.get(_VARIABLE)
+    try:
+        with (
+            nullcontext() if before == uri == mlflow.get_tracking_uri() else _use_tracking_uri(uri)
+        ):
+            yield
+    finally:
+        if before is not None:
+            os.environ[_VARIABLE] = before
 
-    engine = create_engine(url)
-    _initialize_tables(engine)
+
+@contextmanager
+def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
+    """Give the URI of a store that exists, and that finds and keeps its artifacts where it is."""
+    root = artifact_root(file.parent)
+    if access == "create":
+        with store_lock(uri, "opening"):  # Processes that race to fill an empty file crash.
+            create_if_missing(uri, lambda new: _create_tables(new, root))
+            MlflowClient(uri)
+    elif not file.is_file():
+        raise InputError(
+            f"There is no MLflow store here: {file} does not exist. Go to the folder in which "
+            f"`boaw run` was given, or set {_VARIABLE}."
+        )
+    store = MlflowClient(uri)._tracking_client.store
+    with ExitStack() as stack:
+        stack.callback(setattr, store, "artifact_root_uri", store.artifact_root_uri)
+        store.artifact_root_uri = root
+        # MLflow holds on to open files and to each run's folder, which may be moved or copied.
+        for forget in (store.engine.dispose, _forget_registries, _artifact_repos_cache.clear):
+            forget()
+            stack.callback(forget)
+        try:
+            relocate(file)
+        except sqlite3.OperationalError:
+            if access != "read":
+                raise
+            copy = Path(stack.enter_context(TemporaryDirectory()), file.name)
+            relocate(file, copy)
+            uri = sqlite_url(copy)
+        yield uri
+
+
+def _forget_registries() -> None:
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+
+    for engine in SqlAlchemyStore._engine_map.values():
+        if sqlite_file(engine.url.render_as_string()):
+            engine.dispose()
+
+
+def _create_tables(url: str, root: str) -> Engine:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    engine: Engine = SqlAlchemyStore(url, root).engine
     return engine
 
 
@@ -74,7 +146,10 @@ def looking_up(what: str) -> Iterator[None]:
     except MlflowException as error:
         if error.error_code not in _NOT_FOUND and not re.search(_BAD_URI, error.message):
             raise
-        raise InputError(f"Cannot find {what}: {_without_password(error)}") from None
+        store = f" The store is {file}." if (file := sqlite_file(tracking_uri())) else ""
+        raise InputError(
+            f"Cannot find {what}: {_without_password(error).rstrip('.')}.{store}"
+        ) from None
     except FileNotFoundError as error:
         raise InputError(f"Cannot find {what}.") from error
 
@@ -88,10 +163,28 @@ def download(uri: str, destination: Path) -> Path:
     """Give a local folder with the artifacts at a URI, which may itself be a local folder."""
     if Path(uri).exists():
         return Path(uri)
-    if not urlsplit(uri).scheme:
+    if not (scheme := urlsplit(uri).scheme):
         raise InputError(f"{uri!r} is neither a folder nor a URI such as models:/NAME@champion.")
-    with connect(), looking_up(repr(uri)):
+    tracked = scheme in {"models", "runs"}
+    with connect("read") if tracked else _reporting(), looking_up(repr(uri)):
+        if tracked:
+            _require_files(uri)
         return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
+
+
+def _require_files(uri: str) -> None:
+    """MLflow gives an empty folder for a model or a run whose files are gone."""
+    owner = re.sub(r"^(runs:/+[^/]+).*", r"\1", uri)
+    repository = get_artifact_repository(owner)
+    if not repository.list_artifacts(None):
+        raise missing_files(uri, getattr(repository, "repo", repository).artifact_uri)
+
+
+def missing_files(what: str, location: str) -> InputError:
+    return InputError(
+        f"The files of {what} are missing from {location}. Put the folder {ARTIFACTS} back, or "
+        "repeat the command that made them, and use the URI that it prints."
+    )
 
 
 def server_address() -> str | None:

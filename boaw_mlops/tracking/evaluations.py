@@ -23,7 +23,7 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
     client, files = version.client, [utterance.file for utterance in rows.utterances]
     key = digest(version.uri, version.model_id, rows.source, rows.digest, files, card)
     run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
-    if run.was_finished:
+    if run.was_finished and run.holds("predictions.csv"):
         return run.id
     with run.active():
         log_rows(run, rows, [version])

@@ -23,7 +23,7 @@ from boaw_mlops.tracking.requests import AudioModel, example_request, signature
 
 FLAVOR_NAME = "boaw"
 _DATA = "data"
-_CODE = "code"
+CODE = "code"
 _SERVING_NEEDS = (
     "mlflow", "av", "filelock", "librosa", "numba", "numpy", "pandas", "platformdirs",
     "pydantic", "scipy",
@@ -111,10 +111,10 @@ def _copy_code(folder: Path) -> None:
 
 
 def _write_environment(model: Model, folder: Path) -> dict[str, Any]:
-    _copy_code(folder / _CODE)
+    _copy_code(folder / CODE)
     pins = requirements(model)
     (folder / "requirements.txt").write_text("\n".join(pins) + "\n", encoding="utf-8")
     conda = _mlflow_conda_env(additional_pip_deps=pins, install_mlflow=False)
     (folder / "conda.yaml").write_text(yaml.safe_dump(conda), encoding="utf-8")
     _PythonEnv.current().to_yaml(folder / "python_env.yaml")
-    return {"code": _CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
+    return {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}

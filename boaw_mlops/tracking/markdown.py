@@ -2,6 +2,7 @@
 
 import re
 
+from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from boaw_mlops.model.predictor import Model
@@ -27,13 +28,13 @@ def score_table(summary: Summary) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def describe_version(model: Model, summary: Summary, run: Run) -> str:
+def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
     task = model.task
     links = {
         "run": run_page(run.info),
         "report": run_page(run.info, "/artifacts/report.html"),
-        "the studies' trials": runs_table(run.info, "trials"),
-        "seed models": runs_table(run.info, "members"),
+        "the studies' trials": runs_table(client, run, "trials"),
+        "seed models": runs_table(client, run, "members"),
     }
     studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
     facts = {

@@ -1,5 +1,7 @@
 """The check before registration: the packaged model, from raw audio, against the evaluation."""
 
+import os
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -9,8 +11,10 @@ import pandas as pd
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.model.predictor import Model
 from boaw_mlops.records import Record
-from boaw_mlops.tracking.flavor import load_pyfunc
+from boaw_mlops.tracking.bundle import bundled_answers
+from boaw_mlops.tracking.connection import project_folder
 from boaw_mlops.tracking.requests import request_table
 
 _TOLERANCE = 1e-4
@@ -44,26 +48,23 @@ class Probe(Record):
 class Probes(Record):
     probes: tuple[Probe, ...]
 
-    def verify(self, model_folder: Path) -> None:
+    def verify(self, model: Model, folder: Path) -> None:
         """Load the model as a server would, and raise unless it gives the expected answers."""
-        if missing := [probe.path for probe in self.probes if not probe.path.is_file()]:
-            raise InputError(
-                f"A model is checked against its corpus before it is registered, but {missing[0]} "
-                "is not there. Register it where the corpus is, or put the corpus back."
-            )
         utterances = [
             Utterance(
-                file=p.file, path=p.path, start=p.start, end=p.end, channel=p.channel, row=row
+                file=p.file,
+                path=_find(p.path),
+                start=p.start,
+                end=p.end,
+                channel=p.channel,
+                row=row,
             )
             for row, p in enumerate(self.probes)
         ]
         audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}
-        served = load_pyfunc(model_folder)
-        model = served.get_raw_model()
         features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
         request = request_table(model, [audio[row] for row in sorted(audio)], features)
-        answers = served.predict(request.assign(speaker=[probe.speaker for probe in self.probes]))
-        assert isinstance(answers, pd.DataFrame)
+        answers = bundled_answers(folder, request.assign(speaker=[p.speaker for p in self.probes]))
         for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True):
             for column, expected in probe.expected.items():
                 if not _agree(answer.get(column), expected):
@@ -72,6 +73,21 @@ class Probes(Record):
                         f"{answer.get(column)!r}, but the evaluation had {expected!r}. Has the "
                         "audio or a library changed since the run?"
                     )
+
+
+def _find(path: Path) -> Path:
+    """Find a file where it was, or else where it has gone with the project's folder."""
+    moved = (
+        folder.joinpath(*path.parts[depth:])
+        for depth in range(1, len(path.parts))
+        for folder in (project_folder(), Path.cwd())
+    )
+    if found := next(filter(os.path.isfile, chain([path], moved)), None):
+        return found
+    raise InputError(
+        f"A model is checked against its corpus before it is registered, but {path} is not "
+        "there. Register it where the corpus is, or put the corpus back."
+    )
 
 
 def _agree(given: object, expected: str | float) -> bool:

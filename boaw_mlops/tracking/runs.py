@@ -2,18 +2,21 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from getpass import getuser
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities import PagedList
+from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
 
 from boaw_mlops import __version__
 from boaw_mlops.errors import InputError
@@ -21,6 +24,8 @@ from boaw_mlops.errors import InputError
 _KEY = "boaw.key"
 _PARENT = "mlflow.parentRunId"
 KIND = "boaw.kind"
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,16 @@ class Run:
     def was_finished(self) -> bool:
         """Whether an earlier command had already finished this run."""
         return bool(self.info.status == "FINISHED")
+
+    def holds(self, *paths: str) -> bool:
+        """Whether these are all among the run's top-level artifacts."""
+        return set(paths) <= {file.path for file in self.client.list_artifacts(self.id)}
+
+    def reopen_children(self, kind: str) -> None:
+        """Have the children of this kind logged again."""
+        for child in _search(self.client, self.info.experiment_id, _PARENT, self.id):
+            if child.data.tags.get(KIND) == kind:
+                Run(self.client, child.info)._end("KILLED")
 
     @cached_property
     def _children(self) -> dict[str, RunInfo]:
@@ -98,6 +113,13 @@ class Run:
             self.client.log_artifacts(self.id, folder)
 
 
+def check_experiment(name: str) -> None:
+    if not name.strip() or len(name) > MAX_EXPERIMENT_NAME_LENGTH:
+        raise InputError(
+            f"{name!r} cannot name an experiment. Use 1 to {MAX_EXPERIMENT_NAME_LENGTH} characters."
+        )
+
+
 def find_or_create_run(
     client: MlflowClient, experiment: str, key: str, name: str, kind: str
 ) -> Run:
@@ -123,7 +145,8 @@ def _experiment_id(client: MlflowClient, name: str) -> str:
     if experiment.lifecycle_stage != "active":
         raise InputError(
             f"The experiment {name!r} was deleted, and MLflow keeps its name reserved. Choose "
-            f"another --name, or run: mlflow experiments restore -x {experiment.experiment_id}"
+            "another --name or --experiment, or run: "
+            f"mlflow experiments restore -x {experiment.experiment_id}"
         )
     return str(experiment.experiment_id)
 
@@ -155,9 +178,13 @@ def _create(
 def _search(
     client: MlflowClient, experiment_id: str, tag: str, value: str
 ) -> Iterator[mlflow.entities.Run]:
+    return all_pages(partial(client.search_runs, [experiment_id], f"tags.`{tag}` = '{value}'"))
+
+
+def all_pages(search: Callable[..., PagedList[Found]]) -> Iterator[Found]:
     token = None
     while True:
-        page = client.search_runs([experiment_id], f"tags.`{tag}` = '{value}'", page_token=token)
+        page = search(page_token=token)
         yield from page
         if not (token := page.token):
             return

@@ -2,13 +2,13 @@
 
 import os
 import socket
-import sys
-from typing import NoReturn
+from contextlib import suppress
+from uuid import uuid4
 
 import uvicorn
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.tracking.connection import tracking_uri
+from boaw_mlops.tracking.connection import connect, project_folder, tracking_uri
 from boaw_mlops.tracking.flavor import load_model
 from boaw_mlops.tracking.scoring import scoring_app
 
@@ -28,12 +28,18 @@ def serve_model(model_uri: str, port: int, host: str) -> None:
     uvicorn.run(scoring_app(load_model(model_uri)), host=host, port=port, access_log=False)
 
 
-def become_ui(port: int) -> NoReturn:
-    """Replace this process with MLflow's server, in its lightest form."""
-    # The URI may hold a password, so it stays out of the arguments, which other users can list.
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    command = ["-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    os.execve(sys.executable, [sys.executable, *command], os.environ | settings)
+def become_ui(port: int) -> None:
+    """Run MLflow's server in this process, so that nothing of it can outlive the command."""
+    with connect("read"):
+        os.environ.update(
+            # What `mlflow server` tells its workers.
+            _MLFLOW_SERVER_FILE_STORE=tracking_uri(),
+            _MLFLOW_SERVER_ARTIFACT_ROOT="mlflow-artifacts:/",
+            _MLFLOW_SERVER_ARTIFACT_DESTINATION=(project_folder() / "mlartifacts").as_uri(),
+            _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
+            _MLFLOW_SERVER_BOOT_ID=uuid4().hex,
+            _MLFLOW_SGI_NAME="uvicorn",
+            MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        )
+        with suppress(KeyboardInterrupt):
+            uvicorn.run("mlflow.server.fastapi_app:app", host=HOST, port=port, access_log=False)

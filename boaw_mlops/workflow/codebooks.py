@@ -13,11 +13,10 @@ from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.locks import exclusive
 from boaw_mlops.records import digest
 from boaw_mlops.tracking import journal, registry
-from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.runs import find_or_create_run
+from boaw_mlops.tracking.connection import connect, lock
+from boaw_mlops.tracking.runs import check_experiment, find_or_create_run
 from boaw_mlops.workers import local_workers
 
 log = logging.getLogger(__name__)
@@ -30,16 +29,20 @@ def learn_codebooks(
     settings: Settings | None = None,
     *,
     name: str | None = None,
+    experiment: str | None = None,
     hours: float | None = None,
     jobs: int | None = None,
 ) -> str:
     """Learn the BoAW stream's codebooks from any audio, log them, and give their URI.
 
-    With `hours`, only the first so many hours are read. Test rows are never used.
+    With `hours`, only the first so many hours are read. Test rows are never used. `name`
+    and `experiment` are as for `run`.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
     name = registry.default_name(data) if name is None else name
     registry.check_name(name)
+    experiment = name if experiment is None else experiment
+    check_experiment(experiment)
     if hours is not None and not hours > 0:
         raise InputError(f"--hours must be above 0, not {hours}.")
     streams = [stream for stream in settings.streams.values() if isinstance(stream, BoawStream)]
@@ -59,9 +62,9 @@ def learn_codebooks(
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
         codebooks = CodebookSet.learn(frames.open(), stream, seed=settings.seed, seconds=seconds)
     key = digest(codebooks)
-    with exclusive(key), connect() as client:
-        run = find_or_create_run(client, name, key, f"{name}: codebooks", "codebooks")
-        if not run.was_finished:
+    with lock(key), connect("create") as client:
+        run = find_or_create_run(client, experiment, key, f"{name}: codebooks", "codebooks")
+        if not (run.was_finished and run.holds("codebooks")):
             with run.active(), run.artifacts() as folder:
                 facts = codebooks.model_dump(include={"frontend", "frame_scaling", "method"})
                 facts |= {"N": codebooks.sizes, "members": stream.members, "seed": settings.seed}

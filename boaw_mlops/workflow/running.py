@@ -5,6 +5,7 @@ for resuming: the same call finds the same run and passes quickly over what is d
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,7 +15,6 @@ from boaw_mlops.cache import Cache
 from boaw_mlops.cluster import cluster_workers
 from boaw_mlops.config import Settings, load_settings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.locks import exclusive
 from boaw_mlops.provenance import code_digest
 from boaw_mlops.records import digest
 from boaw_mlops.report.page import write_report
@@ -22,9 +22,9 @@ from boaw_mlops.results import Results
 from boaw_mlops.search.study import open_storage
 from boaw_mlops.summary import Summary
 from boaw_mlops.tracking import journal, registry
-from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.connection import connect, lock, project_folder
 from boaw_mlops.tracking.probes import Probe, Probes
-from boaw_mlops.tracking.runs import Run, find_or_create_run
+from boaw_mlops.tracking.runs import Run, check_experiment, find_or_create_run
 from boaw_mlops.workers import local_workers
 from boaw_mlops.workflow.borrowing import borrow
 from boaw_mlops.workflow.checking import audited_corpus
@@ -35,7 +35,6 @@ from boaw_mlops.workflow.training import Trainer
 log = logging.getLogger(__name__)
 
 _N_PROBES = 12
-_TRAINED = "boaw.trained"
 
 
 def run(
@@ -43,17 +42,21 @@ def run(
     settings: Settings | None = None,
     *,
     name: str | None = None,
+    experiment: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Summary:
     """Tune, train, test, track and register a model for a manifest or a folder.
 
-    `name` is that of the experiment and the registered model; by default, the corpus folder's.
+    `name` is that of the registered model; by default, the corpus folder's. It also names the
+    experiment, unless `experiment` does.
     Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
     name = registry.default_name(data) if name is None else name
     registry.check_name(name)
+    experiment = name if experiment is None else experiment
+    check_experiment(experiment)
     for stream in settings.streams.values():
         stream.check()
     with (
@@ -67,8 +70,8 @@ def run(
             log.warning(warning)
         settings, lineage = borrow(settings, corpus, cache)
         key = _job_key(name, settings, corpus)
-        waiting = "The same job is running in this folder. Waiting for its result."
-        with exclusive(key, waiting), connect() as client, open_storage() as storage:
+        waiting = "The same job is already running. Waiting for its result."
+        with lock(key, waiting), connect("create") as client, open_storage() as storage:
             trainer = Trainer(
                 name=name,
                 settings=settings,
@@ -78,14 +81,20 @@ def run(
                 local=local,
             )
             title = f"{name}: {' + '.join(settings.streams)}"
-            parent = find_or_create_run(client, name, key, title, "ensemble")
-            if parent.was_finished:
+            parent = find_or_create_run(client, experiment, key, title, "ensemble")
+            trained = registry.TRAINED in client.get_run(parent.id).data.tags
+            if trained and not registry.holds_ensemble(parent):
+                log.warning("The files of run %s are missing, and are made again.", parent.id)
+                parent.reopen_children("member")
+                client.delete_tag(parent.id, registry.TRAINED)
+                trained = False
+            if done := trained and parent.was_finished:
                 log.info("This job has been done before, with the same data and settings.")
-            with nullcontext() if parent.was_finished else parent.active():
-                if _TRAINED not in client.get_run(parent.id).data.tags:
+            with nullcontext() if done else parent.active():
+                if not trained:
                     parent.log(tags=lineage)
                     _train_and_log(trainer, corpus, parent)
-                    parent.log(tags={_TRAINED: "true"})
+                    parent.log(tags={registry.TRAINED: "true"})
                 log.info("Checking and registering the model")
                 model_uri = registry.register_run(client, parent.id, name)
             return registry.read_summary(parent).model_copy(update={"model_uri": model_uri})
@@ -93,7 +102,18 @@ def run(
 
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
     frontends = [stream.frontend.identity() for stream in settings.streams.values()]
-    rows = [(u.file, u.path, u.start, u.end, sorted(u.extras.items())) for u in corpus.utterances]
+    project = f"{project_folder()}{os.sep}"  # A job stays the same when its folder moves.
+    rows = [
+        (
+            u.file,
+            str(u.path).removeprefix(project),
+            u.start,
+            u.end,
+            u.channel,
+            *sorted(u.extras.items()),
+        )
+        for u in corpus.utterances
+    ]
     return digest(code_digest(), name, settings, frontends, corpus.digest, rows)
 
 

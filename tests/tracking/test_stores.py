@@ -1,0 +1,146 @@
+"""Stores that several commands share, and their names, views and versions."""
+
+import json
+import sqlite3
+from contextlib import closing
+from urllib.parse import parse_qs
+
+import pytest
+from filelock import FileLock, Timeout
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy import create_engine, text
+
+import boaw_mlops
+from boaw_mlops import BoawError, InputError
+from boaw_mlops.databases import create_if_missing
+from boaw_mlops.search.study import open_storage
+from boaw_mlops.tracking import flavor
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.links import runs_link, save_views
+from boaw_mlops.tracking.registry import name_lock
+from tests.support import BOAW_ONLY, tiny, working_in
+from tests.tracking.projects import FACTS, MANIFEST, SMALL
+
+VIEW = "mlflow.sharedViewState."
+CHAMPION = FACTS["champion"]["run_id"]
+
+
+def test_a_store_that_appears_during_creation_is_kept(tmp_path):
+    def create_tables(url):
+        with closing(sqlite3.connect(tmp_path / "new.db")) as quicker:
+            quicker.execute("CREATE TABLE theirs (x)")
+        engine = create_engine(url)
+        with engine.begin() as connection:
+            connection.execute(text("CREATE TABLE ours (x)"))
+        return engine
+
+    create_if_missing(f"sqlite:///{tmp_path}/new.db", create_tables)
+    with closing(sqlite3.connect(tmp_path / "new.db")) as store:
+        assert store.execute("SELECT name FROM sqlite_master").fetchall() == [("theirs",)]
+
+
+@pytest.mark.parametrize("uri", ["sqlite:///../store/shared.db", "http://127.0.0.1:9"])
+def test_commands_in_two_folders_share_the_locks_of_their_store(uri, tmp_path, monkeypatch):
+    """Taking a lock opens no store."""
+    taken, acquire = [], FileLock.acquire
+
+    def noting(lock, *args, **kwargs):
+        taken.append(lock.lock_file)
+        return acquire(lock, *args, **kwargs)
+
+    monkeypatch.setattr(FileLock, "acquire", noting)
+    for folder in ("a", "b"):
+        with working_in(tmp_path / folder, tmp_path / "cache"), monkeypatch.context() as patch:
+            patch.setenv("MLFLOW_TRACKING_URI", uri)
+            with name_lock("moods"), pytest.raises(Timeout):
+                acquire(FileLock(taken[0]), blocking=False)
+        assert not list((tmp_path / folder).iterdir())
+
+
+@pytest.mark.usefixtures("project")
+def test_studies_of_another_optuna_are_refused_with_the_remedy():
+    with closing(sqlite3.connect("optuna.db")) as store, store:
+        store.execute("UPDATE alembic_version SET version_num = 'v3.0.0.d'")
+    with pytest.raises(InputError, match=r"optuna\.db.*optuna storage upgrade"), open_storage():
+        pass
+
+
+@pytest.mark.usefixtures("project")
+def test_experiment_and_model_can_have_the_names_that_unity_catalog_wants(monkeypatch):
+    search = MlflowClient.search_model_versions
+
+    def by_name_alone(client, filter_string, **options):
+        if not filter_string.startswith("name"):
+            raise MlflowException("Unity Catalog searches by name alone.")
+        return search(client, filter_string, **options)
+
+    monkeypatch.setattr(MlflowClient, "search_model_versions", by_name_alone)
+    assert boaw_mlops.register(CHAMPION, "main.speech.moods") == "models:/main.speech.moods/1"
+    names = {"name": "main.speech.moods", "experiment": "/Users/me@example.org/moods"}
+    summary = boaw_mlops.run(MANIFEST, tiny(BOAW_ONLY, SMALL), **names)
+    codebooks = boaw_mlops.learn_codebooks(MANIFEST, tiny(SMALL), **names)
+    assert summary.model_uri == "models:/main.speech.moods/2"
+    assert boaw_mlops.load_model("models:/main.speech.moods@challenger")
+    with connect() as client:
+        for run_id in (summary.run_id, codebooks.split("/")[1]):
+            experiment = client.get_experiment(client.get_run(run_id).info.experiment_id)
+            assert experiment.name == names["experiment"]
+    with pytest.raises(InputError, match="--experiment"):
+        boaw_mlops.run(MANIFEST, name="/Users/me/moods")
+    with pytest.raises(InputError, match="cannot name an experiment"):
+        boaw_mlops.run(MANIFEST, experiment=" ")
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [(1, 24), (30, 9), (39, 0)])
+@pytest.mark.usefixtures("project")
+def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, ours):
+    own = {f"{VIEW}mine{number}": json.dumps({"createdAt": 0}) for number in range(theirs)}
+    with connect() as client:
+        for tag, value in own.items():
+            client.set_experiment_tag("1", tag, value)
+        for number in range(9):
+            newest = client.create_run("1", start_time=2**42 + number).info.run_id
+            save_views(client, newest)
+        views = {k: v for k, v in client.get_experiment("1").tags.items() if k.startswith(VIEW)}
+        assert own.items() <= views.items()
+        assert len(views) == theirs + ours < 40
+        assert (f"{VIEW}{newest}-job" in views) == (ours > 0)
+
+        description = client.get_model_version("moods", "1").description
+        link = description.partition("[seed models](")[2].partition(")")[0]
+        (condition,) = parse_qs(link.partition("?")[2])["searchFilter"]
+        found = [run.data.tags for run in client.search_runs(["1"], condition)]
+        kinds = [(tags["boaw.kind"], tags["mlflow.parentRunId"]) for tags in found]
+        assert kinds == [("member", CHAMPION)] * 2
+        assert "viewStateShareKey" not in description + runs_link("http://127.0.0.1", CHAMPION)
+
+
+def bundling_with(monkeypatch, file, addition):
+    """Change the code as a `git pull` would, between its import and its copying."""
+    copy_code = flavor._copy_code
+
+    def changed(folder):
+        copy_code(folder)
+        with (folder / "boaw_mlops" / file).open("a") as source:
+            source.write(addition)
+
+    monkeypatch.setattr(flavor, "_copy_code", changed)
+
+
+@pytest.mark.usefixtures("project")
+def test_a_model_whose_bundled_code_is_broken_is_not_registered(monkeypatch):
+    bundling_with(monkeypatch, "tracking/flavor.py", "def broken(:\n")
+    with pytest.raises(BoawError, match=r"(?s)not registered.*flavor\.py.*SyntaxError"):
+        boaw_mlops.register(CHAMPION, "refused")
+    with connect() as client:
+        assert [model.name for model in client.search_registered_models()] == ["moods"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("project")
+def test_the_answers_that_are_checked_are_those_of_the_bundled_code(monkeypatch):
+    patch = "\nAudioModel.predict = lambda *_, **__: pd.DataFrame({'label': ['other'] * 4})\n"
+    bundling_with(monkeypatch, "tracking/requests.py", patch)
+    with pytest.raises(BoawError, match=r"not registered: .* gives label = 'other'"):
+        boaw_mlops.register(CHAMPION, "refused")
