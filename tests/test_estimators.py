@@ -53,7 +53,9 @@ def test_the_classifier_is_the_ensemble_that_a_run_trains(finished, manifest):
         runs = client.search_runs([experiment], of_stream)
         members = [boaw_mlops.load_model(f"runs:/{run.info.run_id}/model") for run in runs]
     waveforms = [decode(u.path) for u in test.utterances]
-    expected = np.mean([m.predict(waveforms).filter(like="p_") for m in members], axis=0)
+    expected = np.mean(
+        [m.predict(waveforms, sample_rate=16_000).filter(like="p_") for m in members], axis=0
+    )
     np.testing.assert_allclose(classifier.predict_proba(unseen), expected, atol=1e-4)
 
 

@@ -12,6 +12,15 @@ from boaw_mlops.cli import options as o
 
 app = typer.Typer()
 
+Features = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[NAME=]TABLE",
+        help="Your feature table, for a model trained on one. For several, repeat it with each "
+        "stream's name.",
+    ),
+]
+
 
 @app.command()
 @o.with_data_options
@@ -22,9 +31,7 @@ def predict(
     cluster_speakers: Annotated[
         bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
     ] = False,
-    features: Annotated[
-        Path | None, Option(help="Your feature table, for a model trained on one.")
-    ] = None,
+    features: Features = None,
     changes: o.Changes = None,
     jobs: o.Jobs = None,
 ) -> None:

@@ -52,7 +52,10 @@ class FeatureTable(BaseFrontEnd):
     kind: Literal["table"] = "table"
     path: Path
     name: str = "features"
-    """The request column in which a served model takes an utterance's rows."""
+    """The request column in which a served model takes an utterance's rows.
+
+    Where different tables have one name, the stream's is added: ``features_mine``.
+    """
     frames: bool = False
     """Whether an utterance has many rows, in order of time, and not just one."""
     columns: tuple[str, ...] | None = None

@@ -1,7 +1,8 @@
 """The whole model, from waveforms to the table that users get."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,12 @@ from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.ensemble import Fusion, Member
+from boaw_mlops.model.inputs import Recording, each_row, feature_rows, speaker_name, waveforms
 from boaw_mlops.records import Array, Record
 
 VOICEPRINT = "(voiceprint)"
 """The key of the voiceprints among the streams' frames. No stream can have this name."""
+REQUEST_COLUMNS = ("audio", "speaker", "start", "end")
 
 
 class SpeakerScaling(Record):
@@ -73,6 +76,16 @@ class Model(Record):
         return {name: f for name, f in self.frontends.items() if isinstance(f, FeatureTable)}
 
     @property
+    def feature_columns(self) -> dict[str, str]:
+        """The request column of each stream in `tables`. Different tables never share one."""
+        columns = {}
+        for stream, table in self.tables.items():
+            shared = any(t.name == table.name and t != table for t in self.tables.values())
+            taken = shared or table.name in REQUEST_COLUMNS
+            columns[stream] = f"{table.name}_{stream}" if taken else table.name
+        return columns
+
+    @property
     def licence_notes(self) -> list[str]:
         return sorted({f.licence_note for f in self.frontends.values() if f.licence_note})
 
@@ -83,30 +96,57 @@ class Model(Record):
 
     def predict(
         self,
-        waveforms: Iterable[Array],
-        speakers: Sequence[str] = (),
+        audio: Recording | Iterable[Recording],
+        speakers: Iterable[object] = (),
         *,
+        sample_rate: float | None = None,
         cluster_speakers: bool = False,
-        features: Mapping[str, Sequence[Array]] = {},
+        features: Mapping[str, Iterable[Any]] = {},
     ) -> pd.DataFrame:
-        """Answer for 16 kHz mono waveforms, which are read one at a time.
+        """Answer for one recording or for several, which are read one at a time.
 
+        A recording is an array at `sample_rate`, a pair of an array and its rate, the bytes of an
+        audio file, or its path.
         `speakers` and `cluster_speakers` matter only to a model trained with speaker scaling.
-        `features` holds each utterance's rows for the streams in `tables`.
+        `features` holds each recording's rows for the streams in `tables`.
         """
-        if missing := self.tables.keys() - features.keys():
-            raise InputError(f"This model also needs your features for {', '.join(missing)}.")
+        return self.predict_waveforms(
+            waveforms(audio, sample_rate),
+            [speakers] if isinstance(speakers, str) else speakers,
+            cluster_speakers=cluster_speakers,
+            features=features,
+        )
+
+    def predict_waveforms(
+        self,
+        decoded: Iterable[Array],
+        speakers: Iterable[object],
+        *,
+        cluster_speakers: bool,
+        features: Mapping[str, Iterable[Any]],
+    ) -> pd.DataFrame:
+        """As `predict`, for what the decoder gives."""
+        names = list(each_row(speaker_name, speakers))
+        rows = {stream: self._own_rows(stream, features) for stream in self.tables}
         needed = self.needed_frontends(cluster_speakers=cluster_speakers)
         frontends = {name: f for name, f in needed.items() if name not in self.tables}
-        rows: dict[str, list[Array]] = {name: [] for name in frontends}
-        for samples in waveforms:
-            for name, frontend in frontends.items():
-                rows[name].append(frontend.extract(samples))
-        frames = {name: Frames.of(each) for name, each in {**rows, **features}.items()}
-        for name in self.tables:
-            if (width := frames[name].values.shape[1]) != self.widths[name]:
-                raise InputError(f"Stream {name!r} has {self.widths[name]} features, not {width}.")
-        return self.predict_frames(frames, speakers, cluster_speakers=cluster_speakers)
+        extracted = [[f.extract(samples) for f in frontends.values()] for samples in decoded]
+        if not extracted:
+            raise InputError("There is no audio to predict for.")
+        counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}
+        for what, count in (counts | {"speakers": len(names) or len(extracted)}).items():
+            if count != len(extracted):
+                raise InputError(f"There are {len(extracted)} recordings, but {count} {what}.")
+        rows |= zip(frontends, map(list, zip(*extracted, strict=True)), strict=True)
+        frames = {name: Frames.of(each) for name, each in rows.items()}
+        return self.predict_frames(frames, names, cluster_speakers=cluster_speakers)
+
+    def _own_rows(self, stream: str, features: Mapping[str, Iterable[Any]]) -> list[Array]:
+        if stream not in features:
+            raise InputError(f"This model also needs your features for {stream}.")
+        frames, width = self.tables[stream].frames, self.widths[stream]
+        read = partial(feature_rows, stream=stream, width=width, frames=frames)
+        return list(each_row(read, features[stream]))
 
     def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd]:
         """Give the front ends whose frames `predict_frames` needs, under the keys that it uses."""

@@ -1,6 +1,6 @@
 """The work of the ``boaw`` evaluator: scoring any model's answers for a table."""
 
-from numbers import Real
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from mlflow.models.evaluation.artifacts import CsvEvaluationArtifact
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.model.inputs import as_text
 from boaw_mlops.records import Array
 from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
+from boaw_mlops.tracking.requests import AudioModel
 from boaw_mlops.tracking.runs import Run
 
 _SPEAKERS = "speaker_scores"
@@ -27,14 +29,16 @@ def score_answers(
     """Score a pyfunc's answers or, without one, the predictions that the table holds."""
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
-    speakers = [_text(name) for name in table["speaker"]] if named else [""] * len(true)
+    speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
     classes = None
     if model is None:
         if not dataset.has_predictions:
             raise InputError("Give a model, or name the table's column of `predictions`.")
         predicted = dataset.predictions_data
     elif FLAVOR_NAME in getattr(getattr(model, "metadata", None), "flavors", ()):
-        # Its signature wants text, and pandas reads speakers such as 3 and 10 as numbers.
+        # A stored signature may lack `start` and `end`, and may want speakers as text.
+        with suppress(NotImplementedError):  # The model is in another process.
+            model = AudioModel(model.get_raw_model())
         answers = model.predict(table.assign(speaker=speakers) if named else table)
         classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
         predicted = _one_column(answers, column, classify)
@@ -97,16 +101,8 @@ def _score_labels(
     return Scorecard.of(task, task.targets(labels), chosen, speakers)
 
 
-def _text(value: Any) -> str:
-    """Write 1, 1.0, True and "1" alike, and a missing value as nothing."""
-    if pd.isna(value):
-        return ""
-    whole = isinstance(value, Real | np.bool_) and float(value).is_integer()
-    return str(int(value)) if whole else str(value).strip()
-
-
 def _labels(values: Array, role: str) -> list[str]:
-    labels = [_text(value) for value in values]
+    labels = [as_text(value) for value in values]
     if "" in labels:
         raise InputError(
             f"Row {labels.index('')} (counting from 0) has no {role}. Fill it in, or leave it out."

@@ -1,10 +1,7 @@
 """The model as MLflow's pyfunc: a table of audio bytes in, a table of answers out."""
 
-import base64
-import binascii
 import json
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,14 +13,12 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types import schema as types
 
-from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode, to_wav
+from boaw_mlops.corpus.audio import SAMPLE_RATE, to_wav
+from boaw_mlops.corpus.columns import SYNONYMS, plain
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
 from boaw_mlops.records import Array
-
-MAX_REQUEST_ROWS = 5000
-MAX_REQUEST_BYTES = 256 * 2**20
-MAX_REQUEST_SECONDS = 70 * 60
+from boaw_mlops.tracking.payloads import looks_like_audio, request_waveforms
 
 
 class BadRequest(MlflowException):
@@ -52,97 +47,70 @@ class AudioModel:
     def predict(
         self, request: pd.DataFrame, params: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
-        tables = self.model.tables
         try:
-            _check_columns(request, ["audio", *(table.name for table in tables.values())])
-            return self.model.predict(
-                _audio(request["audio"].tolist()),
-                ["" if pd.isna(name) else str(name).strip() for name in request.get("speaker", [])],
-                cluster_speakers=(params or {}).get("cluster_speakers") is True,
-                features={
-                    stream: _feature_rows(request[table.name].tolist(), table.name)
-                    for stream, table in tables.items()
-                },
-            )
+            return self.answer(_unfolded(request), params or {})
         except InputError as error:
             raise BadRequest(str(error)) from None
+
+    def answer(self, request: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
+        """Give one row for each row of the request."""
+        columns = self.model.feature_columns
+        _check_columns(request, ["audio", *columns.values()])
+        _check_misnamed(request, self.model)
+        _check_shifted(request)
+        return self.model.predict_waveforms(
+            request_waveforms(request),
+            request.get("speaker", ()),
+            cluster_speakers=params.get("cluster_speakers") is True,
+            features={stream: request[column] for stream, column in columns.items()},
+        )
+
+
+def _unfolded(request: pd.DataFrame) -> pd.DataFrame:
+    """MLflow may hand over the columns of ``inputs`` and ``instances`` as the cells of one row."""
+    cells = request.iloc[0].to_dict() if len(request) == 1 else {}
+    if not isinstance(cells.get("audio"), list | np.ndarray):
+        return request
+    try:
+        return pd.DataFrame(
+            {name: list(c) if isinstance(c, np.ndarray) else c for name, c in cells.items()}
+        )
+    except ValueError:
+        raise InputError("The columns differ in length. Give each a value in every row.") from None
 
 
 def _check_columns(request: pd.DataFrame, needed: Sequence[str]) -> None:
     if not len(request):
         raise InputError("The request has no rows. Send one row for each recording.")
-    for column in needed:
-        if list(request.columns).count(column) != 1:
+    given = list(request.columns)
+    for column in [*needed, *(name for name in REQUEST_COLUMNS if name in given)]:
+        if given.count(column) != 1:
             raise InputError(f"The request needs exactly one column {column!r}.")
 
 
-def check_rows(n_rows: int) -> None:
-    if n_rows > MAX_REQUEST_ROWS:
-        raise InputError(
-            f"A request holds up to {MAX_REQUEST_ROWS} rows, not {n_rows}. Send several requests."
-        )
-
-
-def check_bytes(n_bytes: int) -> None:
-    if n_bytes > MAX_REQUEST_BYTES:
-        raise InputError(
-            f"A request holds up to {MAX_REQUEST_BYTES >> 20} MiB. Send several requests."
-        )
-
-
-def _audio(values: Sequence[object]) -> Iterable[Array]:
-    """A server must guard its memory, while a script may pass a whole corpus."""
-    if os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") != "true":
-        return _waveforms(values, np.inf)
-    check_rows(len(values))
-    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
-    # Decoding costs far less than features, so a bad last row is refused before any are extracted.
-    return list(_waveforms(values, MAX_REQUEST_SECONDS))
-
-
-def _waveforms(values: Sequence[object], budget: float) -> Iterator[Array]:
-    seconds = 0.0
-    for row, value in enumerate(values):
-        try:
-            samples = decode(_file_content(value), max_seconds=min(budget, MAX_SECONDS))
-        except InputError as error:
-            raise InputError(f"Row {row} (counting from 0): {error}") from None
-        seconds += len(samples) / SAMPLE_RATE
-        if seconds > budget:
+def _check_misnamed(request: pd.DataFrame, model: Model) -> None:
+    """Refuse what a manifest's reader would honour, and what would be passed over here."""
+    others = {*request.columns, *request.index.names} - {*model.feature_columns.values()}
+    for role in ["start", "end", *(["speaker"] if model.by_speaker else [])]:
+        names = [role, *SYNONYMS[role].split()]
+        if role == "end" and "start" in request:
+            names += ["duration", "length"]
+        alike = sorted(str(name) for name in others if plain(str(name)) in map(plain, names))
+        if alike and role not in request:
             raise InputError(
-                f"Row {row} (counting from 0) takes the request past {budget / 60:g} minutes of "
-                "audio. Send several requests."
+                f"{alike[0][:40]!r} would be ignored: only a column called {role!r} gives the "
+                f"{role}. Send that, or leave this one out."
             )
-        yield samples
 
 
-def _file_content(value: object) -> bytes:
-    """Give a request value as bytes, so that nothing can take it for a path or a URL.
-
-    MLflow decodes base64 on some routes only. No audio file is itself valid base64.
-    """
-    content = value.encode(errors="replace") if isinstance(value, str) else value
-    if not isinstance(content, bytes | bytearray):
-        raise InputError("`audio` must hold the bytes of an audio file, in base64 over HTTP.")
-    try:
-        return base64.b64decode(content.translate(None, b"\r\n"), validate=True)
-    except binascii.Error:
-        return bytes(content)
-
-
-def _feature_rows(values: Sequence[Any], column: str) -> list[Array]:
-    rows: list[Array] = []
-    for row, value in enumerate(values):
-        try:
-            rows.append(np.atleast_2d(np.array(list(value), dtype=np.float32)))
-            if not (np.isfinite(rows[-1]).all() and rows[-1].shape[1:] == rows[0].shape[1:]):
-                raise ValueError
-        except (TypeError, ValueError):
+def _check_shifted(request: pd.DataFrame) -> None:
+    """MLflow takes the first cells of CSV rows that are longer than the header for an index."""
+    for cells in (*request.index.to_frame().to_numpy().T, request.get("speaker", ())):
+        if any(map(looks_like_audio, cells)):
             raise InputError(
-                f"Row {row} (counting from 0): {column!r} must hold finite numbers, as many as "
-                "the model was trained on."
-            ) from None
-    return rows
+                "There is audio outside the column `audio`, as when a CSV row has more cells than "
+                "the header. Send one row for each recording."
+            )
 
 
 def request_table(
@@ -151,7 +119,8 @@ def request_table(
     """Build the request that a client would send. `features` is as for `Model.predict`."""
     columns: dict[str, list[Any]] = {"audio": [to_wav(samples) for samples in waveforms]}
     for stream, table in model.tables.items():
-        columns[table.name] = [(r if table.frames else r[0]).tolist() for r in features[stream]]
+        cells = [(rows if table.frames else rows[0]).tolist() for rows in features[stream]]
+        columns[model.feature_columns[stream]] = cells
     return pd.DataFrame(columns)
 
 
@@ -163,12 +132,22 @@ def example_request(model: Model) -> pd.DataFrame:
 
 
 def signature(model: Model) -> ModelSignature:
-    vector = types.Array(DataType.double)
-    features = {t.name: types.Array(vector) if t.frames else vector for t in model.tables.values()}
+    """Leave the types open, for MLflow refuses or spoils much that the model can read.
+
+    It takes no integer for a double or a string, and makes noise of URL-safe base64 for binary.
+    """
+    anything = types.AnyType()
+    vector = types.Array(anything)
+    features = {
+        column: types.Array(vector) if model.tables[stream].frames else vector
+        for stream, column in model.feature_columns.items()
+    }
     inputs = [
-        ColSpec(DataType.binary, "audio"),
+        ColSpec(anything, "audio"),
         *(ColSpec(kind, name) for name, kind in features.items()),
-        ColSpec(DataType.string, "speaker", required=False),
+        # In CSV, MLflow would read the speakers 01 and 1 as one number, but for a string column.
+        ColSpec(DataType.string if model.by_speaker else anything, "speaker", required=False),
+        *(ColSpec(anything, name, required=False) for name in ("start", "end")),
     ]
     answer = model.answer(np.zeros((1, len(model.members()[0][1].calibration.bias))))
     outputs = [

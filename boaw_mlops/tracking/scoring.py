@@ -21,8 +21,9 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.tracking.requests import AudioModel, BadRequest, check_bytes, check_rows
+from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
+from boaw_mlops.tracking.payloads import check_bytes, check_rows
+from boaw_mlops.tracking.requests import AudioModel, BadRequest
 
 _Parsed = tuple[pd.DataFrame, dict[str, Any]]
 """A request's table and its parameters."""
@@ -79,9 +80,9 @@ def _answer(served: AudioModel, read: Callable[[bytes], _Parsed], body: bytes) -
     ):
         return _refusal(f"The body is not a table of its Content-Type. In JSON, send {_EXAMPLE}.")
     try:
-        return JSONResponse({"predictions": served.predict(table, params).to_dict("records")})
-    except BadRequest as error:
-        return _refusal(error.reason)
+        return JSONResponse({"predictions": served.answer(table, params).to_dict("records")})
+    except InputError as error:
+        return _refusal(str(error))
 
 
 def _refusal(reason: str, status: int = 400) -> Response:
@@ -89,23 +90,45 @@ def _refusal(reason: str, status: int = 400) -> Response:
 
 
 def _read_json(body: bytes) -> _Parsed:
-    document = json.loads(body)
+    document = json.loads(body, object_pairs_hook=_each_key_once)
     (layout,) = (key for key in _LAYOUTS if key in document)
     content, params = document[layout], dict(document.get("params") or {})
+    misplaced = document.keys() & {*REQUEST_COLUMNS, "cluster_speakers"}
+    if misplaced or params.keys() - {"cluster_speakers"}:
+        raise InputError(
+            f"Columns belong in `{layout}`. The one parameter, `cluster_speakers`, belongs in "
+            "`params`. Anything else would be ignored."
+        )
     if not isinstance(params.get("cluster_speakers", False), bool):
         raise InputError("The parameter `cluster_speakers` must be true or false.")
     if layout == "dataframe_split":
         check_rows(len(content["data"]))
-        return pd.DataFrame(content["data"], columns=content.get("columns"), dtype=object), params
+        columns = [str(name) for name in content["columns"]]
+        return pd.DataFrame(content["data"], columns=columns, dtype=object), params
     if isinstance(content, dict) and isinstance(content.get("audio"), str):
         content = [content]
     check_rows(len(content))
     return pd.DataFrame(content, dtype=object), params
 
 
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise InputError("A JSON object has a key twice. Send one record for each recording.")
+    return members
+
+
 def _read_csv(body: bytes) -> _Parsed:
-    table = pd.read_csv(io.BytesIO(body), dtype=object, na_filter=False, skip_blank_lines=False)
-    return table, {}
+    """Read the header as a row, or pandas would drop surplus cells and rename repeated columns."""
+    try:
+        rows = pd.read_csv(
+            io.BytesIO(body), header=None, dtype=object, na_filter=False, skip_blank_lines=False
+        )
+    except pd.errors.ParserError:
+        raise InputError(
+            "A CSV row has more cells than the header, or an open quote. Send one line for each "
+            "recording, and put quotes around a cell with a comma, such as a data: URL."
+        ) from None
+    return pd.DataFrame(rows[1:].to_numpy(), columns=rows.iloc[0].tolist(), dtype=object), {}
 
 
 def _read_parquet(body: bytes) -> _Parsed:

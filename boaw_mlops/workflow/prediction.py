@@ -1,6 +1,7 @@
 """A model's answers for audio files, folders and manifests."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +17,25 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.flavor import load_model
 from boaw_mlops.workers import Workers, local_workers
 
+log = logging.getLogger(__name__)
+
+FeatureTables = Path | str | Sequence[str] | Mapping[str, Path | str]
+"""One table, a table for each stream's name, or the command line's ``NAME=TABLE`` texts."""
+
 
 def predict(
     model: Model | Path | str,
     *inputs: Path | str,
     data: DataSettings | None = None,
     cluster_speakers: bool = False,
-    features: Path | str | None = None,
+    features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
 
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
-    finds them. A model trained on the user's own features needs their table as `features`.
+    finds them. A model trained on the user's own features needs their table as `features`, or
+    with several tables a mapping from the streams' names.
     """
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
@@ -50,19 +57,52 @@ def predict(
     return answers
 
 
-def with_features(model: Model, features: Path | str | None) -> Model:
-    """Give the model with its streams of the user's features read from another table, if any."""
-    if features is None:
-        if model.tables:  # Its own table could answer for other audio with the same file names.
-            raise InputError(
-                "This model was trained on a table of your features. Give the table for this "
-                "audio with --features."
-            )
-        return model
-    if not model.tables:
-        raise InputError("This model was not trained on a feature table. Leave out --features.")
-    tables = {n: t.model_copy(update={"path": Path(features)}) for n, t in model.tables.items()}
+def with_features(model: Model, features: FeatureTables | None) -> Model:
+    """Give the model with its streams of the user's features read from other tables, if any."""
+    given = _by_name(features or {})
+    paths = {
+        stream: given.get(stream) or given.get(column)
+        for stream, column in model.feature_columns.items()
+    }
+    unnamed = [stream for stream, path in paths.items() if path is None]
+    n_lacking = len({model.tables[stream].path for stream in unnamed})
+    if n_lacking > ("" in given):  # Its own tables could answer for other audio of the same names.
+        flags = [f"--features {stream}=TABLE" for stream in paths]
+        raise InputError(
+            "This model was trained on your own features. Give them for this audio with "
+            f"{' '.join(flags) if len(flags) > 1 else '--features TABLE'}."
+        )
+    # Fusion may have dropped a stream, and a champion may have other streams than its challenger.
+    used = {*paths, *model.feature_columns.values(), *([""] if unnamed else [])}
+    for name in given.keys() - used:
+        log.warning("This model has no use for the feature table %s.", given[name])
+    tables = {
+        stream: model.tables[stream].model_copy(update={"path": Path(path or given[""])})
+        for stream, path in paths.items()
+    }
     return model.model_copy(update={"frontends": model.frontends | tables})
+
+
+def _by_name(features: FeatureTables) -> Mapping[str, Path | str]:
+    """A table without a name gets the empty one.
+
+    >>> _by_name(["a.csv", "mine=b.csv"])
+    {'': 'a.csv', 'mine': 'b.csv'}
+    """
+    if isinstance(features, Mapping):
+        return features
+    tables: dict[str, str] = {}
+    for text in map(str, [features] if isinstance(features, Path | str) else features):
+        name, _, path = text.partition("=")
+        if not path or Path(text).exists():
+            name, path = "", text
+        if name in tables:
+            raise InputError(
+                f"{tables[name]} and {path} are given for the same features. Give each table once, "
+                "with its stream's name: --features NAME=TABLE."
+            )
+        tables[name] = path
+    return tables
 
 
 def answer(

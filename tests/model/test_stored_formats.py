@@ -29,7 +29,8 @@ def waveforms():
 
 def assert_answers(model, name, speakers=()):
     expected = pd.read_csv(STORED / f"{name}.csv")
-    pd.testing.assert_frame_equal(model.predict(waveforms(), speakers), expected, atol=1e-3)
+    answers = model.predict(waveforms(), speakers, sample_rate=16_000)
+    pd.testing.assert_frame_equal(answers, expected, atol=1e-3)
 
 
 def test_a_speaker_scaled_fusion_of_boaw_fisher_and_functionals():
@@ -41,7 +42,7 @@ def test_a_speaker_scaled_fusion_of_boaw_fisher_and_functionals():
 def test_mlflow_finds_its_loader():
     request = pd.DataFrame({"audio": [(STORED / "clip.flac").read_bytes()]})
     answer = load_pyfunc(STORED / "classifier").predict(request).filter(like="p_")
-    alone = boaw_mlops.load_model(STORED / "classifier").predict(waveforms()[:1])
+    alone = boaw_mlops.load_model(STORED / "classifier").predict(STORED / "clip.flac")
     np.testing.assert_allclose(answer, alone.filter(like="p_"))
 
 

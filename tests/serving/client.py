@@ -6,12 +6,16 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pandas as pd
 import psutil
 import requests
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc import PyFuncModel
+from mlflow.pyfunc.scoring_server import invocations
 
 from tests.support import BIN, free_port, server
 
@@ -24,7 +28,7 @@ def body_for(route, audio, params=None, **columns):
     if route == "parquet":
         return pd.DataFrame({"audio": audio, **columns}).to_parquet(), PARQUET
     text = [base64.b64encode(each).decode() if isinstance(each, bytes) else each for each in audio]
-    table = pd.DataFrame({"audio": text, **columns})
+    table = pd.DataFrame({"audio": text, **columns}, dtype=object)
     if route == "csv":
         return table.to_csv(index=False).encode(), CSV
     orient = {"dataframe_split": "split", "inputs": "list"}.get(route, "records")
@@ -83,3 +87,25 @@ def silent_flac(minutes):
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return file.getvalue()
+
+
+@dataclass(frozen=True)
+class InProcess(Client):
+    """All that `mlflow models serve` does with a body, without the seconds to start it."""
+
+    port: int = 0
+    process: None = None
+    model: PyFuncModel | None = None
+
+    def post(self, body, content_type):
+        schema = self.model.metadata.get_input_schema()
+        try:
+            text, status = invocations(body, content_type, self.model, schema).response, 200
+        except MlflowException as error:
+            text, status = error.serialize_as_json(), error.get_http_status_code()
+        return SimpleNamespace(status_code=status, text=text, json=lambda: json.loads(text))
+
+
+def assert_same(answers, expected, atol=1e-5):
+    answers, expected = answers.reset_index(drop=True), expected.reset_index(drop=True)
+    pd.testing.assert_frame_equal(answers, expected, atol=atol, rtol=0, check_dtype=False)

@@ -16,15 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boaw_mlops.corpus.audio import decode, to_wav
-from boaw_mlops.tracking.requests import MAX_REQUEST_BYTES, MAX_REQUEST_ROWS
-from tests.serving.client import CSV, JSON, PARQUET, ROUTES, body_for, silent_flac
+from boaw_mlops.tracking.payloads import MAX_REQUEST_BYTES, MAX_REQUEST_ROWS
+from tests.serving.client import CSV, JSON, PARQUET, ROUTES, assert_same, body_for, silent_flac
 
 pytestmark = pytest.mark.xdist_group("serving")
-
-
-def assert_same(answers, expected, atol=1e-5):
-    answers, expected = answers.reset_index(drop=True), expected.reset_index(drop=True)
-    pd.testing.assert_frame_equal(answers, expected, atol=atol, rtol=0, check_dtype=False)
 
 
 def assert_still_works(client, evaluated):
