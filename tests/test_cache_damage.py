@@ -27,10 +27,10 @@ FOLDS = [Fold(ROWS[:4], ROWS[4:]), Fold(ROWS[4:], ROWS[:4])]
 PROBLEM = Problem(Classification(classes=("a", "b")), ROWS % 2, list("xxxxyyyy"), FOLDS, 0)
 
 
-def zero_the_middle(paths):
+def zero_a_part(paths):
     for path in paths:
         with path.open("r+b") as file:
-            file.write(bytes(file.seek(path.stat().st_size // 3)))
+            file.write(bytes(file.seek(path.stat().st_size * 2 // 3) // 4))
 
 
 def swap(paths):
@@ -82,7 +82,7 @@ def undisturbed(search, tmp_path_factory):
     return cache.root, search(cache)
 
 
-@pytest.mark.parametrize("damage", [zero_the_middle, swap])
+@pytest.mark.parametrize("damage", [zero_a_part, swap])
 @pytest.mark.parametrize("section", SECTIONS)
 def test_damaged_entries_change_nothing(search, undisturbed, cache, section, damage):
     shutil.copytree(undisturbed[0], cache.root)
@@ -93,7 +93,7 @@ def test_damaged_entries_change_nothing(search, undisturbed, cache, section, dam
     assert search(cache) == undisturbed[1]
 
 
-@pytest.mark.parametrize("damage", [zero_the_middle, delete, truncate])
+@pytest.mark.parametrize("damage", [zero_a_part, delete, truncate])
 @pytest.mark.parametrize("in_memory", [0, 2**26], ids=["mapped", "in memory"])
 @pytest.mark.parametrize("warm", [False, True], ids=["cold", "warm"])
 def test_damage_during_a_search_changes_nothing(
@@ -126,7 +126,7 @@ def test_a_cache_that_cannot_be_written_changes_nothing(
 
 def test_a_clusters_worker_refuses_damaged_frames_and_keeps_good_ones(features, cache):
     expected, sent = features(cache).open().values.copy(), pickle.dumps(features(cache))
-    zero_the_middle(entries(cache, "packed"))
+    zero_a_part(entries(cache, "packed"))
     with pytest.raises(BoawError, match=r"packed.*damaged"):
         pickle.loads(sent).open()
     features(cache)
