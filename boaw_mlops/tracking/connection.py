@@ -28,6 +28,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's _
 
 _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
 _BAD_URI = "Failed to download|Not a proper|Could not find a registered artifact repository"
+_TRACKED = {"models", "runs"}
 _VARIABLE = "MLFLOW_TRACKING_URI"
 
 Access = Literal["read", "write", "create"]
@@ -165,19 +166,24 @@ def download(uri: str, destination: Path) -> Path:
         return Path(uri)
     if not (scheme := urlsplit(uri).scheme):
         raise InputError(f"{uri!r} is neither a folder nor a URI such as models:/NAME@champion.")
-    tracked = scheme in {"models", "runs"}
-    with connect("read") if tracked else _reporting(), looking_up(repr(uri)):
-        if tracked:
+    with connect("read") if scheme in _TRACKED else _reporting(), looking_up(repr(uri)):
+        try:
+            folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
+        except MlflowException as error:
+            if error.error_code in _NOT_FOUND:
+                _require_files(uri)
+            raise
+        if folder.is_dir() and not any(folder.iterdir()):  # As MLflow gives a model without files.
             _require_files(uri)
-        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
+        return folder
 
 
 def _require_files(uri: str) -> None:
-    """MLflow gives an empty folder for a model or a run whose files are gone."""
-    owner = re.sub(r"^(runs:/+[^/]+).*", r"\1", uri)
-    repository = get_artifact_repository(owner)
-    if not repository.list_artifacts(None):
-        raise missing_files(uri, getattr(repository, "repo", repository).artifact_uri)
+    """Tell a model or a run that has lost its files from a wrong path inside it."""
+    if urlsplit(uri).scheme in _TRACKED:
+        files = get_artifact_repository(re.sub(r"^(runs:/+[^/]+).*", r"\1", uri))
+        if not files.list_artifacts(None):
+            raise missing_files(uri, getattr(files, "repo", files).artifact_uri) from None
 
 
 def missing_files(what: str, location: str) -> InputError:

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from urllib.parse import parse_qs
 
+import mlflow
 import pytest
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
@@ -14,6 +15,7 @@ from sqlalchemy import create_engine, text
 import boaw_mlops
 from boaw_mlops import BoawError, InputError
 from boaw_mlops.databases import create_if_missing
+from boaw_mlops.records import digest
 from boaw_mlops.search.study import open_storage
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
@@ -114,6 +116,16 @@ def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, o
         kinds = [(tags["boaw.kind"], tags["mlflow.parentRunId"]) for tags in found]
         assert kinds == [("member", CHAMPION)] * 2
         assert "viewStateShareKey" not in description + runs_link("http://127.0.0.1", CHAMPION)
+
+
+@pytest.mark.usefixtures("project")
+def test_a_run_without_artifacts_of_its_own_still_gives_its_logged_model():
+    model = boaw_mlops.load_model("models:/moods/1")
+    with connect(), mlflow.start_run(experiment_id="0") as run:
+        boaw_mlops.log_model(model)
+    assert digest(boaw_mlops.load_model(f"runs:/{run.info.run_id}/model")) == digest(model)
+    with pytest.raises(InputError, match="Cannot find"):
+        boaw_mlops.load_model(f"runs:/{CHAMPION}/mistyped")
 
 
 def bundling_with(monkeypatch, file, addition):
