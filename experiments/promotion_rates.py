@@ -44,6 +44,7 @@ def rate(task, scores, n, trials, *, one_label=False, unequal=False, named=True,
 def main(trials):
     cases = {
         "": {},
+        "no voice effect": {"suits": 0},
         "4 to 56 clips": {"unequal": True},
         "one label each": {"one_label": True},
         "strong voices": {"suits": 1},
@@ -55,6 +56,7 @@ def main(trials):
         (task, scores, name, cases[name])
         for task, scores, name in (
             (UAR, (0.6, 0.85), ""),
+            (UAR, (0.6, 0.85), "no voice effect"),
             (UAR, (0.6, 0.85), "4 to 56 clips"),
             (UAR, (0.6, 0.85), "one label each"),
             (UAR, (0.7, 0.8), ""),
@@ -69,4 +71,4 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2000)

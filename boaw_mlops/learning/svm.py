@@ -2,11 +2,7 @@
 
 Coordinate descent goes from one C to the next. It crawls where C is large and the features are
 too few to fit the targets, so once it has used part of the time that the interior-point method
-would need, that takes over.
-
-The interior-point method is too costly where a regression, or a pair of classes, has both many
-utterances and many features: from 3,600 and 1,900, or from 11,000 and 1,150. There the descent
-stops after `MAX_PASSES` for each C, so a very large C gives only an approximate machine.
+would need, that takes over. So every machine is converged, however large the problem.
 """
 
 from collections.abc import Sequence
@@ -21,9 +17,6 @@ from boaw_mlops.learning.linear import Svm
 from boaw_mlops.records import Array
 
 NU = 0.5
-MAX_PASSES = 500
-MAX_STEP_COST = 1.5e10
-"""Floating-point operations in one interior-point step: about half a second."""
 MAX_GRAM_ROWS = 1500
 
 
@@ -79,18 +72,15 @@ def _follow(descent: Descent, blocks: Sequence[Array], complexities: Sequence[fl
     """Give the (n_complexities, n_utterances) float32 duals."""
     dual, n = descent.dual, len(descent.duals)
     cost = step_cost(n, blocks[0].shape[1])
-    affordable = cost <= MAX_STEP_COST
     # Visits for 50 passes and 5 interior-point steps, which have a fixed overhead as well.
     patience = 50 * n + int(5 * (cost + 1e7) / descent.visit_cost())
     interior = None
     path = np.empty((len(complexities), n), np.float32)
     for index, C in enumerate(complexities):
-        if interior is None:
-            solved = descent.solve(C, patience if affordable else MAX_PASSES * n)
-            if affordable and not solved:
-                interior, solved = Interior(dual, np.concatenate(blocks)), True
+        if interior is None and not descent.solve(C, patience):
+            interior = Interior(dual, np.concatenate(blocks))
         path[index:] = descent.duals if interior is None else interior.solve(C)
-        if solved and not dual.limits(path[index], C):
+        if not dual.limits(path[index], C):
             break
     return path
 

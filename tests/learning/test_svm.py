@@ -31,6 +31,11 @@ def ratings(seed, n, n_features):
     return vectors, 0.7 * (vectors[:, 0] + rng.normal(size=n))
 
 
+def descend_only(monkeypatch):
+    monkeypatch.setattr(Descent, "visit_cost", lambda _: 1)
+    monkeypatch.setattr(svm, "Interior", None)
+
+
 def assert_same_but_for_bias(found, expected):
     """At small C the values hardly vary, so the tolerance shrinks with their range."""
     tolerance = min(0.05, 0.1 * np.ptp(expected) + 1e-3)
@@ -87,8 +92,7 @@ def test_regressor_matches_libsvm(seed, n, n_features):
 @pytest.mark.parametrize("method", ["descent", "interior"])
 def test_each_method_alone_matches_libsvm(monkeypatch, method, n_features):
     if method == "descent":
-        monkeypatch.setattr(svm, "MAX_STEP_COST", 0)
-        monkeypatch.setattr(svm, "MAX_PASSES", 100_000)
+        descend_only(monkeypatch)
     else:
         monkeypatch.setattr(Descent, "solve", lambda *_: False)
     assert_svc_matches(*classes(0, [31, 20, 9], n_features), (1e-2, 1e-1, 3.0))
@@ -114,9 +118,18 @@ def test_equal_vectors_with_different_targets(n_features):
 
 
 def test_tied_ratings_at_the_smallest_complexity(monkeypatch):
-    monkeypatch.setattr(svm, "MAX_STEP_COST", 0)
+    descend_only(monkeypatch)
     vectors, targets = ratings(0, 301, 30)
     assert_svr_matches(vectors, np.round(targets).clip(-1, 1), (1e-6, 1e-4))
+
+
+def test_a_large_c_converges_even_where_interior_point_steps_are_costly(monkeypatch):
+    monkeypatch.setattr(svm, "step_cost", lambda *_: 1e12)
+    monkeypatch.setattr(Descent, "visit_cost", lambda _: 1e12)
+    rng = np.random.default_rng(0)
+    vectors = (rng.normal(size=(40, 1)) + 0.03 * rng.normal(size=(40, 12))).astype("f4")
+    targets = 20 * (vectors[:, 0] - vectors[:, 1]) + 0.3 * rng.normal(size=40)
+    assert_svr_matches(vectors, targets, (0.1, 30.0))
 
 
 def test_constant_vectors_and_constant_targets():
