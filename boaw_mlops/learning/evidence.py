@@ -68,12 +68,12 @@ def _p_speakers(task: Task, targets: Array, first: Array, second: Array, owners:
     error = np.sqrt((n - 1) / n * np.sum((leads[1:] - leads[0]) ** 2))
     # Speakers of unequal weight count as fewer: Kish's effective sample size.
     shares = np.bincount(owners, _weights(task, targets))
-    return _upper_tail(leads[0], error, 1 / (shares @ shares) - 1)
+    return _upper_tail(leads[0], error, 1 / float(shares @ shares) - 1)
 
 
 def _p_utterances(gains: Array) -> float:
     """Approximate the test that swaps the two answers to each utterance; for UAR, McNemar's."""
-    return _upper_tail(gains.sum(), np.sqrt(gains @ gains), np.count_nonzero(gains) - 1)
+    return _upper_tail(gains.sum(), np.sqrt(gains @ gains), int(np.count_nonzero(gains)) - 1)
 
 
 def _upper_tail(lead: float, error: float, degrees: float) -> float:

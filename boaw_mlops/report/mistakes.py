@@ -34,7 +34,7 @@ def mistakes(results: Results) -> Section:
             f"nearly one for each utterance: {', '.join(skipped)}."
         )
     charts.append(_speaker_chart(speakers, task.metric, scoring))
-    source = scoring.caveat or " Nested CV's come from searches that left their speakers out."
+    source = scoring.caveat or " Those of nested CV come from searches without their speakers."
     text = f"These are the whole model's predictions.{source} {text}"
     # Tables and figures are also files of their own, so each carries the caveat.
     tables = [replace(table, caption=table.caption + scoring.caveat) for table in tables]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression, Task
@@ -89,7 +90,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
         {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
-        stressed=lambda row: row is model,
+        stressed=lambda row: row is model and results.nested is None,
     )
 
 
@@ -178,7 +179,8 @@ def _nested(nested: Predictions, scoring: Scoring) -> Table:
         "Nested cross-validation. Each outer fold was predicted by a model whose whole search "
         "left it out, so this score is free of selection bias."
     )
-    return _estimates("nested", caption, {"pooled outer folds": nested}, scoring)
+    table = _estimates("nested", caption, {"pooled outer folds": nested}, scoring)
+    return replace(table, stressed=lambda row: True)
 
 
 def _speaker_scaling(speakers: SpeakerResult, scoring: Scoring) -> list[Table]:
