@@ -2,12 +2,15 @@
 
 import re
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
 from tests.corpus.samples import noise, write_audio, write_csv
+from tests.support import working_in
 
 
 @pytest.fixture
@@ -94,6 +97,15 @@ def test_the_seed_leaves_the_test_split_alone(check):
 
 def test_split_seed_gives_the_split_that_seed_once_gave(check):
     assert tuple(speakers_tested(check(["ab" * 2] * 10, split_seed=1))) == ("s6", "s9")
+
+
+def test_versions_from_the_first_release_are_compared_on_the_split_that_their_seed_chose(tmp_path):
+    archive = Path(__file__).parents[1] / "model/format-1/project.tar.xz"
+    with tarfile.open(archive) as files:
+        files.extractall(tmp_path, filter="data")
+    with working_in(tmp_path / "project"):
+        result = boaw_mlops.promote("moods")
+    assert [(each.speaker, each.utterances) for each in result.challenger.speakers] == [("s3", 4)]
 
 
 @pytest.mark.parametrize(
