@@ -1,4 +1,4 @@
-"""Decoding every utterance once, to learn its digest and length or what is wrong with it."""
+"""Decoding every utterance once, to learn its digests and length or what is wrong with it."""
 
 import hashlib
 import os
@@ -13,6 +13,7 @@ import numpy as np
 from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Format, Samples
 from boaw_mlops.corpus.findings import Fault, Findings
+from boaw_mlops.corpus.fingerprints import bandwidth, fingerprint
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -34,8 +35,11 @@ _UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
 
 class _Measurement(Record):
     digest: str
+    fingerprint: str
+    recording: str
     seconds: float
     format: Format
+    bandwidth: int
     silent: bool
 
 
@@ -84,7 +88,7 @@ def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcom
     if known := cache.get("audio", key, _Measurements):
         return known.segments
     outcomes: list[_Outcome] = [
-        (_UNUSABLE, str(cut)) if isinstance(cut, InputError) else _measure(*cut)
+        (_UNUSABLE, str(cut)) if isinstance(cut, InputError) else _measure(*cut, content)
         for cut in cut_recording(group)
     ]
     segments = [outcome for outcome in outcomes if isinstance(outcome, _Measurement)]
@@ -97,10 +101,14 @@ def samples_digest(samples: Array) -> str:
     return hashlib.sha256(samples.data).hexdigest()[:32]
 
 
-def _measure(samples: Samples, stored: Format) -> _Measurement:
+def _measure(samples: Samples, stored: Format, recording: str) -> _Measurement:
+    silent = bool(np.ptp(samples) <= _SILENT_RANGE)
     return _Measurement(
         digest=samples_digest(samples),
+        fingerprint="" if silent else fingerprint(samples),
+        recording=recording,
         seconds=len(samples) / SAMPLE_RATE,
         format=stored,
-        silent=bool(np.ptp(samples) <= _SILENT_RANGE),
+        bandwidth=bandwidth(samples),
+        silent=silent,
     )

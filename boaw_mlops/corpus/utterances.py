@@ -35,8 +35,14 @@ class Utterance:
 
     digest: str = ""
     """Of the decoded samples. This field and those below it are filled by measuring."""
+    fingerprint: str = ""
+    """Nearly the same in a lossy or rescaled copy. Silence and steady tones have none."""
+    recording: str = ""
+    """The digest of the whole file."""
     seconds: float = 0.0
     format: Format = Format()  # noqa: RUF009  A tuple is immutable.
+    bandwidth: int = 0
+    """In Hz."""
     silent: bool = False
 
     @property

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.corpus.summary import describe
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import Boaw, openxbow
+from boaw_mlops.encoders import Boaw, XVector, openxbow
 from boaw_mlops.evaluation import member_seed
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
@@ -21,6 +22,7 @@ from boaw_mlops.results import Predictions, Results
 from boaw_mlops.search.trials import Trial
 from boaw_mlops.spreadsheet import write_csv
 from boaw_mlops.summary import Summary, describe_params
+from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.links import save_views
 from boaw_mlops.tracking.markdown import score_table
@@ -38,14 +40,24 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
         (folder / "audit.txt").write_text(audit, encoding="utf-8")
-        write_training_audio(corpus, folder)
+        write_training_audio(corpus, folder, lender=settings.codebook)
         speakers = sorted(set(corpus.only("train", "dev").speakers))
         (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")
 
 
-def write_training_audio(corpus: Corpus, folder: Path) -> None:
-    heard = Heard.of(corpus.only("train", "dev"))
+def write_training_audio(corpus: Corpus, folder: Path, *, lender: str | None = None) -> None:
+    """A borrower has heard all that its lender has, so the record passes down any chain."""
+    heard = Heard.of(corpus.only("train", "dev")) | lent_audio(lender)
     (folder / TRAINING_AUDIO).write_text(heard.model_dump_json(), encoding="utf-8")
+
+
+def lent_audio(uri: str | None) -> Heard:
+    """Give the record of a model or of codebooks. A model that was saved by hand has none."""
+    if uri is None:
+        return Heard()
+    with TemporaryDirectory() as scratch:
+        record = download(uri, Path(scratch)) / TRAINING_AUDIO
+        return Heard.model_validate_json(record.read_bytes()) if record.exists() else Heard()
 
 
 def log_dataset(run: Run, corpus: Corpus, context: str) -> None:
@@ -101,6 +113,9 @@ def log_members(parent: Run, results: Results) -> None:
                     run.log(params, {**metrics, **member.encoder.curves()})
                     model = _member_model(results, stream, member, index)
                     save_model(model, folder / "model", standalone=False)
+                    if isinstance(member.encoder, XVector):  # It can be borrowed by itself.
+                        lender = results.settings.codebook
+                        write_training_audio(results.training, folder / "model", lender=lender)
                     if isinstance(member.encoder, Boaw):
                         text = openxbow.export(member.encoder)
                         (folder / "codebook.txt").write_text(text, encoding="utf-8")

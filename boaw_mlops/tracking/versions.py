@@ -1,6 +1,7 @@
 """Registered model versions: what they were trained on, and their promotion."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,12 +16,11 @@ from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.tracking.connection import looking_up
-from boaw_mlops.tracking.journal import (
-    TRAINING_AUDIO,
-    TRAINING_SPEAKERS,
-)
+from boaw_mlops.tracking.journal import TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
 from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.tracking.runs import Run, find_or_create_run
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,16 @@ class Version:
         return Settings.model_validate_json(self._artifact("settings.json"))
 
     def training_audio(self) -> Heard:
-        return Heard.model_validate_json(self._artifact(TRAINING_AUDIO))
+        """Give all that the model has heard, also through a lender."""
+        heard = Heard.model_validate_json(self._artifact(TRAINING_AUDIO))
+        if not heard.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
+            try:  # A record without spans is from 0.1.0, which left the lender's out of it.
+                return heard | lent_audio(lender)
+            except BoawError:
+                log.warning(
+                    "Cannot find %s, so its audio is not left out for %s.", lender, self.uri
+                )
+        return heard
 
     def training_speakers(self) -> set[str]:
         return set(json.loads(self._artifact(TRAINING_SPEAKERS)))

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from boaw_mlops.cache import Cache
 from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
+from boaw_mlops.corpus.leakage import MOSTLY
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import BoawStream, CodebookSet, Stream, XVector, XVectorStream
 from boaw_mlops.encoders.borrowed import CACHE_SECTION
@@ -28,7 +29,7 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
     with TemporaryDirectory() as scratch:
         folder = download(uri, Path(scratch))
         source = load_model(folder) if (folder / "MLmodel").exists() else CodebookSet.load(folder)
-        _refuse_leak(folder, settings, corpus)
+        _refuse_leak(journal.lent_audio(str(folder)), settings, corpus)
     key = digest(source)
     borrowers: dict[str, Stream] = {}
     for name, stream in settings.streams.items():
@@ -48,15 +49,15 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
     return settings.model_copy(update={"streams": settings.streams | borrowers}), lineage
 
 
-def _refuse_leak(folder: Path, settings: Settings, corpus: Corpus) -> None:
-    if not (record := folder / journal.TRAINING_AUDIO).exists():
-        return  # A model that was saved by hand has no such record.
-    heard = Heard.model_validate_json(record.read_bytes())
+def _refuse_leak(heard: Heard, settings: Settings, corpus: Corpus) -> None:
     scored = corpus if settings.outer_folds else corpus.only("test")
-    if leaked := heard.among(scored):
+    # Where a test turn brushes a training turn, the run hears that moment with or without a lender.
+    brushing = {u.digest for u in Heard.of(corpus.only("train", "dev")).among(corpus.only("test"))}
+    brushing -= {u.digest for u in heard.among(scored, share=MOSTLY)}
+    if leaked := [u for u in heard.among(scored) if u.digest not in brushing]:
         raise InputError(
             f"{settings.codebook} was learnt from {len(leaked)} test utterances of this run, such "
-            f"as {leaked[0].file}. Borrow from other audio, or learn from a manifest whose "
+            f"as {leaked[0].place}. Borrow from other audio, or learn from a manifest whose "
             "`split` column marks the test rows."
         )
 
@@ -65,7 +66,8 @@ def _borrow_networks(stream: XVectorStream, source: Model, cache: Cache) -> XVec
     networks = {
         digest(member.encoder): member.encoder
         for name, member in source.members()
-        if isinstance(member.encoder, XVector) and source.frontends[name] == stream.frontend
+        if isinstance(member.encoder, XVector)
+        and digest(source.frontends[name].identity()) == digest(stream.frontend.identity())
     }
     if len(networks) < stream.members:
         raise InputError(

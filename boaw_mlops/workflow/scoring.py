@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self, get_args
 
 from boaw_mlops.cache import Cache
+from boaw_mlops.corpus.leakage import MOSTLY, find_copies
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
@@ -66,7 +67,8 @@ def evaluate(
     """Score a registered model on a manifest or a folder, and log that against its version.
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
-    Audio that the model was trained on is left out, with the other rows of its speakers.
+    Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
+    other rows of its speakers. Copies within the corpus count once.
     `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
     """
     cache = Cache.default()
@@ -87,7 +89,7 @@ def fair_rows(
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
     for candidate in candidates:
         rows = _unheard(rows, corpus, candidate.version)
-    if rows:
+    if rows := _each_take_once(rows):
         rows = _of_known_classes(rows, candidates[0].model.task, skip_unknown)
     if not rows:
         reasons = "\n".join(rows.warnings)
@@ -115,19 +117,32 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
 
 def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
     """Speakers are recognised by their audio, because two corpora may both have a speaker 01."""
-    heard = version.training_audio().among(corpus)
-    audio, voices = {u.digest for u in heard}, {u.speaker for u in heard if u.speaker}
+    heard, speakers = version.training_audio(), version.training_speakers()
+    untimed = heard.untimed(rows, speakers)
+    audio = {u.digest for u in [*heard.among(rows), *(u for u in untimed if not u.speaker)]}
     rows = _without(rows, lambda u: u.digest in audio, f"that {version.uri} was trained on")
+    # A turn that only brushes a heard one is left out, but says nothing about its speaker.
+    voices = {u.speaker for u in heard.among(corpus, share=MOSTLY) if u.speaker}
     names = ", ".join(map(repr, sorted(voices.intersection(rows.speakers))))
     reason = f"of speakers whom {version.uri} heard in training ({names})"
     rows = _without(rows, lambda u: u.speaker in voices, reason)
-    if namesakes := sorted(version.training_speakers().intersection(rows.speakers)):
-        note = (
+    notes = []
+    if doubtful := [u for u in untimed if u.digest not in audio and u.speaker not in voices]:
+        notes.append(
+            f"{len(doubtful)} rows are from recordings of which {version.uri} heard a part, and it "
+            "does not record which. If they overlap that part, this score flatters."
+        )
+    if namesakes := sorted(speakers.intersection(rows.speakers)):
+        notes.append(
             f"{version.uri} was trained on other audio of speakers called "
             f"{', '.join(map(repr, namesakes))}. If they are the same people, this score flatters."
         )
-        return replace(rows, warnings=(*rows.warnings, note))
-    return rows
+    return replace(rows, warnings=(*rows.warnings, *notes))
+
+
+def _each_take_once(rows: Corpus) -> Corpus:
+    copies = {id(copy) for copy, _ in find_copies(rows.utterances)}
+    return _without(rows, lambda u: id(u) in copies, "that repeat the audio of another row")
 
 
 def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:

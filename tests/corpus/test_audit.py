@@ -166,10 +166,12 @@ def test_copies_never_sit_on_both_sides(tmp_path, rows, load):
         rows[copy]["file"] = f"z{copy}.flac"
         write_audio(tmp_path / rows[copy]["file"], samples)
     corpus = load(rows)
-    left_out = [1, 4, 8, 9, 13]
+    left_out = [1, 4, 8, 9, 13, 20]
     assert files(corpus) == {row["file"] for i, row in enumerate(rows) if i not in left_out}
     mention(corpus.warnings, "Duplicate audio", *(f"  row {i + 2} (z{i}.flac)" for i in left_out))
-    mention(corpus.warnings, "within the test split", "row 22 (z20.flac) repeats row 18 ")
+    mention(
+        corpus.warnings, "within the test split", "(z20.flac) [test, speaker 's5'] repeats row 18 "
+    )
 
 
 @pytest.mark.parametrize("row", [0, 16])

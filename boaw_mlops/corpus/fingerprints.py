@@ -1,0 +1,114 @@
+"""Recognising a take after a lossy codec, resampling, a delay or a change of volume.
+
+The spectrum of a whole take has a fine ripple that no other take shares, even of the same sentence.
+Delay and padding change only the phase, so copies need no alignment. A fingerprint is 256 signs of
+that ripple. It holds no phase, timing or spectral envelope, so no speech can be rebuilt from it.
+
+Runs and models store fingerprints, so `fingerprint` must give the same bits in every release.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.fft import rfft
+from scipy.ndimage import uniform_filter1d
+
+from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
+from boaw_mlops.records import Array
+
+_BITS = 256
+_COPY_BITS = 64
+"""Copies differ in up to so many bits. Different takes differ in 128, give or take 8."""
+_STEADY_BITS = 96
+
+_BAND = slice(200, 200 + 8 * _BITS)
+"""In Hz. Telephones and codecs keep it best."""
+_SIGNS = np.unpackbits(np.frombuffer(hashlib.shake_128().digest(_BITS), np.uint8)) * 2.0 - 1
+_FADE = np.sin(np.linspace(0, np.pi / 2, SAMPLE_RATE // 50, dtype=np.float32)) ** 2
+
+_TABLES, _KEY_BITS = 128, 18
+"""Of the index. It finds 99.9% of the copies that differ in 38 bits, and 90% at 51 bits."""
+
+_STEP_HZ = 250
+_CLIFF_STEPS, _CLIFF_DB, _EMPTY_DB = 3, 25, 50
+
+
+def spectrum(samples: Samples) -> Array:
+    """Give the magnitude of the whole take's Fourier transform at each hertz, ``(8000,)``.
+
+    Summing the seconds first gives exactly these values, with one small FFT for any length.
+    """
+    whole = len(samples) - len(samples) % SAMPLE_RATE
+    folded = samples[:whole].reshape(-1, SAMPLE_RATE).sum(axis=0)
+    folded[: len(samples) - whole] += samples[whole:]
+    # An abrupt start or end would spread over all frequencies.
+    for edge in np.arange(len(_FADE)), len(samples) - 1 - np.arange(len(_FADE)):
+        folded[edge % SAMPLE_RATE] -= samples[edge] * (1 - _FADE)
+    return np.asarray(np.abs(rfft(folded)[:-1]))
+
+
+def fingerprint(samples: Samples) -> str:
+    """Give 64 hexadecimal digits, or none for a steady sound such as silence, a tone or hum.
+
+    Steady means that its own two halves look like copies, as any other take of it would too.
+    """
+    half = len(samples) // 2
+    parts = samples, samples[:half], samples[half : 2 * half]
+    whole, first, second = _ripple_signs(np.array([spectrum(part) for part in parts]))
+    return np.packbits(whole).tobytes().hex() if np.sum(first != second) > _STEADY_BITS else ""
+
+
+def _ripple_signs(spectra: Array) -> Array:
+    spectra = spectra[:, : _BAND.stop + 64]
+    ripple = (spectra - uniform_filter1d(spectra, 9))[:, _BAND]
+    level = uniform_filter1d(spectra, 129)[:, _BAND]
+    # The floor keeps the valleys, which codecs fill with noise, from counting as much as the peaks.
+    ripple /= level + 0.03 * level.max(axis=1, keepdims=True) + 1e-20
+    return np.asarray((ripple * _SIGNS).reshape(len(spectra), -1, _BITS).sum(axis=1) > 0)
+
+
+def bandwidth(samples: Samples) -> int:
+    """Give the frequency in Hz above which a filter has emptied the spectrum, else 8000."""
+    power = np.square(spectrum(samples)).reshape(-1, _STEP_HZ).mean(axis=1)
+    above = np.maximum.accumulate(10 * np.log10(power[::-1] + 1e-20))[::-1]
+    # Voices can end abruptly below 3 kHz, and every resampler empties the last step.
+    for step in range(3000 // _STEP_HZ, len(above) - 1):
+        if above[step] < min(above[step - _CLIFF_STEPS] - _CLIFF_DB, above[0] - _EMPTY_DB):
+            return step * _STEP_HZ
+    return SAMPLE_RATE // 2
+
+
+def matches(these: Sequence[str], those: Sequence[str]) -> set[tuple[int, int]]:
+    """Give the positions of the pairs of fingerprints that are of one take.
+
+    Only pairs that agree in all the bits of some key are compared: locality-sensitive hashing.
+    """
+    (rows, ours), (columns, theirs) = _words(these), _words(those)
+    rng = np.random.RandomState(0)  # Unlike a Generator, it draws the same in every release.
+    found: set[tuple[int, int]] = set()
+    for table in range(_TABLES):
+        word = table % ours.shape[1]
+        mask = np.uint64(sum(1 << bit for bit in rng.permutation(64)[:_KEY_BITS].tolist()))
+        i, j = _equal(ours[:, word] & mask, theirs[:, word] & mask)
+        near = np.bitwise_count(ours[i] ^ theirs[j]).sum(axis=1) <= _COPY_BITS
+        found.update(zip(rows[i[near]].tolist(), columns[j[near]].tolist(), strict=True))
+    return found
+
+
+def _words(fingerprints: Sequence[str]) -> tuple[Array, Array]:
+    """Give the positions of those that are not empty, and their bits as ``(n, 4)`` integers."""
+    words = np.frombuffer(bytes.fromhex("".join(fingerprints)), "<u8").reshape(-1, _BITS // 64)
+    return np.flatnonzero(list(map(bool, fingerprints))), words
+
+
+def _equal(these: Array, those: Array) -> tuple[Array, Array]:
+    """Give the positions of all equal pairs.
+
+    >>> np.transpose(_equal(np.array([7, 5]), np.array([5, 6, 5]))).tolist()
+    [[1, 0], [1, 2]]
+    """
+    order = np.argsort(those)
+    first, last = (np.searchsorted(those[order], these, side) for side in ("left", "right"))
+    i = np.repeat(np.arange(len(these)), last - first)
+    return i, order[first[i] + np.arange(len(i)) - np.searchsorted(i, i)]
