@@ -21,20 +21,20 @@ _BITS = 256
 _COPY_BITS = 64
 """Copies differ in up to so many bits. Different takes differ in 128, give or take 8."""
 _STEADY_BITS = 96
+_ONSET, _SHORTEST = 0.05, SAMPLE_RATE // 10
 
 _BAND = slice(200, 200 + 8 * _BITS)
 """In Hz. Telephones and codecs keep it best."""
 _SIGNS = np.unpackbits(np.frombuffer(hashlib.shake_128().digest(_BITS), np.uint8)) * 2.0 - 1
 _FADE = np.sin(np.linspace(0, np.pi / 2, SAMPLE_RATE // 50, dtype=np.float32)) ** 2
 
-_TABLES, _KEY_BITS = 128, 18
-"""Of the index. It finds 99.9% of the copies that differ in 38 bits, and 90% at 51 bits."""
+_TABLES, _FEWEST_KEY_BITS = 128, 16
 
 _STEP_HZ = 250
 _CLIFF_STEPS, _CLIFF_DB, _EMPTY_DB = 3, 25, 50
 
 
-def spectrum(samples: Samples) -> Array:
+def _spectrum(samples: Samples) -> Array:
     """Give the magnitude of the whole take's Fourier transform at each hertz, ``(8000,)``.
 
     Summing the seconds first gives exactly these values, with one small FFT for any length.
@@ -49,28 +49,34 @@ def spectrum(samples: Samples) -> Array:
 
 
 def fingerprint(samples: Samples) -> str:
-    """Give 64 hexadecimal digits, or none for a steady sound such as silence, a tone or hum.
+    """Give 64 hexadecimal digits, or none for a click or a steady sound such as a tone or hum.
 
     Steady means that its own two halves look like copies, as any other take of it would too.
     """
+    # The fades must meet the sound itself, and not the padding that only a copy has.
+    sizes = np.abs(samples)
+    loud = sizes >= _ONSET * sizes.max()
+    samples = samples[loud.argmax() : len(loud) - loud[::-1].argmax()]
+    if len(samples) < _SHORTEST:
+        return ""
     half = len(samples) // 2
     parts = samples, samples[:half], samples[half : 2 * half]
-    whole, first, second = _ripple_signs(np.array([spectrum(part) for part in parts]))
+    whole, first, second = _ripple_signs(np.array([_spectrum(part) for part in parts]))
     return np.packbits(whole).tobytes().hex() if np.sum(first != second) > _STEADY_BITS else ""
 
 
 def _ripple_signs(spectra: Array) -> Array:
-    spectra = spectra[:, : _BAND.stop + 64]
+    spectra = spectra[:, : _BAND.stop + 128]
     ripple = (spectra - uniform_filter1d(spectra, 9))[:, _BAND]
-    level = uniform_filter1d(spectra, 129)[:, _BAND]
+    level = uniform_filter1d(spectra, 257)[:, _BAND]
     # The floor keeps the valleys, which codecs fill with noise, from counting as much as the peaks.
-    ripple /= level + 0.03 * level.max(axis=1, keepdims=True) + 1e-20
+    ripple /= level + 0.1 * level.max(axis=1, keepdims=True) + 1e-20
     return np.asarray((ripple * _SIGNS).reshape(len(spectra), -1, _BITS).sum(axis=1) > 0)
 
 
 def bandwidth(samples: Samples) -> int:
     """Give the frequency in Hz above which a filter has emptied the spectrum, else 8000."""
-    power = np.square(spectrum(samples)).reshape(-1, _STEP_HZ).mean(axis=1)
+    power = np.square(_spectrum(samples)).reshape(-1, _STEP_HZ).mean(axis=1)
     above = np.maximum.accumulate(10 * np.log10(power[::-1] + 1e-20))[::-1]
     # Voices can end abruptly below 3 kHz, and every resampler empties the last step.
     for step in range(3000 // _STEP_HZ, len(above) - 1):
@@ -86,10 +92,12 @@ def matches(these: Sequence[str], those: Sequence[str]) -> set[tuple[int, int]]:
     """
     (rows, ours), (columns, theirs) = _words(these), _words(those)
     rng = np.random.RandomState(0)  # Unlike a Generator, it draws the same in every release.
+    # Keys grow with the corpus, so that a clip meets less than one other in a table by chance.
+    key_bits = max(_FEWEST_KEY_BITS, len(theirs).bit_length())
     found: set[tuple[int, int]] = set()
     for table in range(_TABLES):
         word = table % ours.shape[1]
-        mask = np.uint64(sum(1 << bit for bit in rng.permutation(64)[:_KEY_BITS].tolist()))
+        mask = np.uint64(sum(1 << bit for bit in rng.permutation(64)[:key_bits].tolist()))
         i, j = _equal(ours[:, word] & mask, theirs[:, word] & mask)
         near = np.bitwise_count(ours[i] ^ theirs[j]).sum(axis=1) <= _COPY_BITS
         found.update(zip(rows[i[near]].tolist(), columns[j[near]].tolist(), strict=True))

@@ -63,11 +63,15 @@ def find_copies(utterances: Iterable[Utterance]) -> list[_Pair]:
     best = [first.setdefault(u.digest, i) for i, u in enumerate(ranked)]
     fingerprints = [u.fingerprint if best[i] == i else "" for i, u in enumerate(ranked)]
     for i, j in matches(fingerprints, fingerprints):
-        # Windows that slide over one recording are alike too, but are not copies.
-        if j < best[i] and not (ranked[i].path == ranked[j].path and _shared(ranked[i], ranked[j])):
+        if j < best[i] and not _neighbours(ranked[i], ranked[j]):
             best[i] = j
     best = [best[first[u.digest]] for u in ranked]
     return [(ranked[i], ranked[j]) for i, j in enumerate(best) if i != j]
+
+
+def _neighbours(a: Utterance, b: Utterance) -> bool:
+    """Windows that slide over a recording, or over one held vowel, are alike but are no copies."""
+    return a.path == b.path and (a.speaker == b.speaker or _shared(a, b) > 0)
 
 
 def _drop(

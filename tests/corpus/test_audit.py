@@ -275,10 +275,11 @@ def test_a_corpus_for_scoring_has_no_training_requirements(tmp_path, rows, cache
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "test"), [("emodb4", 136), ("nemo", 465), ("baved", 669)])
+@pytest.mark.parametrize(("name", "test"), [("emodb4", 136), ("nemo", 465), ("baved", 647)])
 def test_real_corpora(corpora, load, name, test):
     corpus = load(corpora / name)
     training = [u.digest for u in corpus.only("train").utterances]
     assert len(corpus.only("test")) == test
     assert len(set(training) - {u.digest for u in corpus.only("test").utterances}) == len(training)
     assert any("Duplicate" in warning for warning in corpus.warnings) == (name == "baved")
+    assert not any("follows" in warning or "too few" in warning for warning in corpus.warnings)
