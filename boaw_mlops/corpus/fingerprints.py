@@ -20,7 +20,6 @@ from boaw_mlops.records import Array
 _BITS = 256
 _COPY_BITS = 64
 """Copies differ in up to so many bits. Different takes differ in 128, give or take 8."""
-_STEADY_BITS = 96
 _ONSET, _SHORTEST = 0.05, SAMPLE_RATE // 10
 
 _BAND = slice(200, 200 + 8 * _BITS)
@@ -62,7 +61,7 @@ def fingerprint(samples: Samples) -> str:
     half = len(samples) // 2
     parts = samples, samples[:half], samples[half : 2 * half]
     whole, first, second = _ripple_signs(np.array([_spectrum(part) for part in parts]))
-    return np.packbits(whole).tobytes().hex() if np.sum(first != second) > _STEADY_BITS else ""
+    return np.packbits(whole).tobytes().hex() if np.sum(first != second) > _COPY_BITS else ""
 
 
 def _ripple_signs(spectra: Array) -> Array:

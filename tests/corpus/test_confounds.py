@@ -13,7 +13,9 @@ from tests.corpus.samples import audio_bytes, mention, noise, write_audio
 
 def mp3(samples):
     file = io.BytesIO()
-    soundfile.write(file, samples, 16_000, format="MP3", compression_level=0.9, bitrate_mode="CONSTANT")
+    soundfile.write(
+        file, samples, 16_000, format="MP3", compression_level=0.9, bitrate_mode="CONSTANT"
+    )
     return file.getvalue()
 
 
@@ -35,7 +37,9 @@ def test_a_format_is_named_only_if_it_follows_the_label(tmp_path, rows, load, ki
 
     def warnings(chosen):
         for i, row in enumerate(rows):
-            (tmp_path / row["file"]).write_bytes((store if chosen(i) else audio_bytes)(noise(i, 0.3 + i % 2 / 2)))
+            (tmp_path / row["file"]).write_bytes(
+                (store if chosen(i) else audio_bytes)(noise(i, 0.3 + i % 2 / 2))
+            )
         return load(rows).warnings
 
     mention(warnings(lambda i: rows[i]["label"] == "calm"), warning, "'calm' 8")
@@ -77,7 +81,7 @@ def test_a_column_that_gives_some_classes_away_is_named(tmp_path, load, sites):
 
 
 def test_a_column_that_follows_a_continuous_label_is_named(tmp_path, load):
-    rows = many(tmp_path, lambda i: i / 7, site=lambda i: "AB"[i >= 50])
+    rows = many(tmp_path, lambda i: i % 10 + i / 200, site=lambda i: "AB"[i % 10 > 3])
     mention(load(rows, task="regression", hold_out_test=False).warnings, "column 'site'")
 
 

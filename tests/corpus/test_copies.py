@@ -73,8 +73,12 @@ def test_silence_clicks_and_steady_tones_are_not_joined(tmp_path, rows, load):
     time = np.arange(20_800) / 16_000
     for i, row in enumerate(rows):
         tone = sum(np.sin(2 * np.pi * 123.4 * h * time + i * h) / 4 / h for h in range(1, 9))
-        sound = [tone, np.pad(tone, 4000), np.zeros(9000 + i), np.eye(1, 9000, 99 * i)[0] / 2][i % 4]
-        write_audio(tmp_path / row["file"], sound + noise(i, len(sound) / 16_000) / 99 * (i % 4 < 2))
+        sound = [tone, np.pad(tone, 4000), np.zeros(9000 + i), np.eye(1, 9000, 99 * i)[0] / 2][
+            i % 4
+        ]
+        write_audio(
+            tmp_path / row["file"], sound + noise(i, len(sound) / 16_000) / 99 * (i % 4 < 2)
+        )
     assert len(load(rows)) == len(rows)
 
 
@@ -98,6 +102,8 @@ def test_the_index_finds_what_comparing_all_pairs_finds():
     bits = rng.random((300, 256)) < 0.5
     changed = bits[::-1] ^ (rng.random(bits.shape) < rng.choice([0, 0.12, 0.4], (300, 1)))
     expected = {(i + 1, j) for i, j in np.argwhere((bits[:, None] != changed).sum(axis=2) <= 64)}
-    these, those = ([row.tobytes().hex() for row in np.packbits(b, axis=1)] for b in (bits, changed))
+    these, those = (
+        [row.tobytes().hex() for row in np.packbits(b, axis=1)] for b in (bits, changed)
+    )
     assert matches(["", *these], [*those, ""]) == expected
     assert len(expected) > 150

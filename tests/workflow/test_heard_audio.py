@@ -31,7 +31,9 @@ def store(manifest, tmp_path_factory):
         sounds = [decode(row["file"]) for row in turns]
         talk = write_audio(folder / "talks/talk.wav", np.concatenate(sounds))
         times = np.cumsum([0, *map(len, sounds)]) / 16_000
-        turns = [r | {"file": talk, "start": times[i], "end": times[i + 1]} for i, r in enumerate(turns)]
+        turns = [
+            r | {"file": talk, "start": times[i], "end": times[i + 1]} for i, r in enumerate(turns)
+        ]
         lender = boaw_mlops.learn_codebooks(write_csv(folder / "s3.csv", clips[27:36]), settings())
         data = write_csv(folder / "talk.csv", turns)
         summary = boaw_mlops.run(data, settings(codebook=lender), name="m")
@@ -82,7 +84,9 @@ def test_codebooks_of_whole_recordings_are_refused_for_their_test_segments(store
 
 def test_codebooks_of_lossy_copies_are_refused_for_the_originals(store, manifest):
     copies = as_mp3(store, store.clips[54:57], split="train")
-    lender = boaw_mlops.learn_codebooks(write_csv(store.folder / "mp3.csv", list(copies)), settings())
+    lender = boaw_mlops.learn_codebooks(
+        write_csv(store.folder / "mp3.csv", list(copies)), settings()
+    )
     with pytest.raises(InputError, match="learnt from 3 test utterances"):
         boaw_mlops.run(manifest, settings(codebook=lender))
 
@@ -105,7 +109,9 @@ def test_a_record_of_samples_and_voices_alone_guards_what_it_can(store):
 
 
 @pytest.mark.slow
-def test_networks_on_a_pretrained_front_end_pass_down_a_chain_with_their_record(manifest, workspace):
+def test_networks_on_a_pretrained_front_end_pass_down_a_chain_with_their_record(
+    manifest, workspace
+):
     transformers = pytest.importorskip("transformers")
     config = transformers.Wav2Vec2Config(
         hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16,
@@ -119,7 +125,10 @@ def test_networks_on_a_pretrained_front_end_pass_down_a_chain_with_their_record(
     streams = {"streams.boaw": False, "streams.it": stream | {"C": 0.1}}
     uri = None
     for first in 0, 18, 36:
-        data = write_csv(workspace / f"{first}.csv", read_rows(rewrite(manifest, workspace / "all.csv"))[first : first + 18])
+        data = write_csv(
+            workspace / f"{first}.csv",
+            read_rows(rewrite(manifest, workspace / "all.csv"))[first : first + 18],
+        )
         uri = boaw_mlops.run(data, tiny(BOAW_ONLY, streams, codebook=uri)).model_uri
     result = boaw_mlops.evaluate(uri, manifest, split="all")
     assert [each.speaker for each in result.speakers] == ["s6", "s7"]
