@@ -9,7 +9,7 @@ from common import corpora_parser, print_table
 from scipy.signal import correlate
 
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode
-from boaw_mlops.corpus.fingerprints import fingerprint, matches
+from boaw_mlops.corpus.fingerprints import examine, matches
 from boaw_mlops.corpus.loading import list_audio
 from boaw_mlops.corpus.settings import DataSettings
 
@@ -44,7 +44,7 @@ def found(paths, prints):
     clips, originals = [decode(path) for path in paths], [prints[path] for path in paths]
     shares = {}
     for kind, recipe in KINDS.items():
-        copies = [fingerprint(copy_of(clip, *recipe)) for clip in clips]
+        copies = [examine(copy_of(clip, *recipe))[0] for clip in clips]
         shares[kind] = 100 * sum(i == j for i, j in matches(copies, originals)) / len(clips)
     return shares
 
@@ -84,7 +84,7 @@ if __name__ == "__main__":
         name: [utterance.path.resolve() for utterance in list_audio(manifest, DataSettings())]
         for name, manifest in arguments.corpora.items()
     }
-    prints = {path: fingerprint(decode(path)) for paths in files.values() for path in paths}
+    prints = {path: examine(decode(path))[0] for paths in files.values() for path in paths}
     print_joined(prints)
     print_times(prints.values())
     shares = {

@@ -4,15 +4,13 @@ The spectrum of a whole take has a fine ripple that no other take shares, even o
 Delay and padding change only the phase, so copies need no alignment. A fingerprint is 256 signs of
 that ripple. It holds no phase, timing or spectral envelope, so no speech can be rebuilt from it.
 
-Runs and models store fingerprints, so `fingerprint` must give the same bits in every release.
+Runs and models store fingerprints, so `examine` must give the same bits in every release.
 """
 
 import hashlib
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.fft import rfft
-from scipy.ndimage import uniform_filter1d
 
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
 from boaw_mlops.records import Array
@@ -21,9 +19,10 @@ _BITS = 256
 _COPY_BITS = 64
 """Copies differ in up to so many bits. Different takes differ in 128, give or take 8."""
 _ONSET, _SHORTEST = 0.05, SAMPLE_RATE // 10
+_RICH_CELLS = 150
 
-_BAND = slice(200, 200 + 8 * _BITS)
-"""In Hz. Telephones and codecs keep it best."""
+_LOW, _HIGH = 200, 200 + 8 * _BITS
+"""In Hz. Telephones and codecs keep this band best."""
 _SIGNS = np.unpackbits(np.frombuffer(hashlib.shake_128().digest(_BITS), np.uint8)) * 2.0 - 1
 _FADE = np.sin(np.linspace(0, np.pi / 2, SAMPLE_RATE // 50, dtype=np.float32)) ** 2
 
@@ -33,50 +32,60 @@ _STEP_HZ = 250
 _CLIFF_STEPS, _CLIFF_DB, _EMPTY_DB = 3, 25, 50
 
 
+def examine(samples: Samples) -> tuple[str, int]:
+    """Give a take's fingerprint, as 64 hexadecimal digits, and its bandwidth in Hz.
+
+    A click has no fingerprint. Nor has a steady sound, such as a tone or hum: its own two halves
+    look like copies, as any other take of it would.
+    """
+    # The fades must meet the sound itself, and not the padding that only a copy has.
+    sizes = np.abs(samples)
+    loud = sizes >= _ONSET * sizes.max()
+    sound = samples[loud.argmax() : len(loud) - loud[::-1].argmax()]
+    if len(sound) < _SHORTEST:
+        return "", _bandwidth(_spectrum(samples))
+    spectrum = _spectrum(sound)
+    bits, cells = _ripple_signs(spectrum)
+    # Speech fills too much of the spectrum to be steady, which spares it two more transforms.
+    if cells * min(1, len(sound) / SAMPLE_RATE) < _RICH_CELLS:
+        first, second = (_ripple_signs(_spectrum(half))[0] for half in np.array_split(sound, 2))
+        if np.sum(first != second) <= _COPY_BITS:
+            return "", _bandwidth(spectrum)
+    return np.packbits(bits).tobytes().hex(), _bandwidth(spectrum)
+
+
 def _spectrum(samples: Samples) -> Array:
     """Give the magnitude of the whole take's Fourier transform at each hertz, ``(8000,)``.
 
     Summing the seconds first gives exactly these values, with one small FFT for any length.
     """
-    whole = len(samples) - len(samples) % SAMPLE_RATE
-    folded = samples[:whole].reshape(-1, SAMPLE_RATE).sum(axis=0)
-    folded[: len(samples) - whole] += samples[whole:]
+    seconds = np.zeros(len(samples) - len(samples) % -SAMPLE_RATE, np.float32)
+    seconds[: len(samples)] = samples
     # An abrupt start or end would spread over all frequencies.
-    for edge in np.arange(len(_FADE)), len(samples) - 1 - np.arange(len(_FADE)):
-        folded[edge % SAMPLE_RATE] -= samples[edge] * (1 - _FADE)
-    return np.asarray(np.abs(rfft(folded)[:-1]))
+    seconds[: len(_FADE)] *= _FADE
+    seconds[len(samples) - len(_FADE) : len(samples)] *= _FADE[::-1]
+    folded = seconds.reshape(-1, SAMPLE_RATE).sum(axis=0)
+    return np.asarray(np.abs(np.fft.rfft(folded.astype(float))[:-1]))
 
 
-def fingerprint(samples: Samples) -> str:
-    """Give 64 hexadecimal digits, or none for a click or a steady sound such as a tone or hum.
-
-    Steady means that its own two halves look like copies, as any other take of it would too.
-    """
-    # The fades must meet the sound itself, and not the padding that only a copy has.
-    sizes = np.abs(samples)
-    loud = sizes >= _ONSET * sizes.max()
-    samples = samples[loud.argmax() : len(loud) - loud[::-1].argmax()]
-    if len(samples) < _SHORTEST:
-        return ""
-    half = len(samples) // 2
-    parts = samples, samples[:half], samples[half : 2 * half]
-    whole, first, second = _ripple_signs(np.array([_spectrum(part) for part in parts]))
-    return np.packbits(whole).tobytes().hex() if np.sum(first != second) > _COPY_BITS else ""
-
-
-def _ripple_signs(spectra: Array) -> Array:
-    spectra = spectra[:, : _BAND.stop + 128]
-    ripple = (spectra - uniform_filter1d(spectra, 9))[:, _BAND]
-    level = uniform_filter1d(spectra, 257)[:, _BAND]
+def _ripple_signs(spectrum: Array) -> tuple[Array, float]:
+    """Give the bits, and over how many hertz in effect the flattened spectrum is spread."""
+    sums = np.cumsum(spectrum[: 2 * _HIGH])
+    fine, coarse = (
+        (sums[_LOW + n : _HIGH + n] - sums[_LOW - n - 1 : _HIGH - n - 1]) / (2 * n + 1)
+        for n in (4, 128)
+    )
     # The floor keeps the valleys, which codecs fill with noise, from counting as much as the peaks.
-    ripple /= level + 0.1 * level.max(axis=1, keepdims=True) + 1e-20
-    return np.asarray((ripple * _SIGNS).reshape(len(spectra), -1, _BITS).sum(axis=1) > 0)
+    level = coarse + 0.1 * coarse.max() + 1e-20
+    ripple, power = (spectrum[_LOW:_HIGH] - fine) / level, np.square(spectrum[_LOW:_HIGH] / level)
+    bits = (ripple * _SIGNS).reshape(-1, _BITS).sum(axis=0) > 0
+    return bits, float(power.sum() ** 2 / (np.square(power).sum() + 1e-20))
 
 
-def bandwidth(samples: Samples) -> int:
-    """Give the frequency in Hz above which a filter has emptied the spectrum, else 8000."""
-    power = np.square(_spectrum(samples)).reshape(-1, _STEP_HZ).mean(axis=1)
-    above = np.maximum.accumulate(10 * np.log10(power[::-1] + 1e-20))[::-1]
+def _bandwidth(spectrum: Array) -> int:
+    """Give the frequency above which a filter has emptied the spectrum, else 8000."""
+    power = np.square(spectrum).reshape(-1, _STEP_HZ).mean(axis=1)
+    above: list[float] = np.maximum.accumulate(10 * np.log10(power[::-1] + 1e-20))[::-1].tolist()
     # Voices can end abruptly below 3 kHz, and every resampler empties the last step.
     for step in range(3000 // _STEP_HZ, len(above) - 1):
         if above[step] < min(above[step - _CLIFF_STEPS] - _CLIFF_DB, above[0] - _EMPTY_DB):

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from zlib import crc32
 
 import av
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from boaw_mlops.cache import Cache
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Format, Samples
 from boaw_mlops.corpus.findings import Fault, Findings
-from boaw_mlops.corpus.fingerprints import bandwidth, fingerprint
+from boaw_mlops.corpus.fingerprints import examine
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -21,7 +23,8 @@ from boaw_mlops.provenance import code_digest
 from boaw_mlops.records import Array, Record, digest, file_digest
 from boaw_mlops.workers import Workers
 
-_FILES_PER_TASK = 32
+_TASKS_PER_FOLDER = 64
+"""Each has one cache entry. An entry for each file would cost as much as decoding the file."""
 _SILENT_RANGE = 2**-13
 """Four steps of 16-bit audio, which covers dither."""
 
@@ -44,7 +47,8 @@ class _Measurement(Record):
 
 
 class _Measurements(Record):
-    segments: list[_Measurement]
+    recordings: dict[str, list[_Measurement]]
+    """By the digest of a file's content and of the segments that were asked for."""
 
 
 _Outcome = _Measurement | tuple[Fault, str]
@@ -54,11 +58,13 @@ def measure_all(
     utterances: Sequence[Utterance], cache: Cache, workers: Workers, findings: Findings
 ) -> list[Utterance]:
     """Measure, in the given order. Bad audio goes to `findings`, and stays without a digest."""
-    groups = by_recording(utterances)
-    size = max(1, min(_FILES_PER_TASK, len(groups) // _FILES_PER_TASK))
-    chunks = [groups[i : i + size] for i in range(0, len(groups), size)]
-    results = workers.map(partial(_measure_chunk, cache), chunks, "Checking audio")
-    outcomes = dict(zip(map(id, chain(*groups)), chain(*results), strict=True))
+    chunks = defaultdict(list)
+    for group in by_recording(utterances):
+        folder, name = os.path.split(os.fsencode(group[0].path))
+        chunks[f"{folder.hex()}/{crc32(name) % _TASKS_PER_FOLDER}"].append(group)
+    results = workers.map(partial(_measure_chunk, cache), list(chunks.items()), "Checking audio")
+    rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
+    outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
     measured = []
     for utterance in utterances:
         outcome = outcomes[id(utterance)]
@@ -70,11 +76,21 @@ def measure_all(
     return measured
 
 
-def _measure_chunk(cache: Cache, groups: list[list[Utterance]]) -> list[_Outcome]:
-    return [outcome for group in groups for outcome in _measure_recording(cache, group)]
+def _measure_chunk(cache: Cache, chunk: tuple[str, list[list[Utterance]]]) -> list[_Outcome]:
+    name, groups = chunk
+    key = digest(code_digest("corpus"), av.__version__, name)
+    stored = cache.get("audio", key, _Measurements) or _Measurements(recordings={})
+    known = dict(stored.recordings)
+    outcomes = [outcome for group in groups for outcome in _measure_recording(group, known)]
+    if len(known) > len(stored.recordings):
+        cache.put("audio", key, _Measurements(recordings=known))
+    return outcomes
 
 
-def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcome]:
+def _measure_recording(
+    group: list[Utterance], known: dict[str, list[_Measurement]]
+) -> Sequence[_Outcome]:
+    """Look the recording up in `known`, or measure it and, if it is sound, add it there."""
     path = group[0].path
     # Path.is_file raises for a name that is too long, and opening a named pipe would hang.
     if not os.path.isfile(path):  # noqa: PTH113
@@ -83,17 +99,16 @@ def _measure_recording(cache: Cache, group: list[Utterance]) -> Sequence[_Outcom
         content = file_digest(path)
     except OSError as error:
         return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
-    segments_asked = [(u.start, u.end, u.channel) for u in group]
-    key = digest(code_digest("corpus"), av.__version__, content, segments_asked)
-    if known := cache.get("audio", key, _Measurements):
-        return known.segments
+    key = digest(content, [(u.start, u.end, u.channel) for u in group])
+    if key in known:
+        return known[key]
     outcomes: list[_Outcome] = [
         (_UNUSABLE, str(cut)) if isinstance(cut, InputError) else _measure(*cut, content)
         for cut in cut_recording(group)
     ]
     segments = [outcome for outcome in outcomes if isinstance(outcome, _Measurement)]
     if len(segments) == len(group):
-        cache.put("audio", key, _Measurements(segments=segments))
+        known[key] = segments
     return outcomes
 
 
@@ -103,12 +118,13 @@ def samples_digest(samples: Array) -> str:
 
 def _measure(samples: Samples, stored: Format, recording: str) -> _Measurement:
     silent = bool(np.ptp(samples) <= _SILENT_RANGE)
+    fingerprint, bandwidth = examine(samples)
     return _Measurement(
         digest=samples_digest(samples),
-        fingerprint="" if silent else fingerprint(samples),
+        fingerprint="" if silent else fingerprint,
         recording=recording,
         seconds=len(samples) / SAMPLE_RATE,
         format=stored,
-        bandwidth=bandwidth(samples),
+        bandwidth=bandwidth,
         silent=silent,
     )

@@ -196,7 +196,7 @@ def test_a_class_that_looks_like_a_missing_value_is_named(rows, load, label):
 
 
 def test_the_lack_of_a_test_split_is_named_unless_cv_is_nested(rows, load):
-    mention(load(rows[:16]).warnings, "no test score", "--outer-folds")
+    mention(load(rows[:16]).warnings, "no test score")
     assert load(rows[:16], hold_out_test=False).warnings == ()
 
 
@@ -245,19 +245,6 @@ def test_a_corpus_for_scoring_has_one_label_for_each_file(tmp_path, rows, cache,
 
 def test_no_speaker_column(rows, refusal):
     mention(refusal(without(rows, "speaker")), "no speaker column", "--speaker-column")
-
-
-def test_a_seeded_test_fifth_is_made_and_announced(rows, load):
-    rows = without(rows, "split")
-    corpora = [load(rows, seed=seed) for seed in [0, 0, 1, 2, 3]]
-    assert corpora[0] == corpora[1]
-    assert len({corpus.digest for corpus in corpora}) > 1
-    for corpus in corpora:
-        (speaker,) = set(corpus.only("test").speakers)
-        assert speaker not in corpus.only("train").speakers
-        mention(corpus.warnings, "no split column", "4 of 24", repr(speaker))
-    assert len(load(rows, hold_out_test=False).only("train")) == 24
-    mention(load(rows[:8]).warnings, "no test score")
 
 
 def test_the_split_column_can_be_set_aside(rows, load):

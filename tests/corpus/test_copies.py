@@ -89,10 +89,10 @@ def test_sliding_windows_are_no_copies(tmp_path, rows, load):
 
 
 def test_a_fingerprint_is_the_same_in_every_release():
-    from boaw_mlops.corpus.fingerprints import fingerprint
+    from boaw_mlops.corpus.fingerprints import examine
 
     stored = "1c42cb79555474864e6a402a5893b76ff93f9939d4a22d97e784c9db32889bb7"
-    assert (int(fingerprint(noise(0, 2.5)), 16) ^ int(stored, 16)).bit_count() <= 2
+    assert (int(examine(noise(0, 2.5))[0], 16) ^ int(stored, 16)).bit_count() <= 2
 
 
 def test_the_index_finds_what_comparing_all_pairs_finds():
