@@ -18,7 +18,7 @@ _OTHER_SHARE = 0.5
 _REGRESSION_RANGES = 4
 _MOST_TRIED, _MOST_SHOWN = 100, 5
 
-_FEWEST = {"train": 5, "test": 3}
+_FEWEST = 5
 _MOST_UNEVEN = 10
 
 _LABEL_NAMES = ("label", *SYNONYMS["label"].split())
@@ -33,7 +33,7 @@ _COLUMN = (
 
 
 def find_confounds(corpus: Corpus, task: Task) -> Iterator[str]:
-    """Give warnings. Of the test labels, only their numbers are looked at."""
+    """Give warnings. Those about labels look at train and dev rows only."""
     if silent := [u for u in corpus.utterances if u.silent]:
         yield itemise("Silent audio", (u.place for u in sorted(silent, key=lambda u: u.row)))
     lengths = {u.seconds for u in corpus.utterances}
@@ -43,23 +43,22 @@ def find_confounds(corpus: Corpus, task: Task) -> Iterator[str]:
             "padded or cut to it, the padding can give away the label."
         )
     if task == "classification":
-        yield from _class_sizes(corpus)
+        yield from _small_classes(corpus)
     training = corpus.only("train", "dev").utterances
     if len(training) >= _MIN_UTTERANCES:
         yield from _following_label(training, task)
 
 
-def _class_sizes(corpus: Corpus) -> Iterator[str]:
-    for split, purpose in ("train", "learn"), ("test", "score"):
-        sizes = Counter(u.label for u in corpus.utterances if u.split == split and u.label)
-        largest = max(sizes.values(), default=0)
-        enough = max(_FEWEST[split], largest / _MOST_UNEVEN if split == "train" else 0)
-        if small := [f"{label!r} has {n}" for label, n in sorted(sizes.items()) if n < enough]:
-            yield (
-                f"Some classes have too few {split} utterances to {purpose} reliably: "
-                f"{', '.join(small)}, and the largest has {largest}. Each class counts equally in "
-                "UAR, so these few sway it. Add recordings, or merge or drop these classes."
-            )
+def _small_classes(corpus: Corpus) -> Iterator[str]:
+    sizes = Counter(corpus.only("train").labels)
+    largest = max(sizes.values(), default=0)
+    enough = max(_FEWEST, largest / _MOST_UNEVEN)
+    if small := [f"{label!r} has {n}" for label, n in sorted(sizes.items()) if n < enough]:
+        yield (
+            f"Some classes have too few training utterances to learn reliably: {', '.join(small)}, "
+            f"and the largest has {largest}. Each class counts equally in UAR, so these few sway "
+            "it. Add recordings, or merge or drop these classes."
+        )
 
 
 def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]:

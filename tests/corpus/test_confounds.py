@@ -92,11 +92,6 @@ def test_a_class_too_small_to_learn_is_named(tmp_path, load, every, size):
     assert [f"to learn reliably: 'rare' has {size}," in w for w in warnings] == [True] * bool(size)
 
 
-def test_a_class_too_small_to_score_is_named(rows, load):
-    rows = [row for i, row in enumerate(rows) if i < 17 or row["label"] == "calm"]
-    mention(load(rows).warnings, "to score reliably: 'anger' has 1,")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["als", "emodb"])
 def test_real_corpora_raise_no_false_alarm(corpora, load, name):
