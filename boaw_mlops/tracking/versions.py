@@ -63,10 +63,6 @@ class Version:
     def corpus_path(self) -> Path:
         return Path(json.loads(dataset_of(self.origin).source)["uri"])
 
-    @property
-    def corpus_digest(self) -> str:
-        return str(self.origin.data.tags["boaw.data_digest"])
-
     def settings(self) -> Settings:
         return Settings.model_validate_json(self._artifact("settings.json"))
 
