@@ -1,9 +1,10 @@
 PYTHON ?= python3
 EXTRAS ?= dev
-BIN := .venv/bin
-INSTALLED := .venv/.installed-$(EXTRAS)
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed-$(EXTRAS)
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-all test-oldest lint install
 
 demo: install
 	$(BIN)/boaw demo
@@ -15,6 +16,12 @@ test: install
 test-all:
 	$(MAKE) test ARGS='-m "" $(ARGS)'
 
+# The default tests, with every dependency at its lower bound. Use Python 3.11, the oldest too.
+test-oldest:
+	mkdir -p .venv-oldest
+	$(PYTHON) .ci/lower_bounds.py > .venv-oldest/bounds.txt
+	$(MAKE) test VENV=.venv-oldest PIP_ARGS='--constraint .venv-oldest/bounds.txt'
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -25,8 +32,8 @@ install: $(INSTALLED)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
 $(INSTALLED): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable ".[$(EXTRAS)]"
 	touch $@
