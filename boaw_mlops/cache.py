@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 
 _BLOCK = 2**20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+READING_ARRAYS = threading.Lock()
+"""NumPy reads headers with `ast`, which two threads can crash in Python 3.11.5-7 and 3.12.0-1."""
 
 
 @contextmanager
@@ -128,7 +132,8 @@ class Cache:
         """Return the entry, or None if it is absent or damaged."""
         if Entry(self.path(section, key)).read_into(content := BytesIO()):
             with np.load(content) as stored, suppress(ValidationError):  # JSON has no NaN.
-                arrays = dict(stored)
+                with READING_ARRAYS:
+                    arrays = dict(stored)
                 return parse(kind, arrays["json"].tobytes(), arrays)
         return None
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import boaw_mlops
 from boaw_mlops.cli import options as o
+from boaw_mlops.cli.models import Features
 from boaw_mlops.display import METRIC_TITLES, show_score
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ Split = Annotated[
 SkipUnknown = Annotated[
     bool, Option("--skip-unknown", help="Leave out labels that the model does not know.")
 ]
-Features = Annotated[Path | None, Option(help="DATA's feature table, for a model trained on one.")]
 
 
 @app.command()

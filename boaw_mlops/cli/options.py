@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Data = Annotated[Path, Argument(metavar="DATA", help="A manifest or a folder.")]
 ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or a model folder.")]
 Name = Annotated[
-    str | None, Option(help="The experiment and registered model. Default: DATA's folder.")
+    str | None, Option(help="The registered model and its experiment. Default: DATA's folder.")
 ]
 Preset = Annotated[str, Option(help="default, quick, paper, xvector or pretrained.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]

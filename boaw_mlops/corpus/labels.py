@@ -25,7 +25,8 @@ _NO_SPEAKER = Fault("Rows without a speaker", "Fill in the speaker, so that no v
 _SEVERAL_LABELS = Fault(
     "The same audio with different labels",
     "If the rows are segments, give their times as `start` and `end`, or name those columns with "
-    "--start-column and --end-column. If they are ratings, combine them into one row.",
+    "--start-column and --end-column. If they are the sides of a call, use --channel-column. "
+    "If they are ratings, combine them into one row.",
 )
 _PLACEHOLDERS = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 
@@ -77,9 +78,9 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
 def check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -> None:
     """Refuse rows that give the same part of the same file different labels."""
     spans = defaultdict(list)
-    for utterance in utterances:
-        if utterance.label:
-            spans[utterance.path, utterance.start or 0, utterance.end].append(utterance)
+    for u in utterances:
+        if u.label:
+            spans[u.path, u.channel, u.start or 0, u.end].append(u)
     for rows in spans.values():
         if len(labels := sorted({u.label for u in rows})) > 1:
             detail = f"{rows[0].file} ({_where(rows)}): {', '.join(map(repr, labels))}"

@@ -7,7 +7,7 @@ from io import BytesIO
 
 import numpy as np
 
-from boaw_mlops.cache import Cache, Entry
+from boaw_mlops.cache import READING_ARRAYS, Cache, Entry
 from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
@@ -36,7 +36,7 @@ def extract(
     for frontend in frontends:
         identity = digest(frontend.identity(), code_digest("frontends"))
         if isinstance(frontend, FeatureTable):  # Its rows follow file names, not audio.
-            names = [(u.file, u.start, u.end) for u in utterances]
+            names = [(u.file, u.start, u.end, u.channel) for u in utterances]
             keys.append(key := digest(names, identity, code_digest("corpus")))
             files[key] = _packed(key, cache) or _pack(frontend.rows_for(utterances), key, cache)
             continue
@@ -70,7 +70,8 @@ class _Entries:
         if (entry := self.entry(utterance.digest)) in unsaved:
             return unsaved[entry]
         if entry.read_into(content := BytesIO()):
-            return np.asarray(np.load(content))
+            with READING_ARRAYS:
+                return np.asarray(np.load(content))
         ((_, samples),) = read_recording([utterance])
         if samples_digest(samples) != utterance.digest:
             raise InputError(f"{utterance.path} has changed since it was checked. Run again.")

@@ -14,7 +14,7 @@ from typing import IO, Self
 import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_magic, write_array_header_1_0
 
-from boaw_mlops.cache import Entry, naming
+from boaw_mlops.cache import READING_ARRAYS, Entry, naming
 from boaw_mlops.errors import BoawError
 from boaw_mlops.records import Array
 
@@ -125,7 +125,8 @@ def _view(file: IO[bytes]) -> Frames:
     large = file.seek(0, os.SEEK_END) > IN_MEMORY
     file.seek(0)
     read_magic(file)
-    shape, _, dtype = read_array_header_1_0(file)
+    with READING_ARRAYS:
+        shape, _, dtype = read_array_header_1_0(file)
     start = file.tell() if large else 0
     content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
     values = np.frombuffer(content, dtype, shape[0] * shape[1], start).reshape(shape)

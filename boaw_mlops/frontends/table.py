@@ -37,6 +37,10 @@ _MISSING = Fault(
 _REPEATED = Fault(
     "Utterances with several rows", "Keep one row for each, or set frames = true for frames."
 )
+_SIDES = (
+    "Two channels of a file have the same times, so rows of features cannot tell them apart. "
+    "Save each channel as a file of its own."
+)
 _NOT_NUMBERS = Fault(
     "Cells that are not finite numbers",
     "Write numbers such as 1234.5, with no unit or thousands separator, or remove the column.",
@@ -72,7 +76,7 @@ class FeatureTable(BaseFrontEnd):
     def identity(self) -> object:
         self.check()
         content = file_digest(self.path)
-        return self.kind, self.name, self.frames, self.columns, content, self.revision
+        return self.kind, self.name, self.frames, self.columns, content
 
     def bundled(self) -> Self:
         """Remember the columns, so that another table gives the same features in any order."""
@@ -95,6 +99,10 @@ class FeatureTable(BaseFrontEnd):
         keys, features = self._columns(table.header)
         findings = Findings()
         wanted = [_key(u.file, u.start, u.end) for u in utterances]
+        if len({(key, u.channel) for key, u in zip(wanted, utterances, strict=True)}) > len(
+            {*wanted}
+        ):
+            findings.problem(_SIDES)
         has_segments = any(len(key) > 1 for key in wanted)
         index = _index(table, keys if has_segments else keys[:1], findings)
         matches = [index.get(key, []) for key in wanted]

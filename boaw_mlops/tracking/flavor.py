@@ -19,13 +19,14 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
 from boaw_mlops.tracking.connection import download
+from boaw_mlops.tracking.payloads import in_server
 from boaw_mlops.tracking.requests import AudioModel, example_request, signature
 
 FLAVOR_NAME = "boaw"
 _DATA = "data"
 CODE = "code"
 _SERVING_NEEDS = (
-    "mlflow", "av", "filelock", "librosa", "numba", "numpy", "pandas", "platformdirs",
+    "mlflow", "av", "filelock", "numba", "numpy", "pandas", "platformdirs",
     "pydantic", "scipy",
 )  # fmt: skip
 
@@ -85,7 +86,12 @@ def load_pyfunc(folder: Path) -> PyFuncModel:
 
 def _load_pyfunc(path: str) -> AudioModel:
     """MLflow calls this."""
-    return AudioModel(read_model(Path(path))).warmed_up()
+    model = read_model(Path(path))
+    # MLflow would drop the segments of an older signature, and refuse integer speakers. It offers
+    # no hook, so this reaches for its copy of MLmodel. A server needs the stored one to read CSV.
+    if not in_server() and (description := sys._getframe(1).f_locals.get("model_meta")):
+        description.signature = signature(model, reads_csv=False)
+    return AudioModel(model).warmed_up()
 
 
 def requirements(model: Model) -> list[str]:

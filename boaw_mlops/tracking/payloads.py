@@ -33,6 +33,10 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _NEVER = 1e9
 
 
+def in_server() -> bool:
+    return os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
+
+
 def check_rows(n_rows: int) -> None:
     if n_rows > MAX_REQUEST_ROWS:
         raise InputError(
@@ -50,7 +54,7 @@ def check_bytes(n_bytes: int) -> None:
 def request_waveforms(request: pd.DataFrame) -> Iterable[Array]:
     """A server must guard its memory, while a script may pass a whole corpus."""
     values = request["audio"].tolist()
-    if os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") != "true":
+    if not in_server():
         return _waveforms(_recordings(values, request), np.inf)
     check_rows(len(values))
     check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))

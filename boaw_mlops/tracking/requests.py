@@ -131,7 +131,7 @@ def example_request(model: Model) -> pd.DataFrame:
     return request_table(model, [tone.astype(np.float32)], features)
 
 
-def signature(model: Model) -> ModelSignature:
+def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
     """Leave the types open, for MLflow refuses or spoils much that the model can read.
 
     It takes no integer for a double or a string, and makes noise of URL-safe base64 for binary.
@@ -146,7 +146,11 @@ def signature(model: Model) -> ModelSignature:
         ColSpec(anything, "audio"),
         *(ColSpec(kind, name) for name, kind in features.items()),
         # In CSV, MLflow would read the speakers 01 and 1 as one number, but for a string column.
-        ColSpec(DataType.string if model.by_speaker else anything, "speaker", required=False),
+        ColSpec(
+            DataType.string if model.by_speaker and reads_csv else anything,
+            "speaker",
+            required=False,
+        ),
         *(ColSpec(anything, name, required=False) for name in ("start", "end")),
     ]
     answer = model.answer(np.zeros((1, len(model.members()[0][1].calibration.bias))))

@@ -15,7 +15,7 @@ from mlflow.store.artifact.utils.models import get_model_name_and_version
 from boaw_mlops.config import Settings
 from boaw_mlops.corpus.heard import Heard
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.tracking.connection import looking_up
+from boaw_mlops.tracking.connection import looking_up, missing_files
 from boaw_mlops.tracking.journal import TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
 from boaw_mlops.tracking.registry import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.tracking.runs import Run, find_or_create_run
@@ -43,6 +43,8 @@ class Version:
         with looking_up(repr(uri)):
             version = client.get_model_version(*get_model_name_and_version(client, uri))
         files = client.list_artifacts(version.run_id) if version.run_id else []
+        if not files and "boaw.data_digest" in version.tags:
+            raise missing_files(uri, client.get_run(str(version.run_id)).info.artifact_uri)
         if TRAINING_AUDIO not in {file.path for file in files}:
             raise InputError(
                 f"{uri} was not registered by `boaw run` or `boaw register`, so its training audio "

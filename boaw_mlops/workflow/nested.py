@@ -15,12 +15,8 @@ from boaw_mlops.workflow.training import Trainer
 log = logging.getLogger(__name__)
 
 
-def outer_corpora(trainer: Trainer, corpus: Corpus, n_folds: int) -> list[Corpus]:
-    return nested_corpora(corpus, trainer.settings, n_folds)
-
-
-def nested_predictions(trainer: Trainer, corpora: list[Corpus], parent: Run) -> Predictions:
-    parts = []
+def nested_predictions(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predictions:
+    corpora, parts = nested_corpora(whole, trainer.settings, n_folds), []
     for number, corpus in enumerate(corpora, start=1):
         log.info("Outer fold %d of %d", number, len(corpora))
         run = parent.child(corpus.digest, f"outer fold {number}", "outer fold")

@@ -54,6 +54,8 @@ def predict(
     answers.insert(0, "file", [utterance.file for utterance in utterances])
     if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
         answers[["start", "end"]] = np.array([(u.start, u.end) for u in utterances], dtype=float)
+    if any(utterance.channel for utterance in utterances):
+        answers["channel"] = pd.array([u.channel for u in utterances], "Int64")
     return answers
 
 

@@ -19,6 +19,7 @@ from boaw_mlops.tracking.runs import Run
 from boaw_mlops.tracking.versions import Version, contenders, crown
 from boaw_mlops.workers import Workers, local_workers
 from boaw_mlops.workflow.own_split import own_test_split
+from boaw_mlops.workflow.prediction import FeatureTables
 from boaw_mlops.workflow.scoring import Candidate, Evaluation, fair_rows
 
 _WITHOUT_ROWS = "Give DATA on which to compare, or promote without a comparison with --force."
@@ -50,7 +51,7 @@ def promote(
     data: DataSettings | None = None,
     split: str | None = None,
     skip_unknown: bool = False,
-    features: Path | str | None = None,
+    features: FeatureTables | None = None,
     force: bool = False,
     jobs: int | None = None,
 ) -> Comparison:

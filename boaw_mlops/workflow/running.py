@@ -28,7 +28,7 @@ from boaw_mlops.tracking.runs import Run, check_experiment, find_or_create_run
 from boaw_mlops.workers import local_workers
 from boaw_mlops.workflow.borrowing import borrow
 from boaw_mlops.workflow.checking import audited_corpus
-from boaw_mlops.workflow.nested import nested_predictions, outer_corpora
+from boaw_mlops.workflow.nested import nested_predictions
 from boaw_mlops.workflow.testing import Exam
 from boaw_mlops.workflow.training import Trainer
 
@@ -59,6 +59,8 @@ def run(
     check_experiment(experiment)
     for stream in settings.streams.values():
         stream.check()
+    pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
+    settings = settings.model_copy(update={"streams": pinned})
     with (
         local_workers(jobs) as local,
         cluster_workers(scheduler, data, cache.root)
@@ -121,7 +123,7 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     journal.log_inputs(parent, trainer.settings, corpus)
     nested = None
     if n_folds := trainer.settings.outer_folds:
-        nested = nested_predictions(trainer, outer_corpora(trainer, corpus, n_folds), parent)
+        nested = nested_predictions(trainer, corpus, n_folds, parent)
     results = replace(trainer.train(corpus, parent), nested=nested)
     for warning in results.warnings[len(corpus.warnings) :]:
         log.warning(warning)

@@ -20,7 +20,7 @@ from boaw_mlops.tracking.evaluations import log_evaluation
 from boaw_mlops.tracking.flavor import load_model
 from boaw_mlops.tracking.versions import Version
 from boaw_mlops.workers import Workers, local_workers
-from boaw_mlops.workflow.prediction import answer, with_features
+from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 
 _SPLITS = (*get_args(Split), "all")
 
@@ -41,7 +41,7 @@ class Candidate:
     def load(cls, version: Version) -> Self:
         return cls(version, load_model(version.uri))
 
-    def for_other_corpus(self, features: Path | str | None) -> Self:
+    def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
     def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Evaluation, Predictions]:
@@ -61,7 +61,7 @@ def evaluate(
     data: DataSettings | None = None,
     split: str | None = None,
     skip_unknown: bool = False,
-    features: Path | str | None = None,
+    features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
     """Score a registered model on a manifest or a folder, and log that against its version.

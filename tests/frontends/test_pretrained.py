@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import boaw_mlops
 from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import checkpoint
@@ -249,6 +250,20 @@ def test_a_branch_is_resolved_once_and_its_commit_is_stored(hub):
 def test_the_default_model_is_fetched_at_a_fixed_commit(hub):
     Pretrained().check()
     assert hub[0] == "973afd24965f72e36ca33b3055d56a652f456b4d"
+
+
+@pytest.mark.slow
+def test_a_run_and_its_seed_models_hold_on_to_their_encoder(folder, manifest, workspace):
+    frontend = {"kind": "pretrained", "model": str(folder)}
+    changes = {"streams.pretrained": {"frontend": frontend, "C": 0.1}, "folds": 2}
+    boaw_mlops.run(manifest, boaw_mlops.load_settings("pretrained", changes=changes), name="p")
+    seed = boaw_mlops.load_model(min(workspace.rglob("artifacts/model/MLmodel")).parent)
+    boaw_mlops.predict(seed, min(manifest.parent.rglob("*.wav")))
+    save("hubert", folder, seed=1)
+    with pytest.raises(InputError, match="has changed"):
+        boaw_mlops.predict(seed, min(manifest.parent.rglob("*.wav")))
+    (logged,) = workspace.rglob("settings.json")
+    assert seed.frontends["pretrained"].fingerprint in logged.read_text()
 
 
 def learn(frontend):

@@ -171,6 +171,11 @@ def scaling(tmp_path_factory):
     return load_pyfunc(folder)
 
 
+def test_pyfunc_cuts_segments_though_the_stored_signature_has_none(scaling, segments):
+    request = pd.DataFrame({"audio": segments.audio, "start": segments.start, "end": segments.end})
+    assert_same(load_pyfunc(STORED / "classifier").predict(request), scaling.predict(request))
+
+
 @pytest.mark.parametrize(
     "speakers",
     [[7, 7, 8], [7, 7, None], pd.Categorical(["a", "a", None]), pd.array([7, 7, None], "Int64")],
@@ -178,13 +183,15 @@ def scaling(tmp_path_factory):
 def test_speakers_may_be_numbers_or_categories(finished, scaling, evaluated, speakers):
     request = pd.DataFrame({"audio": evaluated.audio[:3], "speaker": speakers})
     assert_same(load_pyfunc(finished.model).predict(request), evaluated.answers[:3])
-    answers = scaling.predict(request.astype({"speaker": object}))
+    answers = scaling.predict(request)
     assert list(answers["scaling"]) == ["speaker", "speaker", "global"]
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_speakers_that_are_text_stay_text(scaling, evaluated, route):
-    answers = InProcess(model=scaling).predict(
+def test_speakers_that_are_text_stay_text(scaling, evaluated, route, tmp_path, monkeypatch):
+    boaw_mlops.save_model(scaling.get_raw_model(), tmp_path, standalone=False)
+    monkeypatch.setenv("_MLFLOW_IS_IN_SERVING_ENVIRONMENT", "true")
+    answers = InProcess(model=load_pyfunc(tmp_path)).predict(
         evaluated.audio[:3], route, speaker=["01", "01", "1"]
     )
     assert list(answers["scaling"]) == ["speaker", "speaker", "global"]

@@ -1,6 +1,7 @@
 """A model of several feature tables, from training to serving."""
 
 import io
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from typer.testing import CliRunner
 
 import boaw_mlops
 from boaw_mlops import InputError
-from boaw_mlops.cli.models import app
+from boaw_mlops.cli import comparison, models
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import load_pyfunc
@@ -33,6 +34,7 @@ STREAMS = {
     },
 }
 TABLES = {"mine": "a.csv", "my_frames": "b.parquet"}
+FLAGS = [f"--features={name}={path}" for name, path in TABLES.items()]
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +75,7 @@ def of_test_rows(job, answers):
 def test_each_stream_is_predicted_from_its_own_table(job):
     answers = boaw_mlops.predict(job.model, "m.csv", features=TABLES)
     assert_same(of_test_rows(job, answers), job.answers)
-    flags = [f"--features={name}={path}" for name, path in TABLES.items()]
-    printed = CliRunner().invoke(app, ["predict", str(job.model), "m.csv", *flags]).stdout
+    printed = CliRunner().invoke(models.app, ["predict", str(job.model), "m.csv", *FLAGS]).stdout
     assert_same(pd.read_csv(io.StringIO(printed)), answers)
 
 
@@ -87,6 +88,8 @@ def test_no_table_is_used_for_anothers_stream(job, features):
 def test_evaluating_takes_a_table_for_each_stream(job):
     result = boaw_mlops.evaluate(job.summary.model_uri, "m.csv", features=TABLES)
     assert result.score == job.summary.test > 2 / 3
+    command = ["evaluate", job.summary.model_uri, "m.csv", "--json", *FLAGS]
+    assert json.loads(CliRunner().invoke(comparison.app, command).stdout)["score"] == result.score
 
 
 @pytest.mark.parametrize("route", [route for route in ROUTES if route != "csv"])

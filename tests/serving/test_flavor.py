@@ -64,7 +64,7 @@ def test_the_folders_serving_example_gets_an_answer(finished, client):
 def test_saving_and_logging_give_the_same_model_back(finished, workspace):
     model = boaw_mlops.load_model(finished.model)
     boaw_mlops.save_model(model, workspace / "saved")
-    with connect(), mlflow.start_run(experiment_id="0"):
+    with connect("create"), mlflow.start_run(experiment_id="0"):
         logged = boaw_mlops.log_model(model, registered_model_name="again")
     for source in (workspace / "saved", logged.model_uri, "models:/again/1"):
         assert digest(boaw_mlops.load_model(source)) == digest(model)

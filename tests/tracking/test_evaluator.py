@@ -36,6 +36,7 @@ def client(finished, tmp_path_factory):
     """Of a copy of the finished job's store."""
     folder = tmp_path_factory.mktemp("evaluator")
     shutil.copy(finished.folder / "mlflow.db", folder)
+    shutil.copytree(finished.folder / "mlruns", folder / "mlruns")
     with working_in(folder), connect() as client:
         yield client
 
