@@ -56,6 +56,8 @@ class Utterance:
         if self.start or self.end is not None:
             end = "the end" if self.end is None else f"{self.end:.10g} s"
             name += f", {self.start or 0:.10g} s to {end}"
+        if self.channel:
+            name += f", channel {self.channel}"
         return f"row {self.row} ({name})" if self.row else name
 
 

@@ -178,7 +178,8 @@ def write_predictions(results: Results, folder: Path) -> None:
 
 def prediction_table(predictions: Predictions) -> pd.DataFrame:
     rows = pd.DataFrame(
-        {"file": u.file, "start": u.start, "end": u.end, "speaker": u.speaker, "true": u.label}
+        {"file": u.file, "start": u.start, "end": u.end, "channel": u.channel}
+        | {"speaker": u.speaker, "true": u.label}
         for u in predictions.utterances
     ).dropna(axis="columns", how="all")
     table = rows.assign(**predictions.task.columns(predictions.finished))

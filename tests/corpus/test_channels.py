@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from boaw_mlops.corpus.audio import decode
-from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.loading import list_audio, load_test_corpus
 from boaw_mlops.corpus.recordings import read_recording
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FeatureTable
 from tests.corpus.samples import audio_bytes, mention, noise, write_csv
 
 LEFT, RIGHT = noise(0, 1), noise(1, 1)
@@ -82,3 +83,15 @@ def test_sph2pipe_entries_that_do_more_are_refused(tmp_path, rest):
     (tmp_path / "wav.scp").write_text(f"a sph2pipe -f wav {rest}\n")
     with pytest.raises(InputError, match="never run"):
         heard(tmp_path)
+
+
+def test_the_sides_of_a_call_may_differ_in_label_but_cannot_share_feature_rows(
+    call, cache, workers
+):
+    rows = [{"file": call.name, "side": side, "label": side} for side in "AB"]
+    table, settings = write_csv(call.with_name("m.csv"), rows), DataSettings(channel_column="side")
+    corpus = load_test_corpus(table, settings, task="classification", cache=cache, workers=workers)
+    assert {(u.channel, u.label) for u in corpus.utterances} == {(1, "A"), (2, "B")}
+    features = write_csv(call.with_name("f.csv"), [{"file": call.name, "x": 1}])
+    with pytest.raises(InputError, match="Two channels of a file have the same times"):
+        FeatureTable(path=features).rows_for(corpus.utterances)
