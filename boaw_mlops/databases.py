@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sqlalchemy import Engine, make_url
@@ -28,14 +28,10 @@ def sqlite_file(url: str) -> Path | None:
 
 def sqlite_url(file: Path, like: str = _IN_MEMORY) -> str:
     """Name a file by its absolute path, with the options of the URL `like`."""
-    with suppress(UnicodeError):
-        url = make_url(like).set(database=file.as_posix()).render_as_string()
-        if make_url(url).database == file.as_posix():
-            return url
-    raise InputError(
-        f"No URL can name {str(file)!r}. Rename the folder: its path must be valid "
-        "Unicode, and may hold a '?' only with SQLAlchemy 2.1 or newer."
-    )
+    try:
+        return make_url(like).set(database=file.as_posix()).render_as_string()
+    except UnicodeError:
+        raise InputError(f"The path {str(file)!r} is not valid Unicode. Rename it.") from None
 
 
 def store_lock(url: str, key: str, waiting: str | None = None) -> AbstractContextManager[None]:
