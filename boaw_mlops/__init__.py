@@ -6,16 +6,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from boaw_mlops.config import load_settings
+    from boaw_mlops.config.settings import load_settings
     from boaw_mlops.errors import BoawError, InputError
     from boaw_mlops.tracking.flavor import load_model, log_model, save_model
     from boaw_mlops.workflow.checking import check
     from boaw_mlops.workflow.codebooks import learn_codebooks
+    from boaw_mlops.workflow.evaluation import evaluate
     from boaw_mlops.workflow.prediction import predict
     from boaw_mlops.workflow.promotion import promote
     from boaw_mlops.workflow.registration import register
     from boaw_mlops.workflow.running import run
-    from boaw_mlops.workflow.scoring import evaluate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,10 +43,10 @@ _HOMES = {
     "BoawError": "errors",
     "InputError": "errors",
     "check": "workflow.checking",
-    "evaluate": "workflow.scoring",
+    "evaluate": "workflow.evaluation",
     "learn_codebooks": "workflow.codebooks",
     "load_model": "tracking.flavor",
-    "load_settings": "config",
+    "load_settings": "config.settings",
     "log_model": "tracking.flavor",
     "predict": "workflow.prediction",
     "promote": "workflow.promotion",

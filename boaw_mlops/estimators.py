@@ -23,21 +23,21 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.corpus.folds import make_folds
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import Array
+from boaw_mlops.base.workers import Item, Result, Workers, local_workers
+from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders.bag import Weighting
 from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.encoders.codebook import Method, Scaling
 from boaw_mlops.errors import InputError
-from boaw_mlops.evaluation import Problem, StreamEvaluator, member_seed
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.ensemble import Ensemble, Fusion
-from boaw_mlops.records import Array
-from boaw_mlops.workers import Item, Result, Workers, local_workers
+from boaw_mlops.training.crossval import Problem, StreamEvaluator, member_seed
 
 __all__ = ["BoawClassifier", "BoawRegressor", "BoawTransformer"]
 

@@ -9,13 +9,13 @@ import numpy as np
 from common import corpora_parser, print_table
 
 import boaw_mlops
-from boaw_mlops.cache import Cache
-from boaw_mlops.corpus.folds import make_folds
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import local_workers
+from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.encoders import BoawStream, SummaryStream
-from boaw_mlops.evaluation import Problem, StreamEvaluator
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.workers import local_workers
+from boaw_mlops.training.crossval import Problem, StreamEvaluator
 
 VARIANTS = {
     "BoAW, default": BoawStream(),

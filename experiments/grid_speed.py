@@ -19,10 +19,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.corpus.folds import Fold, make_folds
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.splits.folds import Fold, make_folds
 from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.frontends.extraction import extract
@@ -31,7 +32,6 @@ from boaw_mlops.learning.linear import Svm, class_margins
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.svm import fit_svc
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.workers import local_workers
 
 SIZES = [32 * 2**power for power in range(10)]
 COMPLEXITIES = [10.0**power for power in range(-5, 2)]

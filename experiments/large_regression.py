@@ -10,7 +10,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import boaw_mlops
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import local_workers
 from boaw_mlops.encoders.bag import count_bags
 from boaw_mlops.encoders.codebook import learn_vocabularies
 from boaw_mlops.frontends.extraction import extract
@@ -18,7 +19,6 @@ from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.metrics import spearman
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Regression
-from boaw_mlops.workers import local_workers
 
 
 def bags(frames, size):

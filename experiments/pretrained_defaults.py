@@ -9,10 +9,10 @@ import numpy as np
 from common import corpora_parser
 from defaults import best_outputs, print_scores, training_problem
 
+from boaw_mlops.base.workers import local_workers
 from boaw_mlops.encoders import BoawStream, SummaryStream
 from boaw_mlops.frontends import Pretrained
 from boaw_mlops.learning.fusion import candidate_weights, fuse
-from boaw_mlops.workers import local_workers
 
 BASE, SMALL = "openai/whisper-base", "openai/whisper-small"
 LAYER = 3

@@ -48,7 +48,7 @@ def sample():
         stack = traceback.walk_stack(sys._current_frames()[thread])
         modules = " ".join(frame.f_globals.get("__name__", "") for frame, _ in stack)
         now, kind = time.perf_counter(), "import" if "importlib._b" in modules else "calls"
-        kind = "new stores" if "boaw_mlops.databases" in modules else kind
+        kind = "new stores" if "boaw_mlops.base.sqlite" in modules else kind
         inside = re.search("mlflow|optuna|sqlalchemy|boaw_mlops.tracking", modules)
         seconds[kind if inside else "other"] += now - last
         last = now

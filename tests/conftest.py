@@ -13,14 +13,14 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def cache(tmp_path):
-    from boaw_mlops.cache import Cache
+    from boaw_mlops.base.cache import Cache
 
     return Cache(tmp_path / "cache")
 
 
 @pytest.fixture(scope="session")
 def workers():
-    from boaw_mlops.workers import local_workers
+    from boaw_mlops.base.workers import local_workers
 
     with local_workers(2) as workers:
         yield workers
@@ -37,7 +37,7 @@ def corpora():
 @pytest.fixture(scope="session")
 def manifest(tmp_path_factory):
     """Six training speakers and two test speakers, each with three labels and three clips."""
-    from boaw_mlops.synthetic import write_corpus
+    from boaw_mlops.corpus.synthetic import write_corpus
 
     return write_corpus(tmp_path_factory.mktemp("synthetic"), speakers=8, clips=3)
 

@@ -8,13 +8,13 @@ import typer
 from typer import Argument, Option
 
 import boaw_mlops
+from boaw_mlops.base.display import METRIC_TITLES, show_score
 from boaw_mlops.cli import options as o
 from boaw_mlops.cli.models import Features
-from boaw_mlops.display import METRIC_TITLES, show_score
 
 if TYPE_CHECKING:
     from boaw_mlops.learning.intervals import Interval
-    from boaw_mlops.workflow.scoring import Evaluation
+    from boaw_mlops.workflow.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 app = typer.Typer()

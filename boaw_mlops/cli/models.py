@@ -36,7 +36,7 @@ def predict(
     jobs: o.Jobs = None,
 ) -> None:
     """Print a model's answers as CSV."""
-    from boaw_mlops.spreadsheet import write_csv
+    from boaw_mlops.base.spreadsheet import write_csv
 
     data = o.settings_from(context).data
     answers = boaw_mlops.predict(
@@ -66,7 +66,7 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Serve a model with MLflow's scoring server, at /invocations."""
-    from boaw_mlops.tracking import servers
+    from boaw_mlops.workflow import servers
 
     servers.check_port(port, host)
     servers.serve_model(model, port, host)
@@ -75,9 +75,9 @@ def serve(
 @app.command()
 def ui(port: o.Port = 5000) -> None:
     """Start MLflow's UI, and print the link to the runs table."""
-    from boaw_mlops.tracking import servers
     from boaw_mlops.tracking.connection import server_address
     from boaw_mlops.tracking.links import runs_link
+    from boaw_mlops.workflow import servers
 
     if address := server_address():
         print(runs_link(address))

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from boaw_mlops.config import Settings
+    from boaw_mlops.config.settings import Settings
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A manifest or a folder.")]
 ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or a model folder.")]
@@ -69,7 +69,7 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def settings_from(context: typer.Context) -> "Settings":
     """Build settings from a command's options. An option sets the setting of the same name."""
-    from boaw_mlops.config import Settings, load_settings, parse_change
+    from boaw_mlops.config.settings import Settings, load_settings, parse_change
     from boaw_mlops.corpus.settings import DataSettings
 
     given: dict[str, Any] = {

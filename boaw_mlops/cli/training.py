@@ -14,7 +14,7 @@ import boaw_mlops
 from boaw_mlops.cli import options as o
 
 if TYPE_CHECKING:
-    from boaw_mlops.summary import Summary
+    from boaw_mlops.training.summary import Summary
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -31,7 +31,7 @@ _OuterFolds = Annotated[int | None, Option(metavar="K", help="Score by nested cr
 @app.command()
 def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
     """Do the whole job, offline, on a small synthetic corpus."""
-    from boaw_mlops.synthetic import write_corpus
+    from boaw_mlops.corpus.synthetic import write_corpus
 
     manifest = write_corpus(Path("boaw-demo"))
     log.info("Wrote a synthetic corpus: %s. Its scores say nothing about real speech.", manifest)
@@ -54,7 +54,7 @@ def check(
     as_json: o.Json = False,
 ) -> None:
     """Audit and split a corpus as `run` would with the same options, without training."""
-    from boaw_mlops.corpus.summary import describe, summarise
+    from boaw_mlops.corpus.audit.overview import describe, summarise
 
     corpus = boaw_mlops.check(data, o.settings_from(context), jobs=jobs)
     print(json.dumps(summarise(corpus), indent=2) if as_json else describe(corpus), flush=True)
@@ -148,7 +148,7 @@ def encode(
 @app.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False) -> None:
     """Show or clear the cache. Runs, studies and models do not depend on it."""
-    from boaw_mlops.cache import Cache
+    from boaw_mlops.base.cache import Cache
 
     store = Cache.default()
     if clear:

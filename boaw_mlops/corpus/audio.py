@@ -11,7 +11,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from boaw_mlops.corpus.containers import Source, packet_seconds, read_frames
+from boaw_mlops.corpus.decoding.containers import Source, packet_seconds, read_frames
 from boaw_mlops.errors import InputError
 
 Samples = NDArray[np.float32]

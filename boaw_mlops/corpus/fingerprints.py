@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
-from boaw_mlops.records import Array
 
 _BITS = 256
 _COPY_BITS = 64

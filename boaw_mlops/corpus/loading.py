@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.corpus.confounds import find_confounds
-from boaw_mlops.corpus.findings import Findings
-from boaw_mlops.corpus.folds import make_folds
-from boaw_mlops.corpus.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
-from boaw_mlops.corpus.labels import (
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.corpus.audit.confounds import find_confounds
+from boaw_mlops.corpus.audit.copies import check_speaker_splits, drop_copies
+from boaw_mlops.corpus.audit.labels import (
     check_filled,
     check_one_label_each,
     check_spelling,
@@ -20,13 +19,14 @@ from boaw_mlops.corpus.labels import (
     placeholder_notes,
     regression_hint,
 )
-from boaw_mlops.corpus.leakage import check_speaker_splits, drop_copies
+from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
+from boaw_mlops.corpus.readers.sources import read_source
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.sources import read_source
+from boaw_mlops.corpus.splits.folds import make_folds
+from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.workers import Workers
 
 log = logging.getLogger(__name__)
 

@@ -12,16 +12,16 @@ from zlib import crc32
 import av
 import numpy as np
 
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.provenance import code_digest
+from boaw_mlops.base.records import Array, Record, digest, file_digest
+from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Format, Samples
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.fingerprints import examine
 from boaw_mlops.corpus.recordings import by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.provenance import code_digest
-from boaw_mlops.records import Array, Record, digest, file_digest
-from boaw_mlops.workers import Workers
 
 _TASKS_PER_FOLDER = 64
 """Each has one cache entry. An entry for each file would cost as much as decoding the file."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from boaw_mlops.records import Record
+from boaw_mlops.base.records import Record
 
 
 class DataSettings(Record):

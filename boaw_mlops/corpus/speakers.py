@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.utterances import Utterance
-from boaw_mlops.records import digest
 
 _MOST_NAMED = 8
 

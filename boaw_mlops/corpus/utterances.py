@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
-from boaw_mlops.records import digest
 
 Split = Literal["train", "dev", "test"]
 Task = Literal["classification", "regression"]

@@ -8,7 +8,7 @@ from boaw_mlops.encoders.bag import Boaw
 from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.encoders.borrowed import CodebookSet
 from boaw_mlops.encoders.fisher import Fisher, FisherStream
-from boaw_mlops.encoders.summary import Summary, SummaryStream
+from boaw_mlops.encoders.pooling import Summary, SummaryStream
 from boaw_mlops.encoders.xvector import XVector, XVectorStream
 
 Stream = Annotated[

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.base import BaseEncoder
 from boaw_mlops.encoders.codebook import Vocabulary
-from boaw_mlops.encoders.quantise import count_words
+from boaw_mlops.encoders.kernel.quantise import count_words
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Array
 
 Weighting = Literal["sqrt", "none", "log"]
 

@@ -7,10 +7,10 @@ from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.frontends import FrontEnd
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Array, Record
 
 Value = int | float | str | bool
 T = TypeVar("T")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, cast
 
 from pydantic import Field, PositiveInt, model_validator
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.bag import Boaw, Weighting, count_bags, inverse_document_frequency
 from boaw_mlops.encoders.base import BaseStream, Choices, Encoded, Fitting, Value
 from boaw_mlops.encoders.borrowed import CACHE_SECTION, CodebookSet
@@ -19,7 +20,6 @@ from boaw_mlops.encoders.codebook import (
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends import FrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Array
 
 __all__ = ["Boaw", "BoawStream"]
 

@@ -8,7 +8,8 @@ from zipfile import BadZipFile
 import numpy as np
 from pydantic import Field
 
-from boaw_mlops.cache import naming
+from boaw_mlops.base.cache import naming
+from boaw_mlops.base.records import Record, dump, parse
 from boaw_mlops.encoders import openxbow
 from boaw_mlops.encoders.bag import Boaw
 from boaw_mlops.encoders.codebook import (
@@ -21,7 +22,6 @@ from boaw_mlops.encoders.codebook import (
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FrontEnd
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Record, dump, parse
 
 if TYPE_CHECKING:
     from boaw_mlops.encoders.boaw import BoawStream

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from boaw_mlops.encoders.quantise import nearest_words
+from boaw_mlops.base.records import Array, Record
+from boaw_mlops.encoders.kernel.quantise import nearest_words
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Array, Record
 
 Method = Literal["random", "kmeans++", "kmeans"]
 Scaling = Literal["standard", "raw", "minmax"]

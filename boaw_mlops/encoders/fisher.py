@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Choices, Encoded, Fitting, Value
 from boaw_mlops.encoders.codebook import (
     FrameScaler,
@@ -18,7 +19,6 @@ from boaw_mlops.encoders.codebook import (
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Array
 
 _SAMPLE_FRAMES = 16_384
 _FRAMES_PER_COMPONENT = 10

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.bag import Boaw
 from boaw_mlops.encoders.codebook import FrameScaler, Scaling
-from boaw_mlops.encoders.quantise import count_words
+from boaw_mlops.encoders.kernel.quantise import count_words
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Array
 
 _SCALINGS: dict[str, Scaling] = {"standardizeInput": "standard", "normalizeInput": "minmax"}
 _LARGEST_VALUE = 1e15

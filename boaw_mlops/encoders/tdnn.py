@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.frontends.torch_threads import one_thread
-from boaw_mlops.records import Array
 
 CONTEXT = 7
 """Frames that the time-delay layers see on each side."""

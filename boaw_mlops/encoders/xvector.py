@@ -6,13 +6,13 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from boaw_mlops.base.provenance import code_digest, versions
+from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Encoded, Fitting
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends import FrontEnd
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.mfcc import Mfcc
-from boaw_mlops.provenance import code_digest, versions
-from boaw_mlops.records import Array, Record, digest
 
 
 class Layer(Record):

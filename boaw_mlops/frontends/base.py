@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from typing import ClassVar, Self
 
-from boaw_mlops.provenance import versions
-from boaw_mlops.records import Array, Record
+from boaw_mlops.base.provenance import versions
+from boaw_mlops.base.records import Array, Record
 
 
 class BaseFrontEnd(Record):

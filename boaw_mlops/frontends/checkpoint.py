@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from boaw_mlops.base.records import Record, digest, file_digest
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Record, digest, file_digest
 
 ARCHITECTURES = ("whisper", "wav2vec2", "hubert", "wavlm")
 PINNED = {"openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d"}

@@ -7,16 +7,16 @@ from io import BytesIO
 
 import numpy as np
 
-from boaw_mlops.cache import READING_ARRAYS, Cache, Entry
+from boaw_mlops.base.cache import READING_ARRAYS, Cache, Entry
+from boaw_mlops.base.provenance import code_digest
+from boaw_mlops.base.records import Array, digest
+from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd
 from boaw_mlops.frontends.frames import FrameFile, read_frames, write_frames
-from boaw_mlops.provenance import code_digest
-from boaw_mlops.records import Array, digest
-from boaw_mlops.workers import Workers
 
 TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""

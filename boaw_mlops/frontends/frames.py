@@ -14,9 +14,9 @@ from typing import IO, Self
 import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_magic, write_array_header_1_0
 
-from boaw_mlops.cache import READING_ARRAYS, Entry, naming
+from boaw_mlops.base.cache import READING_ARRAYS, Entry, naming
+from boaw_mlops.base.records import Array
 from boaw_mlops.errors import BoawError
-from boaw_mlops.records import Array
 
 IN_MEMORY = 2**26
 """Bytes. Larger frames are mapped from a file that has no name, and so is out of harm's way."""

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.frontends import spectra
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.pitch import Pitch, track_pitch
 from boaw_mlops.frontends.statistics import statistics
-from boaw_mlops.records import Array
 
 COEFFICIENTS = 14
 ROLL_OFFS = (0.25, 0.5, 0.75, 0.9)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.frontends import spectra
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.records import Array
 
 LIFTER = 22
 

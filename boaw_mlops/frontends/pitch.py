@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.frontends import spectra
-from boaw_mlops.records import Array
 
 LOWEST_HZ, HIGHEST_HZ = 62.5, 600
 DECIMATION = 4

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt
 
+from boaw_mlops.base.provenance import versions
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.checkpoint import Blueprint, Checkpoint, find_checkpoint
-from boaw_mlops.provenance import versions
-from boaw_mlops.records import Array, Record
 
 if TYPE_CHECKING:
     from boaw_mlops.frontends.transformer import SpeechEncoder

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.errors import require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.records import Array
 
 SHORTEST = SAMPLE_RATE // 10
 """Samples. On much less, openSMILE gives a row of NaN."""

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.records import Array
 
 WINDOW = 400
 HOP = 160

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
 NAMES = (

@@ -9,16 +9,16 @@ from typing import Literal, Self
 
 import numpy as np
 
-from boaw_mlops.corpus.columns import SYNONYMS, find_column, plain
+from boaw_mlops.base.records import Array, file_digest
 from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
-from boaw_mlops.corpus.manifest import BAD_TIME
 from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.readers.columns import SYNONYMS, find_column, plain
+from boaw_mlops.corpus.readers.manifest import BAD_TIME
+from boaw_mlops.corpus.readers.tables import Table, read_table
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.tables import Table, read_table
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.records import Array, file_digest
 
 _Row = tuple[int, list[str]]
 _Key = tuple[str] | tuple[str, float, float | None]

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.checkpoint import Blueprint
 from boaw_mlops.frontends.torch_threads import one_thread
-from boaw_mlops.records import Array
 
 SHORTEST = 400
 """Samples that make one frame. Shorter audio is padded with silence."""

@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.frontends import spectra
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.records import Array
 
 BANDS = 64
 COEFFICIENTS = 30

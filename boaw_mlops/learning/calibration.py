@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boaw_mlops.records import Array, Record
+from boaw_mlops.base.records import Array, Record
 
 _RIDGE = 1e-3
 """Keeps the slope finite when the held-out classes are separable."""

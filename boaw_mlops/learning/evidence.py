@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr
 
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import resampled_scores
 from boaw_mlops.learning.metrics import ranks
 from boaw_mlops.learning.tasks import Classification, Task
-from boaw_mlops.records import Array, Record
 
 LEVEL = 0.05
 _MOST_GROUPS = 200

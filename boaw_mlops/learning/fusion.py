@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 
 _MOST_CANDIDATES = 2000
 

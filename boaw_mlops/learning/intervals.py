@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.tasks import Classification, Task
-from boaw_mlops.records import Array
 
 MIN_SPEAKERS = 6
 """Five speakers all fall on one side of the truth 1 time in 16, and resampling cannot reach

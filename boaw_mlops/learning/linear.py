@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boaw_mlops.records import Array, Record
+from boaw_mlops.base.records import Array, Record
 
 
 class Svm(Record):

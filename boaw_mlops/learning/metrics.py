@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 
 
 def confusion_matrix(true: Array, predicted: Array, n_classes: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from boaw_mlops.records import Array, Record
+from boaw_mlops.base.records import Array, Record
 
 _VARIANCE_FLOOR = 0.1
 """Added to a speaker's variance, in units of the training set's. It keeps a feature that hardly

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import Interval, score_interval
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.tasks import Task
-from boaw_mlops.records import Array, Record
 
 
 class SpeakerScore(Record):

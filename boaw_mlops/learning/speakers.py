@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from boaw_mlops.records import Array, Record
+from boaw_mlops.base.records import Array, Record
 
 _LABEL_WEIGHT = 10
 """How much more than other variation within a speaker the variation with the label is damped."""

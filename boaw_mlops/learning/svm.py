@@ -10,11 +10,11 @@ from itertools import combinations
 
 import numpy as np
 
-from boaw_mlops.learning.descent import Descent
-from boaw_mlops.learning.dual import Dual
-from boaw_mlops.learning.interior import Interior, step_cost
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.linear import Svm
-from boaw_mlops.records import Array
+from boaw_mlops.learning.solvers.descent import Descent
+from boaw_mlops.learning.solvers.dual import Dual
+from boaw_mlops.learning.solvers.interior import Interior, step_cost
 
 NU = 0.5
 MAX_GRAM_ROWS = 1500

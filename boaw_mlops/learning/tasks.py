@@ -10,10 +10,10 @@ from typing import Annotated, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning import metrics
 from boaw_mlops.learning.calibration import Calibration, fit_posteriors, match_moments
 from boaw_mlops.learning.linear import Svm, class_margins
-from boaw_mlops.records import Array, Record
 
 
 class Classification(Record):

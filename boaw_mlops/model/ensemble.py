@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.encoders import Encoder
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.calibration import Calibration
@@ -12,7 +13,6 @@ from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Task
-from boaw_mlops.records import Array, Record
 
 
 class Member(Record):

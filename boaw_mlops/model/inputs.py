@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.io import wavfile
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import MAX_FILE_RATE, MIN_FILE_RATE, decode
 from boaw_mlops.errors import InputError
-from boaw_mlops.records import Array
 
 Recording = Array | tuple[Array, float] | bytes | str | os.PathLike[str]
 """Samples, samples with their rate, the bytes of an audio file, or its path."""

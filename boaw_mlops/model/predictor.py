@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames
@@ -15,7 +16,6 @@ from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.inputs import Recording, each_row, feature_rows, speaker_name, waveforms
-from boaw_mlops.records import Array, Record
 
 VOICEPRINT = "(voiceprint)"
 """The key of the voiceprints among the streams' frames. No stream can have this name."""

@@ -6,10 +6,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from boaw_mlops.cache import atomic_write
+from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.records import dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.records import dump, parse
 
 FORMAT_VERSION = 1
 

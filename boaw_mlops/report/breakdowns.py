@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.metrics import confusion_matrix
 from boaw_mlops.learning.tasks import Regression
-from boaw_mlops.records import Array
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import ScoredSet
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import MaxNLocator
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 
 HALF, WIDE = 4.6, 9.4
 """Widths in inches. The page shows an inch as about 96 pixels."""

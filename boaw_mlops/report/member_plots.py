@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.canvas import (
     COLOURS,

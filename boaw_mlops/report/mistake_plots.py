@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from boaw_mlops.records import Array
+from boaw_mlops.base.records import Array
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.breakdowns import calibration_error
 from boaw_mlops.report.canvas import (

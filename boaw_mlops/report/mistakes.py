@@ -11,7 +11,7 @@ from boaw_mlops.report import mistake_plots as plots
 from boaw_mlops.report.blocks import Cell, Chart, Row, Section, Table, field
 from boaw_mlops.report.canvas import drawable
 from boaw_mlops.report.scoring import MEASURES, Scoring
-from boaw_mlops.results import Results
+from boaw_mlops.training.results import Results
 
 
 def mistakes(results: Results) -> Section:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression, Task
-from boaw_mlops.records import Array
 from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
 from boaw_mlops.report.paper import Variants
 from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring
-from boaw_mlops.results import Predictions, Results, SpeakerResult
+from boaw_mlops.training.results import Predictions, Results, SpeakerResult
 
 
 def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Section:

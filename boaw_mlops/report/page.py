@@ -7,6 +7,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boaw_mlops import __version__
+from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.report.blocks import Chart, Section, Table, field
 from boaw_mlops.report.latex import to_latex
 from boaw_mlops.report.members import members
@@ -15,8 +16,7 @@ from boaw_mlops.report.overview import overview
 from boaw_mlops.report.paper import variants_of
 from boaw_mlops.report.protocol import protocol
 from boaw_mlops.report.searches import searches
-from boaw_mlops.results import Results
-from boaw_mlops.spreadsheet import write_csv
+from boaw_mlops.training.results import Results
 
 
 def write_report(results: Results, name: str, folder: Path) -> None:

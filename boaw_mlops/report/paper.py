@@ -13,12 +13,12 @@ from statistics import fmean
 
 import numpy as np
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.metrics import pearson
-from boaw_mlops.records import Array
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.results import EnsembleResult, Results
+from boaw_mlops.training.results import EnsembleResult, Results
 
 _MOST_SUBSETS = comb(10, 5)
 """Enough for every subset of the papers' ten members."""

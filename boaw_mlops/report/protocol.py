@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.report.blocks import counted, show_params
-from boaw_mlops.results import Results
+from boaw_mlops.training.results import Results
 
 _ENCODERS = {
     "boaw": "Bag-of-Audio-Words histograms",

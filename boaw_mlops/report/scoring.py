@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.intervals import Interval, difference_interval, score_interval
-from boaw_mlops.records import Array
 from boaw_mlops.report.blocks import Cell, Row
-from boaw_mlops.results import Predictions, Results
+from boaw_mlops.training.results import Predictions, Results
 
 
 @dataclass(frozen=True)

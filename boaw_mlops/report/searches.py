@@ -19,8 +19,8 @@ from boaw_mlops.report.canvas import (
     step_ticks,
 )
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.results import Results, StreamResult
-from boaw_mlops.search.trials import Trial
+from boaw_mlops.training.results import Results, StreamResult
+from boaw_mlops.training.trials import Trial
 
 _MOST_NARROW_SIZES = 7
 

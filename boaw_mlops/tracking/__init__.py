@@ -1,1 +1,1 @@
-"""Runs, the model flavor and the registry. Only this package imports MLflow."""
+"""The MLflow store, its runs, and the model flavor."""

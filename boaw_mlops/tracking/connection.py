@@ -20,7 +20,7 @@ from requests import RequestException
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from boaw_mlops.databases import create_if_missing, sqlite_file, sqlite_url, store_lock
+from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
 

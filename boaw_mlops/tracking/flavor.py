@@ -18,9 +18,9 @@ import boaw_mlops
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
+from boaw_mlops.serving.payloads import in_server
+from boaw_mlops.serving.requests import AudioModel, example_request, signature
 from boaw_mlops.tracking.connection import download
-from boaw_mlops.tracking.payloads import in_server
-from boaw_mlops.tracking.requests import AudioModel, example_request, signature
 
 FLAVOR_NAME = "boaw"
 _DATA = "data"

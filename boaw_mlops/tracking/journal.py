@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
-from boaw_mlops.config import Settings
-from boaw_mlops.corpus.heard import Heard
-from boaw_mlops.corpus.summary import describe
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.spreadsheet import write_csv
+from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.audit.heard import Heard
+from boaw_mlops.corpus.audit.overview import describe
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, XVector, openxbow
-from boaw_mlops.evaluation import member_seed
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.records import digest
-from boaw_mlops.results import Predictions, Results
-from boaw_mlops.search.trials import Trial
-from boaw_mlops.spreadsheet import write_csv
-from boaw_mlops.summary import Summary, describe_params
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.links import save_views
 from boaw_mlops.tracking.markdown import score_table
 from boaw_mlops.tracking.runs import Run
+from boaw_mlops.training.crossval import member_seed
+from boaw_mlops.training.results import Predictions, Results
+from boaw_mlops.training.summary import Summary, describe_params
+from boaw_mlops.training.trials import Trial
 
 TRAINING_AUDIO = "training_audio.json"
 TRAINING_SPEAKERS = "training_speakers.json"

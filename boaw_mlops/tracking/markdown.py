@@ -6,8 +6,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.summary import Summary
 from boaw_mlops.tracking.links import run_page, runs_table
+from boaw_mlops.training.summary import Summary
 
 _LONGEST_DESCRIPTION = 5000
 

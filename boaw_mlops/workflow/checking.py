@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers, local_workers
+from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.scaling import single_label_share
-from boaw_mlops.workers import Workers, local_workers
-from boaw_mlops.workflow.folding import nested_corpora, search_folds, workable_outer_folds
+from boaw_mlops.training.folding import nested_corpora, search_folds, workable_outer_folds
 
 
 def check(data: Path | str, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:

@@ -6,18 +6,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.workers import local_workers
+from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.records import digest
-from boaw_mlops.tracking import journal, registry
+from boaw_mlops.registry import publishing
+from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.connection import connect, lock
 from boaw_mlops.tracking.runs import check_experiment, find_or_create_run
-from boaw_mlops.workers import local_workers
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,8 @@ def learn_codebooks(
     and `experiment` are as for `run`.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
-    name = registry.default_name(data) if name is None else name
-    registry.check_name(name)
+    name = publishing.default_name(data) if name is None else name
+    publishing.check_name(name)
     experiment = name if experiment is None else experiment
     check_experiment(experiment)
     if hours is not None and not hours > 0:

@@ -5,11 +5,11 @@ import logging
 import numpy as np
 
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.results import Predictions
-from boaw_mlops.summary import Summary
 from boaw_mlops.tracking.journal import log_scores
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.workflow.folding import nested_corpora
+from boaw_mlops.training.folding import nested_corpora
+from boaw_mlops.training.results import Predictions
+from boaw_mlops.training.summary import Summary
 from boaw_mlops.workflow.training import Trainer
 
 log = logging.getLogger(__name__)

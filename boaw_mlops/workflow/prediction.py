@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
@@ -15,7 +16,6 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.flavor import load_model
-from boaw_mlops.workers import Workers, local_workers
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import Record, digest
+from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
@@ -11,16 +13,14 @@ from boaw_mlops.learning.evidence import TIE, Evidence
 from boaw_mlops.learning.intervals import Interval, difference_interval
 from boaw_mlops.learning.scorecard import interval_ends
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.records import Record, digest
+from boaw_mlops.registry.evaluations import log_rows
+from boaw_mlops.registry.own_split import own_test_split
+from boaw_mlops.registry.publishing import check_name
+from boaw_mlops.registry.versions import Version, contenders, crown
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.evaluations import log_rows
-from boaw_mlops.tracking.registry import check_name
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.tracking.versions import Version, contenders, crown
-from boaw_mlops.workers import Workers, local_workers
-from boaw_mlops.workflow.own_split import own_test_split
+from boaw_mlops.workflow.evaluation import Candidate, Evaluation, fair_rows
 from boaw_mlops.workflow.prediction import FeatureTables
-from boaw_mlops.workflow.scoring import Candidate, Evaluation, fair_rows
 
 _WITHOUT_ROWS = "Give DATA on which to compare, or promote without a comparison with --force."
 

@@ -1,6 +1,6 @@
 """The registry step by itself."""
 
-from boaw_mlops.tracking import registry
+from boaw_mlops.registry import publishing
 from boaw_mlops.tracking.connection import connect
 
 
@@ -9,8 +9,8 @@ def register(run_id: str, name: str, alias: str | None = None) -> str:
 
     Without `alias`, a name's first version becomes ``champion``, and later ones ``challenger``.
     """
-    registry.check_name(name)
+    publishing.check_name(name)
     if alias is not None:
-        registry.check_alias(alias)
+        publishing.check_alias(alias)
     with connect() as client:
-        return registry.register_run(client, run_id, name, alias)
+        return publishing.register_run(client, run_id, name, alias)

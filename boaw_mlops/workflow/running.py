@@ -11,25 +11,26 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.cluster import cluster_workers
-from boaw_mlops.config import Settings, load_settings
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.dask import cluster_workers
+from boaw_mlops.base.provenance import code_digest
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.workers import local_workers
+from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.provenance import code_digest
-from boaw_mlops.records import digest
+from boaw_mlops.registry import publishing
+from boaw_mlops.registry.probes import Probe, Probes
 from boaw_mlops.report.page import write_report
-from boaw_mlops.results import Results
-from boaw_mlops.search.study import open_storage
-from boaw_mlops.summary import Summary
-from boaw_mlops.tracking import journal, registry
+from boaw_mlops.tracking import journal
+from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
-from boaw_mlops.tracking.probes import Probe, Probes
 from boaw_mlops.tracking.runs import Run, check_experiment, find_or_create_run
-from boaw_mlops.workers import local_workers
-from boaw_mlops.workflow.borrowing import borrow
+from boaw_mlops.training.results import Results
+from boaw_mlops.training.study import open_storage
+from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.testing import Exam
 from boaw_mlops.workflow.checking import audited_corpus
 from boaw_mlops.workflow.nested import nested_predictions
-from boaw_mlops.workflow.testing import Exam
 from boaw_mlops.workflow.training import Trainer
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,8 @@ def run(
     Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
-    name = registry.default_name(data) if name is None else name
-    registry.check_name(name)
+    name = publishing.default_name(data) if name is None else name
+    publishing.check_name(name)
     experiment = name if experiment is None else experiment
     check_experiment(experiment)
     for stream in settings.streams.values():
@@ -84,11 +85,11 @@ def run(
             )
             title = f"{name}: {' + '.join(settings.streams)}"
             parent = find_or_create_run(client, experiment, key, title, "ensemble")
-            trained = registry.TRAINED in client.get_run(parent.id).data.tags
-            if trained and not registry.holds_ensemble(parent):
+            trained = publishing.TRAINED in client.get_run(parent.id).data.tags
+            if trained and not publishing.holds_ensemble(parent):
                 log.warning("The files of run %s are missing, and are made again.", parent.id)
                 parent.reopen_children("member")
-                client.delete_tag(parent.id, registry.TRAINED)
+                client.delete_tag(parent.id, publishing.TRAINED)
                 trained = False
             if done := trained and parent.was_finished:
                 log.info("This job has been done before, with the same data and settings.")
@@ -96,10 +97,10 @@ def run(
                 if not trained:
                     parent.log(tags=lineage)
                     _train_and_log(trainer, corpus, parent)
-                    parent.log(tags={registry.TRAINED: "true"})
+                    parent.log(tags={publishing.TRAINED: "true"})
                 log.info("Checking and registering the model")
-                model_uri = registry.register_run(client, parent.id, name)
-            return registry.read_summary(parent).model_copy(update={"model_uri": model_uri})
+                model_uri = publishing.register_run(client, parent.id, name)
+            return publishing.read_summary(parent).model_copy(update={"model_uri": model_uri})
 
 
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
@@ -136,7 +137,7 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
         write_report(results, trainer.name, folder)
         journal.write_predictions(results, folder)
         probes = Probes(probes=tuple(_probes(trainer, results)))
-        registry.write_ensemble(results.model, probes, summary, folder)
+        publishing.write_ensemble(results.model, probes, summary, folder)
 
 
 def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:

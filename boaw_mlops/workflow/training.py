@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from boaw_mlops.cache import Cache
-from boaw_mlops.config import Settings
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.evaluation import Problem, StreamEvaluator
 from boaw_mlops.frontends import FrontEnd, Voiceprint
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
-from boaw_mlops.results import Predictions, Results
-from boaw_mlops.search.study import Storage, Studies
-from boaw_mlops.search.tuning import Tuned, tune
 from boaw_mlops.tracking.journal import log_trial
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.workers import Workers
-from boaw_mlops.workflow.folding import search_folds
-from boaw_mlops.workflow.testing import Exam
+from boaw_mlops.training.crossval import Problem, StreamEvaluator
+from boaw_mlops.training.folding import search_folds
+from boaw_mlops.training.results import Predictions, Results
+from boaw_mlops.training.study import Storage, Studies
+from boaw_mlops.training.testing import Exam
+from boaw_mlops.training.tuning import Tuned, tune
 
 log = logging.getLogger(__name__)
 

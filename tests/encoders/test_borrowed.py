@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from boaw_mlops.base.records import digest
 from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.encoders.openxbow import read_codebook
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends import Mfcc
-from boaw_mlops.records import digest
 from tests.encoders.fittings import fit, random_frames
 
 LENDER = random_frames(seed=7)

@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from pydantic import TypeAdapter, ValidationError
 
+from boaw_mlops.base.records import Record, digest, dump, parse
 from boaw_mlops.encoders import BoawStream, Encoder, FisherStream, Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import Record, digest, dump, parse
 from tests.encoders.fittings import fit, random_frames
 
 SIZES = (12, 16, 40)

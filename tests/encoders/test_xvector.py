@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from boaw_mlops.cache import Cache
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import digest, dump, parse
 from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.encoders.xvector import XVector, XVectorStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Pretrained
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.records import digest, dump, parse
 
 torch = pytest.importorskip("torch")
 tdnn = pytest.importorskip("boaw_mlops.encoders.tdnn")

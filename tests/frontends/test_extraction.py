@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
@@ -14,7 +15,6 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Functionals, Mfcc, extraction
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.workers import Workers
 from tests.frontends.signals import noise
 
 

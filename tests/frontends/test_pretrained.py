@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boaw_mlops
+from boaw_mlops.base.records import digest, dump, parse
 from boaw_mlops.encoders import BoawStream, CodebookSet
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import checkpoint
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.pretrained import Pretrained
-from boaw_mlops.records import digest, dump, parse
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

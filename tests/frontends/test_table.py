@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.records import digest
 
 
 def named(file, **fields):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
+from boaw_mlops.base.records import dump, parse
 from boaw_mlops.frontends import Voiceprint
 from boaw_mlops.learning import speakers as module
 from boaw_mlops.learning.speakers import SpeakerSpace, clustering_quality
-from boaw_mlops.records import dump, parse
 
 WIDTH = 60
 EMOTIONS = np.random.default_rng(0).normal(0, 4, (3, WIDTH))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC, NuSVR
 
 from boaw_mlops.learning import svm
-from boaw_mlops.learning.descent import Descent
+from boaw_mlops.learning.solvers.descent import Descent
 from boaw_mlops.learning.svm import fit_svc, fit_svr
 
 pytestmark = pytest.mark.filterwarnings("error")

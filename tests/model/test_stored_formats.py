@@ -1,6 +1,6 @@
 """What release 0.1.0 stored must open in every later release. Never regenerate these files.
 
-The clip, and all that the samples were trained on, come from `boaw_mlops.synthetic`.
+The clip, and all that the samples were trained on, come from `boaw_mlops.corpus.synthetic`.
 """
 
 import json
@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 
 import boaw_mlops
-from boaw_mlops.config import Settings
+from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audio import decode
-from boaw_mlops.corpus.heard import Heard
+from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.encoders import BoawStream, CodebookSet
-from boaw_mlops.summary import Summary
 from boaw_mlops.tracking.flavor import load_pyfunc
+from boaw_mlops.training.summary import Summary
 
 STORED = Path(__file__).parent / "format-1"
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from boaw_mlops.config import load_settings
-from boaw_mlops.corpus.folds import Fold
+from boaw_mlops.config.settings import load_settings
+from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders import Summary
 from boaw_mlops.learning.fusion import candidate_weights, fuse
 from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.results import EnsembleResult, Predictions, Results, StreamResult
-from boaw_mlops.search.trials import Trial
+from boaw_mlops.training.results import EnsembleResult, Predictions, Results, StreamResult
+from boaw_mlops.training.trials import Trial
 
 
 def make_results(

@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from boaw_mlops.report.page import write_report
-from boaw_mlops.results import SpeakerResult
+from boaw_mlops.training.results import SpeakerResult
 from tests.report.synthetic import make_results
 
 pytestmark = pytest.mark.filterwarnings("error")

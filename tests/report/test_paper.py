@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from boaw_mlops.report.paper import Variants, subset_rows, variants_of
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.results import EnsembleResult
+from boaw_mlops.training.results import EnsembleResult
 from tests.report.synthetic import make_results
 
 

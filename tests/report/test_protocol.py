@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from boaw_mlops.config import load_settings
+from boaw_mlops.config.settings import load_settings
 from boaw_mlops.report.protocol import protocol
 from tests.report.synthetic import make_results
 

@@ -14,8 +14,8 @@ import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
-from boaw_mlops.records import digest
-from boaw_mlops.synthetic import STYLES, Style, write_corpus
+from boaw_mlops.base.records import digest
+from boaw_mlops.corpus.synthetic import STYLES, Style, write_corpus
 from boaw_mlops.tracking.connection import connect, download
 from tests.serving.client import ROUTES, serving
 from tests.support import BIN, logged_table, read_rows, rewrite, tiny, working_in

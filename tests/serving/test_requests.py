@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boaw_mlops.corpus.audio import decode, to_wav
-from boaw_mlops.tracking.payloads import MAX_REQUEST_BYTES, MAX_REQUEST_ROWS
+from boaw_mlops.serving.payloads import MAX_REQUEST_BYTES, MAX_REQUEST_ROWS
 from tests.serving.client import CSV, JSON, PARQUET, ROUTES, assert_same, body_for, silent_flac
 
 pytestmark = pytest.mark.xdist_group("serving")

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import pytest
 
 import boaw_mlops
-from boaw_mlops.cluster import cluster_workers
+from boaw_mlops.base.dask import cluster_workers
+from boaw_mlops.base.workers import Workers
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.workers import Workers
 from tests.support import copy_package, edit, logged_table, rewrite, tiny, working_in
 from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules, wait_until
 
@@ -123,7 +123,7 @@ def test_workers_with_other_code_of_the_same_version_are_refused(
 ):
     edit(copy_package(tmp_path) / file, text)
     script = (
-        "import pathlib, sys; from boaw_mlops.cluster import cluster_workers as connect;"
+        "import pathlib, sys; from boaw_mlops.base.dask import cluster_workers as connect;"
         "connect(sys.argv[1], pathlib.Path.cwd(), pathlib.Path.cwd()).__enter__()"
     )
     command = [sys.executable, "-c", script, cluster.address]

@@ -14,13 +14,13 @@ from sqlalchemy import create_engine, text
 
 import boaw_mlops
 from boaw_mlops import BoawError, InputError
-from boaw_mlops.databases import create_if_missing
-from boaw_mlops.records import digest
-from boaw_mlops.search.study import open_storage
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.sqlite import create_if_missing
+from boaw_mlops.registry.publishing import name_lock
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.links import runs_link, save_views
-from boaw_mlops.tracking.registry import name_lock
+from boaw_mlops.training.study import open_storage
 from tests.support import BOAW_ONLY, tiny, working_in
 from tests.tracking.projects import FACTS, MANIFEST, SMALL
 
@@ -153,6 +153,6 @@ def test_a_model_whose_bundled_code_is_broken_is_not_registered(monkeypatch):
 @pytest.mark.usefixtures("project")
 def test_the_answers_that_are_checked_are_those_of_the_bundled_code(monkeypatch):
     patch = "\nAudioModel.predict = lambda *_, **__: pd.DataFrame({'label': ['other'] * 4})\n"
-    bundling_with(monkeypatch, "tracking/requests.py", patch)
+    bundling_with(monkeypatch, "serving/requests.py", patch)
     with pytest.raises(BoawError, match=r"not registered: .* gives label = 'other'"):
         boaw_mlops.register(CHAMPION, "refused")

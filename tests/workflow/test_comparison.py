@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 import boaw_mlops
 from boaw_mlops import BoawError, InputError
 from boaw_mlops.cli import app
-from boaw_mlops.synthetic import write_corpus
+from boaw_mlops.corpus.synthetic import write_corpus
+from boaw_mlops.registry.versions import contenders, crown
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.versions import contenders, crown
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny, working_in
 
 ONE_POINT = {"streams.boaw.N": 32, "streams.boaw.C": 0.1, "streams.boaw.members": 1}

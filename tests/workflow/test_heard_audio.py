@@ -9,8 +9,8 @@ import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.base.records import digest, file_digest
 from boaw_mlops.corpus.audio import decode
-from boaw_mlops.records import digest, file_digest
 from boaw_mlops.tracking.connection import connect
 from tests.corpus.samples import audio_bytes, write_audio, write_csv
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny, working_in

@@ -7,9 +7,9 @@ import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.base.records import digest
+from boaw_mlops.corpus.synthetic import STYLES, write_corpus
 from boaw_mlops.encoders import CodebookSet
-from boaw_mlops.records import digest
-from boaw_mlops.synthetic import STYLES, write_corpus
 from boaw_mlops.tracking.connection import connect, download
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny
 

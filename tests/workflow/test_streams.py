@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import boaw_mlops
+from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
-from boaw_mlops.records import digest
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_pyfunc
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny

@@ -1,0 +1,163 @@
+"""A folder of finished work, keyed by content. Any entry may be lost or damaged at any time."""
+
+import errno
+import hashlib
+import logging
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import IO, BinaryIO, Self
+
+import numpy as np
+import platformdirs
+from pydantic import ValidationError
+
+from boaw_mlops.base.records import R, Record, dump, parse
+
+log = logging.getLogger(__name__)
+
+_BLOCK = 2**20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+READING_ARRAYS = threading.Lock()
+"""NumPy reads headers with `ast`, which two threads can crash in Python 3.11.5-7 and 3.12.0-1."""
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Put a path into the errors of writing, which name none."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None:
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that appears under its name only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with naming(path), partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file that ends in the checksum of its name and content, so that it fits no other key.
+
+    Readers use only the copy that was checked, which nothing done to the file can change.
+    """
+
+    path: Path
+
+    def write(self, source: IO[bytes]) -> bool:
+        """Store all of `source`, and tell whether the cache took it. A full disk is an error."""
+        checksum = self._checksum()
+        source.seek(0)
+        try:
+            with atomic_write(self.path) as file:
+                while block := source.read(_BLOCK):
+                    checksum.update(block)
+                    file.write(block)
+                file.write(checksum.digest())
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise
+            _mention_unwritable(self.path.parents[1], error.strerror)
+            return False
+        return True
+
+    def read_into(self, copy: IO[bytes]) -> bool:
+        """Fill and rewind `copy`, and tell whether it holds what was written."""
+        checksum = self._checksum()
+        try:
+            with self.path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size - checksum.digest_size
+                for start in range(0, size, _BLOCK):
+                    block = file.read(min(_BLOCK, size - start))
+                    checksum.update(block)
+                    copy.write(block)
+                copy.seek(0)
+                return file.read() == checksum.digest()
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise
+            return False
+
+    def _checksum(self) -> "hashlib._Hash":
+        return hashlib.sha256("/".join(self.path.parts[-2:]).encode())
+
+
+@cache
+def _mention_unwritable(folder: Path, reason: str) -> None:
+    log.info("Cannot write to the cache %s (%s). Going on without.", folder, reason)
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Records filed by section (such as ``"frames"``) and by a key from `records.digest`."""
+
+    root: Path
+
+    @classmethod
+    def default(cls) -> Self:
+        try:
+            folder = os.environ.get("BOAW_CACHE_DIR") or platformdirs.user_cache_dir("boaw-mlops")
+            return cls(Path(folder).expanduser().absolute())
+        except RuntimeError:  # This user has no home folder, and so no cache.
+            return cls(Path(os.devnull))
+
+    @property
+    def _entries(self) -> Path:
+        # A folder of our own, because `clear` must be safe wherever the user points the cache.
+        return self.root / "boaw-entries"
+
+    def path(self, section: str, key: str, suffix: str = ".npz") -> Path:
+        return self._entries / section / f"{key}{suffix}"
+
+    def get(self, section: str, key: str, kind: type[R]) -> R | None:
+        """Return the entry, or None if it is absent or damaged."""
+        if Entry(self.path(section, key)).read_into(content := BytesIO()):
+            with np.load(content) as stored, suppress(ValidationError):  # JSON has no NaN.
+                with READING_ARRAYS:
+                    arrays = dict(stored)
+                return parse(kind, arrays["json"].tobytes(), arrays)
+        return None
+
+    def put(self, section: str, key: str, record: Record) -> None:
+        text, arrays = dump(record)
+        np.savez(content := BytesIO(), json=np.frombuffer(text.encode(), np.uint8), **arrays)
+        Entry(self.path(section, key)).write(content)
+
+    def get_or_compute(self, section: str, key: str, kind: type[R], compute: Callable[[], R]) -> R:
+        record = self.get(section, key, kind)
+        if record is None:
+            record = compute()
+            self.put(section, key, record)
+        return record
+
+    def usage(self) -> dict[str, tuple[int, int]]:
+        """Give the number of files and of bytes in each section."""
+        sizes: dict[str, list[int]] = {}
+        for file in self._entries.glob("*/*"):
+            with suppress(FileNotFoundError):  # A run may be at work.
+                sizes.setdefault(file.parent.name, []).append(file.stat().st_size)
+        return {name: (len(files), sum(files)) for name, files in sorted(sizes.items())}
+
+    def clear(self) -> None:
+        for file in self._entries.glob("*/*"):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(self._entries, ignore_errors=True)  # A run may be filling it again.

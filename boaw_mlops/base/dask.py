@@ -1,0 +1,125 @@
+"""Workers on a Dask cluster."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING, Any
+
+from boaw_mlops.base.provenance import LIBRARIES, source_digest, versions
+from boaw_mlops.base.workers import Result, Workers, one_blas_thread
+from boaw_mlops.errors import BoawError, InputError, require_extra
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers]:
+    """Use a Dask cluster whose workers see the corpus and the cache under the same paths."""
+    require_extra("dask", "distributed")
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
+    with client:
+        try:
+            _check_cluster(client, data, cache)
+            yield Workers(_ClusterExecutor(client))
+        except KilledWorker as error:
+            raise BoawError(
+                "Several Dask workers died on the same task, which usually means that it ran out "
+                "of memory. Give them more, or fewer threads. The same command resumes from here."
+            ) from error
+        except CancelledError as error:
+            raise BoawError(
+                f"Lost the Dask scheduler at {scheduler!r}. The same command resumes from here."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _ClusterExecutor(Executor):
+    """Hands out Dask's own futures, which outlive a worker.
+
+    Those of `Client.get_executor` can hang if a worker dies while its result is being fetched.
+    """
+
+    client: "Client"
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        # Bound here, because Dask would search the arguments for task graphs.
+        return self.client.submit(partial(_run_task, partial(fn, *args, **kwargs)), pure=False)
+
+
+def _run_task(task: Callable[[], Result]) -> Result:
+    with one_blas_thread:
+        return task()
+
+
+def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
+    """Refuse workers that would fill the cache with other code's results, or fill another one."""
+    if not client.nthreads():
+        log.info("Waiting for a Dask worker")
+        client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
+    python = client.get_versions()  # Dask itself only warns, and a mismatch crashes its workers.
+    ours = python["client"]["packages"]["python"].split(".")[:2]
+    for worker, found in python["workers"].items():
+        if found["packages"]["python"].split(".")[:2] != ours:
+            raise InputError(f"The Dask worker {worker} needs Python {'.'.join(ours)}, as here.")
+    _require_same_code(client)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        marker = NamedTemporaryFile(dir=cache)  # noqa: SIM115
+    except OSError as error:
+        raise InputError(
+            f"Dask workers get their frames through the cache, but {cache} cannot be written "
+            f"({error.strerror}). Set BOAW_CACHE_DIR to a shared folder that can."
+        ) from error
+    with marker:
+        _require_shared(client, Path(marker.name), f"the cache {cache} (BOAW_CACHE_DIR)")
+    if data.exists():  # Otherwise the audit has a better message.
+        _require_shared(client, data.absolute(), f"the corpus {data.absolute()}")
+
+
+def _require_same_code(client: "Client") -> None:
+    libraries = (*LIBRARIES, "opensmile", "transformers")
+
+    def describe() -> tuple[str | None, dict[str, str]]:
+        """Travels as code, so it also runs on a worker that lacks this package."""
+        try:
+            theirs = import_module("boaw_mlops.base.provenance")
+            return theirs.source_digest(), theirs.versions(*libraries)
+        except (ImportError, AttributeError):
+            return None, {}
+
+    for worker, (source, installed) in client.run(describe).items():
+        if source != source_digest():
+            raise InputError(
+                f"The Dask worker {worker} lacks boaw-mlops, or runs other code of it. Install "
+                f"the same code there as in {Path(__file__).parents[1]}, and restart the worker."
+            )
+        for name, version in versions(*libraries).items():
+            if installed.get(name, version) != version:
+                raise InputError(
+                    f"The Dask worker {worker} has {name} {installed[name]}, whose numbers may "
+                    f"differ. Install {name}=={version} there, and restart the worker."
+                )
+
+
+def _require_shared(client: "Client", path: Path, what: str) -> None:
+    for worker, seen in client.run(os.path.exists, path).items():
+        if not seen:
+            raise InputError(
+                f"The Dask worker {worker} does not see {what}. Keep it in a folder that is "
+                "mounted under the same path here and on every worker."
+            )

@@ -1,0 +1,61 @@
+"""What MLflow's and Optuna's stores share: SQLite files, their URLs, and locks."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from sqlalchemy import Engine, make_url
+
+from boaw_mlops.base.cache import Cache, atomic_write
+from boaw_mlops.base.locks import exclusive
+from boaw_mlops.base.records import digest
+from boaw_mlops.errors import InputError
+
+_IN_MEMORY = "sqlite://"
+
+
+def sqlite_file(url: str) -> Path | None:
+    """Give the file that a URL names, or None for any other kind of store."""
+    if not re.match(r"sqlite(\+\w+)?://(/|$)", url):
+        return None
+    parts = make_url(url)
+    if "uri" in parts.query or parts.database in (None, "", ":memory:"):
+        return None
+    file = Path(str(parts.database))
+    return file.parent.resolve() / file.name
+
+
+def sqlite_url(file: Path, like: str = _IN_MEMORY) -> str:
+    """Name a file by its absolute path, with the options of the URL `like`."""
+    try:
+        return make_url(like).set(database=file.as_posix()).render_as_string()
+    except UnicodeError:
+        raise InputError(f"The path {str(file)!r} is not valid Unicode. Rename it.") from None
+
+
+def store_lock(url: str, key: str, waiting: str | None = None) -> AbstractContextManager[None]:
+    """Lock out all who use the same SQLite file, or the same server and cache."""
+    if file := sqlite_file(url):
+        folder, store = file.resolve().parent / ".boaw-locks", file.resolve().name
+    else:
+        folder, store = Cache.default().root / "boaw-locks", url.rpartition("@")[2]
+    return exclusive(folder / digest(store, key), waiting)
+
+
+def create_if_missing(url: str, create_tables: Callable[[str], Engine]) -> None:
+    """If `url` names an SQLite file that does not exist, build it in memory and then save it.
+
+    MLflow and Optuna create their tables one statement at a time. Cut short, that leaves a store
+    that MLflow can never open, and one in which Optuna's study names are no longer unique.
+    """
+    if (file := sqlite_file(url)) is None or file.exists():
+        return
+    engine = create_tables(_IN_MEMORY)
+    with engine.connect() as connection:
+        content = connection.connection.serialize()
+    engine.dispose()
+    with store_lock(url, "saving"):
+        if not file.exists():  # Any other program may have been quicker.
+            with atomic_write(file.resolve()) as new:
+                new.write(content)

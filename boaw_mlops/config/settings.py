@@ -1,0 +1,134 @@
+"""The settings of a run: a preset, then a TOML file, then single changes, each over the last."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt, StringConstraints, ValidationError
+
+from boaw_mlops.base.records import Record
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.encoders import Stream
+from boaw_mlops.errors import InputError
+
+StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
+
+
+class SearchSettings(Record):
+    sampler: Literal["grid", "tpe"] = "grid"
+    trials: PositiveInt = 20
+    """TPE's budget for each stream."""
+
+
+class Settings(Record):
+    task: Literal["classification", "regression"] = "classification"
+    round: bool = True
+    """In regression, round and clip the predictions if all labels are whole numbers."""
+    seed: int = Field(0, ge=0, le=2**31)
+    split_seed: int = Field(0, ge=0, le=2**31)
+    """Chooses the test speakers of a corpus without splits, which `seed` leaves alone."""
+    folds: int = Field(10, ge=2)
+    """Up to this many speakers, each is a fold. More are grouped into this many folds."""
+    outer_folds: int | None = Field(None, ge=2)
+    speaker_scaling: bool = False
+    min_speaker_utterances: int = Field(8, ge=2)
+    """A speaker with fewer is scaled globally."""
+    codebook: str | None = None
+    """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
+    data: DataSettings = DataSettings()
+    search: SearchSettings = SearchSettings()
+    streams: dict[StreamName, Stream] = Field(min_length=1)
+
+    def flattened(self) -> dict[str, Any]:
+        """Give every setting under the key that `--set` knows it by."""
+        return dict(_leaves(self.model_dump(mode="json", exclude_none=True)))
+
+
+def load_settings(
+    preset: str = "default", config: Path | str | None = None, changes: Mapping[str, Any] = {}
+) -> Settings:
+    """Build settings. `changes` has dotted keys, as in ``{"streams.boaw.N": [256, 512]}``."""
+    tree = _read_preset(preset)
+    if config is not None:
+        tree = _merge(tree, _read_file(Path(config)))
+    changed: dict[str, Any] = {}
+    for key, value in changes.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        changed = _merge(changed, value)
+    tree = _merge(tree, changed)
+    if isinstance(streams := tree["streams"], dict):
+        tree["streams"] = {name: stream for name, stream in streams.items() if stream is not False}
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("\n".join(["These settings are wrong:", *_faults(error, tree)])) from None
+
+
+def parse_change(text: str) -> tuple[str, Any]:
+    """Read ``KEY=VALUE``. The value is TOML, in which a plain word needs no quotes.
+
+    >>> parse_change("streams.boaw.N=[64, 128]"), parse_change("search.sampler=tpe")
+    (('streams.boaw.N', [64, 128]), ('search.sampler', 'tpe'))
+    """
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set takes KEY=VALUE, such as streams.boaw.members=5, not {text!r}.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        if value.startswith("[") and value.endswith("]"):
+            return key, [parse_change(f"{key}={item}")[1] for item in value[1:-1].split(",")]
+        return key, value
+
+
+def _read_preset(name: str) -> dict[str, Any]:
+    presets = {
+        file.name.removesuffix(".toml"): file for file in (files(__package__) / "presets").iterdir()
+    }
+    if name not in presets:
+        raise InputError(f"There is no preset {name!r}. Choose from {', '.join(sorted(presets))}.")
+    return tomllib.loads(presets[name].read_text(encoding="utf-8"))
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a TOML file in UTF-8: {error}") from None
+
+
+def _merge(base: Any, change: Any) -> Any:
+    """Merge tables key by key. A table that names another kind of thing starts afresh."""
+    if not (isinstance(base, dict) and isinstance(change, dict)):
+        return change
+    if any(
+        tag in change and change[tag] != base.get(tag, change[tag]) for tag in ("kind", "encoder")
+    ):
+        return change
+    return base | {key: _merge(base.get(key), value) for key, value in change.items()}
+
+
+def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _faults(error: ValidationError, tree: Any) -> Iterator[str]:
+    for fault in error.errors():
+        # Pydantic's locations also hold the tags of unions, which are not keys that users write.
+        keys, node = [], tree
+        for part in fault["loc"]:
+            if isinstance(node, dict) and part in node:
+                keys.append(str(part))
+                node = node[part]
+        if fault["type"] == "missing":
+            keys.append(str(fault["loc"][-1]))
+        reason = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+        value = "" if isinstance(node, dict) else f" = {node!r}"
+        yield f"  {'.'.join(keys)}{value}: {reason}"

@@ -1,0 +1,1 @@
+"""What can make a corpus unusable, or its score misleading."""

@@ -1,0 +1,1 @@
+"""Containers and their headers, for `corpus.audio`."""

@@ -1,0 +1,246 @@
+"""From a file to the frames of its first audio track, and their place on its timeline."""
+
+import io
+import struct
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import groupby, islice, repeat
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from boaw_mlops.corpus.decoding.headers import (
+    CUT_SHORT,
+    UNSUPPORTED,
+    Content,
+    Part,
+    require_complete,
+    whole_part,
+)
+from boaw_mlops.corpus.decoding.joined import split
+from boaw_mlops.errors import InputError
+
+Source = bytes | Path
+
+_OPTIONS = {
+    # Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that
+    # it is handed, so a playlist cannot make it open another, or a connection.
+    "format_whitelist": "aac,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,"
+    "w64,wav,wv",
+    "protocol_whitelist": "none",
+    # Opening a file would otherwise decode a sample of every track, even a huge cover picture.
+    "codec_whitelist": "none",
+    # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
+    "max_probe_packets": "1",
+}
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
+"""Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
+_USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE."
+
+_COUNTS_SAMPLES = {"ape", "flac", "nistsphere", "wv"}
+"""Formats whose duration FFmpeg takes from the header, and never estimates."""
+_HAS_GAPS = {"asf", "matroska", "mov"}
+"""Not Ogg, except with Opus: in PyAV 19, Vorbis that starts late looks like a gap after a page."""
+_JITTER_SECONDS = 0.05
+"""How far timestamps stray, through rounding and a codec's delay, without meaning anything."""
+_RESET_SECONDS = 1.0
+_BLOCK_VALUES = 2**18
+_MAX_PARTS = 10_000
+"""Opening a part takes time even if it is empty, which no limit on seconds would count."""
+
+
+class Run(NamedTuple):
+    """What frames share that follow each other without a break."""
+
+    part: int
+    silence: float
+    """The seconds of the timeline before them that have no audio."""
+    codec: str
+    rate: int
+    sample_format: str
+    channels: int
+
+
+def read_frames(
+    source: Source, *, timeline: bool
+) -> Generator[tuple[Run, av.AudioFrame], None, None]:
+    """Decode to frames of some seconds each. Only with `timeline` are timestamps heeded."""
+    silence = 0.0
+    with _open(source) as containers:
+        for part, container in enumerate(containers):
+            frames, codec = _decode(container), container.streams.audio[0].codec_context.name
+            placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
+            is_video = part == 0 and _videos(container)
+            if timeline and (is_video or codec == "opus" or _kind(container) in _HAS_GAPS):
+                placed = _place(frames, _first_picture(source) if is_video else None, silence)
+            for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
+                for frame in _join(frame for _, frame in alike):
+                    channels = frame.layout.nb_channels
+                    yield Run(part, silence, codec, rate, sample_format, channels), frame
+
+
+def packet_seconds(source: Source) -> Generator[float, None, None]:
+    """Give the length of each packet, without decoding it."""
+    with _open(source) as containers:
+        for container in containers:
+            stream = container.streams.audio[0]
+            tick = float(stream.time_base or 0)
+            yield from (tick * (packet.duration or 0) for packet in container.demux(stream))
+
+
+class _Window:
+    """A part as FFmpeg should see it: with no name, so that its content alone gives the format."""
+
+    def __init__(self, file: BinaryIO, part: Part) -> None:
+        self._file, self._start, self._size, self._at = file, part.start, part.end - part.start, 0
+
+    def read(self, size: int) -> bytes:
+        if self._at >= self._size:
+            return b""
+        self._file.seek(self._start + self._at)
+        data = self._file.read(min(size, self._size - self._at))
+        self._at += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int, whence: int) -> int:
+        target = offset + (0, self._at, self._size)[whence]
+        if not 0 <= target < 2**63:
+            return -1  # A damaged header points anywhere, and FFmpeg expects a return code.
+        self._at = target
+        return target
+
+
+@contextmanager
+def _open(source: Source) -> Iterator[Iterator[InputContainer]]:
+    """Give a container for each part in turn, and name the cause of whatever goes wrong."""
+    try:
+        with ExitStack() as stack:
+            file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+            stack.enter_context(file)
+            content = _map(file, stack) if isinstance(source, Path) else source
+            yield stack.enter_context(closing(_containers(file, content)))
+    except (av.error.PatchWelcomeError, av.error.DecoderNotFoundError) as error:
+        raise InputError(UNSUPPORTED) from error
+    except (av.FFmpegError, ValueError, LookupError, struct.error) as error:
+        raise InputError(f"This is not audio, or it is damaged. {_USE}") from error
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.") from error
+
+
+def _map(file: BinaryIO, stack: ExitStack) -> Content:
+    with suppress(OSError):  # Some mounted stores cannot be mapped.
+        return stack.enter_context(mmap(file.fileno(), 0, access=ACCESS_READ))
+    return file.read()
+
+
+def _containers(file: BinaryIO, content: Content) -> Generator[InputContainer, None, None]:
+    require_complete(content)
+    with _container(file, whole_part(content)) as whole:
+        parts = split(content, _kind(whole), whole.streams.audio[0].codec_context.name)
+        if len(parts) < 2:
+            yield whole
+            return
+    if len(parts) > _MAX_PARTS:
+        raise InputError(f"More than {_MAX_PARTS} files are joined in this one. Convert it to WAV.")
+    for part in parts:
+        with _container(file, part) as container:
+            yield container
+
+
+@contextmanager
+def _container(file: BinaryIO, part: Part) -> Iterator[InputContainer]:
+    options = {**_OPTIONS, **part.options}
+    try:
+        opened = av.open(
+            _Window(file, part), "r", part.format, container_options=options, **_ANY_TAGS
+        )
+    except av.error.ArgumentError as error:  # FFmpeg knows the format, but it is not on the list.
+        raise InputError(f"This is not audio, or its format is unsupported. {_USE}") from error
+    with opened as container:
+        if not container.streams.audio:
+            raise InputError("The file has no audio track.")
+        if container.streams.audio[0].codec_context is None:
+            raise InputError(UNSUPPORTED)
+        yield container
+
+
+def _kind(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _decode(container: InputContainer) -> Iterator[av.AudioFrame]:
+    stream, kind, samples = container.streams.audio[0], _kind(container), 0
+    promised = (stream.duration or 0) if kind in _COUNTS_SAMPLES else 0
+    packets = container.demux(stream)
+    try:
+        for packet in packets:
+            for frame in packet.decode():
+                samples += frame.samples
+                yield frame
+    except av.InvalidDataError:
+        # Sound MP3 files often end in padding or tags, and a promised length is checked below.
+        # Anywhere else, audio would go missing unnoticed.
+        if not (kind == "mp3" or promised) or any(later.size for later in packets):
+            raise
+    if promised and samples < promised - _JITTER_SECONDS * stream.codec_context.sample_rate:
+        raise InputError(CUT_SHORT)
+
+
+def _frame_kind(placed: tuple[float, av.AudioFrame]) -> tuple[float, int, str, str]:
+    silence, frame = placed
+    return silence, frame.sample_rate, frame.format.name, frame.layout.name
+
+
+def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Gather a codec's many small frames into a few large ones."""
+    queue, size = av.AudioFifo(), 0
+    for frame in frames:
+        size = size or _BLOCK_VALUES // frame.layout.nb_channels
+        frame.pts = None
+        queue.write(frame)
+        if queue.samples >= size and (block := queue.read()):
+            yield block
+    if block := queue.read():
+        yield block
+
+
+def _videos(container: InputContainer) -> list[av.VideoStream]:
+    return [v for v in container.streams.video if Disposition.attached_pic not in v.disposition]
+
+
+def _first_picture(source: Source) -> float | None:
+    """Give the time at which a video begins. FFmpeg's `start_time` misses it in some files."""
+    with _open(source) as containers:
+        container = next(containers)
+        video = _videos(container)[0]
+        shown = (p for p in container.demux(video) if p.size and not p.is_discard)
+        # Pictures are not stored in the order in which they are shown.
+        ticks = [p.dts or 0 if p.pts is None else p.pts for p in islice(shown, 16)]
+        return min(ticks) * float(video.time_base or 0) if ticks else None
+
+
+def _place(
+    frames: Iterator[av.AudioFrame], first_picture: float | None, silence: float
+) -> Iterator[tuple[float, av.AudioFrame]]:
+    """Give each frame with all the silence before it. Time starts at the first picture or sound."""
+    due = None
+    for frame in frames:
+        time = due if frame.pts is None else frame.time
+        if due is None:
+            due = min((t for t in (time, first_picture) if t is not None), default=0.0)
+        late = 0.0 if time is None else time - due
+        if late < -_RESET_SECONDS:  # The clock has started again.
+            due += late
+        elif late < -_JITTER_SECONDS:  # The sound runs ahead of the clock.
+            continue
+        elif late > _JITTER_SECONDS:
+            due, silence = due + late, silence + late
+        due += frame.samples / frame.sample_rate
+        yield silence, frame

@@ -1,0 +1,127 @@
+"""An audformat database: `db.yaml` with tables in CSV or Parquet files.
+
+The audformat package is not used, because it prefers a table's pickle, and loading that runs code.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from boaw_mlops.corpus.readers.columns import SPLITS, find_column
+from boaw_mlops.corpus.readers.tables import Table, read_table, read_text
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.errors import InputError
+
+_TIMEDELTA = re.compile(r"(\d+) days? (\d\d):(\d\d):(\d\d(?:\.\d+)?)")
+
+
+@dataclass(frozen=True)
+class _Declared:
+    """What the header says of one table."""
+
+    name: str
+    columns: list[str]
+    filewise: bool
+    split: str
+
+
+def read_audformat(header: Path, settings: DataSettings) -> Table:
+    """Read the tables of labels, with each file's speaker from whichever table has it."""
+    declared = _read_header(header, settings)
+    chosen = _choose(declared, header, settings)
+    records = []
+    for table in chosen:
+        speakers = (
+            _speakers(declared, header, settings) if not _has("speaker", table, settings) else {}
+        )
+        for number, record in _records(header, table, settings):
+            record |= speakers.get(record["file"], {})
+            # One table is a corpus by itself, whatever its part in the database.
+            if len(chosen) > 1 and table.split:
+                record["split"] = table.split
+            records.append((number, record))
+    return Table.of_records(records)
+
+
+def _read_header(path: Path, settings: DataSettings) -> list[_Declared]:
+    import yaml
+
+    try:
+        header = yaml.load(read_text(path, settings), yaml.BaseLoader)  # Text only, no objects.
+        splits = {name: split["type"] for name, split in header.get("splits", {}).items()}
+        return [
+            _Declared(
+                name=name,
+                columns=list(table.get("columns", {})),
+                filewise=table["type"] == "filewise",
+                split=SPLITS.get(splits.get(table.get("split_id"), ""), ""),
+            )
+            for name, table in header["tables"].items()
+        ]
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not the header of an audformat database: {error}") from error
+
+
+def _has(role: str, table: _Declared, settings: DataSettings) -> bool:
+    try:
+        return find_column(role, table.columns, settings) is not None
+    except InputError:
+        return False
+
+
+def _choose(declared: list[_Declared], header: Path, settings: DataSettings) -> list[_Declared]:
+    """Take the tables that the user named, or else the only table of labels for each split."""
+    if settings.table:
+        names = {name.strip() for name in settings.table.split(",")}
+        chosen = [table for table in declared if table.name in names]
+        if len(chosen) == len(names):
+            return chosen
+    else:
+        chosen = [table for table in declared if _has("label", table, settings)] or declared
+        splits = {table.split for table in chosen} - {""}
+        if len(chosen) == 1 or len(splits) == len(chosen) > 0:
+            return chosen
+    tables = "".join(f"\n  {table.name}: {', '.join(table.columns)}" for table in declared)
+    raise InputError(
+        f"Name the tables of labels with --table ID or --table ID,ID. {header} has:{tables}"
+    )
+
+
+def _speakers(
+    declared: list[_Declared], header: Path, settings: DataSettings
+) -> dict[str, dict[str, str]]:
+    """Give the speaker cell of each file, under its column's name."""
+    speakers = {}
+    for table in declared:
+        if table.filewise and _has("speaker", table, settings):
+            column = table.columns[find_column("speaker", table.columns, settings) or 0]
+            for _, record in _records(header, table, settings):
+                if record.get(column):
+                    speakers[record["file"]] = {column: record[column]}
+    return speakers
+
+
+def _records(
+    header: Path, declared: _Declared, settings: DataSettings
+) -> list[tuple[int, dict[str, str]]]:
+    paths = [header.parent / f"{header.stem}.{declared.name}.{kind}" for kind in ("parquet", "csv")]
+    path = next(filter(Path.is_file, paths), None)
+    if path is None:
+        raise InputError(
+            f"The table {declared.name!r} has no file {paths[0]} or {paths[1].name}. Pickles are "
+            "never loaded: save the database again with storage_format='parquet'."
+        )
+    table = read_table(path, settings)
+    if table.rows and "file" not in table.header:
+        raise InputError(f"{path} has no column 'file'. Save the database again with audformat.")
+    records = [(n, dict(zip(table.header, cells, strict=True))) for n, cells in table.rows]
+    for _, record in records:
+        record.update({key: _seconds(record[key]) for key in ("start", "end") if key in record})
+    return records
+
+
+def _seconds(cell: str) -> str:
+    if match := _TIMEDELTA.fullmatch(cell):
+        days, hours, minutes, seconds = map(float, match.groups())
+        return repr(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+    return "" if cell == "NaT" else cell

@@ -1,0 +1,1 @@
+"""Test splits and folds that keep speakers apart."""

@@ -1,0 +1,145 @@
+"""A test split for a corpus that has none, and what any test split needs to carry a score."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from boaw_mlops.corpus.audit.copies import drop_copies
+from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.speakers import classes_by_speaker, shuffled, speakers_by_class
+from boaw_mlops.corpus.utterances import Utterance
+
+FEWEST_UTTERANCES = 8
+FEWEST_OF_A_CLASS = 2
+_TEST_SHARE = 0.2
+_AMPLE = 100
+"""So many utterances carry a score, however small a share of the corpus they are."""
+_ATTEMPTS = 10
+_TRAINING_SPEAKERS = 2
+"""What each class needs for cross-validation."""
+
+
+@dataclass(frozen=True)
+class _Needs:
+    """The least that an automatic test split holds."""
+
+    classes: frozenset[str]
+    """Empty for regression."""
+    size: int
+
+    @classmethod
+    def of(cls, utterances: Sequence[Utterance], stratify: bool) -> "_Needs":
+        size = max(FEWEST_UTTERANCES, min(_AMPLE, int(len(utterances) * _TEST_SHARE / 2)))
+        return cls(frozenset(u.label for u in utterances if stratify), size)
+
+    def shortfall(self, labels: Counter[str]) -> int:
+        """Give 0 if a test split with these counts of labels will do."""
+        gaps = [FEWEST_OF_A_CLASS - labels[name] for name in self.classes]
+        return sum(max(0, gap) for gap in (*gaps, self.size - labels.total(), 2 - len(labels)))
+
+    def met_by(self, split: Sequence[Utterance]) -> bool:
+        test = {u.digest or id(u): u.label for u in split if u.split == "test"}
+        train = [u for u in split if u.split == "train"]
+        counts = classes_by_speaker(train, bool(self.classes))
+        speakers = Counter(label for own in counts.values() for label in own)
+        return (
+            not self.shortfall(Counter(test.values()))
+            and all(speakers[name] >= _TRAINING_SPEAKERS for name in self.classes or [""])
+            and len({u.label for u in train}) > 1
+        )
+
+
+def hold_out_speakers(
+    utterances: Sequence[Utterance], findings: Findings, *, stratify: bool, seed: int
+) -> list[Utterance]:
+    """Drop copies, and move whole speakers with about a fifth of the rest to the test split.
+
+    If no such split is found that can carry a score, there is none.
+    """
+    for chosen, needs in _candidates(utterances, stratify, seed):
+        copies = Findings()
+        marked = [replace(u, split="test") if u.speaker in chosen else u for u in utterances]
+        if needs.met_by(split := drop_copies(marked, copies)):
+            findings.warnings += [
+                f"There is no split column, so {sum(u.split == 'test' for u in split)} of "
+                f"{len(split)} utterances were held out as the test split (split_seed {seed}): "
+                f"the speakers {', '.join(map(repr, sorted(chosen)))}. "
+                "Add a `split` column to choose them yourself.",
+                *copies.warnings,
+            ]
+            return split
+    distinct = drop_copies(utterances, findings)
+    findings.warnings.append(_why_none(distinct, stratify))
+    return distinct
+
+
+def _candidates(
+    utterances: Sequence[Utterance], stratify: bool, seed: int
+) -> Iterator[tuple[set[str], _Needs]]:
+    """Yield test speakers to try. Second thoughts count neither copies nor stray speakers."""
+    needs = _Needs.of(utterances, stratify)
+    if chosen := _choose(utterances, needs, shuffled((u.speaker for u in utterances), seed)):
+        yield chosen, needs
+    distinct = drop_copies(utterances, Findings())
+    needs, strays = _Needs.of(distinct, stratify), _strays(distinct)
+    regular, tried = [u for u in distinct if u.speaker not in strays], []
+    for attempt in range(_ATTEMPTS):
+        chosen = _choose(regular, needs, shuffled((u.speaker for u in regular), seed, attempt))
+        if chosen and chosen not in tried:
+            tried.append(chosen)
+            yield chosen, needs
+
+
+def _choose(utterances: Sequence[Utterance], needs: _Needs, order: Iterable[str]) -> set[str]:
+    """Bring each class into the test split, fill it, then make up what it lacks, or choose none."""
+    classes = classes_by_speaker(utterances, bool(needs.classes))
+    labels = classes_by_speaker(utterances, True)
+    target = _TEST_SHARE * len(utterances)
+    order = sorted(order, key=lambda name: max(labels[name].total(), 1.5 * target))  # Giants last.
+    speakers_left = Counter(label for own in classes.values() for label in own)
+    chosen: set[str] = set()
+    tested: Counter[str] = Counter()
+
+    def adds_class(own: Counter[str]) -> bool:
+        return bool(own.keys() - tested.keys()) if needs.classes else not tested
+
+    def comes_closer(own: Counter[str]) -> bool:
+        return tested.total() + own.total() / 2 < target
+
+    def meets_need(own: Counter[str]) -> bool:
+        return needs.shortfall(tested + own) < needs.shortfall(tested)
+
+    for wanted in (adds_class, comes_closer, meets_need):
+        for speaker in order:
+            can_be_spared = all(speakers_left[c] > _TRAINING_SPEAKERS for c in classes[speaker])
+            if speaker not in chosen and can_be_spared and wanted(labels[speaker]):
+                chosen.add(speaker)
+                tested.update(labels[speaker])
+                speakers_left.subtract(classes[speaker].keys())
+    return set() if needs.shortfall(tested) else chosen
+
+
+def _strays(utterances: Sequence[Utterance]) -> Mapping[str, int]:
+    """Find speakers, often misspelt ones, with a tenth of what an average row's speaker has."""
+    sizes = Counter(u.speaker for u in utterances)
+    usual = sum(size**2 for size in sizes.values()) / max(1, len(utterances))
+    return {speaker: size for speaker, size in sizes.items() if size <= usual / 10}
+
+
+def _why_none(utterances: Sequence[Utterance], stratify: bool) -> str:
+    need = f"{_Needs.of(utterances, stratify).size} distinct utterances with different labels"
+    left = f"{_TRAINING_SPEAKERS} training speakers"
+    if stratify:
+        need, left = f"{need}, {FEWEST_OF_A_CLASS} of each class,", f"each class {left}"
+    text = (
+        "There is no split column, and too few speakers to spare a test split that can carry a "
+        f"score. It needs {need} and must leave {left}."
+    )
+    speakers = speakers_by_class(utterances) if stratify else {}
+    if scarce := [repr(name) for name, who in speakers.items() if len(who) <= _TRAINING_SPEAKERS]:
+        text += f" No speaker can be spared for {', '.join(scarce)}."
+    if strays := [f"{name!r} ({size})" for name, size in sorted(_strays(utterances).items())]:
+        text += (
+            f" These speakers have very few utterances, and may be misspelt: {', '.join(strays)}."
+        )
+    return text

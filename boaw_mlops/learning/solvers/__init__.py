@@ -1,0 +1,1 @@
+"""Two solvers for the dual problem of the SVMs."""

@@ -1,0 +1,120 @@
+"""The work of the ``boaw`` evaluator: scoring any model's answers for a table."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.data.evaluation_dataset import EvaluationDataset
+from mlflow.models.evaluation import EvaluationResult
+from mlflow.models.evaluation.artifacts import CsvEvaluationArtifact
+
+from boaw_mlops.base.records import Array
+from boaw_mlops.base.spreadsheet import write_csv
+from boaw_mlops.errors import InputError
+from boaw_mlops.learning.scorecard import Scorecard
+from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.model.inputs import as_text
+from boaw_mlops.serving.requests import AudioModel
+from boaw_mlops.tracking.flavor import FLAVOR_NAME
+from boaw_mlops.tracking.runs import Run
+
+_SPEAKERS = "speaker_scores"
+
+
+def score_answers(
+    model: Any, dataset: EvaluationDataset, column: str | None, *, classify: bool
+) -> Scorecard:
+    """Score a pyfunc's answers or, without one, the predictions that the table holds."""
+    table, true = dataset.features_data, dataset.labels_data
+    named = isinstance(table, pd.DataFrame) and "speaker" in table
+    speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
+    classes = None
+    if model is None:
+        if not dataset.has_predictions:
+            raise InputError("Give a model, or name the table's column of `predictions`.")
+        predicted = dataset.predictions_data
+    elif FLAVOR_NAME in getattr(getattr(model, "metadata", None), "flavors", ()):
+        # A stored signature may lack `start` and `end`, and may want speakers as text.
+        with suppress(NotImplementedError):  # The model is in another process.
+            model = AudioModel(model.get_raw_model())
+        answers = model.predict(table.assign(speaker=speakers) if named else table)
+        classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
+        predicted = _one_column(answers, column, classify)
+    else:
+        predicted = _one_column(model.predict(table), column, classify)
+    if len(predicted) != len(true):
+        raise InputError(f"The model gave {len(predicted)} answers for {len(true)} rows.")
+    if classify:
+        return _score_labels(true, predicted, speakers, classes)
+    targets, outputs = _numbers(true, "target"), _numbers(predicted, "prediction")
+    task = Regression(mean=targets.mean(), deviation=targets.std(), scale=None)
+    return Scorecard.of(task, targets, outputs[:, None], speakers)
+
+
+def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> EvaluationResult:
+    client = MlflowClient()
+    run = Run(client, client.get_run(run_id).info)
+    if with_metrics:
+        for name, value in card.metrics().items():
+            client.log_metric(run_id, name, value)
+    artifacts = {}
+    if card.speakers:
+        table = pd.DataFrame(card.speaker_columns())
+        with run.artifacts() as folder:
+            write_csv(table, folder / f"{_SPEAKERS}.csv")
+        uri = f"{run.info.artifact_uri}/{_SPEAKERS}.csv"
+        artifacts[_SPEAKERS] = CsvEvaluationArtifact(uri, table)
+    return EvaluationResult(card.metrics(), artifacts)
+
+
+def _one_column(answers: Any, column: str | None, classify: bool) -> Array:
+    table = pd.DataFrame(answers)
+    wanted = column or ("label" if classify else "value")
+    if wanted in table:
+        return table[wanted].to_numpy()
+    if table.shape[1] == 1:
+        return table.iloc[:, 0].to_numpy()
+    raise InputError(
+        f"The model's answer has the columns {list(table.columns)}, and none is {wanted!r}. "
+        "Check `model_type`, or name the column to score with `predictions`."
+    )
+
+
+def _score_labels(
+    true: Array, predicted: Array, speakers: list[str], classes: list[str] | None
+) -> Scorecard:
+    labels, guesses = _labels(true, "target"), _labels(predicted, "prediction")
+    if classes is not None and (unknown := set(labels) - set(classes)):
+        raise InputError(
+            f"The model does not know the labels {sorted(unknown)}. Its classes are {classes}. "
+            "Rename these labels, or leave their rows out."
+        )
+    if classes is None and len(set(labels)) > 1 and set(labels).isdisjoint(guesses):
+        raise InputError(
+            f"No prediction is one of the labels: the first row has the label {labels[0]!r} and "
+            f"the prediction {guesses[0]!r}. Name the classes in the same way in both."
+        )
+    task = Classification.of([*labels, *guesses])
+    chosen = task.targets(guesses)[:, None] == np.arange(len(task.classes))
+    return Scorecard.of(task, task.targets(labels), chosen, speakers)
+
+
+def _labels(values: Array, role: str) -> list[str]:
+    labels = [as_text(value) for value in values]
+    if "" in labels:
+        raise InputError(
+            f"Row {labels.index('')} (counting from 0) has no {role}. Fill it in, or leave it out."
+        )
+    return labels
+
+
+def _numbers(values: Array, role: str) -> Array:
+    numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(np.float64)
+    if bad := np.flatnonzero(~np.isfinite(numbers)).tolist():
+        raise InputError(
+            f"Row {bad[0]} (counting from 0) has the {role} {str(values[bad[0]])!r}, which is no "
+            'finite number. Correct it, or for classes use model_type="classifier".'
+        )
+    return numbers

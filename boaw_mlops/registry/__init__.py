@@ -1,0 +1,1 @@
+"""Model versions: their check, publication, promotion and logged evaluations."""

@@ -1,0 +1,96 @@
+"""The check before registration: the packaged model, from raw audio, against the evaluation."""
+
+import os
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from boaw_mlops.base.records import Record
+from boaw_mlops.corpus.recordings import by_recording, read_recording
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.registry.bundle import bundled_answers
+from boaw_mlops.serving.requests import request_table
+from boaw_mlops.tracking.connection import project_folder
+
+_TOLERANCE = 1e-4
+
+
+class Probe(Record):
+    """An utterance and the evaluation's answer for it. The audio itself never goes to MLflow."""
+
+    file: str
+    path: Path
+    start: float | None
+    end: float | None
+    channel: int | None = None
+    speaker: str
+    """Empty if the utterance was judged by itself."""
+    expected: dict[str, str | float]
+
+    @classmethod
+    def of(cls, utterance: Utterance, expected: "pd.Series[float]", *, by_speaker: bool) -> Self:
+        return cls(
+            file=utterance.file,
+            path=utterance.path,
+            start=utterance.start,
+            end=utterance.end,
+            channel=utterance.channel,
+            speaker=utterance.speaker if by_speaker else "",
+            expected={str(column): value for column, value in expected.items()},
+        )
+
+
+class Probes(Record):
+    probes: tuple[Probe, ...]
+
+    def verify(self, model: Model, folder: Path) -> None:
+        """Load the model as a server would, and raise unless it gives the expected answers."""
+        utterances = [
+            Utterance(
+                file=p.file,
+                path=_find(p.path),
+                start=p.start,
+                end=p.end,
+                channel=p.channel,
+                row=row,
+            )
+            for row, p in enumerate(self.probes)
+        ]
+        audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}
+        features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
+        request = request_table(model, [audio[row] for row in sorted(audio)], features)
+        answers = bundled_answers(folder, request.assign(speaker=[p.speaker for p in self.probes]))
+        for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True):
+            for column, expected in probe.expected.items():
+                if not _agree(answer.get(column), expected):
+                    raise BoawError(
+                        f"The model was not registered: for {probe.file} it gives {column} = "
+                        f"{answer.get(column)!r}, but the evaluation had {expected!r}. Has the "
+                        "audio or a library changed since the run?"
+                    )
+
+
+def _find(path: Path) -> Path:
+    """Find a file where it was, or else where it has gone with the project's folder."""
+    moved = (
+        folder.joinpath(*path.parts[depth:])
+        for depth in range(1, len(path.parts))
+        for folder in (project_folder(), Path.cwd())
+    )
+    if found := next(filter(os.path.isfile, chain([path], moved)), None):
+        return found
+    raise InputError(
+        f"A model is checked against its corpus before it is registered, but {path} is not "
+        "there. Register it where the corpus is, or put the corpus back."
+    )
+
+
+def _agree(given: object, expected: str | float) -> bool:
+    if isinstance(given, float) and isinstance(expected, float):
+        return bool(np.isclose(given, expected, rtol=_TOLERANCE, atol=_TOLERANCE))
+    return given == expected

@@ -1,0 +1,161 @@
+"""The registry step: package a run's ensemble, check it, and make it a model version."""
+
+import re
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
+from mlflow.entities.model_registry import ModelVersion
+
+from boaw_mlops.errors import InputError
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.storage import read_model, write_model
+from boaw_mlops.registry.probes import Probes
+from boaw_mlops.tracking.connection import lock, looking_up, missing_files
+from boaw_mlops.tracking.flavor import save_model
+from boaw_mlops.tracking.journal import TRAINING_AUDIO
+from boaw_mlops.tracking.markdown import describe_version
+from boaw_mlops.tracking.runs import Run, all_pages, allow_existing
+from boaw_mlops.training.summary import Summary
+
+CHAMPION = "champion"
+CHALLENGER = "challenger"
+TRAINED = "boaw.trained"
+_ENSEMBLE = "ensemble"
+_SUMMARY = "summary.json"
+_ALIASED = "boaw.aliased"
+_REGISTERED_AS = "boaw.registered_as"
+
+
+def default_name(data: Path) -> str:
+    """Name a model after its corpus's folder."""
+    folder = data.resolve() if data.is_dir() else data.resolve().parent
+    return re.sub(r"\W+", "-", folder.name)[:100].strip("-") or "boaw"
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w([\w .-]{0,253}\w)?", name):
+        raise InputError(
+            f"The name {name!r} cannot be used in MLflow's model URIs. Use up to 255 letters, "
+            "digits and underscores, with hyphens, dots or spaces between them. The experiment "
+            "can have another name, such as a path: give it with --experiment."
+        )
+
+
+def check_alias(alias: str) -> None:
+    if not re.fullmatch(r"[\w-]+", alias, re.ASCII) or re.fullmatch(r"(?i)latest|v\d+", alias):
+        raise InputError(
+            f"MLflow does not allow the alias {alias!r}. Use letters, digits, hyphens and "
+            "underscores, but neither 'latest' nor a version such as 'v1'."
+        )
+
+
+def write_ensemble(model: Model, probes: Probes, summary: Summary, folder: Path) -> None:
+    """Write, among a run's artifacts, all that `register_run` needs."""
+    write_model(model.bundled(), folder / _ENSEMBLE)
+    (folder / _ENSEMBLE / "probes.json").write_text(probes.model_dump_json(), encoding="utf-8")
+    (folder / _SUMMARY).write_text(summary.to_json(), encoding="utf-8")
+
+
+def holds_ensemble(run: Run) -> bool:
+    return run.holds(_ENSEMBLE, _SUMMARY, TRAINING_AUDIO)
+
+
+def read_summary(run: Run) -> Summary:
+    with TemporaryDirectory() as scratch:
+        return Summary.model_validate_json(_fetch(run, _SUMMARY, scratch).read_bytes())
+
+
+def name_lock(name: str) -> AbstractContextManager[None]:
+    """Guard a name's versions and aliases, or two runs could each find no champion."""
+    return lock(f"registry/{name}")
+
+
+def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None = None) -> str:
+    """Give the URI of the run's version of `name`, which is made unless it exists."""
+    with looking_up(f"the run {run_id!r}"):
+        run = Run(client, client.get_run(run_id).info)
+    with name_lock(name):
+        model_id = _logged_model(run, name)
+        version = _version_of(run, name) or _create(run, name, model_id)
+        if alias or _ALIASED not in version.tags:
+            champion = client.get_registered_model(name).aliases.get(CHAMPION, version.version)
+            automatic = CHAMPION if str(champion) == str(version.version) else CHALLENGER
+            client.set_registered_model_alias(name, alias or automatic, version.version)
+            # Set last, so that a repeated command finishes an interrupted one but moves no alias.
+            client.set_model_version_tag(name, version.version, _ALIASED, "true")
+    return f"models:/{name}/{version.version}"
+
+
+def _fetch(run: Run, artifact: str, scratch: str) -> Path:
+    if not run.holds(artifact):
+        if TRAINED in run.client.get_run(run.id).data.tags:
+            raise missing_files(f"the run {run.id}", run.info.artifact_uri)
+        raise InputError(
+            f"Run {run.id} holds no ensemble. Give the ID that a finished `boaw run` printed."
+        )
+    return Path(run.client.download_artifacts(run.id, artifact, scratch))
+
+
+def _version_of(run: Run, name: str) -> ModelVersion | None:
+    """Unity Catalog searches by name alone, and leaves the tags out of what it finds."""
+    search = partial(run.client.search_model_versions, f"name = '{name}'")
+    number = next((v.version for v in all_pages(search) if v.run_id == run.id), None)
+    return None if number is None else run.client.get_model_version(name, number)
+
+
+def _create(run: Run, name: str, model_id: str) -> ModelVersion:
+    client, summary = run.client, read_summary(run)
+    with TemporaryDirectory() as scratch:
+        model = read_model(_fetch(run, _ENSEMBLE, scratch))
+    logged = client.get_run(run.id)
+    scores = {k: v for k, v in logged.data.metrics.items() if k.startswith(("cv_", "test_"))}
+    stamp = run.info.start_time
+    client.log_batch(run.id, [Metric(k, v, stamp, 0, model_id=model_id) for k, v in scores.items()])
+    tags = {"boaw.data_digest": logged.data.tags["boaw.data_digest"]}
+    if model.licence_notes:
+        tags["boaw.licence"] = " ".join(model.licence_notes)
+    with allow_existing():
+        client.create_registered_model(name)
+    text = describe_version(client, model, summary, logged)
+    return client.create_model_version(
+        name, f"models:/{model_id}", run.id, tags, description=text, model_id=model_id
+    )
+
+
+def _logged_model(run: Run, name: str) -> str:
+    """Give the ID of the run's model for `name`, once its files are checked and wholly uploaded.
+
+    That of an interrupted attempt is finished, and one that has lost its files gets them back.
+    """
+    client, experiment = run.client, run.info.experiment_id
+    earlier = client.search_logged_models([experiment], f"source_run_id = '{run.id}'")
+    logged = next((m for m in earlier if m.tags.get(_REGISTERED_AS) == name), None)
+    if logged and logged.status == LoggedModelStatus.READY and _has_files(client, logged.model_id):
+        return str(logged.model_id)
+    with TemporaryDirectory() as scratch:
+        source, package = _fetch(run, _ENSEMBLE, scratch), Path(scratch, "model")
+        tags = {_REGISTERED_AS: name}
+        model_id = (
+            logged or client.create_logged_model(experiment, "model", run.id, tags)
+        ).model_id
+        outputs = client.get_run(run.id).outputs
+        if not outputs or model_id not in {output.model_id for output in outputs.model_outputs}:
+            client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
+        model = read_model(source)
+        description = mlflow.models.Model(run_id=run.id, model_id=model_id, model_uuid=model_id)
+        save_model(model, package, mlflow_model=description)
+        _fetch(run, TRAINING_AUDIO, str(package))
+        Probes.model_validate_json((source / "probes.json").read_bytes()).verify(model, package)
+        client.log_model_artifacts(model_id, str(package))
+    client.finalize_logged_model(model_id, LoggedModelStatus.READY)
+    return str(model_id)
+
+
+def _has_files(client: MlflowClient, model_id: str) -> bool:
+    files = (f for top in (None, "data") for f in client.list_logged_model_artifacts(model_id, top))
+    return {"MLmodel", "code", "data/model.json", "data/arrays.npz"} <= {f.path for f in files}

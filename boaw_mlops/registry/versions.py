@@ -1,0 +1,138 @@
+"""Registered model versions: what they were trained on, and their promotion."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import Dataset
+from mlflow.store.artifact.utils.models import get_model_name_and_version
+
+from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.audit.heard import Heard
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
+from boaw_mlops.tracking.connection import looking_up, missing_files
+from boaw_mlops.tracking.journal import TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
+from boaw_mlops.tracking.runs import Run, find_or_create_run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Version:
+    """A model version, with the run that trained it."""
+
+    client: MlflowClient
+    name: str
+    number: str
+    model_id: str
+    origin: mlflow.entities.Run
+
+    @classmethod
+    def find(cls, client: MlflowClient, uri: str) -> Self:
+        if not uri.startswith("models:/") or not {"/", "@"} & set(uri.removeprefix("models:/")):
+            raise InputError(
+                f"{uri!r} is not a registered model version. Give a URI such as models:/NAME/1 "
+                "or models:/NAME@champion. `boaw register` makes one from a run."
+            )
+        with looking_up(repr(uri)):
+            version = client.get_model_version(*get_model_name_and_version(client, uri))
+        files = client.list_artifacts(version.run_id) if version.run_id else []
+        if not files and "boaw.data_digest" in version.tags:
+            raise missing_files(uri, client.get_run(str(version.run_id)).info.artifact_uri)
+        if TRAINING_AUDIO not in {file.path for file in files}:
+            raise InputError(
+                f"{uri} was not registered by `boaw run` or `boaw register`, so its training audio "
+                "is not known and cannot be left out. To score it on rows that you choose, use "
+                'mlflow.models.evaluate(..., evaluators="boaw").'
+            )
+        # A version that was copied from another name has that version as its source.
+        model_id = mlflow.models.Model.load(f"models:/{version.name}/{version.version}").model_id
+        origin = client.get_run(str(version.run_id))
+        return cls(client, version.name, str(version.version), str(model_id), origin)
+
+    @property
+    def uri(self) -> str:
+        """Names the number, since an alias may move at any time."""
+        return f"models:/{self.name}/{self.number}"
+
+    @property
+    def corpus_path(self) -> Path:
+        return Path(json.loads(dataset_of(self.origin).source)["uri"])
+
+    def settings(self) -> Settings:
+        return Settings.model_validate_json(self._artifact("settings.json"))
+
+    def training_audio(self) -> Heard:
+        """Give all that the model has heard, also through a lender."""
+        heard = Heard.model_validate_json(self._artifact(TRAINING_AUDIO))
+        if not heard.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
+            try:  # A record without spans is from 0.1.0, which left the lender's out of it.
+                return heard | lent_audio(lender)
+            except BoawError:
+                log.warning(
+                    "Cannot find %s, so its audio is not left out for %s.", lender, self.uri
+                )
+        return heard
+
+    def training_speakers(self) -> set[str]:
+        return set(json.loads(self._artifact(TRAINING_SPEAKERS)))
+
+    def _artifact(self, name: str) -> bytes:
+        with TemporaryDirectory() as scratch:
+            path = self.client.download_artifacts(self.origin.info.run_id, name, scratch)
+            return Path(path).read_bytes()
+
+    def run(self, key: str, name: str, kind: str) -> Run:
+        """Find or create a run in the experiment that this version came from."""
+        experiment = self.client.get_experiment(self.origin.info.experiment_id)
+        return find_or_create_run(self.client, experiment.name, key, name, kind)
+
+
+def dataset_of(run: mlflow.entities.Run) -> Dataset:
+    assert run.inputs is not None
+    return run.inputs.dataset_inputs[0].dataset
+
+
+def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
+    """Give the champion and the challenger."""
+    aliases = _aliases(client, name)
+    if CHALLENGER not in aliases:
+        raise InputError(
+            f"{name!r} has no challenger. `boaw run` makes one each time that it trains a new "
+            "version under this name."
+        )
+    if CHAMPION not in aliases:
+        raise InputError(
+            f"{name!r} has no champion to compare with. Make one with: "
+            f"boaw register RUN_ID --name {name!r} --alias champion"
+        )
+    if aliases[CHAMPION] == aliases[CHALLENGER]:
+        raise InputError(f"{name!r}'s challenger, version {aliases[CHAMPION]}, is the champion.")
+    return (
+        Version.find(client, f"models:/{name}/{aliases[CHAMPION]}"),
+        Version.find(client, f"models:/{name}/{aliases[CHALLENGER]}"),
+    )
+
+
+def crown(challenger: Version, champion: Version) -> None:
+    """Make the challenger the champion, unless someone has named another one meanwhile."""
+    client, name = challenger.client, challenger.name
+    with name_lock(name):
+        aliases = _aliases(client, name)
+        if aliases.get(CHAMPION) != champion.number:
+            raise BoawError(f"The champion of {name!r} changed during the comparison. Repeat it.")
+        client.set_registered_model_alias(name, CHAMPION, challenger.number)
+        if aliases.get(CHALLENGER) == challenger.number:
+            client.delete_registered_model_alias(name, CHALLENGER)
+
+
+def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
+    with looking_up(f"the registered model {name!r}"):
+        aliases = client.get_registered_model(name).aliases
+    return {alias: str(number) for alias, number in aliases.items()}

@@ -1,1 +1,0 @@
-"""The searches for hyperparameters and fusion weights. Only this package imports Optuna."""

@@ -1,0 +1,1 @@
+"""Requests for a model, and the server that answers them."""

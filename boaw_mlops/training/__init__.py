@@ -1,0 +1,1 @@
+"""From training rows to a model and its results. Only this package imports Optuna."""

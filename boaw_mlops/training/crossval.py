@@ -1,0 +1,277 @@
+"""Held-out predictions of a stream's members, and their refit on all training utterances.
+
+Nothing here ever sees a test utterance. Every task caches what it finishes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.provenance import scoring_digest
+from boaw_mlops.base.records import Array, Record, digest
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.corpus.splits.folds import Fold
+from boaw_mlops.encoders import Encoder, Stream
+from boaw_mlops.encoders.base import Encoded, Fitting, Value
+from boaw_mlops.frontends.frames import FrameFile
+from boaw_mlops.learning.calibration import Calibration
+from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.scaling import Scaler, speaker_groups
+from boaw_mlops.learning.tasks import Task
+from boaw_mlops.model.ensemble import Member
+
+Params = Mapping[str, Value]
+"""A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The training utterances' labels and folds."""
+
+    task: Task
+    targets: Array
+    speakers: Sequence[str]
+    folds: Sequence[Fold]
+    seed: int
+    min_speaker_utterances: int | None = None
+    """Set if vectors are scaled by speaker."""
+
+    @cached_property
+    def key(self) -> str:
+        folds = [fold.held_out for fold in self.folds]
+        setup = (self.task, self.seed, self.min_speaker_utterances, scoring_digest())
+        return digest(setup, self.targets, self.speakers, folds)
+
+    @cached_property
+    def held_out(self) -> Array:
+        """The rows that have held-out predictions, in the order of those predictions."""
+        return np.concatenate([fold.held_out for fold in self.folds])
+
+    def score(self, outputs: Array) -> float:
+        """Score held-out outputs, pooled over the folds, because a fold may lack a class."""
+        return self.task.score(self.targets[self.held_out], outputs)
+
+    def fold_scores(self, outputs: Array) -> list[float]:
+        parts = np.split(
+            outputs, np.cumsum([len(fold.held_out) for fold in self.folds[:-1]], dtype=int)
+        )
+        pairs = zip(self.folds, parts, strict=True)
+        return [self.task.score(self.targets[fold.held_out], part) for fold, part in pairs]
+
+    def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
+        if self.min_speaker_utterances is None:
+            return scaler.apply(vectors[rows])
+        groups = speaker_groups([self.speakers[row] for row in rows], self.min_speaker_utterances)
+        return scaler.apply(vectors[rows], groups)
+
+    def fit(
+        self, vectors: Array, rows: Array, complexities: Sequence[float], clip: float | None
+    ) -> tuple[Scaler, list[Svm]]:
+        scaler = Scaler.fit(vectors[rows], clip)
+        scaled = self.scale(scaler, vectors, rows)
+        return scaler, self.task.fit(scaled, self.targets[rows], complexities)
+
+
+class _Scores(Record):
+    values: Array
+    """(n_complexities, n_held_out, n_outputs)"""
+
+
+class _Refit(Record):
+    encoder: Encoder
+    scaler: Scaler
+    svm: Svm
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Job:
+    """The work on one member that a single pass over the frames can serve."""
+
+    stream: Stream
+    frames: FrameFile
+    problem: Problem
+    cache: Cache
+    key: str
+    member: int
+    options: Params
+    complexities: Mapping[int, tuple[float, ...]]
+    """For each codebook size."""
+    folds: Sequence[int] = ()
+
+    def entry(self, size: int, fold: int | None = None) -> str:
+        return digest(self.key, self.member, self.options, size, self.complexities[size], fold)
+
+    def encode(self, rows: Array, sizes: Sequence[int]) -> Iterator[Encoded]:
+        if sizes:
+            yield from self.stream.fit(
+                Fitting(
+                    frames=self.frames.open(),
+                    frames_key=self.frames.key,
+                    rows=rows,
+                    speakers=self.problem.speakers,
+                    member=self.member,
+                    seed=member_seed(self.problem.seed, self.member),
+                    options=self.options,
+                    sizes=sorted(sizes),
+                    cache=self.cache,
+                )
+            )
+
+
+def member_seed(seed: int, member: int) -> int:
+    """Give each member its own seed, such that runs with different seeds share none."""
+    return 10_000 * seed + member
+
+
+def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
+    """Give the held-out scores for every C, by size and fold."""
+    problem = job.problem
+    wanted = [(size, fold) for size in job.complexities for fold in job.folds]
+    found = {key: job.cache.get("scores", job.entry(*key), _Scores) for key in wanted}
+    done = {key: scores.values for key, scores in found.items() if scores}
+    rows = np.arange(len(problem.targets))
+    learn_from = rows if job.stream.shared else problem.folds[job.folds[0]].train
+    for size, _, vectors in job.encode(learn_from, list({k[0] for k in wanted if k not in done})):
+        for index in (fold for fold in job.folds if (size, fold) not in done):
+            fold = problem.folds[index]
+            scaler, machines = problem.fit(
+                vectors, fold.train, job.complexities[size], job.stream.clip
+            )
+            held_out = problem.scale(scaler, vectors, fold.held_out).astype(np.float64)
+            done[size, index] = np.stack([problem.task.scores(svm, held_out) for svm in machines])
+            job.cache.put("scores", job.entry(size, index), _Scores(values=done[size, index]))
+    return done
+
+
+def _refit(job: _Job) -> dict[int, _Refit]:
+    found = {size: job.cache.get("members", job.entry(size), _Refit) for size in job.complexities}
+    done = {size: refit for size, refit in found.items() if refit}
+    rows = np.arange(len(job.problem.targets))
+    for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
+        scaler, (svm,) = job.problem.fit(vectors, rows, job.complexities[size], job.stream.clip)
+        done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
+        job.cache.put("members", job.entry(size), done[size])
+    return done
+
+
+class HeldOut(NamedTuple):
+    """A member's calibration, and its calibrated outputs for `Problem.held_out`."""
+
+    calibration: Calibration
+    outputs: Array
+
+
+@dataclass(frozen=True)
+class StreamEvaluator:
+    """Evaluates one stream at points of its search space, sharing all the work that they can."""
+
+    name: str
+    stream: Stream
+    frames: FrameFile
+    problem: Problem
+    cache: Cache
+    workers: Workers
+
+    @cached_property
+    def key(self) -> str:
+        """Covers all that a member's result depends on, apart from the point and the seed."""
+        unrelated = {"frontend", "members", "search_members", "C", "every_size"}
+        fixed = self.stream.model_dump(mode="json", exclude={*unrelated, *self.stream.space()})
+        return digest(fixed, self.frames.key, self.problem.key)
+
+    @cached_property
+    def n_members(self) -> int:
+        return self.stream.member_count(self.frames.open())
+
+    @property
+    def n_search_members(self) -> int:
+        return min(self.stream.search_members, self.n_members)
+
+    @property
+    def complexities(self) -> tuple[float, ...]:
+        return self.stream.C or self.problem.task.complexities
+
+    def held_out(self, points: Sequence[Params], n_members: int) -> list[list[HeldOut]]:
+        """Cross-validate the first members at each point."""
+        indices = range(len(self.problem.folds))
+        fold_sets = [indices] if self.stream.shared else [[index] for index in indices]
+        jobs = [
+            replace(job, folds=folds)
+            for job in self._jobs(points, n_members, all_complexities=self.n_search_members)
+            for folds in fold_sets
+        ]
+        results = self.workers.map(_cross_validate, jobs, f"{self.name}: cross-validation")
+        scores = {
+            (job.member, digest(job.options), size, C, fold): values
+            for job, result in zip(jobs, results, strict=True)
+            for (size, fold), stacked in result.items()
+            for C, values in zip(job.complexities[size], stacked, strict=True)
+        }
+
+        def calibrated(point: Params, member: int) -> HeldOut:
+            where = (member, digest(self._options(point)), _size(point), float(point["C"]))
+            pooled = np.concatenate([scores[*where, fold] for fold in indices])
+            problem = self.problem
+            calibration = problem.task.calibrate(pooled, problem.targets, problem.held_out)
+            return HeldOut(calibration, calibration.apply(pooled))
+
+        return [[calibrated(point, member) for member in range(n_members)] for point in points]
+
+    def refit(
+        self, points: Sequence[Params], held_out: Sequence[Sequence[HeldOut]]
+    ) -> list[list[Member]]:
+        """Fit all members on all training utterances, at points that differ in ``N``."""
+        jobs = self._jobs(points, self.n_members, all_complexities=0)
+        results = self.workers.map(_refit, jobs, f"{self.name}: final fit")
+        refits = {
+            (job.member, size): refit
+            for job, result in zip(jobs, results, strict=True)
+            for size, refit in result.items()
+        }
+        return [
+            [
+                Member(**dict(refits[member, _size(point)]), calibration=calibration)
+                for member, (calibration, _) in enumerate(members)
+            ]
+            for point, members in zip(points, held_out, strict=True)
+        ]
+
+    def _options(self, point: Params) -> Params:
+        space = self.stream.space()
+        return {key: point.get(key, values[0]) for key, values in space.items() if key != "N"}
+
+    def _jobs(
+        self, points: Sequence[Params], n_members: int, *, all_complexities: int
+    ) -> list[_Job]:
+        """Make a job for each member and encoder variant, covering all its sizes.
+
+        The first `all_complexities` members get every C, which costs little once the Gram matrix
+        exists, and lets later trials and the final ensemble find their scores in the cache.
+        """
+        variants = {digest(options): options for options in map(self._options, points)}
+        return [
+            _Job(
+                stream=self.stream,
+                frames=self.frames,
+                problem=self.problem,
+                cache=self.cache,
+                key=self.key,
+                member=member,
+                options=options,
+                complexities={
+                    _size(p): self.complexities if member < all_complexities else (float(p["C"]),)
+                    for p in points
+                    if self._options(p) == options
+                },
+            )
+            for options in variants.values()
+            for member in range(n_members)
+        ]
+
+
+def _size(point: Params) -> int:
+    return int(point.get("N", 0))

@@ -1,0 +1,112 @@
+"""Everything that a run found out, for the report and for tracking.
+
+Outputs are (n_utterances, n_outputs): posteriors in the order of `task.classes`, or one column
+of values on the labels' scale. They are never rounded; `task.finish` does that.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from boaw_mlops.base.records import Array
+from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.splits.folds import Fold
+from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.learning.tasks import Task
+from boaw_mlops.model.ensemble import Member
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.training.crossval import Params
+from boaw_mlops.training.trials import Trial
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The whole model's outputs for some utterances, which need not all have labels."""
+
+    task: Task
+    utterances: Sequence[Utterance]
+    outputs: Array
+
+    @cached_property
+    def labelled(self) -> Array:
+        return np.flatnonzero([bool(utterance.label) for utterance in self.utterances])
+
+    @cached_property
+    def targets(self) -> Array:
+        """Of the `labelled` rows."""
+        return self.task.targets([self.utterances[row].label for row in self.labelled])
+
+    def score(self, outputs: Array | None = None) -> float | None:
+        """Score these outputs, or a stream's or member's for the same rows. None if no labels."""
+        return self.measures(outputs).get(self.task.metric)
+
+    def measures(self, outputs: Array | None = None) -> dict[str, float]:
+        outputs = self.outputs if outputs is None else outputs
+        return self.task.measures(self.targets, outputs[self.labelled]) if self.targets.size else {}
+
+    @property
+    def finished(self) -> Array:
+        """The outputs as the served model gives them."""
+        return self.task.finish(self.outputs)
+
+
+@dataclass(frozen=True)
+class EnsembleResult:
+    """A stream's members at one point. The stream's outputs are the mean over the first axis."""
+
+    params: Params
+    members: Sequence[Member]
+    cv: Array
+    """(n_members, n_utterances, n_outputs), for the rows of `Results.cv`."""
+    test: Array
+    """The same, for the rows of `Results.test`."""
+
+
+@dataclass(frozen=True)
+class StreamResult:
+    weight: float
+    trials: Sequence[Trial]
+    chosen: EnsembleResult
+    finalists: Sequence[EnsembleResult]
+    """One for each ``N``, ascending, if the stream has `every_size`. Otherwise only `chosen`."""
+    width: int = 0
+    """The length of the front end's rows."""
+    globally_scaled: Sequence[Member] = ()
+    """The chosen members or, with speaker scaling, those that stand in for them."""
+
+
+@dataclass(frozen=True)
+class SpeakerResult:
+    """The test set under speaker scaling when the speakers are not given."""
+
+    clustered: Predictions
+    single: Predictions
+    """One utterance at a time, so by the globally scaled members."""
+    clustering: Mapping[str, float]
+    """How well the clusters match the manifest's speakers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    settings: Settings
+    training: Corpus
+    """The train and dev utterances, which `folds` index."""
+    folds: Sequence[Fold]
+    model: Model
+    streams: Mapping[str, StreamResult]
+    fusion_trials: Sequence[Trial]
+    """Their parameters are ``weight.<stream>``. Empty with one stream."""
+    cv: Predictions
+    """Held out: all training utterances, or the dev split."""
+    test: Predictions
+    """May have no utterances. With speaker scaling, by the manifest's speakers."""
+    speakers: SpeakerResult | None = None
+    nested: Predictions | None = None
+    """The pooled outer folds of nested cross-validation."""
+    warnings: Sequence[str] = ()
+
+    @property
+    def task(self) -> Task:
+        return self.model.task

@@ -1,0 +1,187 @@
+"""A persistent Optuna study over a finite list of points.
+
+A trial enters the study only when it is complete, in one transaction. So a killed process leaves
+no trial running, and a resumed search goes on exactly as an undisturbed one would.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
+from boaw_mlops.encoders.base import Value
+from boaw_mlops.errors import InputError, StoreError
+from boaw_mlops.training.crossval import Params
+from boaw_mlops.training.trials import Trial, TrialLog
+
+Storage = optuna.storages.RDBStorage
+
+
+@contextmanager
+def open_storage() -> Iterator[Storage]:
+    url = os.environ.get("BOAW_OPTUNA_STORAGE") or sqlite_url(Path.cwd() / "optuna.db")
+    _check_url(url)
+    name = f"Optuna's storage ({sqlite_file(url) or 'BOAW_OPTUNA_STORAGE'})"
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with store_lock(url, "opening"):
+            create_if_missing(url, lambda new: Storage(new).engine)
+            storage = Storage(url.replace("{", "{{").replace("}", "}}"))  # It takes a template.
+    except ImportError as error:
+        raise InputError(
+            "BOAW_OPTUNA_STORAGE needs a database driver that is not installed. For PostgreSQL, "
+            "install the 'postgres' extra and begin the URL with postgresql+psycopg://."
+        ) from error
+    except (SQLAlchemyError, RuntimeError) as error:  # The latter: tables of another release.
+        raise InputError(f"Cannot open {name}: {error}") from error
+    try:
+        yield storage
+    except optuna.exceptions.StorageInternalError as error:
+        reason = str(error.__cause__).partition("\n")[0]  # The other lines quote SQL.
+        raise StoreError(f"{name} failed: {reason}") from None
+    finally:
+        storage.engine.dispose()
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _check_url(url: str) -> None:
+    """Refuse a URL whose password would be read as its host or port, and quoted in an error."""
+    with suppress(ArgumentError, ValueError):
+        if "@" not in (make_url(url).host or ""):
+            return
+    raise InputError(
+        "BOAW_OPTUNA_STORAGE is not a URL such as postgresql+psycopg://USER:PASSWORD@HOST/optuna. "
+        "In a password, write @ as %40."
+    )
+
+
+@dataclass(frozen=True)
+class Studies:
+    """Where the studies of one run live, and who hears of their trials."""
+
+    storage: Storage
+    prefix: str
+    seed: int
+    log: TrialLog
+    names: dict[str, str] = field(default_factory=dict)
+    """The studies used so far, by subject."""
+
+    def search(
+        self,
+        subject: str,
+        key: str,
+        points: Sequence[Params],
+        evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
+        budget: int | None = None,
+    ) -> list[Trial]:
+        """Try all points, or `budget` of them with TPE. Give the trials in the points' order.
+
+        `key` must cover all that the scores depend on, so that trials from different data or
+        settings never compete.
+        """
+        name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
+        self.names[subject] = name
+        with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
+            return self._resume(name, subject, points, evaluate, budget)
+
+    def _resume(
+        self,
+        name: str,
+        subject: str,
+        points: Sequence[Params],
+        evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
+        budget: int | None,
+    ) -> list[Trial]:
+        study = optuna.create_study(
+            storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
+        )
+        budget = min(budget or len(points), len(points))
+        stored = [_from_optuna(frozen) for frozen in study.trials if frozen.value is not None]
+        # Two machines that ran the same study at once have stored the same trials twice.
+        trials = list({points.index(trial.params): trial for trial in stored}.values())[:budget]
+        for trial in trials:
+            self.log(name, subject, trial)
+        space = _space(points)
+        distributions = {key: _distribution(key, values) for key, values in space.items()}
+        while len(trials) < budget:
+            tried = [trial.params for trial in trials]
+            batch = [point for point in points if point not in tried]
+            if budget < len(points):
+                batch = [_propose(space, trials, batch, self.seed + len(trials))]
+            for trial in evaluate(batch):
+                run_id = self.log(name, subject, trial)
+                study.add_trial(_to_optuna(trial, distributions, run_id))
+                trials.append(trial)
+        return sorted(trials, key=lambda trial: points.index(trial.params))
+
+
+def _space(points: Sequence[Params]) -> dict[str, list[Value]]:
+    return {key: sorted({point[key] for point in points}) for key in points[0]}
+
+
+def _distribution(key: str, values: Sequence[Value]) -> BaseDistribution:
+    low, high = values[0], values[-1]
+    if isinstance(low, str | bool) or isinstance(high, str):
+        return CategoricalDistribution(values)
+    if isinstance(low, int):
+        return IntDistribution(low, int(high), log=key == "N")
+    return FloatDistribution(low, high, log=key == "C")
+
+
+def _to_optuna(
+    trial: Trial, distributions: dict[str, BaseDistribution], run_id: str
+) -> optuna.trial.FrozenTrial:
+    details = trial.model_dump(mode="json", include={"member_scores", "fold_scores"})
+    return optuna.create_trial(
+        params=trial.params,
+        distributions=distributions,
+        value=trial.score,
+        user_attrs={"mlflow_run_id": run_id, "scores": details},
+    )
+
+
+def _from_optuna(frozen: optuna.trial.FrozenTrial) -> Trial:
+    return Trial(params=frozen.params, score=frozen.values[0], **frozen.user_attrs["scores"])
+
+
+def _propose(
+    space: dict[str, list[Value]], trials: Sequence[Trial], untried: Sequence[Params], seed: int
+) -> Params:
+    """Ask TPE, and take the untried point nearest to its answer, so that none is tried twice.
+
+    TPE sees each setting as a position in its sorted list, which is the scale that users chose.
+    """
+
+    def positions(point: Params) -> dict[str, int]:
+        return {key: values.index(point[key]) for key, values in space.items()}
+
+    distributions: dict[str, BaseDistribution] = {
+        key: CategoricalDistribution(range(len(values)))
+        if isinstance(values[0], str)
+        else IntDistribution(0, len(values) - 1)
+        for key, values in space.items()
+    }
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
+    scratch = optuna.create_study(direction="maximize", sampler=sampler)
+    scratch.add_trials(
+        optuna.create_trial(params=positions(t.params), distributions=distributions, value=t.score)
+        for t in trials
+    )
+    answer = scratch.ask(distributions).params
+    wish = np.array([answer[key] for key in space])
+    return min(untried, key=lambda point: np.abs(wish - list(positions(point).values())).sum())

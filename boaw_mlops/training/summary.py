@@ -1,0 +1,104 @@
+"""The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
+
+import json
+from functools import partial
+from typing import Self
+
+from boaw_mlops.base.display import METRIC_TITLES, show_score
+from boaw_mlops.base.records import Record
+from boaw_mlops.encoders.base import Value
+from boaw_mlops.training.results import Results, StreamResult
+
+
+class StreamSummary(Record):
+    cv: float
+    test: float | None
+    weight: float
+    params: dict[str, Value]
+    member_cv: list[float]
+    member_test: list[float]
+
+    @classmethod
+    def of(cls, stream: StreamResult, results: Results) -> Self:
+        chosen = stream.chosen
+        return cls.model_validate(
+            {
+                "cv": results.cv.score(chosen.cv.mean(axis=0)),
+                "test": results.test.score(chosen.test.mean(axis=0)),
+                "weight": stream.weight,
+                "params": chosen.params,
+                "member_cv": [results.cv.score(outputs) for outputs in chosen.cv],
+                "member_test": [s for o in chosen.test if (s := results.test.score(o)) is not None],
+            }
+        )
+
+
+class Summary(Record):
+    """Scores are None where there are no labelled test utterances."""
+
+    run_id: str
+    model_uri: str | None = None
+    metric: str
+    cv: float
+    """The selection score. It is optimistic, and never rounded."""
+    test: float | None
+    """Of the answers that the registered model gives."""
+    test_unrounded: float | None = None
+    test_clustered: float | None = None
+    test_single: float | None = None
+    clustering: dict[str, float] | None = None
+    nested: float | None = None
+    streams: dict[str, StreamSummary]
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, results: Results, run_id: str) -> Self:
+        cases = {"test": results.test}
+        optional: dict[str, object] = {}
+        if results.nested:
+            cases["nested"] = results.nested
+        if results.speakers:
+            cases["test_clustered"] = results.speakers.clustered
+            cases["test_single"] = results.speakers.single
+            optional["clustering"] = results.speakers.clustering
+        if results.task.kind == "regression":
+            optional["test_unrounded"] = results.test.score()
+        return cls.model_validate(
+            {
+                "run_id": run_id,
+                "metric": results.task.metric,
+                "cv": results.cv.score(),
+                "streams": {n: StreamSummary.of(s, results) for n, s in results.streams.items()},
+                "warnings": results.warnings,
+                **{name: case.score(case.finished) for name, case in cases.items()},
+                **optional,
+            }
+        )
+
+    def to_json(self) -> str:
+        """Leave out the scores that do not apply to this kind of run."""
+        return json.dumps(self.model_dump(exclude_defaults=True), indent=2)
+
+    def table(self) -> list[tuple[str, ...]]:
+        """Give a header, each stream, and the whole model under each condition, as text."""
+        shown, metric = partial(show_score, self.metric), METRIC_TITLES[self.metric]
+        rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
+        for name, stream in self.streams.items():
+            chosen = describe_params(stream.params)
+            rows.append((name, shown(stream.cv), shown(stream.test), f"{stream.weight:g}", chosen))
+        rows.append(("model", shown(self.cv), shown(self.test), "", ""))
+        conditions = {
+            "before rounding": None if self.test_unrounded == self.test else self.test_unrounded,
+            "clustered speakers": self.test_clustered,
+            "one utterance at a time": self.test_single,
+            "nested CV": self.nested,
+        }
+        return rows + [
+            (f"model, {condition}", "", shown(score), "", "")
+            for condition, score in conditions.items()
+            if score is not None
+        ]
+
+
+def describe_params(params: dict[str, Value]) -> str:
+    return " ".join(f"{key.removeprefix('weight.')}={value}" for key, value in params.items())

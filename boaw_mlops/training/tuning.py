@@ -1,0 +1,153 @@
+"""Choose each stream's settings and then the fusion weights, from held-out predictions alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, product
+
+import numpy as np
+
+from boaw_mlops.base.records import Array, digest
+from boaw_mlops.config.settings import SearchSettings
+from boaw_mlops.errors import InputError
+from boaw_mlops.learning.fusion import candidate_weights, fuse
+from boaw_mlops.model.ensemble import Ensemble, Fusion, Member
+from boaw_mlops.training.crossval import Params, Problem, StreamEvaluator
+from boaw_mlops.training.study import Studies
+from boaw_mlops.training.trials import Trial, best
+
+_FUSION_BUDGET = 70
+"""Covers every candidate for up to three streams. With more streams, TPE chooses."""
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """All members of a stream at one point, refitted, with their held-out outputs."""
+
+    params: Params
+    members: Sequence[Member]
+    cv: Array
+    """(n_members, n_held_out, n_outputs)"""
+
+
+@dataclass(frozen=True)
+class TunedStream:
+    trials: Sequence[Trial]
+    finalists: Sequence[Finalist]
+    """One for each ``N``, ascending, with `every_size`. Otherwise only the chosen one."""
+    choice: int
+    warnings: Sequence[str]
+
+    @property
+    def chosen(self) -> Finalist:
+        return self.finalists[self.choice]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    streams: Mapping[str, TunedStream]
+    fusion_trials: Sequence[Trial]
+    weights: Mapping[str, float]
+    fusion: Fusion
+    """Without the streams whose weight is zero."""
+    cv: Array
+
+
+def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
+    problem = evaluators[0].problem
+    streams = {each.name: _tune_stream(each, search, studies) for each in evaluators}
+    outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
+    trials = _search_weights(outputs, problem, studies) if len(streams) > 1 else []
+    weights = {
+        name: float(best(trials).params[f"weight.{name}"]) if trials else 1.0 for name in streams
+    }
+    fusion = Fusion(
+        streams={
+            name: Ensemble(weight=weights[name], members=tuple(stream.chosen.members))
+            for name, stream in streams.items()
+            if weights[name]
+        },
+        rescaling=problem.task.rescaling(fuse(list(outputs.values()), list(weights.values()))),
+    )
+    return Tuned(streams, trials, weights, fusion, fusion.combine(outputs))
+
+
+def _tune_stream(
+    evaluator: StreamEvaluator, search: SearchSettings, studies: Studies
+) -> TunedStream:
+    problem = evaluator.problem
+
+    def evaluate(points: Sequence[Params]) -> list[Trial]:
+        held_out = evaluator.held_out(points, evaluator.n_search_members)
+        return [
+            _trial(problem, point, [member.outputs for member in members])
+            for point, members in zip(points, held_out, strict=True)
+        ]
+
+    points, warnings = _points(evaluator)
+    key = digest(evaluator.key, evaluator.stream.space(), evaluator.n_search_members)
+    budget = search.trials if search.sampler == "tpe" else None
+    trials = studies.search(evaluator.name, key, points, evaluate, budget)
+
+    if evaluator.stream.every_size:
+        by_size = groupby(trials, lambda trial: trial.params.get("N"))
+        shortlist = [best(list(group)).params for _, group in by_size]
+    else:
+        shortlist = [best(trials).params]
+    held_out = evaluator.held_out(shortlist, evaluator.n_members)
+    refitted = evaluator.refit(shortlist, held_out)
+    finalists = [
+        Finalist(params, members, np.stack([member.outputs for member in cv]))
+        for params, members, cv in zip(shortlist, refitted, held_out, strict=True)
+    ]
+    winner = best([_trial(problem, each.params, list(each.cv)) for each in finalists])
+    return TunedStream(trials, finalists, shortlist.index(winner.params), warnings)
+
+
+def _trial(problem: Problem, params: Params, members: Sequence[Array]) -> Trial:
+    ensemble = np.mean(members, axis=0)
+    return Trial(
+        params=dict(params),
+        score=problem.score(ensemble),
+        member_scores=tuple(map(problem.score, members)),
+        fold_scores=tuple(problem.fold_scores(ensemble)),
+    )
+
+
+def _points(evaluator: StreamEvaluator) -> tuple[list[Params], list[str]]:
+    """List the search space with small N and then small C first, since ties go to the first."""
+    stream, warnings = evaluator.stream, []
+    options = stream.space()
+    sizes = {}
+    if asked := options.pop("N", None):
+        frames = evaluator.frames.open()
+        limits = [stream.largest_size(frames, fold.train) for fold in evaluator.problem.folds]
+        limit = min((each for each in limits if each is not None), default=int(asked[-1]))
+        sizes = {"N": tuple(size for size in asked if int(size) <= limit)}
+        reason = f"the training audio of a fold has frames for N up to {limit}"
+        if not sizes["N"]:
+            raise InputError(f"Stream {evaluator.name!r}: {reason}. Set a smaller N.")
+        if left_out := ", ".join(str(size) for size in asked if int(size) > limit):
+            warnings.append(f"Stream {evaluator.name!r} leaves out N = {left_out}: {reason}.")
+    searched = {key: values for key, values in options.items() if len(values) > 1}
+    space = {**sizes, "C": evaluator.complexities, **searched}
+    return [dict(zip(space, values, strict=True)) for values in product(*space.values())], warnings
+
+
+def _search_weights(
+    outputs: Mapping[str, Array], problem: Problem, studies: Studies
+) -> list[Trial]:
+    keys = [f"weight.{name}" for name in outputs]
+
+    def evaluate(points: Sequence[Params]) -> list[Trial]:
+        fused = (fuse(list(outputs.values()), [float(p[key]) for key in keys]) for p in points)
+        return [
+            Trial(
+                params=dict(point),
+                score=problem.score(each),
+                fold_scores=tuple(problem.fold_scores(each)),
+            )
+            for point, each in zip(points, fused, strict=True)
+        ]
+
+    points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
+    return studies.search("fusion", digest(problem.key, outputs), points, evaluate, _FUSION_BUDGET)

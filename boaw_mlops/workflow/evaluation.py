@@ -1,0 +1,171 @@
+"""A registered model's score on a corpus, over the rows that are new to it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self, get_args
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers, local_workers
+from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
+from boaw_mlops.corpus.loading import load_test_corpus
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
+from boaw_mlops.errors import InputError
+from boaw_mlops.learning.scorecard import Scorecard
+from boaw_mlops.learning.tasks import Classification, Task
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.registry.evaluations import log_evaluation
+from boaw_mlops.registry.versions import Version
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.training.results import Predictions
+from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
+
+_SPLITS = (*get_args(Split), "all")
+
+
+class Evaluation(Scorecard):
+    model_uri: str
+    run_id: str
+    warnings: list[str]
+    """Among them, which rows were left out, and why."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    version: Version
+    model: Model
+
+    @classmethod
+    def load(cls, version: Version) -> Self:
+        return cls(version, load_model(version.uri))
+
+    def for_other_corpus(self, features: FeatureTables | None) -> Self:
+        return replace(self, model=with_features(self.model, features))
+
+    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Evaluation, Predictions]:
+        """Score the answers that the served model would give, and log that."""
+        task, table = self.model.task, answer(self.model, rows.utterances, cache, workers)
+        answers = Predictions(task, rows.utterances, table.select_dtypes("number").to_numpy())
+        card = Scorecard.of(task, answers.targets, answers.outputs, rows.speakers)
+        run_id = log_evaluation(self.version, rows, answers, card)
+        context = {"model_uri": self.version.uri, "run_id": run_id, "warnings": rows.warnings}
+        return Evaluation.model_validate(dict(card) | context), answers
+
+
+def evaluate(
+    model_uri: str,
+    corpus: Path | str,
+    *,
+    data: DataSettings | None = None,
+    split: str | None = None,
+    skip_unknown: bool = False,
+    features: FeatureTables | None = None,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Score a registered model on a manifest or a folder, and log that against its version.
+
+    `split` is train, dev, test or all; by default, test if there are such rows, else all.
+    Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
+    other rows of its speakers. Copies within the corpus count once.
+    `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
+    """
+    cache = Cache.default()
+    with connect() as client, local_workers(jobs) as workers:
+        candidate = Candidate.load(Version.find(client, model_uri)).for_other_corpus(features)
+        kind = candidate.model.task.kind
+        whole = load_test_corpus(
+            Path(corpus), data or DataSettings(), task=kind, cache=cache, workers=workers
+        )
+        rows = fair_rows(whole, [candidate], split, skip_unknown=skip_unknown)
+        return candidate.score(rows, cache, workers)[0]
+
+
+def fair_rows(
+    corpus: Corpus, candidates: Sequence[Candidate], split: str | None, *, skip_unknown: bool
+) -> Corpus:
+    """Choose labelled rows that are new to all these models. The warnings tell of each choice."""
+    rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
+    for candidate in candidates:
+        rows = _unheard(rows, corpus, candidate.version)
+    if rows := _each_take_once(rows):
+        rows = _of_known_classes(rows, candidates[0].model.task, skip_unknown)
+    if not rows:
+        reasons = "\n".join(rows.warnings)
+        raise InputError(
+            f"Nothing in {corpus.source} can be scored.\n{reasons}\n"
+            "Give a corpus with labelled audio of other speakers."
+        )
+    return rows
+
+
+def _of_split(corpus: Corpus, split: str | None) -> Corpus:
+    present = sorted({utterance.split for utterance in corpus.utterances})
+    split = split or ("test" if "test" in present else "all")
+    if split not in _SPLITS:
+        raise InputError(f"There is no split {split!r}. Choose from {', '.join(_SPLITS)}.")
+    if split == "all":
+        return corpus
+    if split not in present:
+        raise InputError(
+            f"{corpus.source} has no labelled {split} rows. Use --split with "
+            f"{', '.join(present)} or all."
+        )
+    return _without(corpus, lambda u: u.split != split, f"outside the {split} split")
+
+
+def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
+    """Speakers are recognised by their audio, because two corpora may both have a speaker 01."""
+    heard, speakers = version.training_audio(), version.training_speakers()
+    untimed = heard.untimed(rows, speakers)
+    audio = {u.digest for u in [*heard.among(rows), *(u for u in untimed if not u.speaker)]}
+    rows = _without(rows, lambda u: u.digest in audio, f"that {version.uri} was trained on")
+    # A turn that only brushes a heard one is left out, but says nothing about its speaker.
+    voices = {u.speaker for u in heard.among(corpus, share=MOSTLY) if u.speaker}
+    names = ", ".join(map(repr, sorted(voices.intersection(rows.speakers))))
+    reason = f"of speakers whom {version.uri} heard in training ({names})"
+    rows = _without(rows, lambda u: u.speaker in voices, reason)
+    notes = []
+    if doubtful := [u for u in untimed if u.digest not in audio and u.speaker not in voices]:
+        notes.append(
+            f"{len(doubtful)} rows are from recordings of which {version.uri} heard a part, and it "
+            "does not record which. If they overlap that part, this score flatters."
+        )
+    if namesakes := sorted(speakers.intersection(rows.speakers)):
+        notes.append(
+            f"{version.uri} was trained on other audio of speakers called "
+            f"{', '.join(map(repr, namesakes))}. If they are the same people, this score flatters."
+        )
+    return replace(rows, warnings=(*rows.warnings, *notes))
+
+
+def _each_take_once(rows: Corpus) -> Corpus:
+    copies = {id(copy) for copy, _ in find_copies(rows.utterances)}
+    return _without(rows, lambda u: id(u) in copies, "that repeat the audio of another row")
+
+
+def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:
+    if not isinstance(task, Classification):
+        return rows
+    unknown = set(rows.labels) - set(task.classes)
+    names = ", ".join(map(repr, sorted(unknown)))
+    if unknown and not skip_unknown:
+        raise InputError(
+            f"The model does not know the labels {names}. Its classes are "
+            f"{', '.join(map(repr, task.classes))}. Rename these labels, or leave their rows out "
+            "with --skip-unknown."
+        )
+    rows = _without(rows, lambda u: u.label in unknown, f"with unknown labels ({names})")
+    if absent := [repr(name) for name in task.classes if name not in rows.labels]:
+        note = f"No scored row is {' or '.join(absent)}, so UAR covers only the other classes."
+        return replace(rows, warnings=(*rows.warnings, note))
+    return rows
+
+
+def _without(rows: Corpus, unwanted: Callable[[Utterance], bool], reason: str) -> Corpus:
+    kept = tuple(utterance for utterance in rows.utterances if not unwanted(utterance))
+    if len(kept) == len(rows):
+        return rows
+    note = f"Left out {len(rows) - len(kept)} of {len(rows)} rows: those {reason}."
+    return Corpus(rows.source, kept, (*rows.warnings, note))
