@@ -97,6 +97,7 @@ def test_a_front_end_without_frames_is_refused(encoder):
         TypeAdapter(Stream).validate_python(settings)
 
 
-def test_importing_the_encoders_loads_no_heavy_library():
-    script = "import sys, boaw_mlops.encoders; print({'sklearn', 'torch'} & set(sys.modules))"
+def test_importing_the_encoders_and_the_model_loads_no_heavy_library():
+    heavy = {"numba", "sklearn", "torch", "scipy.stats", "scipy.optimize", "scipy.special"}
+    script = f"import sys, boaw_mlops.model.predictor; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -2,52 +2,19 @@
 
 The answer is always that of summing ``(frame - word)²`` in float32 for every word and sorting
 stably. So it does not depend on the other frames or sizes in a call, nor suffer from offsets.
-The work is far less. SIMD lanes are frames, and each tile of frames goes through four steps:
-
-1. *Screen* all words by the score ``|word|²/2 - frame·word``, at the speed of a matrix product.
-   Queue those that may be among the nearest of some frame in a vector.
-2. *Tighten* each frame's limit to its a-th best score, plus all that rounding could hide.
-3. At each codebook size, *shortlist* the queued words that are still within the limits,
-4. and *rank* them by their true distances.
 """
 
-import inspect
-import math
-import zlib
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
-from numba import intp, uintp
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.kernel import simd
-from boaw_mlops.encoders.kernel.simd import (
-    LANES,
-    VECTORS,
-    any_less,
-    load,
-    load_block,
-    multiply_add,
-    ordered,
-    repeat,
-    splat,
-    store,
-    subtract,
-    where_less,
-)
 from boaw_mlops.errors import InputError
 
-_TILE = VECTORS * LANES
-_GROUP = 4
-"""Words handled at once, to keep the multipliers busy. The loops below are unrolled to match."""
 _LARGEST = 1e15
 """Beyond this, squared distances could overflow float32."""
-_EPSILON = float(np.finfo(np.float32).eps)
-_TINY = float(np.finfo(np.float32).tiny)
 
 
 def nearest_words(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
@@ -71,11 +38,9 @@ def nearest_words(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
     """
     frames, words = _checked(frames, words, a)
     shape = len(frames), min(a, len(words))
-    out = _NO_OUTPUT._replace(
-        indices=np.empty(shape, np.int32), distances=np.empty(shape, np.float32)
-    )
-    _run(frames, words, [len(words)], a, out)
-    return out.indices, out.distances
+    indices, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    _run(frames, words, [len(words)], a, indices=indices, distances=distances)
+    return indices, distances
 
 
 def count_words(
@@ -112,11 +77,9 @@ def count_words(
     frames, words = _checked(frames[offsets[0] : offsets[-1]], words[: sizes[-1]], a)
     n_utterances = len(offsets) - 1
     ends = n_utterances * np.cumsum(sizes)
-    out = _NO_OUTPUT._replace(
-        counts=np.zeros(ends[-1], np.float32), offsets=offsets - offsets[0], sigma=float(sigma)
-    )
-    _run(frames, words, sizes, a, out)
-    parts = np.split(out.counts, ends[:-1])
+    counts = np.zeros(ends[-1], np.float32)
+    _run(frames, words, sizes, a, counts=counts, offsets=offsets - offsets[0], sigma=float(sigma))
+    parts = np.split(counts, ends[:-1])
     return [part.reshape(n_utterances, size) for part, size in zip(parts, sizes, strict=True)]
 
 
@@ -138,321 +101,10 @@ def _checked(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
     return np.require(frames, np.float32, "A"), np.require(words, np.float32, ["A", "C"])
 
 
-class _Codebook(NamedTuple):
-    words: Array
-    """(n_words, n_dims)"""
-    centre: Array
-    """(n_dims,) Scores are taken about it, which keeps rounding small and the queue short."""
-    negated: Array
-    """(n_words + _GROUP, n_dims) ``centre - words``, padded so that a group may overshoot."""
-    half_norms: Array
-    """(n_words + _GROUP,) Half the squared lengths of those."""
+def _run(frames: Array, words: Array, sizes: Sequence[int], a: int, **outputs: Any) -> None:
+    # Numba is slow to import, and a model without audio words has no use for it.
+    from boaw_mlops.encoders.kernel.layout import Codebook, Output, Tile
+    from boaw_mlops.encoders.kernel.steps import compiled
 
-    @classmethod
-    def of(cls, words: Array) -> "_Codebook":
-        words = words.view()
-        words.flags.writeable = False  # To Numba, writable arrays would be another type.
-        centre = np.einsum("wd->d", words) / np.float32(len(words))
-        negated = np.zeros((len(words) + _GROUP, words.shape[1]), np.float32)
-        np.subtract(centre, words, out=negated[: len(words)])
-        return cls(words, centre, negated, np.einsum("wd,wd->w", negated, negated) / 2)
-
-
-class _Tile(NamedTuple):
-    """The state of `_TILE` frames. Shapes leave out the last axis, of lanes, where there is one."""
-
-    frames: Array
-    """(VECTORS, n_dims)"""
-    centred: Array
-    """(n_dims, VECTORS)"""
-    best_scores: Array
-    """(VECTORS, a) ascending"""
-    margins: Array
-    """(VECTORS,) The part of the allowance for rounding that is fixed for a frame."""
-    limits: Array
-    """(VECTORS,) A word that does not score below its limit cannot be among a frame's nearest."""
-    queued_scores: Array
-    """(capacity,)"""
-    queued: Array
-    """(capacity,) ``word * VECTORS + vector`` for each queued score."""
-    shortlists: Array
-    """(VECTORS, n_words + _GROUP) Valid words throughout, so that a group may overshoot."""
-    shortlist_lengths: Array
-    """(VECTORS,)"""
-    distances: Array
-    """(VECTORS, a) ascending"""
-    indices: Array
-    """(VECTORS, a) The words at those distances."""
-    utterances: Array
-    """(VECTORS,)"""
-
-    @classmethod
-    def empty(cls, n_words: int, n_dims: int, a: int) -> "_Tile":
-        capacity = VECTORS * (n_words + _GROUP)
-        return cls(
-            frames=simd.empty(VECTORS, n_dims),
-            centred=simd.empty(n_dims, VECTORS),
-            best_scores=simd.empty(VECTORS, a),
-            margins=simd.empty(VECTORS),
-            limits=simd.empty(VECTORS),
-            queued_scores=simd.empty(capacity),
-            queued=np.empty(capacity, np.uint32),
-            shortlists=np.zeros((VECTORS, n_words + _GROUP), np.uint32),
-            shortlist_lengths=np.empty(VECTORS, np.uint32),
-            distances=simd.empty(VECTORS, a),
-            indices=simd.empty(VECTORS, a, dtype=np.int32),
-            utterances=simd.empty(VECTORS, dtype=np.int32),
-        )
-
-
-class _Output(NamedTuple):
-    """Either `indices` and `distances` or the rest. One type for both means one compilation."""
-
-    indices: Array
-    distances: Array
-    counts: Array
-    """The flattened (n_utterances, size) bags, one size after another."""
-    offsets: Array
-    sigma: float
-
-
-_NO_OUTPUT = _Output(
-    np.empty((0, 0), np.int32),
-    np.empty((0, 0), np.float32),
-    np.empty(0, np.float32),
-    np.empty(0, np.int64),
-    0.0,
-)
-
-
-def _run(frames: Array, words: Array, sizes: Sequence[int], a: int, out: _Output) -> None:
-    tile = _Tile.empty(len(words), words.shape[1], min(a, len(words)))
-    _compiled()(frames, _Codebook.of(words), np.array(sizes, np.int64), tile, out)
-
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-# The kernel allocates nothing, so it can do without the cost of counting references.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-def _step(function: _Function) -> _Function:
-    compile_step = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(_Function, compile_step(function))
-
-
-@_step
-def _rounding(n_dims: int) -> float:
-    """Bound how far score and half distance can disagree, per unit of ``|frame|² + |word|²``."""
-    return 1.5 * (n_dims + 4) * _EPSILON
-
-
-@_step
-def _start_tile(tile: _Tile, frames: Array, first: int, centre: Array) -> None:
-    """Transpose the frames from `first` on into lanes. The last frame fills any spare ones."""
-    n_frames, n_dims = frames.shape
-    infinity = splat(np.float32(np.inf))
-    for vector in range(VECTORS):
-        for lane in range(LANES):
-            frame = uintp(min(first + vector * LANES + lane, n_frames - 1))
-            for dim in range(n_dims):
-                tile.frames[vector, dim, lane] = frames[frame, dim]
-        norms = splat(np.float32(0))
-        for dim in range(n_dims):
-            centred = subtract(load(tile.frames, (vector, dim)), splat(centre[dim]))
-            store(tile.centred, (dim, vector), centred)
-            norms = multiply_add(centred, centred, norms)
-        scale = splat(np.float32(10 * _rounding(n_dims)))
-        store(tile.margins, (vector,), multiply_add(norms, scale, splat(np.float32(_TINY))))
-        store(tile.limits, (vector,), infinity)
-        for rank in range(tile.distances.shape[1]):
-            store(tile.best_scores, (vector, rank), infinity)
-            store(tile.distances, (vector, rank), infinity)
-
-
-@_step
-def _enqueue(tile: _Tile, length: int, word: int, scores: Any, limits: Any) -> int:
-    for vector in range(VECTORS):
-        # Hits are unpredictable. Writing always, and keeping only hits, needs no branch.
-        store(tile.queued_scores, (length,), scores[vector])
-        tile.queued[uintp(length)] = word * VECTORS + vector
-        length += any_less(scores[vector], limits[vector])
-    return length
-
-
-@_step
-def _screen(tile: _Tile, length: int, codebook: _Codebook, start: int, stop: int) -> int:
-    """Queue the promising ones of words `start` to `stop`, and give the queue's new length."""
-    negated, half_norms = codebook.negated, codebook.half_norms
-    for word in range(start, stop, _GROUP):
-        w0, w1, w2, w3 = uintp(word), uintp(word + 1), uintp(word + 2), uintp(word + 3)
-        s0, s1 = repeat(splat(half_norms[w0])), repeat(splat(half_norms[w1]))
-        s2, s3 = repeat(splat(half_norms[w2])), repeat(splat(half_norms[w3]))
-        for dim in range(negated.shape[1]):
-            block = load_block(tile.centred, (dim,))
-            s0 = multiply_add(block, splat(negated[w0, dim]), s0)
-            s1 = multiply_add(block, splat(negated[w1, dim]), s1)
-            s2 = multiply_add(block, splat(negated[w2, dim]), s2)
-            s3 = multiply_add(block, splat(negated[w3, dim]), s3)
-        limits = load_block(tile.limits, ())
-        length = _enqueue(tile, length, word, s0, limits)
-        length = _enqueue(tile, length, word + 1, s1, limits)
-        length = _enqueue(tile, length, word + 2, s2, limits)
-        length = _enqueue(tile, length, word + 3, s3, limits)
-    while length and tile.queued[length - 1] >= stop * VECTORS:
-        length -= 1
-    return length
-
-
-@_step
-def _note_scores(tile: _Tile, start: int, stop: int) -> None:
-    """Merge the queued scores from `start` to `stop` into the best ones."""
-    for position in range(start, stop):
-        vector = tile.queued[uintp(position)] % uintp(VECTORS)
-        score = load(tile.queued_scores, (position,))
-        for rank in range(tile.best_scores.shape[1]):
-            better, score = ordered(load(tile.best_scores, (vector, rank)), score)
-            store(tile.best_scores, (vector, rank), better)
-
-
-@_step
-def _tighten(tile: _Tile) -> None:
-    """Set each limit to the a-th best score, plus all that rounding could hide."""
-    # A word with score s has |word|² ≤ 4 |frame|² + 4 s by the triangle inequality, so its error
-    # is within rounding × (5 |frame|² + 4 s). Both it and the a-th best may be off by that much.
-    scale = splat(np.float32(1 + 8 * _rounding(len(tile.centred))))
-    for vector in range(VECTORS):
-        last = load(tile.best_scores, (vector, tile.best_scores.shape[1] - 1))
-        store(tile.limits, (vector,), multiply_add(last, scale, load(tile.margins, (vector,))))
-
-
-@_step
-def _shortlist(tile: _Tile, length: int) -> None:
-    """List, for each vector, the queued words that are still within its limits."""
-    lengths = tile.shortlist_lengths
-    for vector in range(VECTORS):
-        lengths[vector] = 0
-    for position in range(length):
-        word, owner = divmod(uintp(tile.queued[position]), uintp(VECTORS))
-        hit = any_less(load(tile.queued_scores, (position,)), load(tile.limits, (owner,)))
-        tile.shortlists[owner, lengths[owner]] = word
-        lengths[owner] += hit
-
-
-@_step
-def _insert(tile: _Tile, vector: int, word: int, distance: Any) -> None:
-    """Put a word in its place in each lane's ranking, after any that are as near."""
-    carried, carried_index = distance, splat(np.int32(word))
-    for rank in range(tile.distances.shape[1]):
-        place = vector, rank
-        held, held_index = load(tile.distances, place), load(tile.indices, place)
-        nearer, carried = ordered(held, carried)
-        store(tile.distances, place, nearer)
-        store(tile.indices, place, where_less(distance, held, carried_index, held_index))
-        carried_index = where_less(distance, held, held_index, carried_index)
-
-
-@_step
-def _add_square(total: Any, values: Any, coordinate: float) -> Any:
-    difference = subtract(values, splat(coordinate))
-    return multiply_add(difference, difference, total)
-
-
-@_step
-def _rank(tile: _Tile, vector: int, words: Array) -> None:
-    """Measure the shortlisted words, and merge them into a vector's ranking."""
-    listed, count = tile.shortlists[vector], intp(tile.shortlist_lengths[vector])
-    for i in range(0, count, _GROUP):
-        group = w0, w1, w2, w3 = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
-        d0 = d1 = d2 = d3 = splat(np.float32(0))
-        for dim in range(words.shape[1]):
-            values = load(tile.frames, (vector, dim))
-            d0 = _add_square(d0, values, words[w0, dim])
-            d1 = _add_square(d1, values, words[w1, dim])
-            d2 = _add_square(d2, values, words[w2, dim])
-            d3 = _add_square(d3, values, words[w3, dim])
-        for member in range(min(_GROUP, count - i)):
-            _insert(tile, vector, group[member], (d0, d1, d2, d3)[member])
-
-
-@_step
-def _copy_ranking(tile: _Tile, out: _Output, first: int, stop: int) -> None:
-    for frame in range(first, stop):
-        vector, lane = divmod(uintp(frame - first), uintp(LANES))
-        for rank in range(out.indices.shape[1]):
-            out.indices[frame, rank] = tile.indices[vector, rank, lane]
-            out.distances[frame, rank] = tile.distances[vector, rank, lane]
-
-
-@_step
-def _count(tile: _Tile, out: _Output, first: int, stop: int, size: int, preceding: int) -> None:
-    """Add to the bags of one size. `preceding` is the sum of the smaller sizes."""
-    n_utterances = len(out.offsets) - 1
-    for frame in range(first, stop):
-        vector, lane = divmod(uintp(frame - first), uintp(LANES))
-        bag = n_utterances * preceding + tile.utterances[vector, lane] * size
-        for rank in range(min(size, tile.indices.shape[1])):
-            weight = np.float32(1)
-            if out.sigma:
-                exponent = tile.distances[vector, rank, lane] / out.sigma / out.sigma
-                weight = np.float32(math.exp(-exponent / 2))
-            out.counts[uintp(bag + tile.indices[vector, rank, lane])] += weight
-
-
-@_step
-def _find_utterances(tile: _Tile, offsets: Array, first: int, stop: int, utterance: int) -> int:
-    """Note each frame's utterance, searching on from `utterance`, and give the last."""
-    for frame in range(first, stop):
-        while offsets[utterance + 1] <= frame:
-            utterance += 1
-        tile.utterances[divmod(uintp(frame - first), uintp(LANES))] = utterance
-    return utterance
-
-
-@_step
-def _extend_ranking(tile: _Tile, codebook: _Codebook, start: int, stop: int) -> None:
-    """Turn the ranking of the first `start` words into that of the first `stop`."""
-    length = intp(0)  # A plain 0 would have Numba compile each step once more, for the literal.
-    while start < stop:
-        # Limits move ever more slowly, so they can be left stale for ever longer.
-        pause = min(stop, start + _GROUP * (8 + start // 16))
-        noted, length = length, _screen(tile, length, codebook, start, pause)
-        _note_scores(tile, noted, length)
-        _tighten(tile)
-        start = pause
-    _shortlist(tile, length)
-    for vector in range(VECTORS):
-        _rank(tile, vector, codebook.words)
-
-
-def _quantise(frames: Array, codebook: _Codebook, sizes: Array, tile: _Tile, out: _Output) -> None:
-    counting = len(out.offsets) > 0
-    utterance = intp(0)
-    for first in range(0, len(frames), _TILE):
-        stop = min(first + _TILE, len(frames))
-        _start_tile(tile, frames, first, codebook.centre)
-        if counting:
-            utterance = _find_utterances(tile, out.offsets, first, stop, utterance)
-        ranked = preceding = intp(0)
-        for size in sizes:
-            _extend_ranking(tile, codebook, ranked, size)
-            if counting:
-                _count(tile, out, first, stop, size, preceding)
-            else:
-                _copy_ranking(tile, out, first, stop)
-            ranked, preceding = size, preceding + size
-
-
-@cache
-def _compiled() -> Callable[..., None]:
-    """Compile the kernel, or load it from Numba's cache, for one signature that fits all input."""
-    codebook = _Codebook.of(np.zeros((1, 1), np.float32))
-    examples: list[object] = [codebook, np.ones(1, np.int64), _Tile.empty(1, 1, 1), _NO_OUTPUT]
-    any_frames = numba.types.Array(numba.float32, 2, "A", readonly=True)
-    signature = any_frames, *map(numba.typeof, examples)
-    # Numba notices changes to this file only, but it files compiled code under this name.
-    _quantise.__qualname__ = f"_quantise_{zlib.crc32(inspect.getsource(simd).encode()):x}"
-    try:
-        kernel = numba.njit(signature, cache=True, **_OPTIONS)(_quantise)
-    except (RuntimeError, OSError):  # Numba has no folder or file that it can use.
-        kernel = numba.njit(signature, **_OPTIONS)(_quantise)
-    return cast(Callable[..., None], kernel)
+    tile = Tile.empty(len(words), words.shape[1], min(a, len(words)))
+    compiled()(frames, Codebook.of(words), np.array(sizes, np.int64), tile, Output(**outputs))

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import boaw_mlops
-from boaw_mlops.encoders.kernel import quantise, simd
+from boaw_mlops.encoders.kernel import simd, steps
 from boaw_mlops.encoders.kernel.quantise import count_words, nearest_words
 from boaw_mlops.errors import InputError
 
@@ -181,7 +181,7 @@ def test_one_compilation_serves_every_kind_of_array(tmp_path):
     ]:
         assert_array_equal(nearest_words(*pair, 3)[0], brute_force(frames, words, 3)[0])
     assert words.flags.writeable
-    assert len(quantise._compiled().signatures) == 1
+    assert len(steps.compiled().signatures) == 1
 
 
 def test_threads_do_not_disturb_each_other():
@@ -239,9 +239,9 @@ def check_against_oracle(installation, lanes, **variables):
         shutil.copy(file, installation)
     code = f"""
 import sys, pytest
-from boaw_mlops.encoders.kernel import quantise
-assert quantise.LANES == {lanes}
-quantise._compiled()
+from boaw_mlops.encoders.kernel import steps
+assert steps.LANES == {lanes}
+steps.compiled()
 sys.exit(pytest.main(["test_quantise.py", "-x", "-k", "oracles"]))
 """
     run_python(code, installation, **variables)
@@ -266,26 +266,27 @@ def test_kernel_is_right_in_the_layouts_of_other_processors(installation, layout
 def cache_hits(installation, **variables):
     code = """
 import os, numpy as np
-from boaw_mlops.encoders.kernel import quantise
+from boaw_mlops.encoders.kernel import quantise, steps
 assert quantise.__file__.startswith(os.getcwd())
 assert quantise.nearest_words(np.eye(3), np.eye(3)[::-1], 1)[0].tolist() == [[2], [1], [0]]
-print(len(quantise._compiled().stats.cache_hits))
+print(len(steps.compiled().stats.cache_hits))
 """
     return int(run_python(code, installation, **variables))
 
 
 @pytest.mark.slow
-def test_compiled_code_is_reused_until_the_intrinsics_change(installation):
+def test_compiled_code_is_reused_until_a_file_of_the_kernel_changes(installation):
     assert [cache_hits(installation), cache_hits(installation)] == [0, 1]
-    with (installation / "boaw_mlops/encoders/kernel/simd.py").open("a") as source:
-        source.write("# A new release.\n")
-    assert cache_hits(installation) == 0
+    for name in "simd.py", "layout.py":  # Numba itself watches the file of the steps.
+        with (installation / "boaw_mlops/encoders/kernel" / name).open("a") as source:
+            source.write("# A new release.\n")
+        assert cache_hits(installation) == 0
 
 
 @pytest.mark.slow
 def test_kernel_runs_with_nowhere_to_cache_it(installation):
     # A file in place of each folder stops even root, whom permissions would not.
-    blocked = installation / "boaw_mlops/encoders/__pycache__"
+    blocked = installation / "boaw_mlops/encoders/kernel/__pycache__"
     blocked.touch()
     assert cache_hits(installation, HOME=blocked, XDG_CACHE_HOME=blocked) == 0
     assert not list(installation.rglob("*.nbi"))
