@@ -1,12 +1,10 @@
 """The BoAW stream as scikit-learn estimators. ``X`` is a list of (n_frames, n_dims) arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -24,10 +22,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.records import Array
+from boaw_mlops.base.records import Array, R, Record
 from boaw_mlops.base.workers import Item, Result, Workers, local_workers
-from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.corpus.splits.folds import speaker_folds
 from boaw_mlops.encoders.bag import Weighting
 from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.encoders.boaw import BoawStream
@@ -36,8 +33,9 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.ensemble import Ensemble, Fusion
-from boaw_mlops.training.crossval import Problem, StreamEvaluator, member_seed
+from boaw_mlops.model.ensemble import Ensemble, Fusion, hearing
+from boaw_mlops.training.crossval import StreamEvaluator, member_seed
+from boaw_mlops.training.problem import Problem, Rows
 
 __all__ = ["BoawClassifier", "BoawRegressor", "BoawTransformer"]
 
@@ -108,7 +106,7 @@ class BoawTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _BagsOf
             seed=member_seed(self._seed(), 0),
             options={name: values[0] for name, values in stream.space().items() if name != "N"},
             sizes=stream.N,
-            cache=Cache.default(),  # Only borrowed codebooks would be read from it.
+            cache=_NO_CACHE,
         )
         self._n_features_out, self.encoder_, vectors = next(stream.fit(fitting))
         return vectors
@@ -137,9 +135,13 @@ class _Ensemble(_BagsOfWords):
         frames = self._training_frames(X)
         check_consistent_length(frames.lengths, labels, groups)
         speakers = range(len(labels)) if groups is None else column_or_1d(groups)
-        problem = self._problem(task, labels, [str(speaker) for speaker in speakers])
-        jobs = effective_n_jobs(self.n_jobs)
-        with _evaluator(stream, frames, problem, jobs) as evaluator:
+        rows, seed = Rows.of([str(speaker) for speaker in speakers]), self._seed()
+        labelled = list(map(_Labelled, rows.groups, labels))
+        folds = speaker_folds(labelled, task.kind == "classification", seed, self.folds)
+        problem = Problem(task, task.targets(labels), rows, folds, seed)
+        with local_workers(effective_n_jobs(self.n_jobs)) as workers:
+            file, quiet = FrameFile("", frames=frames), _QuietWorkers(workers.executor)
+            evaluator = StreamEvaluator(_STREAM, stream, file, problem, _NO_CACHE, quiet)
             points = [{"N": stream.N[0], "C": evaluator.complexities[0]}]
             held_out = evaluator.held_out(points, stream.members)
             (members,) = evaluator.refit(points, held_out)
@@ -151,19 +153,9 @@ class _Ensemble(_BagsOfWords):
         )
         return self
 
-    def _problem(self, task: Task, labels: Sequence[str], speakers: Sequence[str]) -> Problem:
-        utterances = tuple(
-            Utterance(file="", path=Path(), label=label, speaker=speaker)
-            for label, speaker in zip(labels, speakers, strict=True)
-        )
-        seed, stratify = self._seed(), task.kind == "classification"
-        corpus = Corpus(Path(), utterances)
-        folds = make_folds(corpus, stratify=stratify, seed=seed, max_folds=self.folds)
-        return Problem(task, task.targets(labels), speakers, folds, seed)
-
     def _outputs(self, X: Iterable[ArrayLike]) -> Array:
         check_is_fitted(self, "model_")
-        return self.model_.predict(self.task_, {_STREAM: _frames(X)})
+        return self.model_.predict(hearing(self.task_, {_STREAM: _frames(X)}))
 
 
 class BoawClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]
@@ -225,15 +217,19 @@ class _QuietWorkers(Workers):
         return list(self.executor.map(task, items))
 
 
-@contextmanager
-def _evaluator(
-    stream: BoawStream, frames: Frames, problem: Problem, jobs: int | None
-) -> Iterator[StreamEvaluator]:
-    """Give an evaluator whose cache lasts only as long as the block."""
-    with TemporaryDirectory() as scratch, local_workers(jobs) as workers:
-        file, quiet = FrameFile("", frames=frames), _QuietWorkers(workers.executor)
-        try:
-            yield StreamEvaluator(_STREAM, stream, file, problem, Cache(Path(scratch)), quiet)
-        finally:
-            # Wait, because a late write would recreate the folder.
-            workers.executor.shutdown(cancel_futures=True)
+class _Labelled(NamedTuple):
+    speaker: str
+    label: str
+
+
+class _NoCache(Cache):
+    """An estimator does each piece of work once, and leaves no files."""
+
+    def get(self, section: str, key: str, kind: type[R]) -> None:
+        return None
+
+    def put(self, section: str, key: str, record: Record) -> None:
+        pass
+
+
+_NO_CACHE = _NoCache(Path())

@@ -15,7 +15,8 @@ from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.encoders import BoawStream, SummaryStream
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.training.crossval import Problem, StreamEvaluator
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.problem import Problem, Rows
 
 VARIANTS = {
     "BoAW, default": BoawStream(),
@@ -32,7 +33,9 @@ VARIANTS = {
 def training_problem(manifest):
     corpus = boaw_mlops.check(manifest).only("train", "dev")
     task, folds = Classification.of(corpus.labels), make_folds(corpus, stratify=True, seed=0)
-    return corpus, Problem(task, task.targets(corpus.labels), corpus.speakers, folds, seed=0)
+    return corpus, Problem(
+        task, task.targets(corpus.labels), Rows.of(corpus.speakers), folds, seed=0
+    )
 
 
 def best_outputs(corpus, problem, stream, workers):

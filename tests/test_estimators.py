@@ -79,13 +79,13 @@ def test_a_pipeline_is_cross_validated_by_speaker():
 
 
 def test_a_grid_search_with_routing_keeps_inner_folds_speaker_wise(monkeypatch):
-    seen, make_folds = [], estimators.make_folds
+    seen, speaker_folds = [], estimators.speaker_folds
 
-    def watched(corpus, **options):
-        seen.append(len(set(corpus.speakers)))
-        return make_folds(corpus, **options)
+    def watched(rows, *options):
+        seen.append(len({row.speaker for row in rows}))
+        return speaker_folds(rows, *options)
 
-    monkeypatch.setattr(estimators, "make_folds", watched)
+    monkeypatch.setattr(estimators, "speaker_folds", watched)
     grid = {"N": np.array([8, 16])}
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(BoawClassifier(**SMALL), grid, cv=GroupKFold(2), error_score="raise")

@@ -1,9 +1,22 @@
 """How scores are written for people."""
 
-METRIC_TITLES = {"uar": "UAR %", "spearman": "Spearman"}
+from typing import NamedTuple
 
 
-def show_score(metric: str, score: float | None) -> str:
-    if score is None:
-        return ""
-    return f"{100 * score:.1f}" if metric == "uar" else f"{score:.3f}"
+class Measure(NamedTuple):
+    title: str
+    factor: int = 1
+    decimals: int = 3
+
+    def show(self, value: float | None, sign: str = "") -> str:
+        return "" if value is None else f"{value * self.factor:{sign}z.{self.decimals}f}"
+
+
+MEASURES = {
+    "uar": Measure("UAR (%)", 100, 1),
+    "accuracy": Measure("Accuracy (%)", 100, 1),
+    "spearman": Measure("Spearman"),
+    "pearson": Measure("Pearson"),
+    "ccc": Measure("CCC"),
+    "mae": Measure("MAE"),
+}

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import boaw_mlops
-from boaw_mlops.base.display import METRIC_TITLES, show_score
+from boaw_mlops.base.display import MEASURES
 from boaw_mlops.cli import options as o
 from boaw_mlops.cli.models import Features
 
@@ -47,7 +47,7 @@ def evaluate(
         return
     metric = result.metric
     speakers = [
-        (f"speaker {each.speaker}", str(each.utterances), show_score(metric, each.score), "")
+        (f"speaker {each.speaker}", str(each.utterances), MEASURES[metric].show(each.score), "")
         for each in result.speakers
     ]
     o.print_table([_header(metric), _row(result.model_uri, result), *speakers])
@@ -81,7 +81,7 @@ def promote(
     verdict = f"The challenger is now the champion of {name!r}"
     if old and new:
         metric = new.metric
-        difference = show_score(metric, result.difference), _span(metric, result.interval)
+        difference = MEASURES[metric].show(result.difference), _span(metric, result.interval)
         o.print_table(
             [
                 _header(metric),
@@ -112,13 +112,16 @@ def _warn(result: "Evaluation") -> None:
 
 
 def _header(metric: str) -> tuple[str, ...]:
-    return "", "utterances", METRIC_TITLES[metric], "95% interval"
+    return "", "utterances", MEASURES[metric].title, "95% interval"
 
 
 def _row(title: str, result: "Evaluation") -> tuple[str, ...]:
-    score, interval = show_score(result.metric, result.score), _span(result.metric, result.interval)
+    score, interval = (
+        MEASURES[result.metric].show(result.score),
+        _span(result.metric, result.interval),
+    )
     return title, str(result.utterances), score, interval
 
 
 def _span(metric: str, interval: "Interval | None") -> str:
-    return " to ".join(show_score(metric, end) for end in interval or ())
+    return " to ".join(MEASURES[metric].show(end) for end in interval or ())

@@ -2,11 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Protocol
 
 from boaw_mlops.base.records import digest
-from boaw_mlops.corpus.utterances import Utterance
 
 _MOST_NAMED = 8
+
+
+class Spoken(Protocol):
+    @property
+    def speaker(self) -> str: ...
+    @property
+    def label(self) -> str: ...
 
 
 def shuffled(speakers: Iterable[str], *seed: int) -> list[str]:
@@ -14,7 +21,7 @@ def shuffled(speakers: Iterable[str], *seed: int) -> list[str]:
     return sorted(set(speakers), key=lambda speaker: digest(seed, speaker))
 
 
-def classes_by_speaker(utterances: Iterable[Utterance], stratify: bool) -> dict[str, Counter[str]]:
+def classes_by_speaker(utterances: Iterable[Spoken], stratify: bool) -> dict[str, Counter[str]]:
     """Count each speaker's utterances by class; without `stratify`, as one nameless class."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for utterance in utterances:
@@ -22,14 +29,14 @@ def classes_by_speaker(utterances: Iterable[Utterance], stratify: bool) -> dict[
     return dict(counts)
 
 
-def speakers_by_class(utterances: Iterable[Utterance]) -> dict[str, set[str]]:
+def speakers_by_class(utterances: Iterable[Spoken]) -> dict[str, set[str]]:
     speakers = defaultdict(set)
     for utterance in utterances:
         speakers[utterance.label].add(utterance.speaker)
     return dict(sorted(speakers.items()))
 
 
-def show_speakers_per_class(utterances: Iterable[Utterance]) -> str:
+def show_speakers_per_class(utterances: Iterable[Spoken]) -> str:
     lines = ["Training speakers per class:"]
     for label, speakers in speakers_by_class(utterances).items():
         names = ", ".join(map(repr, sorted(speakers)[:_MOST_NAMED]))

@@ -1,13 +1,13 @@
 """A finished system's score on some utterances: overall, by speaker, and how sure it is."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import Interval, score_interval
-from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.tasks import Task
 
 
@@ -30,19 +30,18 @@ class Scorecard(Record):
     @classmethod
     def of(cls, task: Task, targets: Array, outputs: Array, speakers: Sequence[str]) -> Self:
         """Score (n_utterances, n_outputs) outputs. An unknown speaker is an empty string."""
-
-        def by_speaker(rows: Array) -> SpeakerScore:
-            defined = task.kind == "classification" or np.ptp(targets[rows]) > 0
-            score = task.score(targets[rows], outputs[rows]) if defined else None
-            return SpeakerScore(speaker=speakers[rows[0]], utterances=len(rows), score=score)
-
+        by_speaker = [
+            SpeakerScore(speaker=speaker, utterances=len(rows), score=measures[task.metric])
+            for speaker, rows, measures in measures_by(speakers, task, targets, outputs)
+            if speaker
+        ]
         return cls(
             metric=task.metric,
             score=task.score(targets, outputs),
             interval=score_interval(task, targets, outputs, speakers) if all(speakers) else None,
             measures=task.measures(targets, outputs),
             utterances=len(targets),
-            speakers=sorted(map(by_speaker, speaker_groups(speakers, 1)), key=lambda s: s.speaker),
+            speakers=by_speaker,
         )
 
     def metrics(self) -> dict[str, float]:
@@ -54,6 +53,20 @@ class Scorecard(Record):
             "utterances": [each.utterances for each in self.speakers],
             self.metric: [each.score for each in self.speakers],
         }
+
+
+def measures_by(
+    values: Sequence[str], task: Task, targets: Array, outputs: Array
+) -> Iterator[tuple[str, list[int], dict[str, float | None]]]:
+    """Measure the rows of each value, in order. Labels that do not vary have no correlation."""
+    members = defaultdict(list)
+    for row, value in enumerate(values):
+        members[value].append(row)
+    for value, rows in sorted(members.items()):
+        measures: dict[str, float | None] = dict(task.measures(targets[rows], outputs[rows]))
+        if task.kind == "regression" and not np.ptp(targets[rows]):
+            measures |= dict.fromkeys(("spearman", "pearson", "ccc"))
+        yield value, rows, measures
 
 
 def interval_ends(name: str, interval: Interval | None) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Members, streams and their fusion: the fitted path from frames to outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -23,9 +23,21 @@ class Member(Record):
     svm: Svm
     calibration: Calibration
 
-    def predict(self, task: Task, vectors: Array, groups: Sequence[Array] = ()) -> Array:
-        """Give the outputs for this member's vectors, scaling each group of rows by itself."""
-        return self.calibration.apply(task.scores(self.svm, self.scaler.apply(vectors, groups)))
+    def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:
+        """Give each utterance's outputs, scaling each group of rows by itself."""
+        vectors = self.scaler.apply(self.encoder.encode(frames), groups)
+        return self.calibration.apply(task.scores(self.svm, vectors))
+
+
+MemberOutputs = Callable[[str, Sequence[Member], Sequence[Array]], Array]
+"""Gives (n_members, n_utterances, n_outputs) for a stream's name, its members, and groups."""
+
+
+def hearing(task: Task, frames: Mapping[str, Frames]) -> MemberOutputs:
+    """Work the members' outputs out from each stream's frames."""
+    return lambda stream, members, groups: np.stack(
+        [member.predict(task, frames[stream], groups) for member in members]
+    )
 
 
 class Ensemble(Record):
@@ -33,10 +45,6 @@ class Ensemble(Record):
 
     weight: float
     members: tuple[Member, ...]
-
-    def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:
-        outputs = [m.predict(task, m.encoder.encode(frames), groups) for m in self.members]
-        return np.asarray(np.mean(outputs, axis=0))
 
 
 class Fusion(Record):
@@ -49,12 +57,9 @@ class Fusion(Record):
     def of_one(cls, stream: str, member: Member) -> Self:
         return cls(streams={stream: Ensemble(weight=1, members=(member,))})
 
-    def predict(
-        self, task: Task, frames: Mapping[str, Frames], groups: Sequence[Array] = ()
-    ) -> Array:
-        return self.combine(
-            {name: s.predict(task, frames[name], groups) for name, s in self.streams.items()}
-        )
+    def predict(self, outputs_of: MemberOutputs, groups: Sequence[Array] = ()) -> Array:
+        outputs = {name: outputs_of(name, s.members, groups) for name, s in self.streams.items()}
+        return self.combine({name: each.mean(axis=0) for name, each in outputs.items()})
 
     def combine(self, outputs: Mapping[str, Array]) -> Array:
         weights = [stream.weight for stream in self.streams.values()]

@@ -14,7 +14,7 @@ from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Task
-from boaw_mlops.model.ensemble import Fusion, Member
+from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
 from boaw_mlops.model.inputs import Recording, each_row, feature_rows, speaker_name, waveforms
 
 VOICEPRINT = "(voiceprint)"
@@ -32,9 +32,6 @@ class SpeakerScaling(Record):
 
     def find_speakers(self, voiceprints: Frames) -> list[str]:
         return [str(cluster) for cluster in self.space.cluster(voiceprints.values)]
-
-    def groups(self, speakers: Sequence[str]) -> list[Array]:
-        return speaker_groups(speakers, self.min_utterances)
 
 
 class Model(Record):
@@ -163,12 +160,20 @@ class Model(Record):
     ) -> pd.DataFrame:
         if cluster_speakers and self.by_speaker:
             speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        outputs = self.fusion.predict(self.task, frames)
-        groups = self.by_speaker.groups(speakers) if self.by_speaker else []
+        groups = self.groups(speakers)
+        return self.answer(self.outputs(hearing(self.task, frames), groups), groups)
+
+    def groups(self, speakers: Sequence[str]) -> list[Array]:
+        """Give the rows of each speaker whom this model scales by themselves."""
+        return speaker_groups(speakers, self.by_speaker.min_utterances) if self.by_speaker else []
+
+    def outputs(self, outputs_of: MemberOutputs, groups: Sequence[Array] = ()) -> Array:
+        """Fuse the members' outputs. Testing and serving both end here."""
+        outputs = self.fusion.predict(outputs_of)
         if self.by_speaker and groups:
-            scaled = self.by_speaker.fusion.predict(self.task, frames, groups)
-            outputs = prefer_groups(outputs, scaled, groups)
-        return self.answer(outputs, groups)
+            scaled = self.by_speaker.fusion.predict(outputs_of, groups)
+            return prefer_groups(outputs, scaled, groups)
+        return outputs
 
     def answer(self, outputs: Array, groups: Sequence[Array] = ()) -> pd.DataFrame:
         """Lay outputs out as the model's table. `groups` are the rows scaled by speaker."""

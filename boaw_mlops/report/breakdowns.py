@@ -1,13 +1,12 @@
 """The model's predictions by class, confidence, speaker and manifest column, as rows of data."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.metrics import confusion_matrix
-from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.learning.scorecard import measures_by
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import ScoredSet
 
@@ -16,7 +15,9 @@ _BINS = 10
 
 
 def confusions(scored: ScoredSet) -> Array:
-    return confusion_matrix(scored.targets, scored.outputs.argmax(axis=1), scored.outputs.shape[1])
+    return confusion_matrix(
+        scored.targets, scored.of_labelled().argmax(axis=1), scored.outputs.shape[1]
+    )
 
 
 def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
@@ -35,7 +36,10 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
 
 def reliability_rows(scored: ScoredSet) -> list[Row]:
     """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
-    confidence, right = scored.outputs.max(axis=1), scored.outputs.argmax(axis=1) == scored.targets
+    confidence, right = (
+        scored.of_labelled().max(axis=1),
+        scored.of_labelled().argmax(axis=1) == scored.targets,
+    )
     weights = 1 / np.bincount(scored.targets)[scored.targets]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return [
@@ -67,7 +71,7 @@ def extra_columns(sets: Sequence[ScoredSet]) -> tuple[list[str], list[str]]:
     """Give the manifest's other columns that divide the utterances into groups, and the rest."""
     usable: list[str] = []
     skipped: list[str] = []
-    for name in dict.fromkeys(n for s in sets for u in s.predictions.utterances for n in u.extras):
+    for name in dict.fromkeys(n for s in sets for u in s.utterances for n in u.extras):
         values = [value for scored in sets for value in _values(scored, name)]
         filled = [value for value in values if value]
         groups = len(set(values)) > 1 and len(set(filled)) <= min(MOST_VALUES, len(filled) / 2)
@@ -85,19 +89,12 @@ def column_rows(sets: Sequence[ScoredSet], columns: Sequence[str]) -> list[Row]:
 
 
 def _values(scored: ScoredSet, column: str) -> list[str]:
-    utterances = scored.predictions.utterances
-    return [utterances[row].extras.get(column, "") for row in scored.predictions.labelled]
+    return [scored.utterances[row].extras.get(column, "") for row in scored.labelled]
 
 
 def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    members = defaultdict(list)
-    for row, value in enumerate(values):
-        members[value].append(row)
-    task, outputs = scored.predictions.task, scored.outputs
-    for value, rows in sorted(members.items()):
-        targets = scored.targets[rows]
-        measures: dict[str, float | None] = dict(task.measures(targets, outputs[rows]))
-        if isinstance(task, Regression) and not np.ptp(targets):
-            measures |= dict.fromkeys(("spearman", "pearson", "ccc"))
-        sizes = {"utterances": len(rows), "labels": len(np.unique(targets))}
+    for value, rows, measures in measures_by(
+        values, scored.task, scored.targets, scored.of_labelled()
+    ):
+        sizes = {"utterances": len(rows), "labels": len(np.unique(scored.targets[rows]))}
         yield value, {"set": scored.key, **sizes, **measures}

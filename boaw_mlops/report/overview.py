@@ -102,7 +102,7 @@ def _measures(results: Results, scoring: Scoring) -> Table:
             "rounded": rounded,
             "utterances": len(each.speakers),
             "speakers": len(set(each.speakers)),
-            **each.predictions.measures(each.predictions.finished if rounded else None),
+            **each.measures(each.finished if rounded else None),
         }
         for _, each in sorted(sets.items())
         for rounded in ((False, True) if _rounds(results.task) else (False,))
@@ -124,7 +124,7 @@ def _differences(
     results: Results, scoring: Scoring, studied: Mapping[str, Sequence[Variants]]
 ) -> Iterator[Row]:
     def row(first: str, second: str, pairs: Sequence[tuple[Array, Array]]) -> Row:
-        cv, test = scoring.cv.difference(*pairs[0]), scoring.test.difference(*pairs[1])
+        cv, test = scoring.cv.estimate(*pairs[0]), scoring.test.estimate(*pairs[1])
         return {"system": first, "baseline": second, **cv, **test}
 
     for name, both in studied.items():
@@ -160,7 +160,7 @@ def _estimates(
     rows = [
         {
             "case": case,
-            **ScoredSet("score", case, each, scoring.cv.seed).estimate(each.outputs),
+            **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(each.outputs),
             "rounded": each.score(each.finished) if _rounds(each.task) else None,
         }
         for case, each in cases.items()
@@ -185,7 +185,7 @@ def _nested(nested: Predictions, scoring: Scoring) -> Table:
 
 def _speaker_scaling(speakers: SpeakerResult, scoring: Scoring) -> list[Table]:
     cases = {
-        "speakers from the manifest": scoring.test.predictions,
+        "speakers from the manifest": scoring.test,
         "speakers found by clustering": speakers.clustered,
         "one utterance at a time": speakers.single,
     }

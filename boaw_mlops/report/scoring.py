@@ -1,25 +1,20 @@
 """Scores of any system on a run's held-out and test utterances, and how they are written."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
+from boaw_mlops.base import display
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.intervals import Interval, difference_interval, score_interval
+from boaw_mlops.learning.intervals import difference_interval, score_interval
 from boaw_mlops.report.blocks import Cell, Row
 from boaw_mlops.training.results import Predictions, Results
 
 
-@dataclass(frozen=True)
-class Measure:
-    title: str
-    factor: int = 1
-    decimals: int = 3
+class Measure(display.Measure):
+    """With a true minus sign, and as cells of tables."""
 
     def show(self, value: float | None, sign: str = "") -> str:
-        if value is None:
-            return ""
-        return f"{value * self.factor:{sign}z.{self.decimals}f}".replace("-", "−")
+        return super().show(value, sign).replace("-", "−")
 
     def cell(self, key: str, sign: str = "") -> Cell:
         return lambda row: self.show(row[key], sign)
@@ -32,67 +27,33 @@ class Measure:
         return cell
 
 
-MEASURES = {
-    "uar": Measure("UAR (%)", 100, 1),
-    "accuracy": Measure("Accuracy (%)", 100, 1),
-    "spearman": Measure("Spearman"),
-    "pearson": Measure("Pearson"),
-    "ccc": Measure("CCC"),
-    "mae": Measure("MAE"),
-}
+MEASURES = {key: Measure(*measure) for key, measure in display.MEASURES.items()}
 
 
 @dataclass(frozen=True)
-class ScoredSet:
-    """Some utterances. Outputs passed in cover all of them; only the labelled ones count."""
+class ScoredSet(Predictions):
+    """Predictions under the names that the report gives them."""
 
     key: str
     title: str
-    predictions: Predictions
     seed: int
 
-    @cached_property
-    def speakers(self) -> list[str]:
-        return [self.predictions.utterances[row].speaker for row in self.predictions.labelled]
+    @classmethod
+    def of(cls, key: str, title: str, predictions: Predictions, seed: int) -> Self:
+        return cls(predictions.task, predictions.utterances, predictions.outputs, key, title, seed)
 
-    @property
-    def targets(self) -> Array:
-        return self.predictions.targets
-
-    @property
-    def outputs(self) -> Array:
-        """The model's, for the labelled rows."""
-        return self._labelled(self.predictions.outputs)
-
-    def score(self, outputs: Array) -> float | None:
-        task = self.predictions.task
-        return task.score(self.targets, self._labelled(outputs)) if self.speakers else None
-
-    def estimate(self, outputs: Array) -> Row:
-        """Give the score and the ends of its interval, as ``cv``, ``cv_low`` and so on."""
-        task, outputs_scored = self.predictions.task, self._labelled(outputs)
-        interval = score_interval(task, self.targets, outputs_scored, self.speakers, seed=self.seed)
-        return self._row(self.score(outputs), interval)
-
-    def difference(self, first: Array, second: Array) -> Row:
-        """Like `estimate`, for the score of `first` minus that of `second`."""
-        ahead, behind = self.score(first), self.score(second)
-        interval = difference_interval(
-            self.predictions.task,
-            self.targets,
-            self._labelled(first),
-            self._labelled(second),
-            self.speakers,
-            seed=self.seed,
-        )
-        return self._row(None if ahead is None or behind is None else ahead - behind, interval)
-
-    def _labelled(self, outputs: Array) -> Array:
-        return outputs if len(outputs) == len(self.speakers) else outputs[self.predictions.labelled]
-
-    def _row(self, value: float | None, interval: Interval | None) -> Row:
+    def estimate(self, outputs: Array, baseline: Array | None = None) -> Row:
+        """Give a score, or its lead over a baseline, as ``cv``, ``cv_low`` and ``cv_high``."""
+        score, ours = self.score(outputs), (self.task, self.targets, self.of_labelled(outputs))
+        if score is None or baseline is None:
+            interval = score_interval(*ours, self.speakers, seed=self.seed)
+        else:
+            score -= self.score(baseline) or 0
+            interval = difference_interval(
+                *ours, self.of_labelled(baseline), self.speakers, seed=self.seed
+            )
         low, high = interval or (None, None)
-        return {self.key: value, f"{self.key}_low": low, f"{self.key}_high": high}
+        return {self.key: score, f"{self.key}_low": low, f"{self.key}_high": high}
 
 
 @dataclass(frozen=True)
@@ -106,8 +67,8 @@ class Scoring:
     def of(cls, results: Results) -> Self:
         seed = results.settings.seed
         return cls(
-            ScoredSet("cv", "Dev" if results.training.only("dev") else "CV", results.cv, seed),
-            ScoredSet("test", "Test", results.test, seed),
+            ScoredSet.of("cv", "Dev" if results.training.only("dev") else "CV", results.cv, seed),
+            ScoredSet.of("test", "Test", results.test, seed),
             MEASURES[results.task.metric],
         )
 
@@ -118,7 +79,7 @@ class Scoring:
         if results.nested is None:
             return scoring
         return replace(
-            scoring, cv=ScoredSet("nested", "Nested CV", results.nested, scoring.cv.seed)
+            scoring, cv=ScoredSet.of("nested", "Nested CV", results.nested, scoring.cv.seed)
         )
 
     def title(self, key: str) -> str:

@@ -128,7 +128,7 @@ def _member_model(results: Results, stream: str, member: Member, index: int) -> 
     if whole.by_speaker is None:
         return Model.of(whole.task, frontends, widths, alone)
     by_speaker = whole.by_speaker.model_copy(update={"fusion": alone})
-    fallback = Fusion.of_one(stream, results.streams[stream].globally_scaled[index])
+    fallback = Fusion.of_one(stream, results.globally_scaled[stream].chosen.members[index])
     return Model.of(whole.task, frontends, widths, fallback, by_speaker)
 
 
@@ -150,7 +150,8 @@ def log_scores(run: Run, results: Results, summary: Summary) -> None:
         if stream.test is not None:
             metrics[f"{name}.test_{metric}"] = stream.test
             metrics[f"{name}.mean_member_test_{metric}"] = float(np.mean(stream.member_test))
-    run.log(params, metrics, {"mlflow.note.content": score_table(summary)})
+    studies = {f"boaw.study.{subject}": name for subject, name in results.studies.items()}
+    run.log(params, metrics, {"mlflow.note.content": score_table(summary), **studies})
 
 
 def write_predictions(results: Results, folder: Path) -> None:

@@ -11,69 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.encoders import Encoder, Stream
 from boaw_mlops.encoders.base import Encoded, Fitting, Value
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.learning.linear import Svm
-from boaw_mlops.learning.scaling import Scaler, speaker_groups
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.model.ensemble import Member
+from boaw_mlops.training.problem import Problem
 
 Params = Mapping[str, Value]
 """A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The training utterances' labels and folds."""
-
-    task: Task
-    targets: Array
-    speakers: Sequence[str]
-    folds: Sequence[Fold]
-    seed: int
-    min_speaker_utterances: int | None = None
-    """Set if vectors are scaled by speaker."""
-
-    @cached_property
-    def key(self) -> str:
-        folds = [fold.held_out for fold in self.folds]
-        setup = (self.task, self.seed, self.min_speaker_utterances, scoring_digest())
-        return digest(setup, self.targets, self.speakers, folds)
-
-    @cached_property
-    def held_out(self) -> Array:
-        """The rows that have held-out predictions, in the order of those predictions."""
-        return np.concatenate([fold.held_out for fold in self.folds])
-
-    def score(self, outputs: Array) -> float:
-        """Score held-out outputs, pooled over the folds, because a fold may lack a class."""
-        return self.task.score(self.targets[self.held_out], outputs)
-
-    def fold_scores(self, outputs: Array) -> list[float]:
-        parts = np.split(
-            outputs, np.cumsum([len(fold.held_out) for fold in self.folds[:-1]], dtype=int)
-        )
-        pairs = zip(self.folds, parts, strict=True)
-        return [self.task.score(self.targets[fold.held_out], part) for fold, part in pairs]
-
-    def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
-        if self.min_speaker_utterances is None:
-            return scaler.apply(vectors[rows])
-        groups = speaker_groups([self.speakers[row] for row in rows], self.min_speaker_utterances)
-        return scaler.apply(vectors[rows], groups)
-
-    def fit(
-        self, vectors: Array, rows: Array, complexities: Sequence[float], clip: float | None
-    ) -> tuple[Scaler, list[Svm]]:
-        scaler = Scaler.fit(vectors[rows], clip)
-        scaled = self.scale(scaler, vectors, rows)
-        return scaler, self.task.fit(scaled, self.targets[rows], complexities)
 
 
 class _Scores(Record):
@@ -112,7 +62,7 @@ class _Job:
                     frames=self.frames.open(),
                     frames_key=self.frames.key,
                     rows=rows,
-                    speakers=self.problem.speakers,
+                    speakers=self.problem.rows.speakers,
                     member=self.member,
                     seed=member_seed(self.problem.seed, self.member),
                     options=self.options,

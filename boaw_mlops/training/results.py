@@ -5,7 +5,7 @@ of values on the labels' scale. They are never rounded; `task.finish` does that.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,13 +38,20 @@ class Predictions:
         """Of the `labelled` rows."""
         return self.task.targets([self.utterances[row].label for row in self.labelled])
 
+    @cached_property
+    def speakers(self) -> list[str]:
+        """Of the `labelled` rows."""
+        return [self.utterances[row].speaker for row in self.labelled]
+
+    def of_labelled(self, outputs: Array | None = None) -> Array:
+        """Give the `labelled` rows of these outputs, or of a stream's or member's."""
+        return np.asarray((self.outputs if outputs is None else outputs)[self.labelled])
+
     def score(self, outputs: Array | None = None) -> float | None:
-        """Score these outputs, or a stream's or member's for the same rows. None if no labels."""
-        return self.measures(outputs).get(self.task.metric)
+        return self.task.score(self.targets, self.of_labelled(outputs)) if self.speakers else None
 
     def measures(self, outputs: Array | None = None) -> dict[str, float]:
-        outputs = self.outputs if outputs is None else outputs
-        return self.task.measures(self.targets, outputs[self.labelled]) if self.targets.size else {}
+        return self.task.measures(self.targets, self.of_labelled(outputs)) if self.speakers else {}
 
     @property
     def finished(self) -> Array:
@@ -60,8 +67,8 @@ class EnsembleResult:
     members: Sequence[Member]
     cv: Array
     """(n_members, n_utterances, n_outputs), for the rows of `Results.cv`."""
-    test: Array
-    """The same, for the rows of `Results.test`."""
+    test: Array = field(default_factory=lambda: np.empty(0))
+    """The same, for the rows of `Results.test`, once the search is over."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,7 @@ class StreamResult:
     """One for each ``N``, ascending, if the stream has `every_size`. Otherwise only `chosen`."""
     width: int = 0
     """The length of the front end's rows."""
-    globally_scaled: Sequence[Member] = ()
-    """The chosen members or, with speaker scaling, those that stand in for them."""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,10 @@ class Results:
     nested: Predictions | None = None
     """The pooled outer folds of nested cross-validation."""
     warnings: Sequence[str] = ()
+    globally_scaled: Mapping[str, StreamResult] = field(default_factory=dict)
+    """With speaker scaling, the streams that answer for unknown speakers. They are not tested."""
+    studies: Mapping[str, str] = field(default_factory=dict)
+    """Their names, by ``<scaling>.<subject>``."""
 
     @property
     def task(self) -> Task:

@@ -1,10 +1,9 @@
 """The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
 
 import json
-from functools import partial
 from typing import Self
 
-from boaw_mlops.base.display import METRIC_TITLES, show_score
+from boaw_mlops.base.display import MEASURES
 from boaw_mlops.base.records import Record
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.training.results import Results, StreamResult
@@ -81,7 +80,7 @@ class Summary(Record):
 
     def table(self) -> list[tuple[str, ...]]:
         """Give a header, each stream, and the whole model under each condition, as text."""
-        shown, metric = partial(show_score, self.metric), METRIC_TITLES[self.metric]
+        shown, metric = MEASURES[self.metric].show, MEASURES[self.metric].title
         rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
         for name, stream in self.streams.items():
             chosen = describe_params(stream.params)

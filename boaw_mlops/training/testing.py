@@ -1,8 +1,7 @@
 """The finished model's one meeting with the test utterances."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.speakers import clustering_quality
-from boaw_mlops.model.ensemble import Fusion, Member
-from boaw_mlops.model.predictor import VOICEPRINT, Model, prefer_groups
-from boaw_mlops.training.results import EnsembleResult, Predictions, SpeakerResult, StreamResult
-from boaw_mlops.training.tuning import Tuned
+from boaw_mlops.model.ensemble import Member
+from boaw_mlops.model.predictor import VOICEPRINT, Model
+from boaw_mlops.training.results import Predictions, SpeakerResult, StreamResult
 
 
 class _Outputs(Record):
@@ -31,43 +29,23 @@ class Exam:
     cache: Cache
     workers: Workers
 
-    def predictions(self) -> tuple[Predictions, SpeakerResult | None]:
-        """Give the model's outputs and, with speaker scaling, those without speaker IDs."""
-        task, utterances, scaling = self.model.task, self.corpus.utterances, self.model.by_speaker
-        single = Predictions(task, utterances, self._fused(self.model.fusion, ()))
-        if scaling is None or not utterances:
-            return single, None
+    def predictions(self, speakers: Sequence[str] = ()) -> Predictions:
+        outputs = self.model.outputs(self._outputs, self.model.groups(speakers))
+        return Predictions(self.model.task, self.corpus.utterances, outputs)
 
-        def scaled(groups: Sequence[Array]) -> Predictions:
-            outputs = prefer_groups(single.outputs, self._fused(scaling.fusion, groups), groups)
-            return Predictions(task, utterances, outputs)
+    def without_speakers(self) -> SpeakerResult | None:
+        """Give what a model with speaker scaling answers when it is told no speakers."""
+        if self.model.by_speaker is None or not self.corpus:
+            return None
+        found = self.model.by_speaker.find_speakers(self.frames[VOICEPRINT].open())
+        quality = clustering_quality(self.corpus.speakers, found)
+        return SpeakerResult(self.predictions(found), self.predictions(), quality)
 
-        found = scaling.find_speakers(self.frames[VOICEPRINT].open())
-        quality = clustering_quality(self.corpus.speakers, np.array(found, dtype=int))
-        return scaled(self._groups), SpeakerResult(scaled(scaling.groups(found)), single, quality)
-
-    def stream(self, name: str, main: Tuned, plain: Tuned, width: int) -> StreamResult:
-        stream = main.streams[name]
-        finalists = [
-            EnsembleResult(f.params, f.members, f.cv, self._outputs(name, f.members, self._groups))
-            for f in stream.finalists
-        ]
-        return StreamResult(
-            weight=main.weights[name],
-            trials=stream.trials,
-            chosen=finalists[stream.choice],
-            finalists=finalists,
-            width=width,
-            globally_scaled=plain.streams[name].chosen.members,
-        )
-
-    @cached_property
-    def _groups(self) -> list[Array]:
-        return self.model.by_speaker.groups(self.corpus.speakers) if self.model.by_speaker else []
-
-    def _fused(self, fusion: Fusion, groups: Sequence[Array]) -> Array:
-        outputs = {n: self._outputs(n, s.members, groups) for n, s in fusion.streams.items()}
-        return fusion.combine({name: each.mean(axis=0) for name, each in outputs.items()})
+    def tested(self, name: str, stream: StreamResult) -> StreamResult:
+        groups = self.model.groups(self.corpus.speakers)
+        tested = [replace(f, test=self._outputs(name, f.members, groups)) for f in stream.finalists]
+        chosen = next(each for each in tested if each.params == stream.chosen.params)
+        return replace(stream, chosen=chosen, finalists=tested)
 
     def _outputs(self, stream: str, members: Sequence[Member], groups: Sequence[Array]) -> Array:
         """Give (n_members, n_utterances, n_outputs)."""
@@ -77,8 +55,7 @@ class Exam:
 
         def predict(member: Member) -> Array:
             def compute() -> _Outputs:
-                vectors = member.encoder.encode(frames.open())
-                return _Outputs(values=member.predict(self.model.task, vectors, groups))
+                return _Outputs(values=member.predict(self.model.task, frames.open(), groups))
 
             key = digest(scoring_digest(), self.model.task, member, frames.key, groups)
             return self.cache.get_or_compute("scores", key, _Outputs, compute).values

@@ -1,7 +1,7 @@
 """Choose each stream's settings and then the fusion weights, from held-out predictions alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, product
 
 import numpy as np
@@ -10,8 +10,10 @@ from boaw_mlops.base.records import Array, digest
 from boaw_mlops.config.settings import SearchSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.fusion import candidate_weights, fuse
-from boaw_mlops.model.ensemble import Ensemble, Fusion, Member
-from boaw_mlops.training.crossval import Params, Problem, StreamEvaluator
+from boaw_mlops.model.ensemble import Ensemble, Fusion
+from boaw_mlops.training.crossval import Params, StreamEvaluator
+from boaw_mlops.training.problem import Problem
+from boaw_mlops.training.results import EnsembleResult, StreamResult
 from boaw_mlops.training.study import Studies
 from boaw_mlops.training.trials import Trial, best
 
@@ -20,33 +22,9 @@ _FUSION_BUDGET = 70
 
 
 @dataclass(frozen=True)
-class Finalist:
-    """All members of a stream at one point, refitted, with their held-out outputs."""
-
-    params: Params
-    members: Sequence[Member]
-    cv: Array
-    """(n_members, n_held_out, n_outputs)"""
-
-
-@dataclass(frozen=True)
-class TunedStream:
-    trials: Sequence[Trial]
-    finalists: Sequence[Finalist]
-    """One for each ``N``, ascending, with `every_size`. Otherwise only the chosen one."""
-    choice: int
-    warnings: Sequence[str]
-
-    @property
-    def chosen(self) -> Finalist:
-        return self.finalists[self.choice]
-
-
-@dataclass(frozen=True)
 class Tuned:
-    streams: Mapping[str, TunedStream]
+    streams: Mapping[str, StreamResult]
     fusion_trials: Sequence[Trial]
-    weights: Mapping[str, float]
     fusion: Fusion
     """Without the streams whose weight is zero."""
     cv: Array
@@ -68,12 +46,13 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
         },
         rescaling=problem.task.rescaling(fuse(list(outputs.values()), list(weights.values()))),
     )
-    return Tuned(streams, trials, weights, fusion, fusion.combine(outputs))
+    weighted = {name: replace(stream, weight=weights[name]) for name, stream in streams.items()}
+    return Tuned(weighted, trials, fusion, fusion.combine(outputs))
 
 
 def _tune_stream(
     evaluator: StreamEvaluator, search: SearchSettings, studies: Studies
-) -> TunedStream:
+) -> StreamResult:
     problem = evaluator.problem
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
@@ -96,11 +75,12 @@ def _tune_stream(
     held_out = evaluator.held_out(shortlist, evaluator.n_members)
     refitted = evaluator.refit(shortlist, held_out)
     finalists = [
-        Finalist(params, members, np.stack([member.outputs for member in cv]))
+        EnsembleResult(params, members, np.stack([member.outputs for member in cv]))
         for params, members, cv in zip(shortlist, refitted, held_out, strict=True)
     ]
     winner = best([_trial(problem, each.params, list(each.cv)) for each in finalists])
-    return TunedStream(trials, finalists, shortlist.index(winner.params), warnings)
+    chosen, frames = finalists[shortlist.index(winner.params)], evaluator.frames.open()
+    return StreamResult(1.0, trials, chosen, finalists, frames.values.shape[1], warnings)
 
 
 def _trial(problem: Problem, params: Params, members: Sequence[Array]) -> Trial:

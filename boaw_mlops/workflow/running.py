@@ -9,7 +9,10 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.dask import cluster_workers
@@ -25,13 +28,13 @@ from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
 from boaw_mlops.tracking.runs import Run, check_experiment, find_or_create_run
-from boaw_mlops.training.results import Results
+from boaw_mlops.training.folding import nested_corpora
+from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
 from boaw_mlops.training.summary import Summary
 from boaw_mlops.training.testing import Exam
+from boaw_mlops.training.trainer import Trainer
 from boaw_mlops.workflow.checking import audited_corpus
-from boaw_mlops.workflow.nested import nested_predictions
-from boaw_mlops.workflow.training import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -122,10 +125,9 @@ def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
 
 def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     journal.log_inputs(parent, trainer.settings, corpus)
-    nested = None
-    if n_folds := trainer.settings.outer_folds:
-        nested = nested_predictions(trainer, corpus, n_folds, parent)
-    results = replace(trainer.train(corpus, parent), nested=nested)
+    n_folds = trainer.settings.outer_folds
+    nested = _nested(trainer, corpus, n_folds, parent) if n_folds else None
+    results = replace(_train(trainer, corpus, parent), nested=nested)
     for warning in results.warnings[len(corpus.warnings) :]:
         log.warning(warning)
 
@@ -140,18 +142,38 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
         publishing.write_ensemble(results.model, probes, summary, folder)
 
 
+def _train(trainer: Trainer, corpus: Corpus, run: Run) -> Results:
+    metric = trainer.task(corpus.only("train").labels).metric
+    return trainer.train(corpus, lambda scaling: partial(journal.log_trial, run, metric, scaling))
+
+
+def _nested(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predictions:
+    """Repeat the whole search without each outer fold's speakers, and pool their predictions."""
+    corpora, parts = nested_corpora(whole, trainer.settings, n_folds), []
+    for number, corpus in enumerate(corpora, start=1):
+        log.info("Outer fold %d of %d", number, len(corpora))
+        run = parent.child(corpus.digest, f"outer fold {number}", "outer fold")
+        with run.active():
+            results = _train(trainer, corpus, run)
+            journal.log_scores(run, results, Summary.of(results, run.id))
+        parts.append(results.test)
+    utterances = [utterance for part in parts for utterance in part.utterances]
+    task = trainer.task([utterance.label for utterance in utterances])
+    return Predictions(task, utterances, np.concatenate([part.outputs for part in parts]))
+
+
 def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
     """Pick evaluated utterances for the registry's check: some singly, and one whole speaker."""
     model, known, speakers = results.model, results.test, results.speakers
     if not known.utterances:
         corpus = results.training
         exam = Exam(model, corpus, trainer.frames(corpus), trainer.cache, trainer.local)
-        known, speakers = exam.predictions()
+        known, speakers = exam.predictions(corpus.speakers), exam.without_speakers()
     utterances = known.utterances
     singly = model.answer((speakers.single if speakers else known).outputs)
     for row in range(0, len(utterances), -(-len(utterances) // _N_PROBES)):
         yield Probe.of(utterances[row], singly.iloc[row], by_speaker=False)
-    if model.by_speaker and (groups := model.by_speaker.groups([u.speaker for u in utterances])):
+    if groups := model.groups([u.speaker for u in utterances]):
         together = model.answer(known.outputs, groups)
         for row in min(groups, key=len):
             yield Probe.of(utterances[row], together.iloc[row], by_speaker=True)

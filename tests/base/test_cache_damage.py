@@ -19,12 +19,13 @@ from boaw_mlops.errors import BoawError
 from boaw_mlops.frontends import Mfcc, frames
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.training.crossval import Problem, StreamEvaluator
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.problem import Problem, Rows
 
 SECTIONS = ["audio", "frames", "packed", "scores", "members"]
 ROWS = np.arange(8)
 FOLDS = [Fold(ROWS[:4], ROWS[4:]), Fold(ROWS[4:], ROWS[:4])]
-PROBLEM = Problem(Classification(classes=("a", "b")), ROWS % 2, list("xxxxyyyy"), FOLDS, 0)
+PROBLEM = Problem(Classification(classes=("a", "b")), ROWS % 2, Rows.of(list("xxxxyyyy")), FOLDS, 0)
 
 
 def zero_a_part(paths):

@@ -24,7 +24,7 @@ JOB = TINY | BOAW_ONLY | {"search.sampler": "tpe", "search.trials": 3}
 NAME = "job"
 
 EXTRACTION = "boaw_mlops.frontends.Mfcc.extract"
-FIT = "boaw_mlops.training.crossval.Problem.fit"
+FIT = "boaw_mlops.training.problem.Problem.fit"
 FINAL_FIT = "boaw_mlops.training.crossval._refit"
 RUN_LOG = "boaw_mlops.tracking.runs.Run.log"
 RUN_END = "boaw_mlops.tracking.runs.Run._end"

@@ -7,12 +7,15 @@ from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.encoders import BoawStream
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.training.crossval import Problem, StreamEvaluator
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.problem import Problem, Rows
 
 SPEAKERS = np.repeat(np.arange(4), 9)
 TARGETS = np.tile([0, 0, 1], 12)
 FOLDS = [Fold(np.flatnonzero(s != SPEAKERS), np.flatnonzero(s == SPEAKERS)) for s in range(4)]
-PROBLEM = Problem(Classification(classes=("a", "b")), TARGETS, list(map(str, SPEAKERS)), FOLDS, 0)
+PROBLEM = Problem(
+    Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
+)
 
 
 @pytest.fixture

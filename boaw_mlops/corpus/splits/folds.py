@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boaw_mlops.corpus.speakers import (
+    Spoken,
     classes_by_speaker,
     show_speakers_per_class,
     shuffled,
     speakers_by_class,
 )
-from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 
 _ATTEMPTS = 100
@@ -40,13 +41,18 @@ def make_folds(corpus: Corpus, *, stratify: bool, seed: int, max_folds: int = 10
         if not train or (stratify and unseen):
             raise _refusal("Every class of the dev split needs train rows.", train, stratify)
         return [Fold(np.flatnonzero(is_train), np.flatnonzero(is_dev))]
-    groups = _group_speakers(train, stratify, seed, max_folds)
-    masks = [np.array([speaker in group for speaker in corpus.speakers]) for group in groups]
-    return [Fold(np.flatnonzero(is_train & ~m), np.flatnonzero(is_train & m)) for m in masks]
+    rows, folds = np.flatnonzero(is_train), speaker_folds(train, stratify, seed, max_folds)
+    return [Fold(rows[fold.train], rows[fold.held_out]) for fold in folds]
+
+
+def speaker_folds(rows: Sequence[Spoken], stratify: bool, seed: int, max_folds: int) -> list[Fold]:
+    groups = _group_speakers(rows, stratify, seed, max_folds)
+    masks = [np.array([row.speaker in group for row in rows]) for group in groups]
+    return [Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
 
 
 def _group_speakers(
-    train: Sequence[Utterance], stratify: bool, seed: int, max_folds: int
+    train: Sequence[Spoken], stratify: bool, seed: int, max_folds: int
 ) -> list[set[str]]:
     if max_folds < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {max_folds}.")
@@ -107,5 +113,5 @@ def _fullness(load: Counter[str], own: Counter[str], totals: Counter[str]) -> in
     return scale * load.total() // totals.total() + of_classes
 
 
-def _refusal(reason: str, train: Sequence[Utterance], stratify: bool) -> InputError:
+def _refusal(reason: str, train: Sequence[Spoken], stratify: bool) -> InputError:
     return InputError(f"{reason}\n{show_speakers_per_class(train)}" if stratify else reason)

@@ -1,9 +1,8 @@
 """From a corpus to a model and its results: tune on the training rows, then meet the test rows."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
@@ -15,13 +14,13 @@ from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
-from boaw_mlops.tracking.journal import log_trial
-from boaw_mlops.tracking.runs import Run
-from boaw_mlops.training.crossval import Problem, StreamEvaluator
+from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.folding import search_folds
+from boaw_mlops.training.problem import Problem, Rows
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import Storage, Studies
 from boaw_mlops.training.testing import Exam
+from boaw_mlops.training.trials import TrialLog
 from boaw_mlops.training.tuning import Tuned, tune
 
 log = logging.getLogger(__name__)
@@ -51,23 +50,33 @@ class Trainer:
         files = extract(corpus.utterances, list(frontends.values()), self.cache, self.workers)
         return dict(zip(frontends, files, strict=True))
 
-    def train(self, corpus: Corpus, run: Run) -> Results:
+    def train(self, corpus: Corpus, record: Callable[[str], TrialLog]) -> Results:
+        """`record` gives the log for the trials with ``global`` or ``speaker`` scaling."""
         settings, training, test = self.settings, corpus.only("train", "dev"), corpus.only("test")
-        task = self.task(training.labels)
+        task, rows = self.task(training.labels), Rows.of(training.speakers)
         folds = search_folds(training, settings)
-        problem = Problem(
-            task, task.targets(training.labels), training.speakers, folds, settings.seed
-        )
+        problem = Problem(task, task.targets(training.labels), rows, folds, settings.seed)
         log.info("Extracting features")
         frames, test_frames = self.frames(training), self.frames(test)
+        names: dict[str, str] = {}
+
+        def search(problem: Problem, scaling: str) -> Tuned:
+            evaluators = [
+                StreamEvaluator(name, stream, frames[name], problem, self.cache, self.workers)
+                for name, stream in settings.streams.items()
+            ]
+            studies = Studies(self.storage, self.name, settings.seed, record(scaling))
+            tuned = tune(evaluators, settings.search, studies)
+            names.update({f"{scaling}.{subject}": name for subject, name in studies.names.items()})
+            return tuned
 
         log.info("Searching, on %s", "the dev split" if len(folds) == 1 else f"{len(folds)} folds")
-        plain = main = self._tune(problem, frames, run)
+        plain = main = search(problem, "global")
         by_speaker = None
         if settings.speaker_scaling:
             log.info("Searching again, with speaker-wise scaling")
             minimum = settings.min_speaker_utterances
-            main = self._tune(replace(problem, min_speaker_utterances=minimum), frames, run)
+            main = search(replace(problem, min_speaker_utterances=minimum), "speaker")
             voiceprints = frames[VOICEPRINT].open().values
             by_speaker = SpeakerScaling(
                 fusion=main.fusion,
@@ -76,34 +85,23 @@ class Trainer:
                 space=SpeakerSpace.fit(voiceprints, training.speakers, training.labels),
             )
         frontends = {name: stream.frontend for name, stream in settings.streams.items()}
-        widths = {name: file.open().values.shape[1] for name, file in frames.items()}
+        widths = {name: stream.width for name, stream in main.streams.items()}
         model = Model.of(task, frontends, widths, plain.fusion, by_speaker)
 
         held_out = training.take(problem.held_out)
-        groups = by_speaker.groups(held_out.speakers) if by_speaker else []
+        cv = prefer_groups(plain.cv, main.cv, model.groups(held_out.speakers))
         exam = Exam(model, test, test_frames, self.cache, self.local)
-        predictions, speakers = exam.predictions()
         return Results(
             settings=settings,
             training=training,
             folds=folds,
             model=model,
-            streams={name: exam.stream(name, main, plain, widths[name]) for name in main.streams},
+            streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
             fusion_trials=main.fusion_trials,
-            cv=Predictions(task, held_out.utterances, prefer_groups(plain.cv, main.cv, groups)),
-            test=predictions,
-            speakers=speakers,
+            cv=Predictions(task, held_out.utterances, cv),
+            test=exam.predictions(test.speakers),
+            speakers=exam.without_speakers(),
             warnings=[*corpus.warnings, *(w for s in main.streams.values() for w in s.warnings)],
+            globally_scaled=plain.streams,
+            studies=names,
         )
-
-    def _tune(self, problem: Problem, frames: Mapping[str, FrameFile], run: Run) -> Tuned:
-        evaluators = [
-            StreamEvaluator(name, stream, frames[name], problem, self.cache, self.workers)
-            for name, stream in self.settings.streams.items()
-        ]
-        scaling = "global" if problem.min_speaker_utterances is None else "speaker"
-        record = partial(log_trial, run, problem.task.metric, scaling)
-        studies = Studies(self.storage, self.name, self.settings.seed, record)
-        tuned = tune(evaluators, self.settings.search, studies)
-        run.log(tags={f"boaw.study.{scaling}.{k}": name for k, name in studies.names.items()})
-        return tuned
