@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
-from zipfile import BadZipFile
 
 import numpy as np
 from pydantic import Field
 
-from boaw_mlops.base.cache import naming
+from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import Record, dump, parse
 from boaw_mlops.encoders import openxbow
 from boaw_mlops.encoders.bag import Boaw
@@ -27,16 +27,22 @@ if TYPE_CHECKING:
     from boaw_mlops.encoders.boaw import BoawStream
 
 CACHE_SECTION = "codebooks"
-FORMAT_VERSION = 1
 
-_DESCRIPTION = "codebooks.json"
-_ARRAYS = "codebooks.npz"
+_FORMAT = Format(
+    version=1,
+    document_file="codebooks.json",
+    arrays_file="codebooks.npz",
+    if_newer="The codebooks in {folder} have format {theirs}, and this version of boaw-mlops "
+    "reads up to format {ours}.",
+    if_damaged="{folder} does not hold a whole set of codebooks. Give the URI that "
+    "`boaw codebook` printed. The cause: {error}",
+)
 
 
 class CodebookSet(Record):
     """The frame scaler and the words of each member of a stream."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = _FORMAT.version
     frontend: FrontEnd
     frontend_revision: int
     frame_scaling: Scaling
@@ -108,31 +114,16 @@ class CodebookSet(Record):
 
     def save(self, folder: Path) -> None:
         """Write the set as JSON and arrays, and each codebook in openXBOW's format too."""
-        exports = folder / "openxbow"
-        exports.mkdir(parents=True, exist_ok=True)
         text, arrays = dump(self)
-        with naming(folder):
-            (folder / _DESCRIPTION).write_text(text, encoding="utf-8")
-            np.savez(folder / _ARRAYS, **arrays)
-            for member, vocabularies in enumerate(self.seeds):
-                for words in vocabularies:
-                    encoder = Boaw(scaler=words.scaler, codebooks=words.codebooks, a=self.a)
-                    path = exports / f"seed-{member}-N{words.size}.codebook"
-                    path.write_text(openxbow.export(encoder), encoding="utf-8")
+        _FORMAT.write(folder, json.loads(text), arrays)
+        for member, vocabularies in enumerate(self.seeds):
+            for words in vocabularies:
+                encoder = Boaw(scaler=words.scaler, codebooks=words.codebooks, a=self.a)
+                path = folder / "openxbow" / f"seed-{member}-N{words.size}.codebook"
+                with atomic_write(path) as file:
+                    file.write(openxbow.export(encoder).encode())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        try:
-            text = (folder / _DESCRIPTION).read_bytes()
-            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"The codebooks in {folder} have format {version}, and this version of "
-                    f"boaw-mlops reads up to format {FORMAT_VERSION}. Upgrade boaw-mlops."
-                )
-            with (folder / _ARRAYS).open("rb") as file, np.load(file) as arrays:
-                return parse(cls, text, dict(arrays))
-        except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
-            raise InputError(
-                f"{folder} does not hold a whole set of codebooks. Give the URI that "
-                f"`boaw codebook` printed. The cause: {error}"
-            ) from error
+        with _FORMAT.reading(folder) as (document, arrays):
+            return parse(cls, json.dumps(document), arrays)

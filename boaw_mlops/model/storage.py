@@ -2,44 +2,33 @@
 
 import json
 from pathlib import Path
-from zipfile import BadZipFile
 
-import numpy as np
-
-from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 
 FORMAT_VERSION = 1
+_FORMAT = Format(
+    version=FORMAT_VERSION,
+    document_file="model.json",
+    arrays_file="arrays.npz",
+    if_newer="This model has format {theirs}, but this release of boaw-mlops reads formats up to "
+    "{ours}.",
+    if_damaged="The model in {folder} is damaged or incomplete: {error}",
+)
 
 
 def write_model(model: Model, folder: Path) -> None:
     text, arrays = dump(model)
     folder.mkdir(parents=True)
-    document = {
-        "format_version": FORMAT_VERSION,
-        "frontend_revisions": _revisions(model),
-        "model": json.loads(text),
-    }
-    with atomic_write(folder / "model.json") as file:
-        file.write(json.dumps(document, indent=1).encode())
-    with atomic_write(folder / "arrays.npz") as file:
-        np.savez(file, **arrays)
+    document = {"frontend_revisions": _revisions(model), "model": json.loads(text)}
+    _FORMAT.write(folder, document, arrays)
 
 
 def read_model(folder: Path) -> Model:
-    try:
-        document = json.loads((folder / "model.json").read_bytes())
-        if (version := document["format_version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"This model has format {version}, but this release of boaw-mlops reads formats "
-                f"up to {FORMAT_VERSION}. Upgrade boaw-mlops."
-            )
-        with (folder / "arrays.npz").open("rb") as file, np.load(file) as arrays:
-            model = parse(Model, json.dumps(document["model"]), dict(arrays))
-    except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
-        raise InputError(f"The model in {folder} is damaged or incomplete: {error}") from error
+    with _FORMAT.reading(folder) as (document, arrays):
+        model = parse(Model, json.dumps(document["model"]), arrays)
     for kind, ours in _revisions(model).items():
         if (theirs := document.get("frontend_revisions", {}).get(kind, 1)) != ours:
             raise InputError(
