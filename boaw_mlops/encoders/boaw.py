@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, Self, cast
 
+import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from boaw_mlops.base.records import Array
@@ -20,8 +21,6 @@ from boaw_mlops.encoders.codebook import (
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends import FrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
-
-__all__ = ["Boaw", "BoawStream"]
 
 
 class BoawStream(BaseStream):
@@ -77,6 +76,41 @@ class BoawStream(BaseStream):
 
     def largest_size(self, frames: Frames, rows: Array) -> int | None:
         return None if self.borrowed else self.parts * sample_size(frames, rows)
+
+    def learn_codebooks(self, frames: Frames, *, seed: int, seconds: float) -> CodebookSet:
+        """Learn words to lend, for each member and each ``N`` that the frames can supply.
+
+        Only a bounded sample of the frames is read. `seconds` is the length of their audio.
+        """
+        for name in ("codebook", "frame_scaling"):
+            if len(values := getattr(self, name)) > 1:
+                raise InputError(
+                    f"A set of codebooks is learnt with one value of {name}, not {list(values)}. "
+                    "Choose one."
+                )
+        rows = np.arange(len(frames))
+        largest = self.parts * sample_size(frames, rows)
+        seeds = (
+            learn_vocabularies(
+                frames,
+                rows,
+                parts=self.parts,
+                sizes=[size for size in self.N if size <= largest] or self.N[:1],
+                method=self.codebook[0],
+                scaling=self.frame_scaling[0],
+                seed=(seed, member),
+            )
+            for member in range(self.members)
+        )
+        return CodebookSet(
+            frontend=self.frontend.pinned(),
+            frontend_revision=self.frontend.revision,
+            frame_scaling=self.frame_scaling[0],
+            method=self.codebook[0],
+            a=self.a[0],
+            seconds=seconds,
+            seeds=tuple(map(tuple, seeds)),
+        )
 
     def borrowing(self, codebooks: CodebookSet, key: str) -> Self:
         """Give this stream with its words taken from a set that is cached under `key`."""

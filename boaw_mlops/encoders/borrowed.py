@@ -2,9 +2,8 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field
 
 from boaw_mlops.base.cache import atomic_write
@@ -12,19 +11,9 @@ from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import Record, dump, parse
 from boaw_mlops.encoders import openxbow
 from boaw_mlops.encoders.bag import Boaw
-from boaw_mlops.encoders.codebook import (
-    Method,
-    Scaling,
-    Vocabulary,
-    learn_vocabularies,
-    sample_size,
-)
+from boaw_mlops.encoders.codebook import Method, Scaling, Vocabulary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FrontEnd
-from boaw_mlops.frontends.frames import Frames
-
-if TYPE_CHECKING:
-    from boaw_mlops.encoders.boaw import BoawStream
 
 CACHE_SECTION = "codebooks"
 
@@ -54,41 +43,9 @@ class CodebookSet(Record):
     seeds: Annotated[tuple[tuple[Vocabulary, ...], ...], Field(min_length=1)]
     """For each member, one nested vocabulary; or with k-means, one for each size, ascending."""
 
-    @classmethod
-    def learn(cls, frames: Frames, stream: "BoawStream", *, seed: int, seconds: float) -> Self:
-        """Learn for each of the stream's members, and each ``N`` that the frames can supply.
-
-        Only a bounded sample of the frames is read. `seconds` is the length of their audio.
-        """
-        for name in ("codebook", "frame_scaling"):
-            if len(values := getattr(stream, name)) > 1:
-                raise InputError(
-                    f"A set of codebooks is learnt with one value of {name}, not {list(values)}. "
-                    "Choose one."
-                )
-        rows = np.arange(len(frames))
-        largest = stream.parts * sample_size(frames, rows)
-        seeds = (
-            learn_vocabularies(
-                frames,
-                rows,
-                parts=stream.parts,
-                sizes=[size for size in stream.N if size <= largest] or stream.N[:1],
-                method=stream.codebook[0],
-                scaling=stream.frame_scaling[0],
-                seed=(seed, member),
-            )
-            for member in range(stream.members)
-        )
-        return cls(
-            frontend=stream.frontend.pinned(),
-            frontend_revision=stream.frontend.revision,
-            frame_scaling=stream.frame_scaling[0],
-            method=stream.codebook[0],
-            a=stream.a[0],
-            seconds=seconds,
-            seeds=tuple(map(tuple, seeds)),
-        )
+    @staticmethod
+    def learn(frames: Any, stream: Any, *, seed: int, seconds: float) -> Any:
+        return stream.learn_codebooks(frames, seed=seed, seconds=seconds)
 
     @property
     def sizes(self) -> list[int]:

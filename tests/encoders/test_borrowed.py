@@ -16,7 +16,7 @@ LENDER = random_frames(seed=7)
 
 def learn(**settings):
     stream = BoawStream(**{"N": (16, 32), "members": 2} | settings)
-    return CodebookSet.learn(LENDER, stream, seed=3, seconds=3.67)
+    return stream.learn_codebooks(LENDER, seed=3, seconds=3.67)
 
 
 @pytest.mark.parametrize("method", ["random", "kmeans++", "kmeans"])
