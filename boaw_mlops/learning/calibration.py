@@ -47,7 +47,7 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
     unit = margins.std(axis=0).mean() or 1.0
     features = np.stack(np.broadcast_arrays(margins / unit, rarity), axis=-1)
     sizes = np.bincount(targets)
-    slope, lift = _newton(features, targets, 1 / (sizes[targets] * np.count_nonzero(sizes)))
+    slope, lift = _regress(features, targets, 1 / (sizes[targets] * np.count_nonzero(sizes)))
     # Leaving a speaker out can turn the margins against the truth, when the label follows the
     # speaker. A negative slope would turn that artefact into a high score.
     if slope <= 0:
@@ -57,29 +57,21 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
     return Calibration(slope=slope / unit, bias=lift * rarity)
 
 
-def _newton(features: Array, targets: Array, weights: Array) -> Array:
+def _regress(features: Array, targets: Array, weights: Array) -> Array:
     """Minimise the weighted cross-entropy of ``softmax(features @ theta)``.
 
     `features` are (n_utterances, n_classes, n_parameters).
     """
-    rows = np.arange(len(targets))
+    from scipy.optimize import minimize  # A served model needs no solver.
 
-    def loss(theta: Array) -> float:
-        likelihood = _softmax(features @ theta)[rows, targets]
-        return float(_RIDGE / 2 * theta @ theta - weights @ np.log(likelihood + 1e-300))
+    truth = np.arange(len(targets)), targets
 
-    theta = np.zeros(features.shape[2])
-    for _ in range(50):
+    def loss_and_gradient(theta: Array) -> tuple[float, Array]:
         posteriors = _softmax(features @ theta)
-        centred = features - posteriors[:, None] @ features
-        gradient = _RIDGE * theta - weights @ centred[rows, targets]
-        weighted = centred * (weights[:, None] * posteriors)[..., None]
-        hessian = _RIDGE * np.eye(len(theta)) + np.tensordot(weighted, centred, ([0, 1], [0, 1]))
-        step = np.linalg.solve(hessian, gradient)
-        if step @ gradient < 1e-10:
-            break
-        current = loss(theta)
-        while loss(theta - step) > current:
-            step /= 2
-        theta = theta - step
-    return theta
+        loss = _RIDGE / 2 * theta @ theta - weights @ np.log(posteriors[truth] + 1e-300)
+        posteriors[truth] -= 1
+        return loss, _RIDGE * theta + np.tensordot(weights[:, None] * posteriors, features)
+
+    start, stop = np.zeros(features.shape[2]), {"ftol": 0, "gtol": 1e-8}
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=stop)
+    return np.asarray(found.x)

@@ -65,26 +65,15 @@ def clustering_quality(true: Sequence[str], found: Sequence[str] | Array) -> dic
     >>> clustering_quality(["a", "a", "b", "b"], np.array([0, 0, 0, 0]))
     {'adjusted_rand_index': 0.0, 'purity': 0.5, 'speakers_true': 2.0, 'speakers_found': 1.0}
     """
-    speaker, cluster = _codes(true), _codes(found)
-    counts = np.zeros((speaker.max() + 1, cluster.max() + 1))
-    np.add.at(counts, (speaker, cluster), 1)
+    from sklearn.metrics import cluster  # A served model has no scikit-learn.
+
+    counts = cluster.contingency_matrix(true, found)
     return {
-        "adjusted_rand_index": _adjusted_rand_index(counts),
+        "adjusted_rand_index": float(cluster.adjusted_rand_score(true, found)),
         "purity": float(counts.max(axis=0).sum() / len(true)),
         "speakers_true": float(counts.shape[0]),
         "speakers_found": float(counts.shape[1]),
     }
-
-
-def _adjusted_rand_index(counts: Array) -> float:
-    def pairs(sizes: Array) -> float:
-        return float(np.sum(sizes * (sizes - 1) / 2))
-
-    true, found = pairs(counts.sum(axis=1)), pairs(counts.sum(axis=0))
-    if pairs(counts) == true == found:
-        return 1.0
-    by_chance = true * found / pairs(counts.sum())
-    return (pairs(counts) - by_chance) / ((true + found) / 2 - by_chance)
 
 
 def _link(points: Array) -> Array:
