@@ -1,7 +1,7 @@
 """Fisher vectors: how an utterance's frames pull on a Gaussian mixture."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
@@ -33,18 +33,9 @@ def _powers(points: Array) -> Array:
     return np.hstack([np.ones((len(points), 1)), points, np.square(points, dtype=np.float64)])
 
 
-class _Moments(NamedTuple):
-    """Sums over the frames, weighted by each component's posterior."""
-
-    mass: Array
-    """(N, 1)"""
-    first: Array
-    second: Array
-    """(N, n_dims), like `first`."""
-
-    @classmethod
-    def of(cls, sums: Array) -> Self:
-        return cls(sums[:, :1], *np.hsplit(sums[:, 1:], 2))
+def _moments(sums: Array) -> list[Array]:
+    """Split each component's sum of `_powers` into its mass, first and second moments."""
+    return [sums[:, :1], *np.hsplit(sums[:, 1:], 2)]
 
 
 def _coefficients(weights: Array, means: Array, variances: Array) -> Array:
@@ -85,11 +76,10 @@ class Fisher(BaseEncoder):
             for start in range(0, len(utterance), _BLOCK_FRAMES):
                 block = self.scaler.apply(utterance[start : start + _BLOCK_FRAMES])
                 sums += _posterior_sums(_powers(block), coefficients)
-            vector[:] = self._vector(_Moments.of(sums))
+            vector[:] = self._vector(*_moments(sums))
         return vectors
 
-    def _vector(self, moments: _Moments) -> Array:
-        mass, first, second = moments
+    def _vector(self, mass: Array, first: Array, second: Array) -> Array:
         shift = first - mass * self.means
         spread = (second - (first + shift) * self.means) / self.variances - mass
         gradients = np.stack([shift / np.sqrt(self.variances), spread / np.sqrt(2)])
@@ -108,7 +98,7 @@ def fit_mixture(points: Array, centres: Array) -> tuple[Array, Array, Array]:
     means, variances = centres.astype(np.float64), np.ones(centres.shape)
     for _ in range(_EM_STEPS):
         sums = _posterior_sums(powers, _coefficients(weights, means, variances))
-        mass, first, second = _Moments.of(sums)
+        mass, first, second = _moments(sums)
         mass = mass + 1e-6  # A component may be left with no frames.
         weights, means = mass[:, 0] / mass.sum(), first / mass
         variances = np.maximum(second / mass - means**2, _VARIANCE_FLOOR)

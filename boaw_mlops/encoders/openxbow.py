@@ -14,12 +14,10 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.bag import Boaw
 from boaw_mlops.encoders.codebook import FrameScaler, Scaling
-from boaw_mlops.encoders.kernel.quantise import count_words
+from boaw_mlops.encoders.kernel.quantise import LARGEST, count_words
 from boaw_mlops.errors import InputError
 
 _SCALINGS: dict[str, Scaling] = {"standardizeInput": "standard", "normalizeInput": "minmax"}
-_LARGEST_VALUE = 1e15
-"""Beyond this, squared distances would overflow float32."""
 
 
 class _Line(NamedTuple):
@@ -42,7 +40,7 @@ class _Line(NamedTuple):
 
     def _number(self, cell: str) -> float:
         try:
-            if abs(value := float(cell)) < _LARGEST_VALUE:
+            if abs(value := float(cell)) < LARGEST:
                 return value
         except ValueError:
             pass

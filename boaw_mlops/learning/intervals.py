@@ -4,7 +4,8 @@ Speakers are drawn with replacement, each with all their utterances. The interva
 fixed system on new speakers. They leave out what retraining or a new search would change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,7 @@ def score_interval(
     task: Task, targets: Array, outputs: Array, speakers: Sequence[str], *, seed: int = 0
 ) -> Interval | None:
     """Give the interval of ``task.score(targets, outputs)``, or None with too few speakers."""
-    if len(set(speakers)) < MIN_SPEAKERS:
-        return None
-    owners, draws = _draw(speakers, seed)
-    return _percentiles(resampled_scores(task, targets, outputs, owners, draws), draws.shape[1])
+    return _interval(partial(resampled_scores, task, targets, outputs), speakers, seed)
 
 
 def difference_interval(
@@ -45,11 +43,8 @@ def difference_interval(
     seed: int = 0,
 ) -> Interval | None:
     """Give the interval of `first`'s score minus `second`'s, both scored on the same draws."""
-    if len(set(speakers)) < MIN_SPEAKERS:
-        return None
-    owners, draws = _draw(speakers, seed)
-    ahead, behind = (resampled_scores(task, targets, x, owners, draws) for x in (first, second))
-    return _percentiles(ahead - behind, draws.shape[1])
+    ahead, behind = (partial(resampled_scores, task, targets, x) for x in (first, second))
+    return _interval(lambda *drawn: ahead(*drawn) - behind(*drawn), speakers, seed)
 
 
 def resampled_scores(
@@ -67,17 +62,16 @@ def resampled_scores(
     return _spearmans(targets, outputs[:, 0], owners, draws)
 
 
-def _draw(speakers: Sequence[str], seed: int) -> tuple[Array, Array]:
+def _interval(score: Callable[..., Array], speakers: Sequence[str], seed: int) -> Interval | None:
+    """Give the interval of ``score(owners, draws)``, whose arguments are as above."""
     names, owners = np.unique(speakers, return_inverse=True)
-    chances = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(seed).multinomial(len(names), chances, N_RESAMPLES)
-    return owners, draws.astype(np.float64)
-
-
-def _percentiles(scores: Array, n_speakers: int) -> Interval:
+    if (n := len(names)) < MIN_SPEAKERS:
+        return None
+    draws = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), N_RESAMPLES)
+    scores = score(owners, draws.astype(np.float64))
     # Plain percentiles are too narrow for few speakers. They are widened by the factor that
     # separates a t-interval from a normal one: the expanded percentile interval.
-    tail = ndtr(np.sqrt(n_speakers / (n_speakers - 1)) * stdtrit(n_speakers - 1, 0.025))
+    tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
     return Interval(*np.quantile(scores, [tail, 1 - tail]).tolist())
 
 
@@ -90,31 +84,25 @@ def _uars(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
 
 
 def _spearmans(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
-    orders = [_Order.of(true), _Order.of(predicted)]
+    rankers = _ranker(true), _ranker(predicted)
     scores = []
     for start in range(0, len(draws), 50):
         repeats = draws[start : start + 50].T[owners]
-        x, y = (order.centred_ranks(repeats) for order in orders)
+        x, y = (rank(repeats) for rank in rankers)
         xy, xx, yy = (np.einsum("ub,ub,ub->b", repeats, *pair) for pair in ((x, y), (x, x), (y, y)))
         scores.append(np.divide(xy, np.sqrt(xx * yy), out=np.zeros_like(xy), where=xx * yy > 0))
     return np.concatenate(scores)
 
 
-class _Order(NamedTuple):
-    """Values sorted once, from which any resample's ranks follow by counting."""
+def _ranker(values: Array) -> Callable[[Array], Array]:
+    """Sort the values once, so that any resample's ranks follow by counting."""
+    rows = np.argsort(values)
+    below, up_to = values[rows].searchsorted(values), values[rows].searchsorted(values, "right")
 
-    rows: Array
-    below: Array
-    up_to: Array
-
-    @classmethod
-    def of(cls, values: Array) -> "_Order":
-        rows = np.argsort(values)
-        ascending = values[rows]
-        return cls(rows, ascending.searchsorted(values), ascending.searchsorted(values, "right"))
-
-    def centred_ranks(self, repeats: Array) -> Array:
+    def centred_ranks(repeats: Array) -> Array:
         """Give twice the tie-averaged ranks less their mean, for (n_utterances, n_resamples)."""
         counted = np.zeros((len(repeats) + 1, repeats.shape[1]))
-        np.cumsum(repeats[self.rows], axis=0, out=counted[1:])
-        return np.asarray(counted[self.below] + counted[self.up_to] - counted[-1])
+        np.cumsum(repeats[rows], axis=0, out=counted[1:])
+        return np.asarray(counted[below] + counted[up_to] - counted[-1])
+
+    return centred_ranks

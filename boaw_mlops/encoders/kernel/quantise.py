@@ -13,7 +13,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.errors import InputError
 
-_LARGEST = 1e15
+LARGEST = 1e15
 """Beyond this, squared distances could overflow float32."""
 
 
@@ -94,9 +94,9 @@ def _checked(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
         )
     for name, values in ("frames", frames), ("codewords", words):
         for extreme in float(values.min(initial=0)), float(values.max(initial=0)):
-            if not abs(extreme) <= _LARGEST:
+            if not abs(extreme) <= LARGEST:
                 raise InputError(
-                    f"The {name} hold {extreme:g}. Give finite values within ±{_LARGEST:g}."
+                    f"The {name} hold {extreme:g}. Give finite values within ±{LARGEST:g}."
                 )
     return np.require(frames, np.float32, "A"), np.require(words, np.float32, ["A", "C"])
 
