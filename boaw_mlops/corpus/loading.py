@@ -8,7 +8,6 @@ from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.audit.confounds import find_confounds
 from boaw_mlops.corpus.audit.copies import check_speaker_splits, drop_copies
 from boaw_mlops.corpus.audit.labels import (
     check_filled,
@@ -23,6 +22,7 @@ from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
 from boaw_mlops.corpus.readers.sources import read_source
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.splits.confounds import find_confounds
 from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
