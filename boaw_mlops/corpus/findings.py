@@ -1,9 +1,10 @@
 """What reading and auditing turn up, gathered so that the user hears of everything at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
 _MOST_IN_FULL = 50
@@ -34,26 +35,29 @@ class Findings:
         printable = detail.encode(errors="backslashreplace").decode()
         self._faults.setdefault(fault, []).append((row, printable))
 
+    def unskipped(self, measured: Iterable[Utterance]) -> list[Utterance]:
+        """Unless skipped, bad rows stay, so that their absence raises no further problems."""
+        return [u for u in measured if u.digest or not self.skip_bad]
+
     def conclude(self, subject: object) -> tuple[str, ...]:
         """Raise one error with all problems, or else give the warnings."""
         problems, skipped = [], []
         for fault, cases in self._faults.items():
             cases.sort()
             if fault.skippable and self.skip_bad:
-                details = [detail for _, detail in cases]
-                skipped.append(itemise(f"{fault.what}, skipped", details))
+                skipped.append(itemise(f"{fault.what}, skipped", [detail for _, detail in cases]))
             else:
                 remedy = fault.remedy + (" Or leave them out with --skip-bad." * fault.skippable)
-                problems.append(f"{_itemise_rows(fault.what, cases)}\n{remedy}")
+                problems.append(f"{itemise(fault.what, _details(cases), len(cases))}\n{remedy}")
         problems += self._problems
         if problems:
             raise InputError("\n\n".join([f"Cannot use {subject}.", *problems, *skipped]))
         return (*skipped, *self.warnings)
 
 
-def itemise(heading: str, items: Iterable[str]) -> str:
+def itemise(heading: str, items: Iterable[str], total: int = 0) -> str:
     lines = [f"  {item}" for item in items]
-    return "\n".join([f"{heading} ({len(lines)}):", *lines])
+    return "\n".join([f"{heading} ({total or len(lines)}):", *lines])
 
 
 def row_ranges(rows: Iterable[int]) -> str:
@@ -67,10 +71,16 @@ def row_ranges(rows: Iterable[int]) -> str:
     return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
-def _itemise_rows(heading: str, cases: list[tuple[int, str]]) -> str:
+def where(utterances: Sequence[Utterance]) -> str:
+    rows = [u.row for u in utterances]
+    if not all(rows):
+        return f"as in {utterances[0].file}"
+    return f"{'rows' if rows[1:] else 'row'} {row_ranges(rows)}"
+
+
+def _details(cases: list[tuple[int, str]]) -> list[str]:
     """List every case; past a screenful, by row number alone."""
-    rest = [row for row, _ in cases[_MOST_IN_FULL:]]
-    if not rest or not all(rest):
-        return itemise(heading, (detail for _, detail in cases))
-    lines = [f"  {detail}" for _, detail in cases[:_MOST_IN_FULL]]
-    return "\n".join([f"{heading} ({len(cases)}):", *lines, f"  and rows {row_ranges(rest)}"])
+    details, rest = [detail for _, detail in cases], [row for row, _ in cases[_MOST_IN_FULL:]]
+    if rest and all(rest):
+        details[_MOST_IN_FULL:] = [f"and rows {row_ranges(rest)}"]
+    return details

@@ -1,32 +1,20 @@
-"""From a path to an audited corpus."""
+"""From a path to a corpus in four steps: read, measure, audit, split."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.audit.copies import check_speaker_splits, drop_copies
-from boaw_mlops.corpus.audit.labels import (
-    check_filled,
-    check_one_label_each,
-    check_spelling,
-    learning_problem,
-    normalise_labels,
-    placeholder_notes,
-    regression_hint,
-)
+from boaw_mlops.corpus.audit.auditing import audit
+from boaw_mlops.corpus.audit.labels import check_labels
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
 from boaw_mlops.corpus.readers.sources import read_source
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.splits.confounds import find_confounds
-from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
+from boaw_mlops.corpus.splits.splitting import split
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
-from boaw_mlops.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +29,7 @@ def load_corpus(
     cache: Cache,
     workers: Workers,
 ) -> Corpus:
-    """Read, measure and audit a corpus for training. One error lists every problem.
+    """Load a corpus for training. One error lists every problem.
 
     In the result, no speaker is in two splits, and no train or dev row repeats the audio of another
     row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
@@ -49,27 +37,9 @@ def load_corpus(
     """
     findings = Findings(settings.skip_bad)
     manifest = read_source(source, settings, findings, ("label", "speaker"))
-    utterances = normalise_labels(manifest.utterances, task, findings)
-    check_spelling(utterances, "speaker", findings)
-    check_speaker_splits(utterances, findings)
-    check_one_label_each(utterances, findings)
-    utterances = _measure_or_skip(utterances, cache, workers, findings)
-    if manifest.roles >= {"file", "label", "speaker"}:
-        check_filled(utterances, findings)
-        if hold_out_test and "split" not in manifest.roles:
-            stratify = task == "classification"
-            utterances = hold_out_speakers(utterances, findings, stratify=stratify, seed=seed)
-        else:
-            utterances = drop_copies(utterances, findings)
-        _check_trainable(_corpus(source, utterances), task, seed, findings)
-    corpus = _corpus(source, utterances, findings.conclude(source))
-    notes = [*placeholder_notes(utterances), *_test_split_notes(corpus, task)]
-    if hold_out_test and not corpus.only("test"):
-        notes.append(
-            "No row is in the test split, so there will be no test score, and the score that "
-            "chose the settings is too good. A test split needs speakers of its own."
-        )
-    return replace(corpus, warnings=(*corpus.warnings, *notes, *find_confounds(corpus, task)))
+    measured = measure_all(manifest.utterances, cache, workers, findings)
+    takes = audit(replace(manifest, utterances=measured), task, findings)
+    return split(manifest, takes, findings, task, seed, hold_out_test)
 
 
 def load_test_corpus(
@@ -87,14 +57,13 @@ def load_test_corpus(
     """
     findings = Findings(settings.skip_bad)
     manifest = read_source(source, settings, findings, ("label",))
-    labelled = normalise_labels([u for u in manifest.utterances if u.label], task, findings)
-    check_one_label_each(labelled, findings)
+    labelled = check_labels([u for u in manifest.utterances if u.label], task, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
-    utterances = _measure_or_skip(select(labelled), cache, workers, findings)
+    utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
-    return _corpus(source, utterances, findings.conclude(source))
+    return Corpus.of(source, utterances, findings.conclude(source))
 
 
 def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
@@ -107,63 +76,16 @@ def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
 
 
 def measure(
-    utterances: Sequence[Utterance], cache: Cache, workers: Workers, *, skip_bad: bool = False
+    utterances: Sequence[Utterance],
+    cache: Cache,
+    workers: Workers,
+    *,
+    skip_bad: bool = False,
+    fingerprints: bool = False,
 ) -> list[Utterance]:
-    """Fill in digest, length and sample rate, in the given order. One error lists all bad audio."""
+    """Measure as `measure_all` does, with no audit. One error lists all bad audio."""
     findings = Findings(skip_bad)
-    measured = _measure_or_skip(utterances, cache, workers, findings)
+    measured = measure_all(utterances, cache, workers, findings, fingerprints=fingerprints)
     for warning in findings.conclude("some of the audio"):
         log.warning(warning)
-    return measured
-
-
-def _measure_or_skip(
-    utterances: Sequence[Utterance], cache: Cache, workers: Workers, findings: Findings
-) -> list[Utterance]:
-    """Unless they are skipped, bad rows stay, so that their absence raises no further problems."""
-    measured = measure_all(utterances, cache, workers, findings)
-    return [u for u in measured if u.digest or not findings.skip_bad]
-
-
-def _corpus(source: Path, utterances: Iterable[Utterance], warnings: Iterable[str] = ()) -> Corpus:
-    # Only test rows can share a digest, so no label moves a train or dev row.
-    ordered = sorted(utterances, key=lambda u: (u.digest, u.speaker, u.label, u.file))
-    return Corpus(source.expanduser().absolute(), tuple(ordered), tuple(warnings))
-
-
-def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
-    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label and u.speaker)
-    problem = learning_problem(labelled.utterances, task)
-    if problem is None:
-        try:
-            make_folds(labelled, stratify=task == "classification", seed=seed)
-        except InputError as error:
-            problem = str(error)
-    if problem:
-        hint = "" if "--task" in problem else regression_hint(labelled.utterances, task)
-        findings.problem(problem + hint)
-
-
-def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
-    labels = corpus.only("test").labels
-    if unlabelled := labels.count(""):
-        yield f"{unlabelled} test rows have no label. They get predictions and no score."
-    tested = Counter(filter(None, labels))
-    if not tested:
-        return
-    if tested.total() < FEWEST_UTTERANCES:
-        yield (
-            f"The test split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
-            "labelled utterances that a score needs at the least. Mark more speakers as test."
-        )
-    if task == "regression":
-        if len(tested) == 1:
-            yield f"Every test label is {min(tested)}, so the test correlation means nothing."
-        return
-    if untested := sorted(set(corpus.only("train").labels) - tested.keys()):
-        yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."
-    if thin := sorted(name for name, count in tested.items() if count < FEWEST_OF_A_CLASS):
-        yield (
-            f"The test split has a single utterance of {', '.join(map(repr, thin))}. "
-            f"One answer there moves its UAR by {100 / len(tested):.0f} points."
-        )
+    return findings.unskipped(measured)

@@ -16,10 +16,10 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import Array, Record, digest, file_digest
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.audio import SAMPLE_RATE, Format, Samples
+from boaw_mlops.corpus.audio import SAMPLE_RATE, Format
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.fingerprints import examine
-from boaw_mlops.corpus.recordings import by_recording, cut_recording
+from boaw_mlops.corpus.recordings import Cut, by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
@@ -52,17 +52,27 @@ class _Measurements(Record):
 
 
 _Outcome = _Measurement | tuple[Fault, str]
+_Chunk = tuple[str, list[list[Utterance]]]
 
 
 def measure_all(
-    utterances: Sequence[Utterance], cache: Cache, workers: Workers, findings: Findings
+    utterances: Sequence[Utterance],
+    cache: Cache,
+    workers: Workers,
+    findings: Findings,
+    *,
+    fingerprints: bool = True,
 ) -> list[Utterance]:
-    """Measure, in the given order. Bad audio goes to `findings`, and stays without a digest."""
+    """Measure, in the given order. Bad audio goes to `findings`, and stays without a digest.
+
+    Without `fingerprints`, it may leave out fingerprint and bandwidth, which only audits need.
+    """
     chunks = defaultdict(list)
     for group in by_recording(utterances):
         folder, name = os.path.split(os.fsencode(group[0].path))
         chunks[f"{folder.hex()}/{crc32(name) % _TASKS_PER_FOLDER}"].append(group)
-    results = workers.map(partial(_measure_chunk, cache), list(chunks.items()), "Checking audio")
+    work = partial(_measure_chunk, cache, fingerprints)
+    results = workers.map(work, list(chunks.items()), "Checking audio")
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
     outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
     measured = []
@@ -76,19 +86,19 @@ def measure_all(
     return measured
 
 
-def _measure_chunk(cache: Cache, chunk: tuple[str, list[list[Utterance]]]) -> list[_Outcome]:
+def _measure_chunk(cache: Cache, fingerprints: bool, chunk: _Chunk) -> list[_Outcome]:
     name, groups = chunk
     key = digest(code_digest("corpus"), av.__version__, name)
     stored = cache.get("audio", key, _Measurements) or _Measurements(recordings={})
     known = dict(stored.recordings)
-    outcomes = [outcome for group in groups for outcome in _measure_recording(group, known)]
-    if len(known) > len(stored.recordings):
+    outcomes = [o for group in groups for o in _measure_recording(group, known, fingerprints)]
+    if known != stored.recordings:
         cache.put("audio", key, _Measurements(recordings=known))
     return outcomes
 
 
 def _measure_recording(
-    group: list[Utterance], known: dict[str, list[_Measurement]]
+    group: list[Utterance], known: dict[str, list[_Measurement]], fingerprints: bool
 ) -> Sequence[_Outcome]:
     """Look the recording up in `known`, or measure it and, if it is sound, add it there."""
     path = group[0].path
@@ -100,12 +110,9 @@ def _measure_recording(
     except OSError as error:
         return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
     key = digest(content, [(u.start, u.end, u.channel) for u in group])
-    if key in known:
+    if key in known and (known[key][0].bandwidth or not fingerprints):
         return known[key]
-    outcomes: list[_Outcome] = [
-        (_UNUSABLE, str(cut)) if isinstance(cut, InputError) else _measure(*cut, content)
-        for cut in cut_recording(group)
-    ]
+    outcomes = [_measure(cut, content, fingerprints) for cut in cut_recording(group)]
     segments = [outcome for outcome in outcomes if isinstance(outcome, _Measurement)]
     if len(segments) == len(group):
         known[key] = segments
@@ -116,9 +123,12 @@ def samples_digest(samples: Array) -> str:
     return hashlib.sha256(samples.data).hexdigest()[:32]
 
 
-def _measure(samples: Samples, stored: Format, recording: str) -> _Measurement:
+def _measure(cut: Cut, recording: str, fingerprints: bool) -> _Outcome:
+    if isinstance(cut, InputError):
+        return _UNUSABLE, str(cut)
+    samples, stored = cut
     silent = bool(np.ptp(samples) <= _SILENT_RANGE)
-    fingerprint, bandwidth = examine(samples)
+    fingerprint, bandwidth = examine(samples) if fingerprints else ("", 0)
     return _Measurement(
         digest=samples_digest(samples),
         fingerprint="" if silent else fingerprint,

@@ -18,11 +18,13 @@ from boaw_mlops.corpus.audio import (
     require_at_most,
     require_minimum,
 )
+from boaw_mlops.corpus.decoding.containers import Source
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
 MAX_OVERSHOOT_SECONDS = 0.5
 """How far a segment may end past its recording, since annotations are often rounded."""
+Cut = tuple[Samples, Format] | InputError
 
 
 def by_recording(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
@@ -45,9 +47,12 @@ def read_recording(utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance,
             yield utterance, outcome[0]
 
 
-def cut_recording(group: Sequence[Utterance]) -> Iterator[tuple[Samples, Format] | InputError]:
-    """For one group of `by_recording`, give each waveform with the file's format, or a fault."""
-    with closing(_Tape(group[0].path, group[0].channel)) as tape:
+def cut_recording(group: Sequence[Utterance], content: bytes | None = None) -> Iterator[Cut]:
+    """For one group of `by_recording`, give each waveform with the file's format, or a fault.
+
+    `content` stands in for the file, whose path is then never opened.
+    """
+    with closing(_Tape(group[0].path if content is None else content, group[0].channel)) as tape:
         for utterance in group:
             try:
                 yield tape.cut(_start(utterance), utterance.end)
@@ -62,9 +67,9 @@ def _start(utterance: Utterance) -> float:
 class _Tape:
     """A recording that only winds forward. It holds what later segments may still need."""
 
-    def __init__(self, path: Path, channel: int | None) -> None:
-        self._path, self._channel = path, channel
-        self._blocks = decode_blocks(path, channel, timeline=True)
+    def __init__(self, source: Source, channel: int | None) -> None:
+        self._source, self._channel = source, channel
+        self._blocks = decode_blocks(source, channel, timeline=True)
         self._held: list[Block] = []
         self._position = 0
         self._format = Format()
@@ -73,7 +78,7 @@ class _Tape:
     def cut(self, start: float, end: float | None) -> tuple[Samples, Format]:
         """Cut by the container's timeline, on which a gap is silence."""
         if not start and end is None:
-            return decode_with_format(self._path, channel=self._channel)
+            return decode_with_format(self._source, channel=self._channel)
         require_at_most((end or 0) - start, MAX_SECONDS)
         first = round(start * SAMPLE_RATE)
         last = round((start + MAX_SECONDS + 1 if end is None else end) * SAMPLE_RATE)

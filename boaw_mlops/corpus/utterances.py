@@ -1,4 +1,4 @@
-"""What a corpus is, once it has been read and audited."""
+"""What a corpus is, as it is read and once it has been audited and split."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -62,12 +62,28 @@ class Utterance:
 
 
 @dataclass(frozen=True)
+class Manifest:
+    """Utterances in the user's order, before the audit."""
+
+    source: Path
+    utterances: list[Utterance]
+    roles: frozenset[str]
+    """Which of file, label, speaker, split, start, end and channel the source gives."""
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Utterances in an order that depends on their content alone, not on the manifest's rows."""
 
     source: Path
     utterances: tuple[Utterance, ...]
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: Path, rows: Iterable[Utterance], warnings: Iterable[str] = ()) -> Self:
+        # Only test rows can share a digest, so no label moves a train or dev row.
+        ordered = sorted(rows, key=lambda u: (u.digest, u.speaker, u.label, u.file))
+        return cls(source.expanduser().absolute(), tuple(ordered), tuple(warnings))
 
     def __len__(self) -> int:
         return len(self.utterances)

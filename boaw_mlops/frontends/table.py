@@ -14,7 +14,8 @@ from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import SYNONYMS, find_column, plain
 from boaw_mlops.corpus.readers.manifest import BAD_TIME
-from boaw_mlops.corpus.readers.tables import Table, read_table
+from boaw_mlops.corpus.readers.sources import read_table
+from boaw_mlops.corpus.readers.tables import Table
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -82,7 +83,7 @@ class FeatureTable(BaseFrontEnd):
         """Remember the columns, so that another table gives the same features in any order."""
         if self.columns is not None:
             return self
-        header = read_table(self.path, DataSettings()).header
+        header = read_table(self.path).header
         names = tuple(header[i] for i in self._columns(header)[1])
         return self.model_copy(update={"columns": names})
 
@@ -95,13 +96,12 @@ class FeatureTable(BaseFrontEnd):
     def rows_for(self, utterances: Sequence[Utterance]) -> list[Array]:
         """Give each utterance's float32 (n_rows, n_dims), or one error with all that is wrong."""
         self.check()
-        table = read_table(self.path, DataSettings())
+        table = read_table(self.path)
         keys, features = self._columns(table.header)
         findings = Findings()
         wanted = [_key(u.file, u.start, u.end) for u in utterances]
-        if len({(key, u.channel) for key, u in zip(wanted, utterances, strict=True)}) > len(
-            {*wanted}
-        ):
+        sides = {(key, u.channel) for key, u in zip(wanted, utterances, strict=True)}
+        if len(sides) > len(set(wanted)):
             findings.problem(_SIDES)
         has_segments = any(len(key) > 1 for key in wanted)
         index = _index(table, keys if has_segments else keys[:1], findings)

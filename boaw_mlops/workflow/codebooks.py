@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
@@ -54,7 +55,7 @@ def learn_codebooks(
     listed = [u for u in list_audio(data, settings.data) if u.split != "test"]
     with local_workers(jobs) as workers:
         measuring = partial(measure, cache=cache, workers=workers, skip_bad=settings.data.skip_bad)
-        taken = _first_seconds(listed, 3600 * (hours or float("inf")), measuring)
+        taken = _first_seconds(listed, 3600 * (hours or inf), partial(measuring, fingerprints=True))
         corpus = Corpus(data, tuple(sorted(taken, key=lambda utterance: utterance.digest)))
         if not corpus:
             raise InputError(f"{data} has no usable audio outside its test split.")

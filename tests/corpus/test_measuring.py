@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import av
 import pytest
@@ -55,3 +57,29 @@ def test_tasks_can_travel_to_a_cluster(tmp_path, cache, workers):
     measured = measure(utterances, cache, Remote())
     assert [u.path for u in measured] == paths
     assert measured == measure(utterances, cache, workers)
+
+
+def test_fingerprints_are_taken_only_for_those_who_ask(tmp_path, cache, workers):
+    write_audio(tmp_path / "a.wav", noise(0, 1))
+    listed = [Utterance(file="a.wav", path=tmp_path / "a.wav")]
+    (bare,) = measure(listed, cache, workers)
+    (full,) = measure(listed, cache, workers, fingerprints=True)
+    assert (bare.fingerprint, len(full.fingerprint), bare.digest) == ("", 64, full.digest)
+
+
+def test_listing_and_measuring_a_clip_import_no_heavy_library(tmp_path):
+    write_audio(tmp_path / "a.wav", noise(0, 1))
+    code = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.settings import DataSettings
+listed = list_audio(Path(sys.argv[1]), DataSettings())
+assert measure(listed, Cache(Path(sys.argv[2])), Workers(ThreadPoolExecutor(1)))
+heavy = {"scipy", "pandas", "pyarrow", "openpyxl", "yaml"} & set(sys.modules)
+assert not heavy, heavy
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.wav", tmp_path / "cache"], check=True)

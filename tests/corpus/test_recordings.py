@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from boaw_mlops.corpus.audio import decode
 from boaw_mlops.corpus.loading import measure
-from boaw_mlops.corpus.recordings import by_recording, read_recording
+from boaw_mlops.corpus.recordings import by_recording, cut_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from tests.corpus.samples import mention, noise, write_audio, write_silent_flac
@@ -91,3 +91,10 @@ def test_an_hour_is_an_utterance_and_more_than_two_need_segments(tmp_path, cache
     with pytest.raises(InputError, match="`start` and `end`"):
         measure([segment(path)], cache, workers)
     assert measure([segment(path, 7250, 7255)], cache, workers)[0].seconds == 5
+
+
+def test_segments_are_cut_from_bytes_as_from_the_file(tmp_path):
+    write_audio(path := tmp_path / "a.wav", noise(0, 1))
+    group = [Utterance(file="", path=tmp_path / "absent.wav", start=0.25, end=0.5)]
+    ((samples, _),) = cut_recording(group, path.read_bytes())
+    np.testing.assert_array_equal(samples, decode(path)[4000:8000])

@@ -1,1 +1,1 @@
-"""What can make a corpus unusable, or its score misleading."""
+"""What can make a corpus unusable, and which of its rows repeat others."""

@@ -1,13 +1,14 @@
-"""Keeping the same voice, and the same take, off both sides of a split or fold."""
+"""Keeping the same take off both sides of a split or fold."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.corpus.findings import Fault, Findings, itemise, row_ranges
+from boaw_mlops.corpus.findings import itemise
 from boaw_mlops.corpus.fingerprints import matches
 from boaw_mlops.corpus.recordings import by_recording
-from boaw_mlops.corpus.utterances import Split, Utterance
+from boaw_mlops.corpus.utterances import Utterance
 
 MOSTLY = 0.5
 """Segments that share more than this are the same speech. Below it, two turns brush."""
@@ -15,58 +16,70 @@ MOSTLY = 0.5
 _Pair = tuple[Utterance, Utterance]
 """A row, and the one that it repeats."""
 
-_SHARED_SPEAKER = Fault(
-    "Speakers in more than one split",
-    "A score on voices that the model has heard is too good. Put each speaker in one split, "
-    "or pass --split-column '' to have the test speakers chosen for you.",
-)
 _PRECEDENCE = {"test": 0, "dev": 1, "train": 2}
 _LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "ape", "wavpack")
 
 
-def check_speaker_splits(utterances: Sequence[Utterance], findings: Findings) -> None:
-    rows: dict[str, dict[Split, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for utterance in utterances:
-        rows[utterance.speaker][utterance.split].append(utterance.row)
-    for speaker, splits in rows.items():
-        if speaker and len(splits) > 1:
-            places = [
-                f"{split} (rows {row_ranges(numbers)})" if all(numbers) else split
-                for split, numbers in splits.items()
-            ]
-            findings.fault(_SHARED_SPEAKER, 0, f"{speaker!r} is in {' and '.join(places)}")
+@dataclass(frozen=True)
+class Takes:
+    """Rows, and which of them share audio. Which of two such rows stays depends on the split."""
+
+    utterances: Sequence[Utterance]
+    alike: set[tuple[str, str]]
+    """The digests of near copies, in both orders."""
+    overlapping: list[tuple[int, int]]
+    """The positions of two speakers' segments that are mostly the same."""
+
+    @classmethod
+    def of(cls, utterances: Sequence[Utterance]) -> Self:
+        return cls(utterances, _alike(utterances), list(_overlaps(utterances)))
+
+    def distinct(self, test_speakers: Container[str] = ()) -> tuple[list[Utterance], list[str]]:
+        """Give the rows that stay if these speakers are moved to the test split, and warnings."""
+        rows = [
+            replace(u, split="test") if u.speaker in test_speakers else u for u in self.utterances
+        ]
+        copies = _repeats(rows, self.alike)
+        disputed = {id(u): _identify(u) for u in _disputed(copies)}
+        training = _explain(p for p in copies if p[0].split != "test" and id(p[0]) not in disputed)
+        # A test row without a label is never scored, and is owed its prediction.
+        test = _explain((u, kept) for u, kept in copies if u.split == "test" and u.label)
+        gone = disputed | training | test
+        pairs = (sorted((rows[i], rows[j]), key=_rank) for i, j in self.overlapping)
+        overlaps = _explain(
+            (u, kept)
+            for kept, u in pairs
+            if u.split != "test" and id(u) not in gone and id(kept) not in gone
+        )
+        reasons = {
+            "Duplicate audio with different labels, all left out of training": disputed,
+            "Duplicate audio, left out of training": training,
+            "Duplicate audio within the test split, scored once": test,
+            "Overlapping segments, left out of training": overlaps,
+        }
+        warnings = [itemise(reason, lines.values()) for reason, lines in reasons.items() if lines]
+        return [u for u in rows if id(u) not in gone and id(u) not in overlaps], warnings
 
 
-def drop_copies(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
-    """Leave out rows whose audio another row holds. The test split keeps each of its takes."""
-    copies = find_copies([u for u in utterances if u.digest])
-    disputed = _disputed(copies)
-    if disputed:
-        heading = "Duplicate audio with different labels, all left out of training"
-        findings.warnings.append(itemise(heading, map(_identify, disputed.values())))
-    utterances = [u for u in utterances if id(u) not in disputed]
-    training = [(u, kept) for u, kept in copies if u.split != "test" and id(u) not in disputed]
-    # A test row without a label is never scored, and is owed its prediction.
-    test = [(u, kept) for u, kept in copies if u.split == "test" and u.label]
-    utterances = _drop(utterances, training, "Duplicate audio, left out of training", findings)
-    utterances = _drop(
-        utterances, test, "Duplicate audio within the test split, scored once", findings
-    )
-    overlaps = _overlaps([u for u in utterances if u.digest])
-    return _drop(utterances, overlaps, "Overlapping segments, left out of training", findings)
-
-
-def find_copies(utterances: Iterable[Utterance]) -> list[_Pair]:
+def find_copies(utterances: Sequence[Utterance]) -> list[_Pair]:
     """Pair each row that repeats a better one, exactly or nearly, with the best that it repeats."""
-    ranked = sorted(utterances, key=_rank)
-    first: dict[str, int] = {}
-    best = [first.setdefault(u.digest, i) for i, u in enumerate(ranked)]
-    fingerprints = [u.fingerprint if best[i] == i else "" for i, u in enumerate(ranked)]
-    for i, j in matches(fingerprints, fingerprints):
-        if j < best[i] and not _neighbours(ranked[i], ranked[j]):
-            best[i] = j
-    best = [best[first[u.digest]] for u in ranked]
-    return [(ranked[i], ranked[j]) for i, j in enumerate(best) if i != j]
+    return _repeats(utterances, _alike(utterances))
+
+
+def _alike(utterances: Iterable[Utterance]) -> set[tuple[str, str]]:
+    takes = {u.digest: u.fingerprint for u in utterances}
+    digests, fingerprints = list(takes), list(takes.values())
+    return {(digests[i], digests[j]) for i, j in matches(fingerprints, fingerprints) if i != j}
+
+
+def _repeats(utterances: Iterable[Utterance], alike: Iterable[tuple[str, str]]) -> list[_Pair]:
+    ranked = sorted((u for u in utterances if u.digest), key=_rank)
+    first = {u.digest: i for i, u in reversed(list(enumerate(ranked)))}
+    best = dict(first)
+    for a, b in alike:
+        if first[b] < best[a] and not _neighbours(ranked[first[a]], ranked[first[b]]):
+            best[a] = first[b]
+    return [(u, ranked[best[u.digest]]) for i, u in enumerate(ranked) if best[u.digest] != i]
 
 
 def _neighbours(a: Utterance, b: Utterance) -> bool:
@@ -74,24 +87,19 @@ def _neighbours(a: Utterance, b: Utterance) -> bool:
     return a.path == b.path and (a.speaker == b.speaker or _shared(a, b) > 0)
 
 
-def _drop(
-    utterances: Iterable[Utterance], pairs: Iterable[_Pair], heading: str, findings: Findings
-) -> list[Utterance]:
-    copies = {id(copy): (copy, kept) for copy, kept in pairs}
-    if copies:
-        ordered = sorted(copies.values(), key=lambda pair: (pair[0].row, pair[0].file))
-        lines = [f"{_identify(copy)} repeats {_identify(kept)}" for copy, kept in ordered]
-        findings.warnings.append(itemise(heading, lines))
-    return [u for u in utterances if id(u) not in copies]
+def _explain(pairs: Iterable[_Pair]) -> dict[int, str]:
+    """Say what each copy repeats, by the copy's `id`, in the order of the rows."""
+    ordered = sorted(pairs, key=lambda pair: (pair[0].row, pair[0].file))
+    return {id(copy): f"{_identify(copy)} repeats {_identify(kept)}" for copy, kept in ordered}
 
 
-def _disputed(copies: Iterable[_Pair]) -> dict[int, Utterance]:
+def _disputed(copies: Iterable[_Pair]) -> list[Utterance]:
     """Where training copies disagree on the label, none is more right than another."""
     takes: dict[int, list[Utterance]] = {}
     for copy, kept in copies:
         takes.setdefault(id(kept), [kept]).append(copy)
     training = ([u for u in take if u.split != "test"] for take in takes.values())
-    return {id(u): u for take in training if len({u.label for u in take}) > 1 for u in take}
+    return [u for take in training if len({u.label for u in take}) > 1 for u in take]
 
 
 def _rank(u: Utterance) -> tuple[int | float | str, ...]:
@@ -110,18 +118,17 @@ def _rank(u: Utterance) -> tuple[int | float | str, ...]:
     )
 
 
-def _overlaps(utterances: Sequence[Utterance]) -> Iterator[_Pair]:
+def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
     """Find two speakers' segments that share most of the shorter. Turns that brush may stay."""
-    for group in by_recording(utterances):
+    position = {id(u): i for i, u in enumerate(utterances)}
+    for group in by_recording([u for u in utterances if u.digest]):
         running: list[Utterance] = []
         for later in group:
             running = [u for u in running if _end(u) > (later.start or 0)]
             for earlier in running:
                 mostly = _shared(earlier, later) > MOSTLY * min(earlier.seconds, later.seconds)
                 if mostly and earlier.speaker != later.speaker:
-                    kept, copy = sorted((earlier, later), key=_rank)
-                    if copy.split != "test":
-                        yield copy, kept
+                    yield position[id(earlier)], position[id(later)]
             running.append(later)
 
 

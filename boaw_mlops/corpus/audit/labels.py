@@ -1,17 +1,14 @@
-"""Checks that labels and speakers mean what they seem to, and that a model can learn from them."""
+"""Checks that labels and speakers mean what they seem to."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
+from boaw_mlops.corpus.findings import Fault, Findings, row_ranges, where
 from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.speakers import show_speakers_per_class
-from boaw_mlops.corpus.utterances import Task, Utterance
-
-MAX_CLASSES = 100
+from boaw_mlops.corpus.utterances import Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
     "Labels that are not plain numbers",
@@ -22,22 +19,30 @@ _NO_LABEL = Fault(
     "Rows without a label", "Fill in the label. Only rows of the test split may lack one."
 )
 _NO_SPEAKER = Fault("Rows without a speaker", "Fill in the speaker, so that no voice can leak.")
+_SHARED_SPEAKER = Fault(
+    "Speakers in more than one split",
+    "A score on voices that the model has heard is too good. Put each speaker in one split, "
+    "or pass --split-column '' to have the test speakers chosen for you.",
+)
 _SEVERAL_LABELS = Fault(
     "The same audio with different labels",
     "If the rows are segments, give their times as `start` and `end`, or name those columns with "
     "--start-column and --end-column. If they are the sides of a call, use --channel-column. "
     "If they are ratings, combine them into one row.",
 )
-_PLACEHOLDERS = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
-def normalise_labels(
-    utterances: Sequence[Utterance], task: Task, findings: Findings
-) -> list[Utterance]:
-    """Write each number in one way; check that each class is written in one way."""
+def check_labels(rows: Sequence[Utterance], task: Task, findings: Findings) -> list[Utterance]:
+    """Write each number in one way, or check that each class is. Allow one label for a segment."""
     if task == "classification":
-        check_spelling(utterances, "label", findings)
-        return list(utterances)
+        check_spelling(rows, "label", findings)
+    else:
+        rows = _normalise_numbers(rows, findings)
+    _check_one_label_each(rows, findings)
+    return list(rows)
+
+
+def _normalise_numbers(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
     # How training labels are read must not depend on test labels.
     training = read_numbers(u.label for u in utterances if u.split != "test")
     everything = read_numbers(u.label for u in utterances)
@@ -63,8 +68,21 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
         forms[_gist(text)][text].append(utterance)
     for spellings in forms.values():
         if len(spellings) > 1:
-            detail = " and ".join(f"{text!r} ({_where(us)})" for text, us in spellings.items())
+            detail = " and ".join(f"{text!r} ({where(us)})" for text, us in spellings.items())
             findings.fault(fault, 0, detail)
+
+
+def check_speaker_splits(utterances: Sequence[Utterance], findings: Findings) -> None:
+    rows: dict[str, dict[Split, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for utterance in utterances:
+        rows[utterance.speaker][utterance.split].append(utterance.row)
+    for speaker, splits in rows.items():
+        if speaker and len(splits) > 1:
+            places = [
+                f"{split} (rows {row_ranges(numbers)})" if all(numbers) else split
+                for split, numbers in splits.items()
+            ]
+            findings.fault(_SHARED_SPEAKER, 0, f"{speaker!r} is in {' and '.join(places)}")
 
 
 def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
@@ -75,7 +93,7 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
             findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
 
 
-def check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -> None:
+def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -> None:
     """Refuse rows that give the same part of the same file different labels."""
     spans = defaultdict(list)
     for u in utterances:
@@ -83,59 +101,10 @@ def check_one_label_each(utterances: Sequence[Utterance], findings: Findings) ->
             spans[u.path, u.channel, u.start or 0, u.end].append(u)
     for rows in spans.values():
         if len(labels := sorted({u.label for u in rows})) > 1:
-            detail = f"{rows[0].file} ({_where(rows)}): {', '.join(map(repr, labels))}"
+            detail = f"{rows[0].file} ({where(rows)}): {', '.join(map(repr, labels))}"
             findings.fault(_SEVERAL_LABELS, rows[0].row, detail)
-
-
-def placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
-    """Name the classes that are spelt as other programs spell a missing value."""
-    for label in sorted({u.label for u in utterances if u.label.casefold() in _PLACEHOLDERS}):
-        yield (
-            f"{label!r} ({_where([u for u in utterances if u.label == label])}) is taken as a "
-            "class. If it stands for a missing label, fill in the labels or remove the rows."
-        )
-
-
-def learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
-    """Say why no model can be trained and scored on these labels, if so."""
-    train = [u for u in labelled if u.split == "train"]
-    labels = {u.label for u in train}
-    if not train:
-        return "No usable row is in the train split. Mark some as train, or use --split-column ''."
-    if task == "regression":
-        return None if len(labels) > 1 else f"Every training label is {min(labels)}. Add others."
-    if len(labels) > MAX_CLASSES:
-        return (
-            f"There are {len(labels)} distinct labels, and classification takes {MAX_CLASSES} at "
-            "most. For numbers, use --task regression. Otherwise check --label-column."
-        )
-    problems = [] if len(labels) > 1 else ["Classification needs at least 2 classes in training."]
-    unseen = defaultdict(list)
-    for utterance in labelled:
-        if utterance.label not in labels:
-            unseen[utterance.label, utterance.split].append(utterance)
-    for (label, split), rows in sorted(unseen.items()):
-        problems.append(f"The class {label!r} is in {split} ({_where(rows)}) but not in train.")
-    if unseen:
-        problems.append(
-            "Add training rows for it. For an unknown test label, leave the cell empty."
-        )
-    return "\n".join([*problems, show_speakers_per_class(train)]) if problems else None
-
-
-def regression_hint(labelled: Sequence[Utterance], task: Task) -> str:
-    labels = {u.label for u in labelled}
-    numeric = task == "classification" and len(read_numbers(labels)) == len(labels) > 2
-    return "\nThe labels are numbers. To predict a value, use --task regression." if numeric else ""
 
 
 def _gist(text: str) -> str:
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(words))
-
-
-def _where(utterances: Sequence[Utterance]) -> str:
-    rows = [u.row for u in utterances]
-    if not all(rows):
-        return f"as in {utterances[0].file}"
-    return f"{'rows' if rows[1:] else 'row'} {row_ranges(rows)}"

@@ -4,11 +4,12 @@ The audformat package is not used, because it prefers a table's pickle, and load
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from boaw_mlops.corpus.readers import delimited, parquet
 from boaw_mlops.corpus.readers.columns import SPLITS, find_column
-from boaw_mlops.corpus.readers.tables import Table, read_table, read_text
+from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
@@ -25,16 +26,20 @@ class _Declared:
     split: str
 
 
-def read_audformat(header: Path, settings: DataSettings) -> Table:
+def recognises(source: Source) -> bool:
+    return source.suffix == ".yaml" or any(source.holds("db.yaml"))
+
+
+def read(source: Source) -> Table:
     """Read the tables of labels, with each file's speaker from whichever table has it."""
+    header = source.path / "db.yaml" if source.path.is_dir() else source.path
+    source, settings = replace(source, path=header), source.settings
     declared = _read_header(header, settings)
     chosen = _choose(declared, header, settings)
     records = []
     for table in chosen:
-        speakers = (
-            _speakers(declared, header, settings) if not _has("speaker", table, settings) else {}
-        )
-        for number, record in _records(header, table, settings):
+        speakers = {} if _column("speaker", table, settings) else _speakers(declared, source)
+        for number, record in _records(table, source):
             record |= speakers.get(record["file"], {})
             # One table is a corpus by itself, whatever its part in the database.
             if len(chosen) > 1 and table.split:
@@ -62,11 +67,12 @@ def _read_header(path: Path, settings: DataSettings) -> list[_Declared]:
         raise InputError(f"{path} is not the header of an audformat database: {error}") from error
 
 
-def _has(role: str, table: _Declared, settings: DataSettings) -> bool:
+def _column(role: str, table: _Declared, settings: DataSettings) -> str | None:
     try:
-        return find_column(role, table.columns, settings) is not None
+        found = find_column(role, table.columns, settings)
     except InputError:
-        return False
+        return None
+    return None if found is None else table.columns[found]
 
 
 def _choose(declared: list[_Declared], header: Path, settings: DataSettings) -> list[_Declared]:
@@ -77,7 +83,7 @@ def _choose(declared: list[_Declared], header: Path, settings: DataSettings) -> 
         if len(chosen) == len(names):
             return chosen
     else:
-        chosen = [table for table in declared if _has("label", table, settings)] or declared
+        chosen = [table for table in declared if _column("label", table, settings)] or declared
         splits = {table.split for table in chosen} - {""}
         if len(chosen) == 1 or len(splits) == len(chosen) > 0:
             return chosen
@@ -87,23 +93,19 @@ def _choose(declared: list[_Declared], header: Path, settings: DataSettings) -> 
     )
 
 
-def _speakers(
-    declared: list[_Declared], header: Path, settings: DataSettings
-) -> dict[str, dict[str, str]]:
+def _speakers(declared: list[_Declared], source: Source) -> dict[str, dict[str, str]]:
     """Give the speaker cell of each file, under its column's name."""
     speakers = {}
     for table in declared:
-        if table.filewise and _has("speaker", table, settings):
-            column = table.columns[find_column("speaker", table.columns, settings) or 0]
-            for _, record in _records(header, table, settings):
+        if table.filewise and (column := _column("speaker", table, source.settings)):
+            for _, record in _records(table, source):
                 if record.get(column):
                     speakers[record["file"]] = {column: record[column]}
     return speakers
 
 
-def _records(
-    header: Path, declared: _Declared, settings: DataSettings
-) -> list[tuple[int, dict[str, str]]]:
+def _records(declared: _Declared, source: Source) -> list[tuple[int, dict[str, str]]]:
+    header = source.path
     paths = [header.parent / f"{header.stem}.{declared.name}.{kind}" for kind in ("parquet", "csv")]
     path = next(filter(Path.is_file, paths), None)
     if path is None:
@@ -111,7 +113,8 @@ def _records(
             f"The table {declared.name!r} has no file {paths[0]} or {paths[1].name}. Pickles are "
             "never loaded: save the database again with storage_format='parquet'."
         )
-    table = read_table(path, settings)
+    read_file = parquet.read if path.suffix == ".parquet" else delimited.read
+    table = read_file(replace(source, path=path))
     if table.rows and "file" not in table.header:
         raise InputError(f"{path} has no column 'file'. Save the database again with audformat.")
     records = [(n, dict(zip(table.header, cells, strict=True))) for n, cells in table.rows]

@@ -26,6 +26,11 @@ SPLITS: dict[str, Split] = {
     **dict.fromkeys(["val", "valid", "validation"], "dev"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
+_HINTS = {
+    "file": "\nIf that is a title above the header, remove it. If several names have run together, "
+    "say what separates them, as in --separator ' ' for R's write.table."
+}
+"""Without a file column, the row that was taken for the header may be none."""
 _CHANNELS = {"a": 1, "b": 2, "l": 1, "r": 2, "left": 1, "right": 2}
 
 
@@ -49,12 +54,6 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def file_column_names(settings: DataSettings) -> set[str]:
-    """Give the `plain` names that mark a row as the header."""
-    names = ["file", *SYNONYMS["file"].split(), settings.file_column or ""]
-    return set(map(plain, names)) - {""}
-
-
 def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int | None:
     """Find the column that the user named, else the one named `role`, else a usual synonym."""
     chosen = _chosen(role, settings)
@@ -68,7 +67,8 @@ def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int
         found = [i for i, name in enumerate(header) if name == chosen]
         found = found or _positions({plain(chosen)}, header)
         if not found:
-            raise InputError(f"--{role}-column is {chosen!r}, but {_listed(header)}.{_hint(role)}")
+            hint = _HINTS.get(role, "")
+            raise InputError(f"--{role}-column is {chosen!r}, but {_listed(header)}.{hint}")
     if len(found) > 1:
         names = " and ".join(repr(header[i]) for i in found)
         raise InputError(
@@ -83,17 +83,7 @@ def missing_column(role: str, header: Sequence[str], settings: DataSettings) -> 
         return f"The pattern {settings.pattern!r} gives no {role}. Add the field {{{role}}} to it."
     return (
         f"There is no {role} column: {_listed(header)}. "
-        f"Add one named {role!r}, or name yours with --{role}-column.{_hint(role)}"
-    )
-
-
-def _hint(role: str) -> str:
-    """Without a file column, the row that was taken for the header may be none."""
-    if role != "file":
-        return ""
-    return (
-        "\nIf that is a title above the header, remove it. If several names have run together, "
-        "say what separates them, as in --separator ' ' for R's write.table."
+        f"Add one named {role!r}, or name yours with --{role}-column.{_HINTS.get(role, '')}"
     )
 
 

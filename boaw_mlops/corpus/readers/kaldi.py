@@ -1,13 +1,12 @@
 """A Kaldi data directory, or a folder that holds one for each split."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops.corpus.findings import Fault, Findings, itemise
+from boaw_mlops.corpus.findings import Fault, itemise
 from boaw_mlops.corpus.readers.columns import SPLITS, channel_number
-from boaw_mlops.corpus.readers.tables import Table, read_text
+from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
@@ -34,38 +33,20 @@ _Entries = dict[str, tuple[int, str]]
 """The line number and the rest of the line, by ID."""
 
 
-def kaldi_directories(folder: Path) -> list[Path]:
-    """Give the folder if it has a wav.scp, or else those of its splits that have one."""
-    if (folder / "wav.scp").is_file():
-        return [folder]
-    found = sorted(scp.parent for scp in folder.glob("*/wav.scp"))
-    return [directory for directory in found if directory.name.casefold() in SPLITS]
+def recognises(source: Source) -> bool:
+    within = [scp for scp in source.holds("*/wav.scp") if source.needed or _is_split(scp.parent)]
+    return source.suffix == ".scp" or any(source.holds("wav.scp")) or any(within)
 
 
-def passed_over(folder: Path) -> str | None:
-    """Name the Kaldi directories in the folder that are no part of its corpus, if any."""
-    others = {scp.parent for scp in folder.glob("*/wav.scp")} - set(kaldi_directories(folder))
-    if not others:
-        return None
-    names = sorted(repr(directory.name) for directory in others)
-    return (
-        f"{itemise('Kaldi directories that were not read', names)}\nTo use one as a split, "
-        "name it train, dev or test, in a folder that has no wav.scp of its own."
-    )
-
-
-def read_kaldi(
-    folder: Path, settings: DataSettings, findings: Findings, needed: Collection[str]
-) -> Table:
+def read(source: Source) -> Table:
     records = []
-    for directory in kaldi_directories(folder):
-        is_test = directory != folder and SPLITS[directory.name.casefold()] == "test"
-        read_speakers = _read_entries if "speaker" in needed else _read_if_there
-        speakers = read_speakers(directory / "utt2spk", settings, findings)
-        genders = _read_if_there(directory / "spk2gender", settings, findings)
-        label_file = _label_file(directory, settings, "label" in needed and not is_test)
-        labels = _read_entries(directory / label_file, settings, findings) if label_file else {}
-        for number, record in _utterances(directory, settings, findings):
+    for directory, split in _directories(source).items():
+        speakers = _read_entries(directory / "utt2spk", source, "speaker" in source.needed)
+        genders = _read_entries(directory / "spk2gender", source, required=False)
+        required = "label" in source.needed and SPLITS.get(split.casefold()) != "test"
+        label_file = _label_file(directory, source.settings, required)
+        labels = _read_entries(directory / label_file, source) if label_file else {}
+        for number, record in _utterances(directory, source):
             name = record["utterance"]
             if speakers:
                 record["speaker"] = _value(speakers, name)
@@ -74,11 +55,35 @@ def read_kaldi(
                 record["gender"] = _value(genders, speaker)
             if label_file:
                 record["label"] = _value(labels, speaker if label_file[:4] == "spk2" else name)
-            if directory != folder:
-                record["split"] = directory.name
+            if split:
+                record["split"] = split
             records.append((number, record))
-    table = Table.of_records(records)
-    return replace(table, channel_column="channel") if records else table
+    return replace(Table.of_records(records), channel_column="channel")
+
+
+def _is_split(directory: Path) -> bool:
+    return directory.name.casefold() in SPLITS
+
+
+def _directories(source: Source) -> dict[Path, str]:
+    """Give the folder if it has a wav.scp, or else those of its splits, each with its name."""
+    path = source.path
+    if not path.is_dir():
+        if path.name != "wav.scp":
+            raise InputError(f"Kaldi's list of recordings must be named wav.scp. Rename {path}.")
+        return {path.parent: ""}
+    within = [scp.parent for scp in source.holds("*/wav.scp")]
+    splits = {directory: directory.name for directory in within if _is_split(directory)}
+    chosen = {path: ""} if source.holds("wav.scp") else splits
+    if others := sorted(repr(directory.name) for directory in within if directory not in chosen):
+        note = (
+            f"{itemise('Kaldi directories that were not read', others)}\nTo use one as a split, "
+            "name it train, dev or test, in a folder that has no wav.scp of its own."
+        )
+        if not chosen:
+            raise InputError(f"{path} holds no corpus.\n{note}")
+        source.findings.warnings.append(note)
+    return chosen
 
 
 def _label_file(directory: Path, settings: DataSettings, required: bool) -> str | None:
@@ -94,22 +99,21 @@ def _label_file(directory: Path, settings: DataSettings, required: bool) -> str 
     return None
 
 
-def _utterances(
-    directory: Path, settings: DataSettings, findings: Findings
-) -> list[tuple[int, dict[str, str]]]:
-    recordings = _read_entries(directory / "wav.scp", settings, findings)
+def _utterances(directory: Path, source: Source) -> list[tuple[int, dict[str, str]]]:
+    scp, segments = directory / "wav.scp", directory / "segments"
+    recordings = _read_entries(scp, source)
     files = {}
     for name, (number, file) in recordings.items():
         if command := _SPH2PIPE.fullmatch(file):
             files[name] = {"file": command["file"], "channel": command["channel"] or ""}
         elif re.search(r"^\||\|$|^-$|\.ark:\d+$", file):
-            findings.fault(_COMMAND, number, f"line {number} of {directory / 'wav.scp'}: {file!r}")
+            source.findings.fault(_COMMAND, number, f"line {number} of {scp}: {file!r}")
         else:
             files[name] = {"file": file, "channel": ""}
-    if not (directory / "segments").is_file():
+    if not segments.is_file():
         return [(recordings[name][0], {**f, "utterance": name}) for name, f in files.items()]
     records = []
-    for name, (number, rest) in _read_entries(directory / "segments", settings, findings).items():
+    for name, (number, rest) in _read_entries(segments, source).items():
         match rest.split():
             case [recording, *_] if recording in recordings and recording not in files:
                 pass  # Its command has been reported.
@@ -122,23 +126,20 @@ def _utterances(
                     record["channel"] = str(side)
                 records.append((number, record))
             case _:
-                detail = f"line {number} of {directory / 'segments'}: {rest!r}"
-                findings.fault(_BAD_SEGMENT, number, detail)
+                detail = f"line {number} of {segments}: {rest!r}"
+                source.findings.fault(_BAD_SEGMENT, number, detail)
     return records
 
 
-def _read_entries(path: Path, settings: DataSettings, findings: Findings) -> _Entries:
+def _read_entries(path: Path, source: Source, required: bool = True) -> _Entries:
     entries: _Entries = {}
-    for number, line in enumerate(read_text(path, settings).splitlines(), 1):
+    text = read_text(path, source.settings) if required or path.is_file() else ""
+    for number, line in enumerate(text.splitlines(), 1):
         if fields := line.split(maxsplit=1):
             if fields[0] in entries:
-                findings.fault(_REPEATED, number, f"line {number} of {path}: {fields[0]!r}")
+                source.findings.fault(_REPEATED, number, f"line {number} of {path}: {fields[0]!r}")
             entries[fields[0]] = number, "".join(fields[1:]).strip()
     return entries
-
-
-def _read_if_there(path: Path, settings: DataSettings, findings: Findings) -> _Entries:
-    return _read_entries(path, settings, findings) if path.is_file() else {}
 
 
 def _value(entries: _Entries, name: str) -> str:

@@ -4,7 +4,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, Findings
@@ -17,7 +16,7 @@ from boaw_mlops.corpus.readers.columns import (
     missing_column,
     plain,
 )
-from boaw_mlops.corpus.readers.tables import Table
+from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -42,22 +41,14 @@ _BAD_NAME = Fault(
 _MAX_TIME = 1e9
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """Unmeasured utterances in the user's order."""
-
-    utterances: list[Utterance]
-    roles: frozenset[str]
-    """Which of file, label, speaker, split, start, end and channel the table gives."""
-
-
-def read_manifest(
-    table: Table, root: Path, settings: DataSettings, findings: Findings, needed: Collection[str]
-) -> Manifest:
-    """Read the rows. `needed` says which of label and speaker the table must have."""
+def read_manifest(table: Table, source: Source) -> tuple[list[Utterance], frozenset[str]]:
+    """Give the rows, and the roles of the columns that were found."""
+    settings, findings = source.settings, source.findings
+    folder = source.path if source.path.is_dir() else source.path.parent
+    root = (table.root or settings.audio_root or folder).expanduser().absolute()
     if table.channel_column:
         settings = settings.model_copy(update={"channel_column": table.channel_column})
-    columns = _find_columns(table, settings, findings, needed)
+    columns = _find_columns(table, settings, findings, source.needed)
     rows = [{role: cells[i] for role, i in columns.items()} for _, cells in table.rows]
     roles = {role for role in columns if role != "split" or any(row[role] for row in rows)}
     times = read_numbers(row.get(role, "") for row in rows for role in ("start", "end"))
@@ -86,7 +77,7 @@ def read_manifest(
             )
         )
     findings.warnings.extend(_unheeded_channels(utterances))
-    return Manifest(utterances, frozenset(roles))
+    return utterances, frozenset(roles)
 
 
 def is_unicode(name: str | Path) -> bool:

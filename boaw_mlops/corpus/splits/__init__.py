@@ -1,1 +1,1 @@
-"""Test splits and folds that keep speakers apart."""
+"""Test splits and folds that keep speakers apart, and what a score on them is worth."""

@@ -1,11 +1,10 @@
 """A test split for a corpus that has none, and what any test split needs to carry a score."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from boaw_mlops.corpus.audit.copies import drop_copies
-from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.audit.copies import Takes
 from boaw_mlops.corpus.speakers import classes_by_speaker, shuffled, speakers_by_class
 from boaw_mlops.corpus.utterances import Utterance
 
@@ -50,52 +49,47 @@ class _Needs:
 
 
 def hold_out_speakers(
-    utterances: Sequence[Utterance], findings: Findings, *, stratify: bool, seed: int
-) -> list[Utterance]:
-    """Drop copies, and move whole speakers with about a fifth of the rest to the test split.
+    takes: Takes, *, stratify: bool, seed: int
+) -> tuple[list[Utterance], list[str]]:
+    """Move whole speakers with about a fifth of the distinct rows to the test split.
 
-    If no such split is found that can carry a score, there is none.
+    Give the rows and warnings. If no such split is found that can carry a score, there is none.
     """
-    for chosen, needs in _candidates(utterances, stratify, seed):
-        copies = Findings()
-        marked = [replace(u, split="test") if u.speaker in chosen else u for u in utterances]
-        if needs.met_by(split := drop_copies(marked, copies)):
-            findings.warnings += [
+    for chosen, needs in _candidates(takes, stratify, seed):
+        split, warnings = takes.distinct(chosen)
+        if needs.met_by(split):
+            note = (
                 f"There is no split column, so {sum(u.split == 'test' for u in split)} of "
                 f"{len(split)} utterances were held out as the test split (split_seed {seed}): "
                 f"the speakers {', '.join(map(repr, sorted(chosen)))}. "
-                "Add a `split` column to choose them yourself.",
-                *copies.warnings,
-            ]
-            return split
-    distinct = drop_copies(utterances, findings)
-    findings.warnings.append(_why_none(distinct, stratify))
-    return distinct
+                "Add a `split` column to choose them yourself."
+            )
+            return split, [note, *warnings]
+    distinct, warnings = takes.distinct()
+    return distinct, [*warnings, _why_none(distinct, stratify)]
 
 
-def _candidates(
-    utterances: Sequence[Utterance], stratify: bool, seed: int
-) -> Iterator[tuple[set[str], _Needs]]:
+def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[str], _Needs]]:
     """Yield test speakers to try. Second thoughts count neither copies nor stray speakers."""
-    needs = _Needs.of(utterances, stratify)
-    if chosen := _choose(utterances, needs, shuffled((u.speaker for u in utterances), seed)):
+    needs = _Needs.of(takes.utterances, stratify)
+    if chosen := _choose(takes.utterances, needs, seed):
         yield chosen, needs
-    distinct = drop_copies(utterances, Findings())
+    distinct, _ = takes.distinct()
     needs, strays = _Needs.of(distinct, stratify), _strays(distinct)
     regular, tried = [u for u in distinct if u.speaker not in strays], []
     for attempt in range(_ATTEMPTS):
-        chosen = _choose(regular, needs, shuffled((u.speaker for u in regular), seed, attempt))
-        if chosen and chosen not in tried:
+        if (chosen := _choose(regular, needs, seed, attempt)) and chosen not in tried:
             tried.append(chosen)
             yield chosen, needs
 
 
-def _choose(utterances: Sequence[Utterance], needs: _Needs, order: Iterable[str]) -> set[str]:
+def _choose(utterances: Sequence[Utterance], needs: _Needs, *seed: int) -> set[str]:
     """Bring each class into the test split, fill it, then make up what it lacks, or choose none."""
     classes = classes_by_speaker(utterances, bool(needs.classes))
     labels = classes_by_speaker(utterances, True)
     target = _TEST_SHARE * len(utterances)
-    order = sorted(order, key=lambda name: max(labels[name].total(), 1.5 * target))  # Giants last.
+    order = shuffled(labels, *seed)
+    order.sort(key=lambda name: max(labels[name].total(), 1.5 * target))  # Giants last.
     speakers_left = Counter(label for own in classes.values() for label in own)
     chosen: set[str] = set()
     tested: Counter[str] = Counter()

@@ -1,0 +1,71 @@
+"""Text with a separator between its cells, or a folder that has it as `manifest.csv`."""
+
+import csv
+import io
+import re
+
+from boaw_mlops.corpus.findings import row_ranges
+from boaw_mlops.corpus.readers.tables import Source, Table, below_header, read_text
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.errors import InputError
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+_USUAL = "manifest.csv"
+_SEPARATORS = "\t;|,"
+"""In order of preference. The comma is last, since names and titles often hold one."""
+
+
+def recognises(source: Source) -> bool:
+    return source.suffix in SUFFIXES or any(source.holds(_USUAL))
+
+
+def read(source: Source) -> Table:
+    path = source.path / _USUAL if source.path.is_dir() else source.path
+    text = read_text(path, source.settings)
+    separator = _separator(text, source.settings)
+    lines = io.StringIO(_without_bare_na(text, separator), newline="")
+    remedy = 'Put quotes around the whole cell, and write a quote within it as "".'
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    grid: list[list[str]] = []
+    swallowed: list[int] = []
+    last_line = 0
+    try:
+        for row in reader:
+            grid.append(row)
+            if any(separator in cell and re.search("[\r\n]", cell) for cell in row):
+                swallowed += range(last_line + 1, reader.line_num + 1)
+            last_line = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"Row {len(grid) + 1} of {path} has an unclosed quote ({error}). {remedy}"
+        ) from error
+    if swallowed:
+        raise InputError(
+            f"In {path}, a quote joins rows {row_ranges(swallowed)} into one cell. {remedy} "
+            f"A cell may not hold both a line break and the separator {separator!r}."
+        )
+    return below_header(path, grid, source.settings)
+
+
+def _separator(text: str, settings: DataSettings) -> str:
+    if settings.separator is not None:
+        if not re.fullmatch(r'tab|[^"\r\n]', settings.separator):
+            raise InputError(f"--separator is {settings.separator!r}. Give one character, or tab.")
+        return settings.separator.replace("tab", "\t")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        # The first line alone, since decimal commas and quoted speech below it would mislead.
+        return sniffer.sniff(
+            re.split("[\r\n]", text.lstrip(), maxsplit=1)[0], _SEPARATORS
+        ).delimiter
+    except csv.Error:
+        return ","  # One column has no separator.
+
+
+def _without_bare_na(text: str, separator: str) -> str:
+    """R quotes all text, the label "NA" included, and writes a missing value as a bare NA."""
+    if "NA" not in text or not all('"' in line for line in text.splitlines() if line.strip()):
+        return text
+    within_cell = f"[^{re.escape(separator)}\r\n]"
+    return re.sub(f'("[^"]*")|(?<!{within_cell})NA(?!{within_cell})', lambda m: m[1] or '""', text)

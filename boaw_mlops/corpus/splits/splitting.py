@@ -1,0 +1,114 @@
+"""The split: which rows train and which test, and whether a model and its score can rest on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from boaw_mlops.corpus.audit.copies import Takes
+from boaw_mlops.corpus.findings import Findings, where
+from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.speakers import show_speakers_per_class
+from boaw_mlops.corpus.splits.confounds import find_confounds
+from boaw_mlops.corpus.splits.folds import make_folds
+from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
+from boaw_mlops.corpus.utterances import Corpus, Manifest, Task, Utterance
+from boaw_mlops.errors import InputError
+
+MAX_CLASSES = 100
+_PLACEHOLDERS = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
+_NO_TEST = (
+    "No row is in the test split, so there will be no test score, and the score that "
+    "chose the settings is too good. A test split needs speakers of its own."
+)
+
+
+def split(
+    manifest: Manifest, takes: Takes, findings: Findings, task: Task, seed: int, hold_out_test: bool
+) -> Corpus:
+    """Give the corpus with its warnings, or raise one error with all problems found so far."""
+    if hold_out_test and "split" not in manifest.roles:
+        rows, notes = hold_out_speakers(takes, stratify=task == "classification", seed=seed)
+    else:
+        rows, notes = takes.distinct()
+    corpus = Corpus.of(manifest.source, rows)
+    _check_trainable(corpus, task, seed, findings)
+    warnings = [*findings.conclude(manifest.source), *notes]
+    warnings += [*_placeholder_notes(rows), *_test_split_notes(corpus, task)]
+    if hold_out_test and not corpus.only("test"):
+        warnings.append(_NO_TEST)
+    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)))
+
+
+def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
+    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label and u.speaker)
+    stratify, labels = task == "classification", set(labelled.labels)
+    if not (problem := _learning_problem(labelled.utterances, task)):
+        try:
+            make_folds(labelled, stratify=stratify, seed=seed)
+            return
+        except InputError as error:
+            problem = str(error)
+    if stratify and "--task" not in problem and len(read_numbers(labels)) == len(labels) > 2:
+        problem += "\nThe labels are numbers. To predict a value, use --task regression."
+    findings.problem(problem)
+
+
+def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
+    """Say why no model can be trained and scored on these labels, if so."""
+    train = [u for u in labelled if u.split == "train"]
+    labels = {u.label for u in train}
+    if not train:
+        return "No usable row is in the train split. Mark some as train, or use --split-column ''."
+    if task == "regression":
+        return None if len(labels) > 1 else f"Every training label is {min(labels)}. Add others."
+    if len(labels) > MAX_CLASSES:
+        return (
+            f"There are {len(labels)} distinct labels, and classification takes {MAX_CLASSES} at "
+            "most. For numbers, use --task regression. Otherwise check --label-column."
+        )
+    problems = [] if len(labels) > 1 else ["Classification needs at least 2 classes in training."]
+    unseen = defaultdict(list)
+    for utterance in labelled:
+        if utterance.label not in labels:
+            unseen[utterance.label, utterance.split].append(utterance)
+    for (label, split), rows in sorted(unseen.items()):
+        problems.append(f"The class {label!r} is in {split} ({where(rows)}) but not in train.")
+    if unseen:
+        problems.append(
+            "Add training rows for it. For an unknown test label, leave the cell empty."
+        )
+    return "\n".join([*problems, show_speakers_per_class(train)]) if problems else None
+
+
+def _placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
+    """Name the classes that are spelt as other programs spell a missing value."""
+    for label in sorted({u.label for u in utterances if u.label.casefold() in _PLACEHOLDERS}):
+        yield (
+            f"{label!r} ({where([u for u in utterances if u.label == label])}) is taken as a "
+            "class. If it stands for a missing label, fill in the labels or remove the rows."
+        )
+
+
+def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
+    labels = corpus.only("test").labels
+    if unlabelled := labels.count(""):
+        yield f"{unlabelled} test rows have no label. They get predictions and no score."
+    tested = Counter(filter(None, labels))
+    if not tested:
+        return
+    if tested.total() < FEWEST_UTTERANCES:
+        yield (
+            f"The test split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
+            "labelled utterances that a score needs at the least. Mark more speakers as test."
+        )
+    if task == "regression":
+        if len(tested) == 1:
+            yield f"Every test label is {min(tested)}, so the test correlation means nothing."
+        return
+    if untested := sorted(set(corpus.only("train").labels) - tested.keys()):
+        yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."
+    if thin := sorted(name for name, count in tested.items() if count < FEWEST_OF_A_CLASS):
+        yield (
+            f"The test split has a single utterance of {', '.join(map(repr, thin))}. "
+            f"One answer there moves its UAR by {100 / len(tested):.0f} points."
+        )
