@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from boaw_mlops.config.settings import load_settings
     from boaw_mlops.errors import BoawError, InputError
-    from boaw_mlops.tracking.flavor import load_model, log_model, save_model
+    from boaw_mlops.tracking.flavor import log_model, save_model
+    from boaw_mlops.tracking.loading import load_model
     from boaw_mlops.workflow.checking import check
     from boaw_mlops.workflow.codebooks import learn_codebooks
     from boaw_mlops.workflow.evaluation import evaluate
@@ -45,7 +46,7 @@ _HOMES = {
     "check": "workflow.checking",
     "evaluate": "workflow.evaluation",
     "learn_codebooks": "workflow.codebooks",
-    "load_model": "tracking.flavor",
+    "load_model": "tracking.loading",
     "load_settings": "config.settings",
     "log_model": "tracking.flavor",
     "predict": "workflow.prediction",

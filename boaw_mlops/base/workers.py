@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,13 +28,24 @@ class Workers:
         """Apply a task to every item, and give the results in the items' order."""
         futures = [self.executor.submit(task, item) for item in items]
         try:
-            pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
-            progress = tqdm(futures, description, leave=False, delay=pause, mininterval=pause)
-            return [future.result() for future in progress]
+            return [future.result() for future in _with_progress(futures, description)]
         finally:
             for future in futures:
                 if not future.done():
                     future.cancel()
+
+
+def _with_progress(items: Sequence[Item], description: str) -> Iterator[Item]:
+    """Show a bar once the work has taken a while. Quick work does not even import it."""
+    pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
+    deadline, done = time.monotonic() + pause, 0
+    while done < len(items) and time.monotonic() < deadline:
+        yield items[done]
+        done += 1
+    if rest := items[done:]:
+        from tqdm import tqdm
+
+        yield from tqdm(rest, description, len(items), leave=False, initial=done, mininterval=pause)
 
 
 class _OneBlasThread:

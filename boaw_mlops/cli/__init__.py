@@ -37,6 +37,7 @@ _DEFAULT_ENVIRONMENT = {
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Or the collector walks the libraries' objects again and again.
     atexit.register(gc.freeze)  # Collecting the libraries' objects at exit takes a second.
     _set_up_output()
     for name, value in _DEFAULT_ENVIRONMENT.items():

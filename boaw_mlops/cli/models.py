@@ -1,5 +1,6 @@
 """The commands that use what has been trained."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -36,6 +37,7 @@ def predict(
     jobs: o.Jobs = None,
 ) -> None:
     """Print a model's answers as CSV."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Tasks use one, and the others would spin.
     from boaw_mlops.base.spreadsheet import write_csv
 
     data = o.settings_from(context).data

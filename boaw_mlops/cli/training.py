@@ -1,6 +1,5 @@
 """The commands that read corpora and train."""
 
-import gc
 import json
 import logging
 import shlex
@@ -85,7 +84,6 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Search, train, test, report and register. Repeat the command to resume."""
-    gc.set_threshold(20_000)  # Or the collector walks the libraries' objects again and again.
     settings = o.settings_from(context)
     summary = boaw_mlops.run(
         data, settings, name=name, experiment=experiment, jobs=jobs, scheduler=scheduler

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.records import Array
@@ -51,10 +52,8 @@ def _decimate(samples: Array) -> Array:
 
 
 def _autocorrelation(windows: Array) -> Array:
-    from scipy.fft import irfft
-
     power = spectra.magnitudes(windows, FFT_SIZE) ** 2
-    return np.asarray(irfft(power, 2 * FFT_SIZE)[:, : int(LAG_RATE / LOWEST_HZ) + 1])
+    return np.asarray(scipy.fft.irfft(power, 2 * FFT_SIZE)[:, : int(LAG_RATE / LOWEST_HZ) + 1])
 
 
 @cache

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+import scipy  # It imports its FFT on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.records import Array
@@ -34,12 +35,10 @@ def window_blocks(samples: Array, length: int = WINDOW, hop: int = HOP) -> Itera
 
 def magnitudes(windows: Array, size: int = FFT_SIZE) -> Array:
     """Map (n_frames, length) samples to the (n_frames, size // 2 + 1) Hann-windowed spectrum."""
-    from scipy.fft import rfft
-
     length = windows.shape[1]
     padded = np.zeros((len(windows), size), np.float32)
     np.multiply(windows, hann(length), out=padded[:, :length])
-    return np.asarray(np.abs(rfft(padded)))
+    return np.asarray(np.abs(scipy.fft.rfft(padded)))
 
 
 @cache
@@ -83,9 +82,7 @@ def log_energy(windows: Array) -> Array:
 
 def cepstra(log_bands: Array, count: int) -> Array:
     """Give coefficients 1 to `count` of each frame. Coefficient 0 is only the level."""
-    from scipy.fft import dct
-
-    return np.asarray(dct(log_bands, norm="ortho")[:, 1 : count + 1])
+    return np.asarray(scipy.fft.dct(log_bands, norm="ortho")[:, 1 : count + 1])
 
 
 def deltas(frames: Array) -> Array:

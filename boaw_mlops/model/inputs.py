@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.io import wavfile
+import scipy
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import MAX_FILE_RATE, MIN_FILE_RATE, decode
@@ -73,7 +73,7 @@ def _waveform(recording: Any, rate: Any) -> Array:
         )
     # As a file, samples get the decoder's own scaling, mixing, resampling and checks.
     file = io.BytesIO()
-    wavfile.write(file, round(rate), _time_major(_pcm(samples)))
+    scipy.io.wavfile.write(file, round(rate), _time_major(_pcm(samples)))
     return decode(file.getvalue())
 
 

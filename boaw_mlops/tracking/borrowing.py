@@ -16,7 +16,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.connection import download
-from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.loading import load_model
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ import shutil
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
@@ -20,10 +19,10 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
 from boaw_mlops.serving.payloads import in_server
 from boaw_mlops.serving.requests import AudioModel, example_request, signature
-from boaw_mlops.tracking.connection import download
+from boaw_mlops.tracking.loading import DATA
+from boaw_mlops.tracking.loading import load_model as load_model  # Every flavor offers it.
 
 FLAVOR_NAME = "boaw"
-_DATA = "data"
 CODE = "code"
 _SERVING_NEEDS = (
     "mlflow", "av", "filelock", "numba", "numpy", "pandas", "platformdirs",
@@ -46,12 +45,12 @@ def save_model(
     folder = Path(path)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Save the model to a new folder.")
-    write_model(model.bundled() if standalone else model, folder / _DATA)
+    write_model(model.bundled() if standalone else model, folder / DATA)
     description = mlflow_model or mlflow.models.Model()
     description.signature = signature(model)
-    description.add_flavor(FLAVOR_NAME, data=_DATA, format_version=FORMAT_VERSION)
+    description.add_flavor(FLAVOR_NAME, data=DATA, format_version=FORMAT_VERSION)
     environment = _write_environment(model, folder) if standalone else {}
-    mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=_DATA, **environment)
+    mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=DATA, **environment)
     if standalone:
         _save_example(description, example_request(model), str(folder))
     description.save(folder / MLMODEL_FILE_NAME)
@@ -63,15 +62,6 @@ def log_model(model: Model, name: str = "model", **options: Any) -> ModelInfo:
         artifact_path=None, name=name, flavor=sys.modules[__name__], model=model, **options
     )
     return logged
-
-
-def load_model(model_uri: str | Path) -> Model:
-    """Load from an MLflow model URI or a folder. No code that is stored with the model runs."""
-    with TemporaryDirectory() as scratch:
-        folder = download(str(model_uri), Path(scratch))
-        if not (folder / _DATA / "model.json").is_file():
-            raise InputError(f"{model_uri} is not a model of boaw-mlops.")
-        return read_model(folder / _DATA)
 
 
 def load_pyfunc(folder: Path) -> PyFuncModel:

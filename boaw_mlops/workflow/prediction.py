@@ -15,7 +15,7 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.loading import load_model
 
 log = logging.getLogger(__name__)
 

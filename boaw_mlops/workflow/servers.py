@@ -10,7 +10,7 @@ import uvicorn
 from boaw_mlops.errors import InputError
 from boaw_mlops.serving.server import scoring_app
 from boaw_mlops.tracking.connection import connect, project_folder, tracking_uri
-from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.loading import load_model
 
 HOST = "127.0.0.1"
 
