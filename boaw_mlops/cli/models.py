@@ -68,22 +68,14 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Serve a model with MLflow's scoring server, at /invocations."""
-    from boaw_mlops.workflow import servers
+    from boaw_mlops.workflow import serving
 
-    servers.check_port(port, host)
-    servers.serve_model(model, port, host)
+    serving.serve(model, port, host)
 
 
 @app.command()
 def ui(port: o.Port = 5000) -> None:
     """Start MLflow's UI, and print the link to the runs table."""
-    from boaw_mlops.tracking.connection import server_address
-    from boaw_mlops.tracking.links import runs_link
-    from boaw_mlops.workflow import servers
+    from boaw_mlops.workflow.ui import show_runs
 
-    if address := server_address():
-        print(runs_link(address))
-        return
-    servers.check_port(port)
-    print(runs_link(f"http://{servers.HOST}:{port}"), flush=True)
-    servers.become_ui(port)
+    show_runs(port)
