@@ -6,34 +6,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from boaw_mlops.config.settings import load_settings
-    from boaw_mlops.errors import BoawError, InputError
-    from boaw_mlops.tracking.flavor import log_model, save_model
-    from boaw_mlops.tracking.loading import load_model
-    from boaw_mlops.workflow.checking import check
-    from boaw_mlops.workflow.codebooks import learn_codebooks
-    from boaw_mlops.workflow.evaluation import evaluate
-    from boaw_mlops.workflow.prediction import predict
-    from boaw_mlops.workflow.promotion import promote
-    from boaw_mlops.workflow.registration import register
-    from boaw_mlops.workflow.running import run
+    from boaw_mlops.config.settings import load_settings as load_settings
+    from boaw_mlops.errors import BoawError as BoawError
+    from boaw_mlops.errors import InputError as InputError
+    from boaw_mlops.tracking.flavor import log_model as log_model
+    from boaw_mlops.tracking.flavor import save_model as save_model
+    from boaw_mlops.tracking.loading import load_model as load_model
+    from boaw_mlops.workflow.checking import check as check
+    from boaw_mlops.workflow.codebooks import learn_codebooks as learn_codebooks
+    from boaw_mlops.workflow.evaluation import evaluate as evaluate
+    from boaw_mlops.workflow.prediction import predict as predict
+    from boaw_mlops.workflow.promotion import promote as promote
+    from boaw_mlops.workflow.registration import register as register
+    from boaw_mlops.workflow.running import run as run
 
 __version__ = "0.1.0"
-__all__ = [
-    "BoawError",
-    "InputError",
-    "check",
-    "evaluate",
-    "learn_codebooks",
-    "load_model",
-    "load_settings",
-    "log_model",
-    "predict",
-    "promote",
-    "register",
-    "run",
-    "save_model",
-]
 
 # Users turn MLflow's telemetry on by setting this to "false". MLflow imports this package for
 # everybody's evaluations, which must change nothing; `tracking.connection` then does it on use.
@@ -55,6 +42,7 @@ _HOMES = {
     "run": "workflow.running",
     "save_model": "tracking.flavor",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

@@ -14,12 +14,10 @@ log = logging.getLogger(__name__)
 def exclusive(path: Path, waiting_message: str | None = None) -> Iterator[None]:
     lock = FileLock(path)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         if waiting_message:
             log.info(waiting_message)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()

@@ -3,7 +3,7 @@
 import os
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -35,11 +35,7 @@ class Probe(Record):
     @classmethod
     def of(cls, utterance: Utterance, expected: "pd.Series[float]", *, by_speaker: bool) -> Self:
         return cls(
-            file=utterance.file,
-            path=utterance.path,
-            start=utterance.start,
-            end=utterance.end,
-            channel=utterance.channel,
+            **_place(utterance),
             speaker=utterance.speaker if by_speaker else "",
             expected={str(column): value for column, value in expected.items()},
         )
@@ -51,15 +47,8 @@ class Probes(Record):
     def verify(self, model: Model, folder: Path) -> None:
         """Load the model as a server would, and raise unless it gives the expected answers."""
         utterances = [
-            Utterance(
-                file=p.file,
-                path=_find(p.path),
-                start=p.start,
-                end=p.end,
-                channel=p.channel,
-                row=row,
-            )
-            for row, p in enumerate(self.probes)
+            Utterance(**_place(probe) | {"path": _find(probe.path)}, row=row)
+            for row, probe in enumerate(self.probes)
         ]
         audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}
         features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
@@ -73,6 +62,10 @@ class Probes(Record):
                         f"{answer.get(column)!r}, but the evaluation had {expected!r}. Has the "
                         "audio or a library changed since the run?"
                     )
+
+
+def _place(audio: Utterance | Probe) -> dict[str, Any]:
+    return {name: getattr(audio, name) for name in ("file", "path", "start", "end", "channel")}
 
 
 def _find(path: Path) -> Path:
