@@ -3,7 +3,6 @@
 MLflow imports this module for everybody's evaluations, so the work is imported only when asked for.
 """
 
-import sys
 from typing import Any
 
 from mlflow.models.evaluation import EvaluationResult, ModelEvaluator
@@ -12,13 +11,11 @@ from mlflow.models.evaluation import EvaluationResult, ModelEvaluator
 class BoawEvaluator(ModelEvaluator):
     """Gives UAR or Spearman's correlation, with each speaker's score and an interval."""
 
-    @classmethod
-    def can_evaluate(cls, *, model_type: str | None, **_: Any) -> bool:
-        # MLflow asks once while it looks for volunteers, and again just before it evaluates.
-        # A call that names this evaluator skips the first question, and nothing but the asker
-        # tells the two apart.
-        named = sys._getframe(1).f_code.co_name == "_evaluate"
-        return named and model_type in {"classifier", "regressor"}
+    _times_asked = 0
+
+    def can_evaluate(self, *, model_type: str | None, **_: Any) -> bool:  # type: ignore[override]
+        self._times_asked += 1
+        return model_type in {"classifier", "regressor"}
 
     def evaluate(
         self,
@@ -30,7 +27,11 @@ class BoawEvaluator(ModelEvaluator):
         model_id: str | None = None,
         predictions: str | None = None,
         **_: Any,
-    ) -> EvaluationResult:
+    ) -> EvaluationResult | None:
+        # MLflow makes an evaluator for each call, and asks it just before it evaluates. If it has
+        # asked earlier too, it was looking for volunteers, and the user has not named this one.
+        if self._times_asked > 1:
+            return None
         from boaw_mlops.plugin.answers import log_result, score_answers
 
         card = score_answers(model, dataset, predictions, classify=model_type == "classifier")

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -33,10 +32,6 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _NEVER = 1e9
 
 
-def in_server() -> bool:
-    return os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
-
-
 def check_rows(n_rows: int) -> None:
     if n_rows > MAX_REQUEST_ROWS:
         raise InputError(
@@ -51,10 +46,10 @@ def check_bytes(n_bytes: int) -> None:
         )
 
 
-def request_waveforms(request: pd.DataFrame) -> Iterable[Array]:
+def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array]:
     """A server must guard its memory, while a script may pass a whole corpus."""
     values = request["audio"].tolist()
-    if not in_server():
+    if not limited:
         return _waveforms(_recordings(values, request), np.inf)
     check_rows(len(values))
     check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))

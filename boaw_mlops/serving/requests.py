@@ -26,15 +26,16 @@ class BadRequest(MlflowException):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, INVALID_PARAMETER_VALUE)
-        self.reason = reason
 
     def serialize_as_json(self) -> str:
-        return json.dumps({"error_code": self.error_code, "message": self.reason})
+        return json.dumps({"error_code": self.error_code, "message": self.message})
 
 
 @dataclass(frozen=True)
 class AudioModel:
     model: Model
+    limited: bool = False
+    """Whether requests must keep within a server's limits."""
 
     def get_raw_model(self) -> Model:
         return self.model
@@ -59,7 +60,7 @@ class AudioModel:
         _check_misnamed(request, self.model)
         _check_shifted(request)
         return self.model.predict_waveforms(
-            request_waveforms(request),
+            request_waveforms(request, limited=self.limited),
             request.get("speaker", ()),
             cluster_speakers=params.get("cluster_speakers") is True,
             features={stream: request[column] for stream, column in columns.items()},

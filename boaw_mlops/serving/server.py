@@ -33,7 +33,7 @@ _EXAMPLE = '{"dataframe_records": [{"audio": "<base64>"}]}'
 
 
 def scoring_app(model: Model) -> FastAPI:
-    served = AudioModel(model).warmed_up()
+    served = AudioModel(model, limited=True).warmed_up()
 
     async def invocations(request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -47,8 +47,7 @@ def scoring_app(model: Model) -> FastAPI:
             return _refusal("The body was cut short.")
         return await asyncio.to_thread(_answer, served, _READERS[media_type], body)
 
-    description = mlflow.models.Model()
-    app: FastAPI = scoring_server.init(PyFuncModel(description, served))
+    app: FastAPI = scoring_server.init(PyFuncModel(mlflow.models.Model(), served))
     app.router.routes.insert(0, Route("/invocations", invocations, methods=["POST"]))
     return app
 

@@ -15,7 +15,6 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.tracking._tracking_service.utils import _artifact_repos_cache, _use_tracking_uri
 from requests import RequestException
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -30,6 +29,7 @@ _NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
 _BAD_URI = "Failed to download|Not a proper|Could not find a registered artifact repository"
 _TRACKED = {"models", "runs"}
 _VARIABLE = "MLFLOW_TRACKING_URI"
+_NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
 
 Access = Literal["read", "write", "create"]
 """Reading needs no permission to write. Only "create" makes a store where there is none."""
@@ -81,15 +81,19 @@ def _reporting(place: str = "") -> Iterator[None]:
 
 @contextmanager
 def _as_default(uri: str) -> Iterator[None]:
-    before = os.environ.get(_VARIABLE)
-    try:
-        with (
-            nullcontext() if before == uri == mlflow.get_tracking_uri() else _use_tracking_uri(uri)
-        ):
-            yield
-    finally:
-        if before is not None:
-            os.environ[_VARIABLE] = before
+    """Also stop MLflow's links to finished runs, for --json allows nothing else on stdout."""
+    inherited = os.environ.get(_VARIABLE)
+    chosen = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    with ExitStack() as stack:
+        for name in (_VARIABLE, _NO_LINKS):
+            if name in os.environ:
+                stack.callback(os.environ.update, {name: os.environ[name]})
+            stack.callback(os.environ.pop, name, None)
+        os.environ[_NO_LINKS] = "true"
+        if not inherited == chosen == uri:
+            stack.callback(mlflow.set_tracking_uri, None if chosen == inherited else chosen)
+            mlflow.set_tracking_uri(uri)
+        yield
 
 
 @contextmanager
@@ -105,14 +109,7 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
             f"There is no MLflow store here: {file} does not exist. Go to the folder in which "
             f"`boaw run` was given, or set {_VARIABLE}."
         )
-    store = MlflowClient(uri)._tracking_client.store
-    with ExitStack() as stack:
-        stack.callback(setattr, store, "artifact_root_uri", store.artifact_root_uri)
-        store.artifact_root_uri = root
-        # MLflow holds on to open files and to each run's folder, which may be moved or copied.
-        for forget in (store.engine.dispose, _forget_registries, _artifact_repos_cache.clear):
-            forget()
-            stack.callback(forget)
+    with _rooted_at(uri, root), ExitStack() as stack:
         try:
             relocate(file)
         except sqlite3.OperationalError:
@@ -124,12 +121,28 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
         yield uri
 
 
-def _forget_registries() -> None:
-    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+@contextmanager
+def _rooted_at(uri: str, root: str) -> Iterator[None]:
+    """Put new artifacts in `root`, and hold no file or folder, for a project may move."""
+    # Private: a client can neither choose its store's artifact root, nor close what it has opened.
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
-    for engine in SqlAlchemyStore._engine_map.values():
-        if sqlite_file(engine.url.render_as_string()):
-            engine.dispose()
+    store = MlflowClient(uri)._tracking_client.store
+
+    def start_afresh(artifacts: str) -> None:
+        store.artifact_root_uri = artifacts
+        _artifact_repos_cache.clear()
+        for engine in (store.engine, *Registry._engine_map.values()):
+            if sqlite_file(engine.url.render_as_string()):
+                engine.dispose()
+
+    before = store.artifact_root_uri
+    start_afresh(root)
+    try:
+        yield
+    finally:
+        start_afresh(before)
 
 
 def _create_tables(url: str, root: str) -> Engine:

@@ -1,29 +1,27 @@
 """The ``boaw`` model flavor, which MLflow also loads and serves as a pyfunc."""
 
+import os
 import shutil
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import mlflow
-import yaml
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo
-from mlflow.models.utils import _save_example
 from mlflow.pyfunc import PyFuncModel
-from mlflow.utils.environment import _mlflow_conda_env, _PythonEnv
 
 import boaw_mlops
+from boaw_mlops.base.provenance import versions
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
-from boaw_mlops.serving.payloads import in_server
 from boaw_mlops.serving.requests import AudioModel, example_request, signature
 from boaw_mlops.tracking.loading import DATA
 from boaw_mlops.tracking.loading import load_model as load_model  # Every flavor offers it.
 
 FLAVOR_NAME = "boaw"
 CODE = "code"
+_ENVIRONMENT = {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
 _SERVING_NEEDS = (
     "mlflow", "av", "filelock", "numba", "numpy", "pandas", "platformdirs",
     "pydantic", "scipy",
@@ -45,14 +43,23 @@ def save_model(
     folder = Path(path)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Save the model to a new folder.")
-    write_model(model.bundled() if standalone else model, folder / DATA)
     description = mlflow_model or mlflow.models.Model()
     description.signature = signature(model)
-    description.add_flavor(FLAVOR_NAME, data=DATA, format_version=FORMAT_VERSION)
-    environment = _write_environment(model, folder) if standalone else {}
-    mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=DATA, **environment)
     if standalone:
-        _save_example(description, example_request(model), str(folder))
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=__name__,
+            mlflow_model=description,
+            input_example=example_request(model),
+            pip_requirements=requirements(model),
+            uv_project_path=folder,  # Or it would take in the working directory's uv project.
+        )
+        description.model_size_bytes = None  # It has counted only its own files.
+        _copy_code(folder / CODE)
+    write_model(model.bundled() if standalone else model, folder / DATA)
+    description.add_flavor(FLAVOR_NAME, data=DATA, format_version=FORMAT_VERSION)
+    environment = _ENVIRONMENT if standalone else {}
+    mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=DATA, **environment)
     description.save(folder / MLMODEL_FILE_NAME)
 
 
@@ -77,18 +84,19 @@ def load_pyfunc(folder: Path) -> PyFuncModel:
 def _load_pyfunc(path: str) -> AudioModel:
     """MLflow calls this."""
     model = read_model(Path(path))
-    # MLflow would drop the segments of an older signature, and refuse integer speakers. It offers
-    # no hook, so this reaches for its copy of MLmodel. A server needs the stored one to read CSV.
-    if not in_server() and (description := sys._getframe(1).f_locals.get("model_meta")):
+    served = "mlflow.pyfunc.scoring_server.app" in sys.modules  # As in `mlflow models serve`.
+    # MLflow would drop the segments of an older signature, and refuse integer speakers. Where it
+    # reads CSV, it needs the stored one. Private: a loader learns neither of these otherwise.
+    reads_csv = served or os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
+    if not reads_csv and (description := sys._getframe(1).f_locals.get("model_meta")):
         description.signature = signature(model, reads_csv=False)
-    return AudioModel(model).warmed_up()
+    return AudioModel(model, limited=served).warmed_up()
 
 
 def requirements(model: Model) -> list[str]:
     parts = [*model.frontends.values(), *(member.encoder for _, member in model.members())]
     names = {*_SERVING_NEEDS, *(name for part in parts for name in part.requirements)}
-    # A local version, as in torch 2.13.0+cpu, is on no public index.
-    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
+    return [f"{name}=={version}" for name, version in versions(*sorted(names)).items()]
 
 
 def _copy_code(folder: Path) -> None:
@@ -104,13 +112,3 @@ def _copy_code(folder: Path) -> None:
             "Numba then keeps its compiled code, which is pickled, in the user's cache folder.\n",
             encoding="utf-8",
         )
-
-
-def _write_environment(model: Model, folder: Path) -> dict[str, Any]:
-    _copy_code(folder / CODE)
-    pins = requirements(model)
-    (folder / "requirements.txt").write_text("\n".join(pins) + "\n", encoding="utf-8")
-    conda = _mlflow_conda_env(additional_pip_deps=pins, install_mlflow=False)
-    (folder / "conda.yaml").write_text(yaml.safe_dump(conda), encoding="utf-8")
-    _PythonEnv.current().to_yaml(folder / "python_env.yaml")
-    return {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}

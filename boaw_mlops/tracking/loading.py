@@ -12,15 +12,11 @@ DATA = "data"
 
 def load_model(model_uri: str | Path) -> Model:
     """Load from an MLflow model URI or a folder. No code that is stored with the model runs."""
-    if Path(model_uri).exists():
-        return _read(Path(model_uri), model_uri)
-    from boaw_mlops.tracking.connection import download
-
     with TemporaryDirectory() as scratch:
-        return _read(download(str(model_uri), Path(scratch)), model_uri)
+        if not (folder := Path(model_uri)).exists():
+            from boaw_mlops.tracking.connection import download
 
-
-def _read(folder: Path, source: str | Path) -> Model:
-    if not (folder / DATA / "model.json").is_file():
-        raise InputError(f"{source} is not a model of boaw-mlops.")
-    return read_model(folder / DATA)
+            folder = download(str(model_uri), Path(scratch))
+        if not (folder / DATA / "model.json").is_file():
+            raise InputError(f"{model_uri} is not a model of boaw-mlops.")
+        return read_model(folder / DATA)

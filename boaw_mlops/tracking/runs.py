@@ -1,7 +1,6 @@
 """MLflow runs that a repeated command finds again, so that resuming never doubles one."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -52,7 +51,7 @@ class Run:
         """Have the children of this kind logged again."""
         for child in _search(self.client, self.info.experiment_id, _PARENT, self.id):
             if child.data.tags.get(KIND) == kind:
-                Run(self.client, child.info)._end("KILLED")
+                self.client.set_terminated(child.info.run_id, "KILLED")
 
     @cached_property
     def _children(self) -> dict[str, RunInfo]:
@@ -76,14 +75,10 @@ class Run:
             yield
         except BaseException as error:
             with suppress(Exception):  # The store may be what failed. The next attempt tidies up.
-                self._end("FAILED" if isinstance(error, Exception) else "KILLED")
+                status = "FAILED" if isinstance(error, Exception) else "KILLED"
+                self.client.set_terminated(self.id, status)
             raise
-        self._end("FINISHED")
-
-    def _end(self, status: str) -> None:
-        # MlflowClient.set_terminated also prints links to stdout, where --json allows nothing.
-        store = self.client._tracking_client.store
-        store.update_run_info(self.id, mlflow.entities.RunStatus.from_string(status), _now(), None)
+        self.client.set_terminated(self.id, "FINISHED")
 
     def log(
         self,
@@ -188,7 +183,3 @@ def all_pages(search: Callable[..., PagedList[Found]]) -> Iterator[Found]:
         yield from page
         if not (token := page.token):
             return
-
-
-def _now() -> int:
-    return int(time.time() * 1000)

@@ -20,7 +20,6 @@ def become_ui(port: int) -> None:
             _MLFLOW_SERVER_ARTIFACT_DESTINATION=(project_folder() / "mlartifacts").as_uri(),
             _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
             _MLFLOW_SERVER_BOOT_ID=uuid4().hex,
-            _MLFLOW_SGI_NAME="uvicorn",
             MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         )
         uvicorn.run("mlflow.server.fastapi_app:app", host=LOOPBACK, port=port, access_log=False)
