@@ -26,9 +26,10 @@ class BadRequest(MlflowException):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, INVALID_PARAMETER_VALUE)
+        self.reason = reason
 
     def serialize_as_json(self) -> str:
-        return json.dumps({"error_code": self.error_code, "message": self.message})
+        return json.dumps({"error_code": self.error_code, "message": self.reason})
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from requests import RequestException
-from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
@@ -101,8 +100,10 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
     """Give the URI of a store that exists, and that finds and keeps its artifacts where it is."""
     root = artifact_root(file.parent)
     if access == "create":
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
         with store_lock(uri, "opening"):  # Processes that race to fill an empty file crash.
-            create_if_missing(uri, lambda new: _create_tables(new, root))
+            create_if_missing(uri, lambda new: SqlAlchemyStore(new, root).engine)
             MlflowClient(uri)
     elif not file.is_file():
         raise InputError(
@@ -143,13 +144,6 @@ def _rooted_at(uri: str, root: str) -> Iterator[None]:
         yield
     finally:
         start_afresh(before)
-
-
-def _create_tables(url: str, root: str) -> Engine:
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    engine: Engine = SqlAlchemyStore(url, root).engine
-    return engine
 
 
 @contextmanager

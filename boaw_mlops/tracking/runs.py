@@ -62,9 +62,8 @@ class Run:
         """Find the child with this key, or create it."""
         if key in self._children:
             return Run(self.client, self._children[key])
-        return _create(
-            self.client, self.info.experiment_id, key, name, kind, {_PARENT: self.id, **tags}
-        )
+        tags = {_KEY: key, KIND: kind, _PARENT: self.id, **tags}
+        return _create(self.client, self.info.experiment_id, name, tags)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -121,12 +120,12 @@ def find_or_create_run(
     experiment_id = _experiment_id(client, experiment)
     for run in _search(client, experiment_id, _KEY, key):
         return Run(client, run.info)
-    tags = {"boaw.version": __version__}
+    tags = {_KEY: key, KIND: kind, "boaw.version": __version__}
     launcher = os.environ.get("MLFLOW_RUN_ID")  # Set by `mlflow run`.
     outer = mlflow.active_run() or (client.get_run(launcher) if launcher else None)
     if outer and outer.info.experiment_id == experiment_id:
         tags[_PARENT] = outer.info.run_id
-    return _create(client, experiment_id, key, name, kind, tags)
+    return _create(client, experiment_id, name, tags)
 
 
 def _experiment_id(client: MlflowClient, name: str) -> str:
@@ -156,15 +155,8 @@ def allow_existing() -> Iterator[None]:
             raise
 
 
-def _create(
-    client: MlflowClient,
-    experiment_id: str,
-    key: str,
-    name: str,
-    kind: str,
-    tags: Mapping[str, str],
-) -> Run:
-    tags = {_KEY: key, KIND: kind, "mlflow.source.name": "boaw", **tags}
+def _create(client: MlflowClient, experiment_id: str, name: str, tags: Mapping[str, str]) -> Run:
+    tags = {"mlflow.source.name": "boaw", **tags}
     with suppress(KeyError, OSError):  # A container's user may have no name.
         tags["mlflow.user"] = getuser()
     return Run(client, client.create_run(experiment_id, tags=tags, run_name=name).info)

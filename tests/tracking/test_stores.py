@@ -1,6 +1,7 @@
 """Stores that several commands share, and their names, views and versions."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from urllib.parse import parse_qs
@@ -58,6 +59,24 @@ def test_commands_in_two_folders_share_the_locks_of_their_store(uri, tmp_path, m
             with name_lock("moods"), pytest.raises(Timeout):
                 acquire(FileLock(taken[0]), blocking=False)
         assert not list((tmp_path / folder).iterdir())
+
+
+@pytest.mark.parametrize("chosen_in", ["python", "environment", None])
+@pytest.mark.usefixtures("project")
+def test_connecting_leaves_the_hosts_choice_of_store_as_it_was(chosen_in, monkeypatch, request):
+    def state():
+        variables = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_")}
+        return variables, mlflow.is_tracking_uri_set(), mlflow.get_tracking_uri()
+
+    if chosen_in == "python":
+        mlflow.set_tracking_uri("sqlite:///./mlflow.db")
+        request.addfinalizer(lambda: mlflow.set_tracking_uri(None))
+    elif chosen_in == "environment":
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///./mlflow.db")
+    before = state()
+    with connect():
+        assert state() != before
+    assert state() == before
 
 
 @pytest.mark.usefixtures("project")
