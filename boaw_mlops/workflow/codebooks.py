@@ -13,7 +13,7 @@ from boaw_mlops.base.workers import local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.encoders import BoawStream, CodebookSet
+from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.registry import publishing
@@ -62,7 +62,7 @@ def learn_codebooks(
         (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers)
         seconds = sum(utterance.seconds for utterance in corpus.utterances)
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
-        codebooks = CodebookSet.learn(frames.open(), stream, seed=settings.seed, seconds=seconds)
+        codebooks = stream.learn_codebooks(frames.open(), seed=settings.seed, seconds=seconds)
     key = digest(codebooks)
     with lock(key), connect("create") as client:
         run = find_or_create_run(client, experiment, key, f"{name}: codebooks", "codebooks")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import boaw_mlops
 from boaw_mlops.base.records import digest, dump, parse
-from boaw_mlops.encoders import BoawStream, CodebookSet
+from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import checkpoint
 from boaw_mlops.frontends.frames import Frames
@@ -268,7 +268,7 @@ def test_a_run_and_its_seed_models_hold_on_to_their_encoder(folder, manifest, wo
 
 def learn(frontend):
     stream = BoawStream(frontend=frontend, N=8, members=1)
-    return CodebookSet.learn(Frames.of([frontend.extract(sound(8000))]), stream, seed=0, seconds=1)
+    return stream.learn_codebooks(Frames.of([frontend.extract(sound(8000))]), seed=0, seconds=1)
 
 
 def test_codebooks_follow_the_weights_and_not_their_folder(folders, folder):

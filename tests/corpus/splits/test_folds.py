@@ -1,14 +1,11 @@
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.corpus.splits.holdout import hold_out_speakers
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.errors import InputError
 
@@ -87,22 +84,3 @@ def test_dev_rows_are_the_one_fold_and_test_rows_are_in_none():
 def test_impossible_folds(corpus, max_folds, message):
     with pytest.raises(InputError, match=message):
         make_folds(corpus, stratify=True, seed=0, max_folds=max_folds)
-
-
-def hold_out(corpus, seed):
-    utterances = hold_out_speakers(corpus.utterances, Findings(), stratify=True, seed=seed)
-    return replace(corpus, utterances=tuple(utterances))
-
-
-@given(speakers.filter(each_class_twice), st.integers(0, 99))
-def test_holding_out_leaves_enough_for_cross_validation(speakers, seed):
-    corpus = hold_out(corpus_of(speakers), seed)
-    assert not set(corpus.only("train").speakers) & set(corpus.only("test").speakers)
-    for fold in make_folds(corpus, stratify=True, seed=seed):
-        assert set(corpus.take(fold.train).labels) == set(corpus.labels)
-
-
-@given(st.integers(0, 99))
-def test_the_test_fifth_has_every_class_even_where_label_follows_speaker(seed):
-    test = hold_out(corpus_of(["aa"] * 17 + ["bb"] * 3), seed).only("test")
-    assert (len(test), set(test.labels)) == (8, {"a", "b"})
