@@ -35,6 +35,10 @@ class Format(NamedTuple):
     codec: str = ""
     channels: int = 0
 
+    @property
+    def lossless(self) -> bool:
+        return self.codec.startswith(("pcm_s", "pcm_f", "flac", "alac", "ape", "wavpack"))
+
 
 class Block(NamedTuple):
     """Some seconds of a file."""
@@ -75,6 +79,8 @@ def decode_with_format(
             require_at_most(seconds, max_seconds)
     samples = np.frombuffer(decoded, np.float32)
     require_minimum(samples)
+    if stored.codec.startswith("pcm_s32") and 0 < np.abs(samples).max() <= 2**-16:
+        raise InputError("The file has 32 bits, but its samples use only 16. Save it with 16 bits.")
     return samples, stored
 
 

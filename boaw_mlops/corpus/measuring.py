@@ -43,6 +43,7 @@ class _Measurement(Record):
     seconds: float
     format: Format
     bandwidth: int
+    level: float
     silent: bool
 
 
@@ -136,5 +137,6 @@ def _measure(cut: Cut, recording: str, fingerprints: bool) -> _Outcome:
         seconds=len(samples) / SAMPLE_RATE,
         format=stored,
         bandwidth=bandwidth,
+        level=float(samples.std()),
         silent=silent,
     )

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -42,10 +42,6 @@ class CodebookSet(Record):
     """Of the audio that the words were drawn from."""
     seeds: Annotated[tuple[tuple[Vocabulary, ...], ...], Field(min_length=1)]
     """For each member, one nested vocabulary; or with k-means, one for each size, ascending."""
-
-    @staticmethod
-    def learn(frames: Any, stream: Any, *, seed: int, seconds: float) -> Any:
-        return stream.learn_codebooks(frames, seed=seed, seconds=seconds)
 
     @property
     def sizes(self) -> list[int]:

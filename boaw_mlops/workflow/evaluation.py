@@ -10,6 +10,7 @@ from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.splits.holdout import FEWEST_UTTERANCES
 from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
@@ -97,6 +98,9 @@ def fair_rows(
             f"Nothing in {corpus.source} can be scored.\n{reasons}\n"
             "Give a corpus with labelled audio of other speakers."
         )
+    if len(rows) < FEWEST_UTTERANCES:
+        note = f"Only {len(rows)} rows are scored, and a score needs at least {FEWEST_UTTERANCES}."
+        return replace(rows, warnings=(*rows.warnings, note))
     return rows
 
 

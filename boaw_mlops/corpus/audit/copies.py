@@ -17,7 +17,6 @@ _Pair = tuple[Utterance, Utterance]
 """A row, and the one that it repeats."""
 
 _PRECEDENCE = {"test": 0, "dev": 1, "train": 2}
-_LOSSLESS = ("pcm_s", "pcm_f", "flac", "alac", "ape", "wavpack")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _disputed(copies: Iterable[_Pair]) -> list[Utterance]:
 
 def _rank(u: Utterance) -> tuple[int | float | str, ...]:
     """Of two rows with the same audio, the lower stays. What a test label says has no effect."""
-    quality = not u.format.codec.startswith(_LOSSLESS), -min(u.format.sample_rate, SAMPLE_RATE)
+    quality = not u.format.lossless, -min(u.format.sample_rate, SAMPLE_RATE)
     label = "" if u.split == "test" else u.label
     return (
         _PRECEDENCE[u.split],

@@ -177,7 +177,8 @@ def _kind(container: InputContainer) -> str:
 
 def _decode(container: InputContainer) -> Iterator[av.AudioFrame]:
     stream, kind, samples = container.streams.audio[0], _kind(container), 0
-    promised = (stream.duration or 0) if kind in _COUNTS_SAMPLES else 0
+    slack = _JITTER_SECONDS * stream.codec_context.sample_rate
+    promised = (stream.duration or 0) - slack if kind in _COUNTS_SAMPLES else 0
     packets = container.demux(stream)
     try:
         for packet in packets:
@@ -185,11 +186,14 @@ def _decode(container: InputContainer) -> Iterator[av.AudioFrame]:
                 samples += frame.samples
                 yield frame
     except av.InvalidDataError:
-        # Sound MP3 files often end in padding or tags, and a promised length is checked below.
-        # Anywhere else, audio would go missing unnoticed.
-        if not (kind == "mp3" or promised) or any(later.size for later in packets):
+        if any(later.size for later in packets):
             raise
-    if promised and samples < promised - _JITTER_SECONDS * stream.codec_context.sample_rate:
+        if samples < promised:
+            raise InputError(CUT_SHORT) from None
+        if kind not in ("flac", "mp3"):  # Sound files of these kinds may end in padding or tags.
+            raise
+    # A piece that FFmpeg cuts from a FLAC file keeps the length of the whole in its header.
+    if kind != "flac" and samples < promised:
         raise InputError(CUT_SHORT)
 
 

@@ -1,5 +1,6 @@
 """Things that do not stop training, but that can make a score mean less than it seems to."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,13 +16,15 @@ from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
 _MIN_UTTERANCES = 8
 _FORMAT_SHARE = 0.25
 _OTHER_SHARE = 0.5
+_NATURAL_SHARE = 0.8
+"""For what follows a voice somewhat by nature: anger is louder, and takes more bits."""
 _REGRESSION_RANGES = 4
 _MOST_TRIED, _MOST_SHOWN = 100, 5
 
 _FEWEST = 5
 _MOST_UNEVEN = 10
 
-_LABEL_NAMES = ("label", *SYNONYMS["label"].split())
+_RESTATED = re.compile(rf"(label|{SYNONYMS['label'].replace(' ', '|')})(id|code|name|index|)")
 _SET_UP = (
     "so a model can learn the recording set-up in place of the speech. Converting the files does "
     "not undo it. Use comparable recordings, or pass all of them through the poorest format."
@@ -73,18 +76,25 @@ def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]
         (name, [f[name] for f in formats], rows, _FORMAT_SHARE, _SET_UP) for name in formats[0]
     ]
     for name in sorted({name for u in training for name in u.extras}):
-        if not any(word in plain(name) for word in _LABEL_NAMES):
+        if not _RESTATED.fullmatch(plain(name)):
             cells = [repr(u.extras.get(name, "")) for u in training]
             suspects.append((f"column {name!r}", cells, speakers, _OTHER_SHARE, _COLUMN))
     for name, values, units, limit, advice in suspects:
         if _association(values, classes, units) > limit:
             yield "\n".join([f"The {name} follows the label, {advice}", *_table(values, labels)])
-    share = _explained(np.log([u.seconds for u in training]), _codes(classes), rows)
-    if share > _OTHER_SHARE:
-        yield (
-            f"The duration follows the label, which explains {share:.0%} of its variance. A model "
-            "can learn the length in place of the speech. Check how the utterances were cut."
-        )
+    for name, amounts, limit, advice in _amounts(training):
+        if (share := _explained(np.log(amounts), _codes(classes), rows)) > limit:
+            yield (
+                f"The {name} follows the label, which explains {share:.0%} of its variance. A "
+                f"model can learn it in place of the speech. Check how the audio was {advice}."
+            )
+
+
+def _amounts(rows: Sequence[Utterance]) -> Iterator[tuple[str, list[float], float, str]]:
+    yield "duration", [u.seconds for u in rows], _OTHER_SHARE, "cut"
+    yield "volume", [u.level + 1e-6 for u in rows], _NATURAL_SHARE, "recorded"
+    if not any(u.format.lossless or u.start or u.end for u in rows):
+        yield "bit rate", [u.path.stat().st_size / u.seconds for u in rows], _NATURAL_SHARE, "saved"
 
 
 def _format(utterance: Utterance) -> dict[str, str]:

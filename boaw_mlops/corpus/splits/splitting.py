@@ -11,7 +11,7 @@ from boaw_mlops.corpus.speakers import show_speakers_per_class
 from boaw_mlops.corpus.splits.confounds import find_confounds
 from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
-from boaw_mlops.corpus.utterances import Corpus, Manifest, Task, Utterance
+from boaw_mlops.corpus.utterances import Corpus, Manifest, Split, Task, Utterance
 from boaw_mlops.errors import InputError
 
 MAX_CLASSES = 100
@@ -33,7 +33,8 @@ def split(
     corpus = Corpus.of(manifest.source, rows)
     _check_trainable(corpus, task, seed, findings)
     warnings = [*findings.conclude(manifest.source), *notes]
-    warnings += [*_placeholder_notes(rows), *_test_split_notes(corpus, task)]
+    warnings += _placeholder_notes(rows)
+    warnings += [n for part in ("dev", "test") for n in _scored_split_notes(corpus, part, task)]
     if hold_out_test and not corpus.only("test"):
         warnings.append(_NO_TEST)
     return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)))
@@ -59,6 +60,9 @@ def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
     labels = {u.label for u in train}
     if not train:
         return "No usable row is in the train split. Mark some as train, or use --split-column ''."
+    dev = {u.label for u in labelled if u.split == "dev"}
+    if len(dev) == 1 and (task == "regression" or dev <= labels):
+        return f"Every dev label is {min(dev)!r}, so no settings can be chosen. Add other dev rows."
     if task == "regression":
         return None if len(labels) > 1 else f"Every training label is {min(labels)}. Add others."
     if len(labels) > MAX_CLASSES:
@@ -89,8 +93,8 @@ def _placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
         )
 
 
-def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
-    labels = corpus.only("test").labels
+def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[str]:
+    labels = corpus.only(split).labels
     if unlabelled := labels.count(""):
         yield f"{unlabelled} test rows have no label. They get predictions and no score."
     tested = Counter(filter(None, labels))
@@ -98,17 +102,18 @@ def _test_split_notes(corpus: Corpus, task: Task) -> Iterable[str]:
         return
     if tested.total() < FEWEST_UTTERANCES:
         yield (
-            f"The test split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
-            "labelled utterances that a score needs at the least. Mark more speakers as test."
+            f"The {split} split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
+            "labelled utterances that a score needs at the least. Mark more speakers as {split}."
         )
     if task == "regression":
         if len(tested) == 1:
-            yield f"Every test label is {min(tested)}, so the test correlation means nothing."
+            yield f"Every {split} label is {min(tested)}, so that correlation means nothing."
         return
     if untested := sorted(set(corpus.only("train").labels) - tested.keys()):
-        yield f"The test split lacks {', '.join(map(repr, untested))}, which its score cannot show."
+        names = ", ".join(map(repr, untested))
+        yield f"The {split} split lacks {names}, which its score cannot show."
     if thin := sorted(name for name, count in tested.items() if count < FEWEST_OF_A_CLASS):
         yield (
-            f"The test split has a single utterance of {', '.join(map(repr, thin))}. "
+            f"The {split} split has a single utterance of {', '.join(map(repr, thin))}. "
             f"One answer there moves its UAR by {100 / len(tested):.0f} points."
         )

@@ -181,3 +181,17 @@ def test_an_unsupported_codec_is_not_called_damage():
         with pytest.raises(InputError, match=r"unsupported codec.*sph2pipe -f wav -p") as error:
             decode(content)
         assert "damaged" not in str(error.value)
+
+
+def test_a_whole_piece_of_flac_is_read_although_its_header_has_the_old_length():
+    content = bytearray(audio_bytes(noise(0, 1), container="FLAC"))
+    expected = decode(bytes(content))
+    content[22:26] = (48_000).to_bytes(4)
+    np.testing.assert_array_equal(decode(bytes(content)), expected)
+
+
+def test_sixteen_bit_values_in_a_wav_of_32_bits_are_refused():
+    values = np.round(noise(0) * 32767).astype(np.int32)
+    with pytest.raises(InputError, match="use only 16"):
+        decode(audio_bytes(values, subtype="PCM_32"))
+    np.testing.assert_allclose(decode(audio_bytes(values << 16, subtype="PCM_32")), values / 32768)

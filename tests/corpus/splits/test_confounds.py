@@ -11,10 +11,10 @@ from boaw_mlops.corpus.audio import decode
 from tests.corpus.samples import audio_bytes, mention, noise, write_audio
 
 
-def mp3(samples):
+def mp3(samples, compression=0.9):
     file = io.BytesIO()
     soundfile.write(
-        file, samples, 16_000, format="MP3", compression_level=0.9, bitrate_mode="CONSTANT"
+        file, samples, 16_000, format="MP3", compression_level=compression, bitrate_mode="CONSTANT"
     )
     return file.getvalue()
 
@@ -98,3 +98,35 @@ def test_real_corpora_raise_no_false_alarm(corpora, load, name):
     if not (corpora / name).exists():
         pytest.skip(f"There is no corpus {name}")
     assert load(corpora / name, hold_out_test=False).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("store", "warning"),
+    [
+        (lambda x, odd: audio_bytes(x * (0.05 if odd else 1)), "The volume follows"),
+        (lambda x, odd: mp3(x, 0.7 if odd else 0.1), "The bit rate follows"),
+    ],
+)
+def test_an_amount_is_named_only_if_it_follows_the_label(tmp_path, rows, load, store, warning):
+    def warnings(chosen):
+        for i, row in enumerate(rows):
+            (tmp_path / row["file"]).write_bytes(store(noise(i, 1 + i % 2 / 2), chosen(i)))
+        return load(rows).warnings
+
+    mention(warnings(lambda i: rows[i]["label"] == "calm"), warning)
+    assert warnings(lambda i: i % 2) == ()
+
+
+def test_only_a_column_named_as_the_label_is_taken_to_restate_it(rows, load):
+    (warning,) = load(
+        [r | {"classroom": r["label"], "class_id": r["label"]} for r in rows]
+    ).warnings
+    assert "'classroom' follows" in warning
+
+
+def test_a_dev_split_must_be_able_to_choose(rows, load, refusal):
+    def with_dev(count):
+        return [r | {"split": "dev"} for r in rows[:count]] + rows[4:]
+
+    mention(refusal(with_dev(2)), "Every dev label is 'anger'")
+    mention(load(with_dev(3)).warnings, "The dev split is tiny", "a single utterance of 'calm'")
