@@ -1,6 +1,7 @@
 """The check before registration: the packaged model, from raw audio, against the evaluation."""
 
 import os
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -47,7 +48,7 @@ class Probes(Record):
     def verify(self, model: Model, folder: Path) -> None:
         """Load the model as a server would, and raise unless it gives the expected answers."""
         utterances = [
-            Utterance(**_place(probe) | {"path": _find(probe.path)}, row=row)
+            replace(Utterance(**_place(probe), row=row), path=_find(probe.path))
             for row, probe in enumerate(self.probes)
         ]
         audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}

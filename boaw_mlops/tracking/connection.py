@@ -90,7 +90,7 @@ def _as_default(uri: str) -> Iterator[None]:
             stack.callback(os.environ.pop, name, None)
         os.environ[_NO_LINKS] = "true"
         if not inherited == chosen == uri:
-            stack.callback(mlflow.set_tracking_uri, None if chosen == inherited else chosen)
+            stack.callback(mlflow.set_tracking_uri, None if chosen == inherited else chosen)  # type: ignore[arg-type]
             mlflow.set_tracking_uri(uri)
         yield
 
