@@ -4,10 +4,10 @@ import base64
 import binascii
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ MAX_REQUEST_SECONDS = 70 * 60
 MAX_SKIPPED_SECONDS = 10 * 3600
 """What comes before a segment takes no memory, but it must be decoded too."""
 
-_BASE64 = re.compile(rb"\s*+(?:data:[^,]*,)?([\w+/\s-]*+)[=\s]*+")
+_BASE64 = re.compile(rb"\s*+(?:data:.{0,200}?;base64,)?([\w+/%\s-]*+)[=\s]*+", re.IGNORECASE)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _NEVER = 1e9
 
@@ -124,9 +124,8 @@ def _cut(
             whole = decode(content, max_seconds=max_seconds)
             yield from ((segment.row, whole) for segment in segments)
             return
-    # The decoder takes bytes wherever it takes a path.
-    (group,) = by_recording([replace(segment, path=cast(Path, content)) for segment in segments])
-    for segment, outcome in zip(group, cut_recording(group), strict=True):
+    (group,) = by_recording(segments)
+    for segment, outcome in zip(group, cut_recording(group, content), strict=True):
         with naming_row(segment.row):
             if isinstance(outcome, InputError):
                 raise outcome
@@ -146,7 +145,7 @@ def _file_content(value: object) -> bytes:
         raise InputError("`audio` must hold the bytes of an audio file, in base64 over HTTP.")
     if not (match := _BASE64.fullmatch(content)):
         return content
-    text = match[1].strip()
+    text = unquote_to_bytes(match[1]).strip().rstrip(b"=")
     if b" " in text and b"/" in text and b"+" not in text:  # Without them, it would be noise.
         raise InputError("The base64 has spaces in place of '+'. Send it without URL decoding.")
     text = text.translate(_URL_SAFE, b" \t\n\r\f\v")

@@ -5,6 +5,7 @@ import shutil
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import mlflow
 import numpy as np
@@ -143,7 +144,8 @@ def test_every_dialect_of_base64_gives_the_same_answer(client, evaluated, route)
     standard, safe = text(audio), base64.urlsafe_b64encode(audio).decode()
     dialects = [
         f"data:audio/wav;base64,{standard}",
-        f"data:audio/webm;codecs=opus;base64,{safe}",
+        f"DATA:audio/webm;codecs=opus,vp8;base64,{safe}",
+        f"data:audio/wav;base64,{quote(standard)}",
         standard.rstrip("="),
         safe,
         safe.rstrip("="),
