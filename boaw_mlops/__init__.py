@@ -1,8 +1,10 @@
 """Tuned, tracked and served Bag-of-Audio-Words ensembles for speech classification."""
 
 import os
+import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,21 +29,9 @@ __version__ = "0.1.0"
 if "mlflow.models.evaluation.evaluator_registry" not in sys.modules:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 
-_HOMES = {
-    "BoawError": "errors",
-    "InputError": "errors",
-    "check": "workflow.checking",
-    "evaluate": "workflow.evaluation",
-    "learn_codebooks": "workflow.codebooks",
-    "load_model": "tracking.loading",
-    "load_settings": "config.settings",
-    "log_model": "tracking.flavor",
-    "predict": "workflow.prediction",
-    "promote": "workflow.promotion",
-    "register": "workflow.registration",
-    "run": "workflow.running",
-    "save_model": "tracking.flavor",
-}
+# Type checkers follow the imports above. We only read them, to learn where each name lives.
+_IMPORTS = re.findall(r"from (\S+) import \w+ as (\w+)", Path(__file__).read_text("utf-8"))
+_HOMES = {name: module for module, name in _IMPORTS}
 __all__ = list(_HOMES)
 
 
@@ -49,4 +39,4 @@ def __getattr__(name: str) -> object:
     """Import on first use, which keeps `boaw --help` quick and Optuna out of served models."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)

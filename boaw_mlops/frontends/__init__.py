@@ -4,24 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from boaw_mlops.frontends.functionals import Functionals
-from boaw_mlops.frontends.mfcc import Mfcc
-from boaw_mlops.frontends.pretrained import Pretrained
-from boaw_mlops.frontends.smile import OpenSmile
-from boaw_mlops.frontends.table import FeatureTable
-from boaw_mlops.frontends.voiceprint import Voiceprint
+from boaw_mlops.frontends.functionals import Functionals as Functionals
+from boaw_mlops.frontends.mfcc import Mfcc as Mfcc
+from boaw_mlops.frontends.pretrained import Pretrained as Pretrained
+from boaw_mlops.frontends.smile import OpenSmile as OpenSmile
+from boaw_mlops.frontends.table import FeatureTable as FeatureTable
+from boaw_mlops.frontends.voiceprint import Voiceprint as Voiceprint
 
 FrontEnd = Annotated[
     Mfcc | Functionals | OpenSmile | Pretrained | Voiceprint | FeatureTable,
     Field(discriminator="kind"),
-]
-
-__all__ = [
-    "FeatureTable",
-    "FrontEnd",
-    "Functionals",
-    "Mfcc",
-    "OpenSmile",
-    "Pretrained",
-    "Voiceprint",
 ]
