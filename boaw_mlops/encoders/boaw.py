@@ -15,11 +15,10 @@ from boaw_mlops.encoders.codebook import (
     Scaling,
     Vocabulary,
     learn_vocabularies,
-    require_frames,
     sample_size,
 )
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.frontends import FrontEnd, Mfcc
+from boaw_mlops.frontends import FrameFrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
 
 
@@ -27,7 +26,7 @@ class BoawStream(BaseStream):
     """Histograms of audio words. The members differ in the seed that draws their words."""
 
     encoder: Literal["boaw"] = "boaw"
-    frontend: FrontEnd = Field(default_factory=Mfcc)
+    frontend: FrameFrontEnd = Field(default_factory=Mfcc)
     N: Choices[PositiveInt] = (128, 256, 512, 1024, 2048, 4096)
     """Words in the static and the delta codebook together."""
     a: Choices[PositiveInt] = (5,)
@@ -46,7 +45,6 @@ class BoawStream(BaseStream):
 
     @model_validator(mode="after")
     def _can_be_fitted(self) -> Self:
-        require_frames(self.encoder, self.frontend)
         if odd := [size for size in self.N if size % self.parts]:
             raise ValueError(
                 f"N = {odd[0]} is shared equally by the static and the delta codebook. "

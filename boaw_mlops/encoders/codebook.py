@@ -8,7 +8,6 @@ import numpy as np
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.encoders.kernel.quantise import nearest_words
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.frames import Frames
 
 Method = Literal["random", "kmeans++", "kmeans"]
@@ -22,16 +21,6 @@ LONGEST_SHARE = 5
 _KMEANS_STEPS = 10
 _KMEANS_FRAMES_PER_WORD = 128
 _PROPOSALS_PER_ROUND = 256
-
-
-def require_frames(encoder: str, frontend: BaseFrontEnd) -> None:
-    """Refuse, as a validation error, a front end that only summarises utterances."""
-    if not frontend.gives_frames:
-        raise ValueError(
-            f"the {encoder!r} encoder needs frames, but the front end {type(frontend).__name__} "
-            "gives summaries of whole utterances. Use a front end that gives frames, such as "
-            "'mfcc', or the 'summary' encoder"
-        )
 
 
 def _shares(lengths: Array) -> Array:

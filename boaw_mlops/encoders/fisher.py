@@ -1,23 +1,22 @@
 """Fisher vectors: how an utterance's frames pull on a Gaussian mixture."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Choices, Encoded, Fitting, Value
 from boaw_mlops.encoders.codebook import (
     FrameScaler,
     kmeans,
-    require_frames,
     sample_frames,
     sample_size,
     spread_words,
 )
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import FrontEnd, Mfcc
+from boaw_mlops.frontends import FrameFrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
 
 _SAMPLE_FRAMES = 16_384
@@ -109,14 +108,9 @@ class FisherStream(BaseStream):
     """Fisher vectors. The members differ in the seed that samples frames and starts the mixture."""
 
     encoder: Literal["fisher"] = "fisher"
-    frontend: FrontEnd = Field(default_factory=Mfcc)
+    frontend: FrameFrontEnd = Field(default_factory=Mfcc)
     N: Choices[PositiveInt] = (8, 16, 32, 64)
     """Components of the mixture."""
-
-    @model_validator(mode="after")
-    def _can_be_fitted(self) -> Self:
-        require_frames(self.encoder, self.frontend)
-        return self
 
     def space(self) -> dict[str, tuple[Value, ...]]:
         return {"N": self.N}

@@ -1,18 +1,17 @@
 """Ensemble x-vectors (Egas-López, Busa-Fekete and Gosztolya, 2022): one network per seed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 
 from boaw_mlops.base.provenance import code_digest, versions
 from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Encoded, Fitting
 from boaw_mlops.errors import InputError, require_extra
-from boaw_mlops.frontends import FrontEnd
+from boaw_mlops.frontends import FrameFrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.frontends.mfcc import Mfcc
 
 
 class Layer(Record):
@@ -65,7 +64,7 @@ class XVectorStream(BaseStream):
     """Embeddings from networks that learn to tell the training speakers apart."""
 
     encoder: Literal["xvector"] = "xvector"
-    frontend: FrontEnd = Mfcc(coefficients=23, deltas=False)
+    frontend: FrameFrontEnd = Mfcc(coefficients=23, deltas=False)
     search_members: PositiveInt = 10
     width: PositiveInt = 512
     """Of the embedding. All layers scale with it."""
@@ -75,12 +74,6 @@ class XVectorStream(BaseStream):
     """The peak of the one-cycle schedule."""
     borrowed: tuple[str, ...] = ()
     """Keys, in the cache's ``networks`` section, of a trained `XVector` for each member."""
-
-    @model_validator(mode="after")
-    def _needs_frames(self) -> Self:
-        if not self.frontend.gives_frames:
-            raise ValueError("x-vectors need a front end that gives frames, such as mfcc")
-        return self
 
     @property
     def shared(self) -> bool:

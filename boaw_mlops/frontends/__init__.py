@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from boaw_mlops.frontends.functionals import Functionals as Functionals
 from boaw_mlops.frontends.mfcc import Mfcc as Mfcc
@@ -15,3 +15,16 @@ FrontEnd = Annotated[
     Mfcc | Functionals | OpenSmile | Pretrained | Voiceprint | FeatureTable,
     Field(discriminator="kind"),
 ]
+
+
+def _require_frames(frontend: FrontEnd) -> FrontEnd:
+    if not frontend.gives_frames:
+        raise ValueError(
+            f"this encoder needs frames, but the front end {type(frontend).__name__} gives "
+            "summaries of whole utterances. Use a front end that gives frames, such as 'mfcc', "
+            "or the 'summary' encoder"
+        )
+    return frontend
+
+
+FrameFrontEnd = Annotated[FrontEnd, AfterValidator(_require_frames)]

@@ -1,7 +1,7 @@
 """A ComParE-like summary of an utterance that needs no openSMILE."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -21,10 +21,7 @@ class Functionals(BaseFrontEnd):
     """One row of 1,836 numbers: 17 `statistics` of the 54 `descriptors` and of their deltas."""
 
     kind: Literal["functionals"] = "functionals"
-
-    @property
-    def gives_frames(self) -> bool:
-        return False
+    gives_frames: ClassVar[bool] = False
 
     def extract(self, samples: Array) -> Array:
         frames = descriptors(samples)

@@ -1,6 +1,6 @@
 """Mel-frequency cepstral coefficients, the frames that the papers quantise."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -16,12 +16,9 @@ class Mfcc(BaseFrontEnd):
     """Frames of MFCCs 1 to `coefficients` and log energy, then the deltas of all those."""
 
     kind: Literal["mfcc"] = "mfcc"
+    gives_frames: ClassVar[bool] = True
     coefficients: Annotated[int, Field(ge=1, lt=spectra.BANDS)] = 12
     deltas: bool = True
-
-    @property
-    def gives_frames(self) -> bool:
-        return True
 
     @property
     def has_deltas(self) -> bool:

@@ -1,6 +1,6 @@
 """A summary of an utterance that tells voices apart, for `learning.speakers`."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -20,10 +20,7 @@ class Voiceprint(BaseFrontEnd):
     """
 
     kind: Literal["voiceprint"] = "voiceprint"
-
-    @property
-    def gives_frames(self) -> bool:
-        return False
+    gives_frames: ClassVar[bool] = False
 
     def extract(self, samples: Array) -> Array:
         blocks = list(spectra.window_blocks(samples))
