@@ -1,16 +1,19 @@
 """What MLflow's and Optuna's stores share: SQLite files, their URLs, and locks."""
 
+import logging
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from sqlalchemy import Engine, make_url
 
 from boaw_mlops.base.cache import Cache, atomic_write
-from boaw_mlops.base.locks import exclusive
 from boaw_mlops.base.records import digest
 from boaw_mlops.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _IN_MEMORY = "sqlite://"
 
@@ -34,13 +37,25 @@ def sqlite_url(file: Path, like: str = _IN_MEMORY) -> str:
         raise InputError(f"The path {str(file)!r} is not valid Unicode. Rename it.") from None
 
 
-def store_lock(url: str, key: str, waiting: str | None = None) -> AbstractContextManager[None]:
-    """Lock out all who use the same SQLite file, or the same server and cache."""
+@contextmanager
+def store_lock(url: str, key: str, waiting: str | None = None) -> Iterator[None]:
+    """Lock out all who use the same SQLite file, or the same server and cache.
+
+    The system frees the lock if its process dies.
+    """
     if file := sqlite_file(url):
         folder, store = file.resolve().parent / ".boaw-locks", file.resolve().name
     else:
         folder, store = Cache.default().root / "boaw-locks", url.rpartition("@")[2]
-    return exclusive(folder / digest(store, key), waiting)
+    lock = FileLock(folder / digest(store, key))
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        if waiting:
+            log.info(waiting)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def create_if_missing(url: str, create_tables: Callable[[str], Engine]) -> None:

@@ -76,6 +76,6 @@ def serve(
 @app.command()
 def ui(port: o.Port = 5000) -> None:
     """Start MLflow's UI, and print the link to the runs table."""
-    from boaw_mlops.workflow.ui import show_runs
+    from boaw_mlops.tracking.ui import show_runs
 
     show_runs(port)

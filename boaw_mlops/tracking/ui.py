@@ -1,4 +1,4 @@
-"""MLflow's UI for the store in use."""
+"""The runs table, in a tracking server's UI or else in one of our own."""
 
 import os
 from contextlib import suppress
@@ -6,11 +6,21 @@ from uuid import uuid4
 
 import uvicorn
 
-from boaw_mlops.base.ports import LOOPBACK
-from boaw_mlops.tracking.connection import connect, project_folder, tracking_uri
+from boaw_mlops.base.ports import LOOPBACK, check_port
+from boaw_mlops.tracking.connection import connect, project_folder, server_address, tracking_uri
+from boaw_mlops.tracking.links import runs_link
 
 
-def become_ui(port: int) -> None:
+def show_runs(port: int) -> None:
+    if address := server_address():
+        print(runs_link(address))
+    else:
+        check_port(port)
+        print(runs_link(f"http://{LOOPBACK}:{port}"), flush=True)
+        _become_ui(port)
+
+
+def _become_ui(port: int) -> None:
     """Run MLflow's server in this process, so that nothing of it can outlive the command."""
     with connect("read"), suppress(KeyboardInterrupt):
         os.environ.update(
