@@ -116,11 +116,8 @@ def _header(metric: str) -> tuple[str, ...]:
 
 
 def _row(title: str, result: "Evaluation") -> tuple[str, ...]:
-    score, interval = (
-        MEASURES[result.metric].show(result.score),
-        _span(result.metric, result.interval),
-    )
-    return title, str(result.utterances), score, interval
+    score = MEASURES[result.metric].show(result.score)
+    return title, str(result.utterances), score, _span(result.metric, result.interval)
 
 
 def _span(metric: str, interval: "Interval | None") -> str:

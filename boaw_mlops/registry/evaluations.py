@@ -10,10 +10,7 @@ from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.registry.versions import Version, dataset_of
-from boaw_mlops.tracking.journal import (
-    log_dataset,
-    prediction_table,
-)
+from boaw_mlops.tracking.journal import log_dataset, prediction_table
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.training.results import Predictions
 

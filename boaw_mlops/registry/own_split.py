@@ -6,8 +6,7 @@ the release that trained the version.
 
 import csv
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from io import StringIO
 from typing import NamedTuple, Self
 
 from boaw_mlops.base.cache import Cache
@@ -16,6 +15,7 @@ from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.registry.versions import Version
+from boaw_mlops.tracking.runs import Run
 
 
 class _Row(NamedTuple):
@@ -64,14 +64,10 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
 
 def _logged(version: Version, name: str) -> set[_Row]:
     """Give the labelled rows of a table of predictions, which a run logs only if it has rows."""
-    client, run_id = version.client, version.origin.info.run_id
-    if name not in {file.path for file in client.list_artifacts(run_id)}:
+    if not Run(version.client, version.origin.info).holds(name):
         return set()
-    with TemporaryDirectory() as scratch:
-        path = Path(client.download_artifacts(run_id, name, scratch))
-        with path.open(encoding="utf-8", newline="") as file:
-            return {
-                _Row.of(row["file"], row["speaker"], row["true"], row.get("start"), row.get("end"))
-                for row in csv.DictReader(file)
-                if row["true"]
-            }
+    return {
+        _Row.of(row["file"], row["speaker"], row["true"], row.get("start"), row.get("end"))
+        for row in csv.DictReader(StringIO(version.artifact(name).decode(), newline=""))
+        if row["true"]
+    }

@@ -66,11 +66,11 @@ class Version:
         return Path(json.loads(dataset_of(self.origin).source)["uri"])
 
     def settings(self) -> Settings:
-        return Settings.model_validate_json(self._artifact("settings.json"))
+        return Settings.model_validate_json(self.artifact("settings.json"))
 
     def training_audio(self) -> Heard:
         """Give all that the model has heard, also through a lender."""
-        heard = Heard.model_validate_json(self._artifact(TRAINING_AUDIO))
+        heard = Heard.model_validate_json(self.artifact(TRAINING_AUDIO))
         if not heard.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
             try:  # A record without spans is from 0.1.0, which left the lender's out of it.
                 return heard | lent_audio(lender)
@@ -81,9 +81,9 @@ class Version:
         return heard
 
     def training_speakers(self) -> set[str]:
-        return set(json.loads(self._artifact(TRAINING_SPEAKERS)))
+        return set(json.loads(self.artifact(TRAINING_SPEAKERS)))
 
-    def _artifact(self, name: str) -> bytes:
+    def artifact(self, name: str) -> bytes:
         with TemporaryDirectory() as scratch:
             path = self.client.download_artifacts(self.origin.info.run_id, name, scratch)
             return Path(path).read_bytes()

@@ -19,7 +19,7 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.registry.evaluations import log_evaluation
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.flavor import load_model
+from boaw_mlops.tracking.loading import load_model
 from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 

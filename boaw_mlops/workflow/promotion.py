@@ -70,7 +70,8 @@ def promote(
         _check_comparable(champion, challenger)
         if corpus is None:
             try:
-                rows = _own_rows(champion, challenger, cache, workers)
+                whole = own_test_split(challenger.version, cache, workers)
+                rows = fair_rows(whole, [champion, challenger], "test", skip_unknown=False)
             except InputError as error:
                 if not force:
                     raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
@@ -97,11 +98,6 @@ def _check_comparable(champion: Candidate, challenger: Candidate) -> None:
             f"{job(challenger)}. To replace the champion all the same, run: "
             f"boaw register {new.origin.info.run_id} --name {new.name!r} --alias champion"
         )
-
-
-def _own_rows(champion: Candidate, challenger: Candidate, cache: Cache, workers: Workers) -> Corpus:
-    whole = own_test_split(challenger.version, cache, workers)
-    return fair_rows(whole, [champion, challenger], "test", skip_unknown=False)
 
 
 def _compare(

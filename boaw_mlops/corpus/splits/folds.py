@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ def make_folds(corpus: Corpus, *, stratify: bool, seed: int, max_folds: int = 10
     if is_dev.any():
         unseen = set(corpus.only("dev").labels) - {u.label for u in train}
         if not train or (stratify and unseen):
-            raise _refusal("Every class of the dev split needs train rows.", train, stratify)
+            raise _refusal(train, stratify, "Every class of the dev split needs train rows.")
         return [Fold(np.flatnonzero(is_train), np.flatnonzero(is_dev))]
     rows, folds = np.flatnonzero(is_train), speaker_folds(train, stratify, seed, max_folds)
     return [Fold(rows[fold.train], rows[fold.held_out]) for fold in folds]
@@ -56,21 +57,17 @@ def _group_speakers(
 ) -> list[set[str]]:
     if max_folds < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {max_folds}.")
-    counts = classes_by_speaker(train, stratify)
+    counts, refusal = classes_by_speaker(train, stratify), partial(_refusal, train, stratify)
     if len(counts) < 2:
-        raise _refusal(
+        raise refusal(
             f"Cross-validation needs at least 2 training speakers, and there are {len(counts)}. "
-            "Add speakers, or give a dev split.",
-            train,
-            stratify,
+            "Add speakers, or give a dev split."
         )
     lonely = [label for label, who in speakers_by_class(train).items() if len(who) < 2]
     if stratify and lonely:
-        raise _refusal(
+        raise refusal(
             "Cross-validation needs at least 2 training speakers for each class, and there is one "
-            f"for {', '.join(map(repr, lonely))}. Add speakers, or merge or remove such classes.",
-            train,
-            stratify,
+            f"for {', '.join(map(repr, lonely))}. Add speakers, or merge or remove such classes."
         )
     if len(counts) <= max_folds:
         return [{speaker} for speaker in sorted(counts)]
@@ -80,11 +77,7 @@ def _group_speakers(
             order.sort(key=lambda speaker: -counts[speaker].total())
         if groups := _deal({speaker: counts[speaker] for speaker in order}, max_folds):
             return groups
-    raise _refusal(
-        f"Found no {max_folds} folds that each train on every class. Use more folds.",
-        train,
-        stratify,
-    )
+    raise refusal(f"Found no {max_folds} folds that each train on every class. Use more folds.")
 
 
 def _deal(counts: Mapping[str, Counter[str]], n_folds: int) -> list[set[str]] | None:
@@ -113,5 +106,5 @@ def _fullness(load: Counter[str], own: Counter[str], totals: Counter[str]) -> in
     return scale * load.total() // totals.total() + of_classes
 
 
-def _refusal(reason: str, train: Sequence[Spoken], stratify: bool) -> InputError:
+def _refusal(train: Sequence[Spoken], stratify: bool, reason: str) -> InputError:
     return InputError(f"{reason}\n{show_speakers_per_class(train)}" if stratify else reason)
