@@ -103,7 +103,7 @@ def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[st
     if tested.total() < FEWEST_UTTERANCES:
         yield (
             f"The {split} split is tiny: it has only {tested.total()} of the {FEWEST_UTTERANCES} "
-            "labelled utterances that a score needs at the least. Mark more speakers as {split}."
+            f"labelled utterances that a score needs at the least. Mark more speakers as {split}."
         )
     if task == "regression":
         if len(tested) == 1:
