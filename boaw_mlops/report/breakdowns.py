@@ -36,10 +36,8 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
 
 def reliability_rows(scored: ScoredSet) -> list[Row]:
     """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
-    confidence, right = (
-        scored.of_labelled().max(axis=1),
-        scored.of_labelled().argmax(axis=1) == scored.targets,
-    )
+    posteriors = scored.of_labelled()
+    confidence, right = posteriors.max(axis=1), posteriors.argmax(axis=1) == scored.targets
     weights = 1 / np.bincount(scored.targets)[scored.targets]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return [

@@ -69,15 +69,18 @@ def _styled(axes: Axes) -> Axes:
 
 
 def label(axes: Axes, x: str, y: str, title: str = "", *, grid: bool = True) -> None:
+    """Name the axes, the panel, and each series that was drawn with a label."""
     axes.set_xlabel(x, color=INK)
     axes.set_ylabel(y, color=INK)
     # A given height saves measuring the whole panel to place the title.
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK, y=1)
     if grid:
         axes.grid(axis="y", color=FAINT)
+    if axes.get_legend_handles_labels()[0]:
+        _legend(axes)
 
 
-def legend(axes: Axes) -> None:
+def _legend(axes: Axes) -> None:
     """Put the legend in one line above the panel, where it hides no data."""
     axes.legend(
         loc="lower right",

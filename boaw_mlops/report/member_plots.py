@@ -18,7 +18,6 @@ from boaw_mlops.report.canvas import (
     WIDE,
     Canvas,
     label,
-    legend,
     series,
     step_ticks,
 )
@@ -42,7 +41,6 @@ def each_member(alone: Variants) -> bytes:
         axes.axhline(whole * factor, color=colour, linewidth=1)
     step_ticks(axes, range(len(chosen.cv)))
     label(axes, "Member", scoring.measure.title)
-    legend(axes)
     return canvas.png()
 
 
@@ -57,7 +55,6 @@ def ensemble_size(rows: Sequence[Row], scoring: Scoring) -> bytes:
         axes.plot(sizes, mean, label=scored.title, **series(scored.key))
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
     label(axes, "Members in the ensemble", scoring.measure.title)
-    legend(axes)
     return canvas.png()
 
 
@@ -77,7 +74,6 @@ def score_by_size(rows: Sequence[Row], scoring: Scoring, *, wide: bool = False) 
         step_ticks(axes, [row["N"] for row in own])
         title = f"{getattr(scoring, key).title}{', fused' if fused else ''}"
         label(axes, "N", scoring.measure.title, title)
-        legend(axes)
     for start in range(0, len(cases), shape[1]):
         _share_scale(canvas.panels[start : start + shape[1]])
     return canvas.png()
@@ -96,7 +92,6 @@ def subsets_by_size(rows: Sequence[Row], scoring: Scoring) -> bytes:
             _ranges(axes, places, mean, low, high, *style)
         step_ticks(axes, [row["N"] for row in own])
         label(axes, "N", scoring.measure.title, scored.title)
-        legend(axes)
     _share_scale(canvas.panels)
     return canvas.png()
 

@@ -17,7 +17,6 @@ from boaw_mlops.report.canvas import (
     Canvas,
     drawable,
     label,
-    legend,
     room_for,
     series,
     shade,
@@ -75,7 +74,6 @@ def calibration(bins: Mapping[str, Sequence[Row]], scoring: Scoring) -> bytes:
         axes.scatter(x, y, areas, COLOURS[key], marker=MARKERS[key], linewidths=0, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1.06))
     label(axes, "Top posterior", "Share that is right")
-    legend(axes)
     return canvas.png()
 
 
@@ -121,5 +119,4 @@ def speakers(rows: Sequence[Row], key: str, scoring: Scoring) -> bytes:
     ticks = [names[row["number"] - 1] for row in ranked] if named else []
     axes.set_xticks(range(len(ticks)), ticks, parse_math=False, rotation=90 * upright)
     label(axes, "Speaker" if named else f"{len(rows):,} speakers, in order of score", measure.title)
-    legend(axes)
     return canvas.png()
