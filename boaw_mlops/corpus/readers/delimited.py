@@ -16,7 +16,7 @@ _SEPARATORS = "\t;|,"
 
 
 def recognises(source: Source) -> bool:
-    return source.suffix in SUFFIXES or any(source.holds(_USUAL))
+    return any(source.holds(_USUAL))
 
 
 def read(source: Source) -> Table:

@@ -10,10 +10,6 @@ from boaw_mlops.errors import InputError
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-def recognises(source: Source) -> bool:
-    return source.suffix in SUFFIXES
-
-
 def read(source: Source) -> Table:
     path = source.path
     remedy = "Write one on each line, as pandas does with to_json(orient='records', lines=True)."

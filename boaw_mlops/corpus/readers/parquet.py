@@ -6,10 +6,6 @@ from boaw_mlops.errors import InputError
 SUFFIXES = (".parquet",)
 
 
-def recognises(source: Source) -> bool:
-    return source.suffix in SUFFIXES
-
-
 def read(source: Source) -> Table:
     import pyarrow
     import pyarrow.parquet

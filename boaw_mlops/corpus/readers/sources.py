@@ -1,8 +1,7 @@
-"""From a path to a manifest, through the first reader that recognises it."""
+"""From a path to a manifest, through the reader of its suffix, or the first that recognises it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Protocol
 
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.readers import (
@@ -20,17 +19,14 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Manifest
 from boaw_mlops.errors import InputError
 
-
-class Reader(Protocol):
-    """The module of one format."""
-
-    def recognises(self, source: Source) -> bool: ...
-    def read(self, source: Source) -> Table: ...
-
-
-_TABLE_FILES = (delimited, workbook, json_lines, parquet)
-"""These also read tables of features, and name their `SUFFIXES`."""
-_READERS = (*_TABLE_FILES, audformat, kaldi, folders)
+_TABLE_FILES = {
+    suffix: reader.read
+    for reader in (delimited, workbook, json_lines, parquet)
+    for suffix in reader.SUFFIXES
+}
+"""These also read tables of features."""
+_OTHERS = (delimited, audformat, kaldi, folders)
+"""The readers that take folders, and so say for themselves what they recognise."""
 
 
 def read_source(
@@ -43,7 +39,7 @@ def read_source(
     if not is_unicode(full.absolute()):
         raise InputError(f"The path {str(full.absolute())!r} is not valid UTF-8. Rename it.")
     source = Source(full, settings, findings, needed)
-    table = _read(source, _READERS)
+    table = _read(source, (reader.read for reader in _OTHERS if reader.recognises(source)))
     if not table.rows:
         findings.problem("It has no rows.")
         findings.conclude(path)
@@ -51,14 +47,13 @@ def read_source(
 
 
 def read_table(path: Path) -> Table:
-    return _read(Source(path, DataSettings(), Findings()), _TABLE_FILES)
+    return _read(Source(path, DataSettings(), Findings()))
 
 
-def _read(source: Source, readers: Iterable[Reader]) -> Table:
-    for reader in readers:
-        if reader.recognises(source):
-            return reader.read(source)
-    suffixes = ", ".join(suffix for reader in _TABLE_FILES for suffix in reader.SUFFIXES)
+def _read(source: Source, others: Iterable[Callable[[Source], Table]] = ()) -> Table:
+    if read := _TABLE_FILES.get(source.suffix) or next(iter(others), None):
+        return read(source)
     raise InputError(
-        f"{source.path} is not a kind of manifest that can be read. Save it as one of: {suffixes}."
+        f"{source.path} is not a kind of manifest that can be read. "
+        f"Save it as one of: {', '.join(_TABLE_FILES)}."
     )

@@ -9,10 +9,6 @@ from boaw_mlops.errors import InputError
 SUFFIXES = (".xlsx",)
 
 
-def recognises(source: Source) -> bool:
-    return source.suffix in SUFFIXES
-
-
 def read(source: Source) -> Table:
     import openpyxl
 
