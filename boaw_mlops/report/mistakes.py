@@ -18,9 +18,12 @@ def mistakes(results: Results) -> Section:
     scoring, task = Scoring.least_biased(results), results.task
     speakers = breakdowns.speaker_rows(scoring.sets)
     columns, skipped = breakdowns.extra_columns(scoring.sets)
-    tables = [_speaker_table(speakers, scoring)]
-    if columns:
-        tables.append(_column_table(breakdowns.column_rows(scoring.sets, columns), scoring))
+    labels = {**_number_cell([row["speaker"] for row in speakers]), "Speaker": _named("speaker")}
+    tables = [_group_table("speakers", "Scores of each speaker.", speakers, labels, scoring)]
+    if rows := breakdowns.column_rows(scoring.sets, columns):
+        labels = {"Column": field("column"), "Value": _named("value")}
+        caption = "Scores by the manifest's other columns."
+        tables.append(_group_table("columns", caption, rows, labels, scoring))
     if isinstance(task, Classification):
         tables.insert(0, _class_table(task.classes, scoring))
         charts = [_confusions(task.classes, scoring), _calibration(scoring)]
@@ -59,16 +62,6 @@ def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:
             )
         },
     )
-
-
-def _speaker_table(rows: Sequence[Row], scoring: Scoring) -> Table:
-    labels = {**_number_cell([row["speaker"] for row in rows]), "Speaker": _named("speaker")}
-    return _group_table("speakers", "Scores of each speaker.", rows, labels, scoring)
-
-
-def _column_table(rows: Sequence[Row], scoring: Scoring) -> Table:
-    labels = {"Column": field("column"), "Value": _named("value")}
-    return _group_table("columns", "Scores by the manifest's other columns.", rows, labels, scoring)
 
 
 def _group_table(
