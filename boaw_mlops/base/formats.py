@@ -19,8 +19,6 @@ class Format:
     version: int
     document_file: str
     arrays_file: str
-    if_newer: str
-    """The refusal, which may name ``{folder}``, ``{theirs}`` and ``{ours}``."""
     if_damaged: str
     """The refusal, which may name ``{folder}`` and ``{error}``."""
 
@@ -36,8 +34,10 @@ class Format:
         try:
             document = json.loads((folder / self.document_file).read_bytes())
             if (theirs := document["format_version"]) > self.version:
-                refusal = self.if_newer.format(folder=folder, theirs=theirs, ours=self.version)
-                raise InputError(f"{refusal} Upgrade boaw-mlops.")
+                raise InputError(
+                    f"{self.document_file} has format {theirs}, but this release reads formats up "
+                    f"to {self.version}. Upgrade boaw-mlops."
+                )
             with (folder / self.arrays_file).open("rb") as file, np.load(file) as arrays:
                 yield document, dict(arrays)
         except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:

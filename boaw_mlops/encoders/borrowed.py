@@ -21,8 +21,6 @@ _FORMAT = Format(
     version=1,
     document_file="codebooks.json",
     arrays_file="codebooks.npz",
-    if_newer="The codebooks in {folder} have format {theirs}, and this version of boaw-mlops "
-    "reads up to format {ours}.",
     if_damaged="{folder} does not hold a whole set of codebooks. Give the URI that "
     "`boaw codebook` printed. The cause: {error}",
 )

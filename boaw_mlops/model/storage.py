@@ -13,8 +13,6 @@ _FORMAT = Format(
     version=FORMAT_VERSION,
     document_file="model.json",
     arrays_file="arrays.npz",
-    if_newer="This model has format {theirs}, but this release of boaw-mlops reads formats up to "
-    "{ours}.",
     if_damaged="The model in {folder} is damaged or incomplete: {error}",
 )
 

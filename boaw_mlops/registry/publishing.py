@@ -10,6 +10,7 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
 
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
@@ -31,10 +32,17 @@ _ALIASED = "boaw.aliased"
 _REGISTERED_AS = "boaw.registered_as"
 
 
-def default_name(data: Path) -> str:
-    """Name a model after its corpus's folder."""
-    folder = data.resolve() if data.is_dir() else data.resolve().parent
-    return re.sub(r"\W+", "-", folder.name)[:100].strip("-") or "boaw"
+def job_names(data: Path, name: str | None, experiment: str | None) -> tuple[str, str]:
+    """Check the model's and the experiment's name. By default, both are the corpus's folder."""
+    if name is None:
+        folder = data.resolve() if data.is_dir() else data.resolve().parent
+        name = re.sub(r"\W+", "-", folder.name)[:100].strip("-") or "boaw"
+    check_name(name)
+    experiment = name if experiment is None else experiment
+    if not experiment.strip() or len(experiment) > MAX_EXPERIMENT_NAME_LENGTH:
+        limit = f"1 to {MAX_EXPERIMENT_NAME_LENGTH} characters"
+        raise InputError(f"{experiment!r} cannot name an experiment. Use {limit}.")
+    return name, experiment
 
 
 def check_name(name: str) -> None:

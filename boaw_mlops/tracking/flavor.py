@@ -23,7 +23,7 @@ FLAVOR_NAME = "boaw"
 CODE = "code"
 _ENVIRONMENT = {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
 _SERVING_NEEDS = (
-    "mlflow", "av", "filelock", "numba", "numpy", "pandas", "platformdirs",
+    "mlflow", "av", "filelock", "lazy-loader", "numba", "numpy", "pandas", "platformdirs",
     "pydantic", "scipy",
 )  # fmt: skip
 

@@ -15,7 +15,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
-from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
 
 from boaw_mlops import __version__
 from boaw_mlops.errors import InputError
@@ -105,13 +104,6 @@ class Run:
         with TemporaryDirectory() as folder:
             yield Path(folder)
             self.client.log_artifacts(self.id, folder)
-
-
-def check_experiment(name: str) -> None:
-    if not name.strip() or len(name) > MAX_EXPERIMENT_NAME_LENGTH:
-        raise InputError(
-            f"{name!r} cannot name an experiment. Use 1 to {MAX_EXPERIMENT_NAME_LENGTH} characters."
-        )
 
 
 def find_or_create_run(

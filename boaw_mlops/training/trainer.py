@@ -26,7 +26,7 @@ from boaw_mlops.training.tuning import Tuned, tune
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Trainer:
     name: str
     settings: Settings

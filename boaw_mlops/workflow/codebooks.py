@@ -19,7 +19,7 @@ from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.registry import publishing
 from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.connection import connect, lock
-from boaw_mlops.tracking.runs import check_experiment, find_or_create_run
+from boaw_mlops.tracking.runs import find_or_create_run
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +41,7 @@ def learn_codebooks(
     and `experiment` are as for `run`.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
-    name = publishing.default_name(data) if name is None else name
-    publishing.check_name(name)
-    experiment = name if experiment is None else experiment
-    check_experiment(experiment)
+    name, experiment = publishing.job_names(data, name, experiment)
     if hours is not None and not hours > 0:
         raise InputError(f"--hours must be above 0, not {hours}.")
     streams = [stream for stream in settings.streams.values() if isinstance(stream, BoawStream)]

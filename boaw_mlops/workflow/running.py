@@ -27,7 +27,7 @@ from boaw_mlops.report.page import write_report
 from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
-from boaw_mlops.tracking.runs import Run, check_experiment, find_or_create_run
+from boaw_mlops.tracking.runs import Run, find_or_create_run
 from boaw_mlops.training.folding import nested_corpora
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
@@ -57,10 +57,7 @@ def run(
     Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
     """
     data, settings, cache = Path(data), settings or load_settings(), Cache.default()
-    name = publishing.default_name(data) if name is None else name
-    publishing.check_name(name)
-    experiment = name if experiment is None else experiment
-    check_experiment(experiment)
+    name, experiment = publishing.job_names(data, name, experiment)
     for stream in settings.streams.values():
         stream.check()
     pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
@@ -78,14 +75,7 @@ def run(
         key = _job_key(name, settings, corpus)
         waiting = "The same job is already running. Waiting for its result."
         with lock(key, waiting), connect("create") as client, open_storage() as storage:
-            trainer = Trainer(
-                name=name,
-                settings=settings,
-                cache=cache,
-                storage=storage,
-                workers=workers,
-                local=local,
-            )
+            trainer = Trainer(name, settings, cache, storage, workers, local)
             title = f"{name}: {' + '.join(settings.streams)}"
             parent = find_or_create_run(client, experiment, key, title, "ensemble")
             trained = publishing.TRAINED in client.get_run(parent.id).data.tags
@@ -109,18 +99,10 @@ def run(
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
     frontends = [stream.frontend.identity() for stream in settings.streams.values()]
     project = f"{project_folder()}{os.sep}"  # A job stays the same when its folder moves.
-    rows = [
-        (
-            u.file,
-            str(u.path).removeprefix(project),
-            u.start,
-            u.end,
-            u.channel,
-            *sorted(u.extras.items()),
-        )
-        for u in corpus.utterances
-    ]
-    return digest(code_digest(), name, settings, frontends, corpus.digest, rows)
+    listed = corpus.utterances
+    paths = [str(u.path).removeprefix(project) for u in listed]
+    rows = [(u.file, u.start, u.end, u.channel, sorted(u.extras.items())) for u in listed]
+    return digest(code_digest(), name, settings, frontends, corpus.digest, paths, rows)
 
 
 def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:

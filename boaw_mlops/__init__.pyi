@@ -1,0 +1,15 @@
+from .config.settings import load_settings as load_settings
+from .errors import BoawError as BoawError
+from .errors import InputError as InputError
+from .tracking.flavor import log_model as log_model
+from .tracking.flavor import save_model as save_model
+from .tracking.loading import load_model as load_model
+from .workflow.checking import check as check
+from .workflow.codebooks import learn_codebooks as learn_codebooks
+from .workflow.evaluation import evaluate as evaluate
+from .workflow.prediction import predict as predict
+from .workflow.promotion import promote as promote
+from .workflow.registration import register as register
+from .workflow.running import run as run
+
+__version__: str
