@@ -92,7 +92,7 @@ def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
 
 
 def _require_same_code(client: "Client") -> None:
-    libraries = (*LIBRARIES, "opensmile", "transformers")
+    libraries = (*LIBRARIES, "onnxruntime", "opensmile", "transformers")
 
     def describe() -> tuple[str | None, dict[str, str]]:
         """Travels as code, so it also runs on a worker that lacks this package."""

@@ -51,7 +51,7 @@ class CodebookSet(Record):
 
     def check_front_end(self, frontend: FrontEnd) -> None:
         """Refuse a front end whose frames are not those that the words were drawn from."""
-        if frontend.kind != self.frontend.kind or frontend.identity() != self.frontend.identity():
+        if frontend.kind != self.frontend.kind or frontend.recipe() != self.frontend.recipe():
             raise InputError(
                 f"The borrowed codebooks were learnt on the front end {self.frontend!r}, but the "
                 f"stream uses {frontend!r}. Use the same front end, or learn new codebooks."

@@ -17,8 +17,11 @@ class BaseFrontEnd(Record):
     revision: ClassVar[int] = 1
     """Raise it when the same settings start to give other numbers. Models and codebooks
     record it, and are refused by code that has another."""
-    requirements: ClassVar[tuple[str, ...]] = ()
-    """Distributions that a served model needs for this front end, beyond the core ones."""
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """Distributions that a served model needs for this front end, beyond the core ones."""
+        return ()
 
     @property
     @abstractmethod
@@ -42,12 +45,20 @@ class BaseFrontEnd(Record):
     def check(self) -> None:
         """Raise `InputError` now if extraction cannot work, for example without an extra."""
 
+    def recipe(self) -> object:
+        """Give the settings and files that decide the numbers, for `records.digest`."""
+        return self
+
     def identity(self) -> object:
-        """Everything but the audio and our code that decides the numbers, for `records.digest`."""
-        return self, versions(*self.requirements)
+        """Give everything but the audio and our code that decides the numbers."""
+        return self.recipe(), versions(*self.requirements)
 
     def pinned(self) -> Self:
         """Return a copy that names exactly what it downloads or reads, and refuses all else."""
+        return self
+
+    def up_to(self, row: int) -> Self:
+        """Return a copy that may spare itself the summaries after this one."""
         return self
 
     def bundled(self) -> Self:

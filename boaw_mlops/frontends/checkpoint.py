@@ -1,20 +1,21 @@
-"""Finds a pretrained model's files and tells what they hold, without loading torch."""
+"""Finds a pretrained model's files, tells what they hold, and reads the weights."""
 
 import json
+import re
 import threading
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from boaw_mlops.base.records import Record, digest, file_digest
+from boaw_mlops.base.records import Array, Record, digest, file_digest
 from boaw_mlops.errors import InputError
 
+if TYPE_CHECKING:
+    from boaw_mlops.frontends.hub import Snapshot
+
 ARCHITECTURES = ("whisper", "wav2vec2", "hubert", "wavlm")
-PINNED = {"openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d"}
-"""The commits that these names stand for, unless a revision is given."""
-_SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
-_WHOLE, _SHARDS = "model.safetensors", "model-*-of-*.safetensors"
-_FINDING = threading.Lock()
+_FINDING = threading.RLock()
 
 
 class Blueprint(Record):
@@ -23,7 +24,7 @@ class Blueprint(Record):
     config: dict[str, Any]
     normalise: bool
     """Whether a model that reads waveforms expects them at zero mean and unit variance."""
-    fingerprint: str
+    fingerprint: str = ""
     """Of the content of the settings and the weights."""
 
     @property
@@ -33,67 +34,47 @@ class Blueprint(Record):
     @property
     def depth(self) -> int:
         whisper = self.architecture == "whisper"
-        return int(self.config["encoder_layers" if whisper else "num_hidden_layers"])
+        return self.size("encoder_layers" if whisper else "num_hidden_layers")
+
+    def size(self, key: str) -> int:
+        if not isinstance(value := self.config.get(key), int):
+            raise InputError(f"The model's config.json lacks {key!r}. Fetch or save it again.")
+        return value
 
 
 class Checkpoint(NamedTuple):
     blueprint: Blueprint
     files: tuple[Path, ...]
     """The weights, in safetensors format."""
-    commit: str | None = None
+    commit: str | None
     """None for a folder."""
 
+    def weights(self, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[str, Array]]:
+        """Read these weights alone, one at a time."""
+        import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
+        from safetensors import SafetensorError, safe_open
 
-def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
-    """Look in the folder of that name, or else on the hub. Cheap while the files stay the same."""
-    with _FINDING:
-        folder, commit = Path(model).expanduser().absolute(), None
-        if not folder.is_dir():
-            folder = _download(model, revision or PINNED.get(model))
-            commit = folder.name
-        files = tuple(sorted(folder.glob(_WHOLE)) or sorted(folder.glob(_SHARDS)))
-        settings = [folder / name for name in _SETTINGS if (folder / name).exists()]
-        stats = [file.stat() for file in (*settings, *files)]
-        version = tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
-        return _inspect(model, folder, files, version)._replace(commit=commit)
-
-
-@cache
-def _download(model: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            folder = Path(snapshot_download(model, allow_patterns=[*_SETTINGS], revision=revision))
-            _read_config(model, folder)  # Refuse the wrong kind of model before its gigabytes.
-            snapshot_download(model, allow_patterns=[_WHOLE, _SHARDS], revision=folder.name)
-    except (OSError, HFValidationError) as error:
-        raise InputError(
-            f"Model {model!r} is not a folder, and cannot be fetched from the Hugging Face hub "
-            f"at revision {revision or 'main'} ({type(error).__name__}). Check the name, the "
-            "revision and the connection, or give a folder."
-        ) from error
-    return folder
+        lacking = dict(shapes)
+        for path in self.files:
+            try:
+                with safe_open(path, "np") as file:
+                    for stored in file.keys():  # noqa: SIM118  It cannot be iterated.
+                        name = _own_name(stored, self.blueprint.architecture)
+                        if tuple(file.get_slice(stored).get_shape()) == lacking.get(name):
+                            del lacking[name]
+                            yield name, file.get_tensor(stored)
+            except SafetensorError as error:
+                raise InputError(f"Cannot read {path}: {error}. Fetch or save it again.") from error
+        for name, shape in lacking.items():
+            raise InputError(
+                f"The model in {self.files[0].parent} lacks the weight {name!r} of shape {shape} "
+                "that its config.json calls for. Fetch or save it again."
+            )
 
 
-@cache
-def _inspect(model: str, folder: Path, files: tuple[Path, ...], _version: object) -> Checkpoint:
-    config = _read_config(model, folder)
-    if not files:
-        raise InputError(
-            f"Model {model!r} has no {_WHOLE}, and pickled weights are never loaded. If you "
-            "trust them, convert them with save_pretrained of transformers and give that folder."
-        )
-    extractor = _read_json(folder / "processor_config.json").get("feature_extractor")
-    extractor = extractor or _read_json(folder / "preprocessor_config.json")
-    normalise = extractor.get("do_normalize", True)
-    fingerprint = digest(config, normalise, [file_digest(file) for file in files])
-    return Checkpoint(Blueprint(config=config, normalise=normalise, fingerprint=fingerprint), files)
-
-
-def _read_config(model: str, folder: Path) -> dict[str, Any]:
+def find_blueprint(model: str, revision: str | None) -> Blueprint:
+    """Read a model's settings alone. No weights are downloaded, so it has no fingerprint."""
+    folder = _locate(model, revision)[0]
     config = _read_json(folder / "config.json")
     if not config:
         raise InputError(
@@ -104,7 +85,63 @@ def _read_config(model: str, folder: Path) -> dict[str, Any]:
             f"Model {model!r} is of type {config.get('model_type')!r}. "
             f"Choose one of these types: {', '.join(ARCHITECTURES)}."
         )
-    return {key: value for key, value in config.items() if not key.startswith("_")}
+    extractor = _read_json(folder / "processor_config.json").get("feature_extractor")
+    extractor = extractor or _read_json(folder / "preprocessor_config.json")
+    return Blueprint(
+        config={key: value for key, value in config.items() if not key.startswith("_")},
+        normalise=extractor.get("do_normalize", True),
+    )
+
+
+def find_checkpoint(model: str, revision: str | None) -> Checkpoint:
+    """Look in the folder of that name, or else on the hub. Cheap while the files stay the same."""
+    from boaw_mlops.frontends.hub import WEIGHTS, weight_files
+
+    with _FINDING:
+        blueprint = find_blueprint(model, revision)  # Refuses a wrong kind before its gigabytes.
+        folder, snapshot = _locate(model, revision)
+        if snapshot:
+            snapshot.complete()
+        files = tuple(folder / name for name in weight_files(folder))
+        if not all(map(Path.exists, files)):
+            raise InputError(
+                f"Model {model!r} has no {WEIGHTS}, and pickled weights are never loaded. If you "
+                "trust them, convert them with save_pretrained of transformers, and give that "
+                "folder."
+            )
+        stats = [(file, file.stat()) for file in files]
+        contents = [_content(file, (s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for file, s in stats]
+    fingerprint = digest(blueprint.config, blueprint.normalise, contents)
+    blueprint = blueprint.model_copy(update={"fingerprint": fingerprint})
+    return Checkpoint(blueprint, files, snapshot and folder.name)
+
+
+def _locate(model: str, revision: str | None) -> tuple[Path, "Snapshot | None"]:
+    if (folder := Path(model).expanduser().absolute()).is_dir():
+        return folder, None
+    with _FINDING:
+        snapshot = _snapshot(model, revision)
+    return snapshot.folder, snapshot
+
+
+@cache
+def _snapshot(model: str, revision: str | None) -> "Snapshot":
+    from boaw_mlops.frontends.hub import find_snapshot
+
+    return find_snapshot(model, revision)
+
+
+@cache
+def _content(file: Path, _version: object) -> str:
+    return file_digest(file)
+
+
+def _own_name(stored: str, architecture: str) -> str:
+    """Drop the prefix that a task's head adds, and rename the weight norm of older files."""
+    prefix = r"(model\.)?encoder" if architecture == "whisper" else architecture
+    name = re.sub(rf"^{prefix}\.", "", stored)
+    name = name.replace(".weight_g", ".parametrizations.weight.original0")
+    return name.replace(".weight_v", ".parametrizations.weight.original1")
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,23 +1,35 @@
 """The layers of a pretrained speech encoder: Whisper, wav2vec 2.0, HuBERT or WavLM."""
 
+import math
 import threading
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt
 
-from boaw_mlops.base.provenance import versions
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.frontends.checkpoint import Blueprint, Checkpoint, find_checkpoint
+from boaw_mlops.frontends.checkpoint import Blueprint, Checkpoint, find_blueprint, find_checkpoint
 
-if TYPE_CHECKING:
-    from boaw_mlops.frontends.transformer import SpeechEncoder
+SHORTEST = 400
+"""Samples that make one frame. Shorter audio is padded with silence."""
+
+
+class Network(Protocol):
+    longest: int
+    """The most samples that it takes at once."""
+
+    def states(self, samples: Array) -> list[Array]:
+        """Give the input of the first block and each block's output, as (n_frames, width)."""
+
 
 # The lazy imports of transformers fail when two threads reach them together.
 _LOADING = threading.RLock()
-_LOADED: dict[tuple[str, int | None, bool], "SpeechEncoder"] = {}
+_LOADED: dict[tuple[object, ...], Network] = {}
 _MOST_LOADED = 4
 
 
@@ -29,13 +41,14 @@ class Bundle(Record):
 
 
 class Pretrained(BaseFrontEnd):
-    """Each layer's mean and deviation over time, (n_layers, 2 * width), or one layer's frames."""
+    """Each layer's mean and deviation over time, (n_layers, 2 * width), or one layer's frames.
+
+    Layer 0 is the input of the first block, and layer ``k`` the output of block ``k``.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     kind: Literal["pretrained"] = "pretrained"
-    requirements: ClassVar[tuple[str, ...]] = ("torch", "transformers")
-
     model: str = Field(default="openai/whisper-small", min_length=1)
     """A name on the Hugging Face hub, or a folder."""
     hub_revision: str | None = Field(default=None, alias="revision", min_length=1)
@@ -43,7 +56,11 @@ class Pretrained(BaseFrontEnd):
     fingerprint: str | None = None
     """If given, a model with any other content is refused. `pinned` fills both."""
     layer: NonNegativeInt | None = None
-    """Give this layer's frames, 50 a second. Layer 0 is the input of the first block."""
+    """Give this layer's frames, 50 a second."""
+    last_layer: NonNegativeInt | None = None
+    """Summarise no layer after this one."""
+    precision: Literal["float32", "int8"] = "float32"
+    """Of the matrix products in Whisper's blocks. The other architectures use float32."""
     bundle: Bundle | None = Field(default=None, repr=False, exclude_if=lambda value: value is None)
     """Filled by `bundled`."""
 
@@ -51,29 +68,70 @@ class Pretrained(BaseFrontEnd):
     def gives_frames(self) -> bool:
         return self.layer is not None
 
-    def check(self) -> None:
-        self._blueprint()
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return ("onnx", "onnxruntime") if self._is_whisper else ("torch", "transformers")
 
-    def identity(self) -> object:
-        fingerprint = self.fingerprint or self._blueprint().fingerprint
-        return self.kind, self.layer, fingerprint, versions(*self.requirements)
+    @property
+    def n_blocks(self) -> int:
+        """How many blocks are run."""
+        depth = self._blueprint().depth
+        wanted = next(n for n in (self.layer, self.last_layer, depth) if n is not None)
+        if wanted > depth:
+            raise InputError(
+                f"Model {self.model!r} has no layer {wanted}. Choose one from 0 to {depth}."
+            )
+        return wanted
+
+    def check(self) -> None:
+        if not self._is_whisper:
+            require_extra("neural", *self.requirements)
+        if self.fingerprint and self.bundle is None:
+            self._checkpoint()
+        _ = self.n_blocks
+
+    def recipe(self) -> object:
+        return self.kind, self._fingerprint(), self.layer, self.last_layer, self.precision
 
     def pinned(self) -> Self:
-        pins: dict[str, str | None] = {"fingerprint": self._blueprint().fingerprint}
-        if self.bundle is None:
-            pins["hub_revision"] = self._checkpoint().commit
+        if self.bundle is not None:
+            return self
+        found = self._checkpoint()
+        pins = {"fingerprint": found.blueprint.fingerprint, "hub_revision": found.commit}
         return self.model_copy(update=pins)
 
     def bundled(self) -> Self:
         if self.bundle is not None:
             return self
-        blueprint = self._blueprint()
-        weights = {name: _compact(array) for name, array in self._weights(blueprint).items()}
-        return self.model_copy(update={"bundle": Bundle(blueprint=blueprint, weights=weights)})
+        weights = {name: _compact(array) for name, array in self._weights().items()}
+        bundle = Bundle(blueprint=self._checkpoint().blueprint, weights=weights)
+        return self.model_copy(update={"bundle": bundle})
+
+    def up_to(self, row: int) -> Self:
+        return self.model_copy(update={"last_layer": row})
 
     def extract(self, samples: Array) -> Array:
-        encoder = self._encoder()
-        return encoder.frames(samples) if self.gives_frames else encoder.summaries(samples)
+        chunks = self._chunks(samples)
+        return np.concatenate([c[-1] for c in chunks]) if self.gives_frames else _pool(chunks)
+
+    def _chunks(self, samples: Array) -> Iterator[list[Array]]:
+        """Give each layer's frames. Long audio goes through the network in equal chunks."""
+        network = self._network()
+        samples = np.pad(samples, (0, max(0, SHORTEST - len(samples))))
+        chunks = np.array_split(samples, math.ceil(len(samples) / network.longest))
+        return map(network.states, chunks)
+
+    @property
+    def _is_whisper(self) -> bool:
+        return self._blueprint().architecture == "whisper"
+
+    def _blueprint(self) -> Blueprint:
+        if self.bundle is not None:
+            return self.bundle.blueprint
+        return find_blueprint(self.model, self.hub_revision)
+
+    def _fingerprint(self) -> str:
+        return self.fingerprint or (self.bundle or self._checkpoint()).blueprint.fingerprint
 
     def _checkpoint(self) -> Checkpoint:
         found = find_checkpoint(self.model, self.hub_revision)
@@ -87,39 +145,48 @@ class Pretrained(BaseFrontEnd):
             raise InputError(f"Model {self.model!r} is a folder. Leave out its revision.")
         return found
 
-    def _blueprint(self) -> Blueprint:
-        require_extra("neural", *self.requirements)
-        blueprint = (self.bundle or self._checkpoint()).blueprint
-        if self.layer is not None and self.layer > blueprint.depth:
-            raise InputError(
-                f"Model {self.model!r} has no layer {self.layer}. "
-                f"Choose one from 0 to {blueprint.depth}."
-            )
-        return blueprint
+    def _runtime(self) -> ModuleType:
+        self.check()
+        with _LOADING:
+            return import_module(f"{__package__}.{'whisper' if self._is_whisper else 'wav2vec'}")
 
-    def _weights(self, blueprint: Blueprint) -> dict[str, Array]:
+    def _weights(self) -> dict[str, Array]:
         if self.bundle is not None:
             return self.bundle.weights
+        runtime, checkpoint = self._runtime(), self._checkpoint()
+        integer = self.precision == "int8" and self._is_whisper
         with _LOADING:
-            from boaw_mlops.frontends.transformer import read_weights
+            shapes = runtime.weight_shapes(checkpoint.blueprint, self.n_blocks)
+        weights: dict[str, Array] = {}
+        for name, stored in checkpoint.weights(shapes):
+            array = stored.astype(np.float32)
+            weights |= runtime.quantised(name, array) if integer else {name: array}
+        return weights
 
-            return read_weights(self._checkpoint().files, blueprint, self.layer)
-
-    def _encoder(self) -> "SpeechEncoder":
-        blueprint = self._blueprint()
-        key = (blueprint.fingerprint, self.layer, self.bundle is None)
+    def _network(self) -> Network:
+        key = self.recipe(), self.bundle is None
         with _LOADING:
             if key not in _LOADED:
-                from boaw_mlops.frontends.transformer import SpeechEncoder
-
-                _LOADED[key] = SpeechEncoder(blueprint, self._weights(blueprint), self.layer)
+                parts = self._blueprint(), self._weights(), self.n_blocks
+                _LOADED[key] = self._runtime().Network(*parts)
                 if len(_LOADED) > _MOST_LOADED:
                     del _LOADED[next(iter(_LOADED))]
             return _LOADED[key]
 
 
+def _pool(chunks: Iterator[Sequence[Array]]) -> Array:
+    """Give each layer's mean and deviation over all chunks, holding one chunk at a time."""
+    count, sums = 0, np.zeros(())
+    for layers in chunks:
+        means, variances = np.array([(x.mean(0), x.var(0)) for x in layers], float).swapaxes(0, 1)
+        count += len(layers[0])
+        sums = sums + len(layers[0]) * np.stack([means, variances + means**2])
+    mean, square = sums / count
+    return np.hstack([mean, np.sqrt(np.maximum(square - mean**2, 0))], dtype=np.float32)
+
+
 def _compact(weights: Array) -> Array:
-    """Use half precision where that loses nothing, which halves the size of Whisper."""
+    """Use half precision where that loses nothing, as with Whisper's published weights."""
     with np.errstate(over="ignore"):
         halved = weights.astype(np.float16)
-    return halved if np.array_equal(halved, weights) else weights
+    return halved if halved.nbytes < weights.nbytes and np.array_equal(halved, weights) else weights

@@ -1,7 +1,7 @@
 """openSMILE's feature sets, from the optional `opensmile` extra."""
 
 from functools import cache
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,14 +22,16 @@ class OpenSmile(BaseFrontEnd):
     Audio beyond five minutes is cut into equal pieces, whose functionals are averaged.
     """
 
-    requirements: ClassVar[tuple[str, ...]] = ("opensmile",)
-
     kind: Literal["opensmile"] = "opensmile"
     features: Literal["compare", "egemaps", "compare-frames"] = "compare"
 
     @property
     def gives_frames(self) -> bool:
         return self.features == "compare-frames"
+
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return ("opensmile",)
 
     @property
     def has_deltas(self) -> bool:

@@ -74,7 +74,7 @@ class FeatureTable(BaseFrontEnd):
         if not self.path.is_file():
             raise InputError(f"There is no feature table at {self.path.absolute()}.")
 
-    def identity(self) -> object:
+    def recipe(self) -> object:
         self.check()
         content = file_digest(self.path)
         return self.kind, self.name, self.frames, self.columns, content

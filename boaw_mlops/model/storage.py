@@ -8,7 +8,8 @@ from boaw_mlops.base.records import dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""2 adds fields to the pretrained front end, whose defaults give the answers of format 1."""
 _FORMAT = Format(
     version=FORMAT_VERSION,
     document_file="model.json",

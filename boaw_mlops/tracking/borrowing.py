@@ -67,7 +67,7 @@ def _borrow_networks(stream: XVectorStream, source: Model, cache: Cache) -> XVec
         digest(member.encoder): member.encoder
         for name, member in source.members()
         if isinstance(member.encoder, XVector)
-        and digest(source.frontends[name].identity()) == digest(stream.frontend.identity())
+        and digest(source.frontends[name].recipe()) == digest(stream.frontend.recipe())
     }
     if len(networks) < stream.members:
         raise InputError(

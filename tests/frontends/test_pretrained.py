@@ -1,9 +1,7 @@
-import json
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ import boaw_mlops
 from boaw_mlops.base.records import digest, dump, parse
 from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import checkpoint
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.pretrained import Pretrained
 
@@ -164,11 +161,6 @@ def test_bundle_needs_no_files(tmp_path, name, layer):
     assert any(".layers.1." in f".{weight}" for weight in served.bundle.weights) == (layer is None)
 
 
-def test_unbundled_dumps_as_its_settings():
-    settings = {"kind": "pretrained", "model": "openai/whisper-small", "layer": None}
-    assert json.loads(dump(Pretrained())[0]) == settings | {"revision": None, "fingerprint": None}
-
-
 def test_identity_and_numbers_follow_the_weights(folders, folder):
     frontend = Pretrained(model=str(folder))
     identity, before = digest(frontend.identity()), frontend.extract(sound(800))
@@ -185,7 +177,8 @@ def test_identity_and_numbers_follow_the_weights(folders, folder):
         ("config.json", '{"model_type": "bert"}', "of type 'bert'.*whisper, wav2vec2"),
         ("config.json", "{", "Cannot read .*config.json"),
         ("config.json", None, "no config.json"),
-        ("config.json", '{"model_type": "hubert"}', "lacks the weight"),
+        ("config.json", '{"model_type": "hubert"}', "lacks 'num_hidden_layers'"),
+        ("config.json", '{"model_type": "hubert", "num_hidden_layers": 2}', "lacks the weight"),
         ("model.safetensors", None, "pickled weights are never loaded"),
         ("model.safetensors", "cut short", "Cannot read .*model.safetensors"),
     ],
@@ -217,41 +210,6 @@ def test_a_missing_extra_can_be_installed_without_a_clone(folder, monkeypatch):
     assert "pip install boaw" not in str(refusal.value)
 
 
-@pytest.fixture
-def hub(folders, tmp_path, monkeypatch):
-    """A hub whose branch has moved from one model to another. It notes what was asked of it."""
-    asked, commits = [], {"old": "hubert", "new": "wav2vec2"}
-
-    def snapshot_download(model, allow_patterns, revision=None):
-        asked.append(revision)
-        commit = revision if revision in commits else "new"
-        return shutil.copytree(folders[commits[commit]], tmp_path / commit, dirs_exist_ok=True)
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    monkeypatch.setattr(checkpoint, "_download", cache(checkpoint._download.__wrapped__))
-    return asked
-
-
-def test_a_revision_chooses_the_hub_model(hub, folders):
-    old, samples = Pretrained(model="some/model", revision="old"), sound(800)
-    expected = Pretrained(model=folders["hubert"]).extract(samples)
-    np.testing.assert_array_equal(parse(Pretrained, *dump(old)).extract(samples), expected)
-    with pytest.raises(InputError, match="is a folder"):
-        Pretrained(model=folders["hubert"], revision="old").check()
-
-
-def test_a_branch_is_resolved_once_and_its_commit_is_stored(hub):
-    pinned = Pretrained(model="some/model").pinned()
-    assert json.loads(dump(pinned)[0])["revision"] == "new"
-    assert pinned.identity() == Pretrained(model="some/model").identity()
-    assert hub.count(None) == 1
-
-
-def test_the_default_model_is_fetched_at_a_fixed_commit(hub):
-    Pretrained().check()
-    assert hub[0] == "973afd24965f72e36ca33b3055d56a652f456b4d"
-
-
 @pytest.mark.slow
 def test_a_run_and_its_seed_models_hold_on_to_their_encoder(folder, manifest, workspace):
     frontend = {"kind": "pretrained", "model": str(folder)}
@@ -277,14 +235,14 @@ def test_codebooks_follow_the_weights_and_not_their_folder(folders, folder):
     with pytest.raises(InputError, match="same front end"):
         codebooks.check_front_end(Pretrained(model=str(folder), layer=1))
     with pytest.raises(InputError, match="has changed"):
-        codebooks.frontend.extract(sound(800))
+        codebooks.frontend.check()
     shutil.rmtree(folder)
     codebooks.check_front_end(Pretrained(model=folders["hubert"], layer=1))
 
 
 def test_encoding_leaves_the_hosts_threads_alone_and_does_not_depend_on_them(folders, workers):
     frontend, frames = (
-        Pretrained(model=folders["whisper"]),
+        Pretrained(model=folders["wavlm"]),
         Frames.of([sound(600).reshape(-1, 3)] * 2),
     )
 

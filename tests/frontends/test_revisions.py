@@ -23,7 +23,6 @@ SKETCHES = {
 
 def built_in(kind):
     if kind == "pretrained":
-        pytest.importorskip("transformers")
         return read_model(STORED / "encoder" / "data").frontends[kind]
     if kind == "opensmile":
         pytest.importorskip("opensmile")

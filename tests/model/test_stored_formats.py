@@ -47,7 +47,7 @@ def test_mlflow_finds_its_loader():
 
 
 def test_a_regression_on_xvectors_and_a_bundled_encoder():
-    pytest.importorskip("transformers")
+    pytest.importorskip("torch")
     model = boaw_mlops.load_model(STORED / "neural")
     assert {frontend.kind for frontend in model.frontends.values()} == {"mfcc", "pretrained"}
     assert_answers(model, "neural")
@@ -58,7 +58,6 @@ def test_a_regression_on_boaw():
 
 
 def test_a_classifier_on_the_layers_of_an_encoder():
-    pytest.importorskip("transformers")
     assert_answers(boaw_mlops.load_model(STORED / "encoder"), "encoder")
 
 
@@ -79,6 +78,6 @@ def test_the_artifacts_that_later_commands_read_from_a_run():
 
 def test_a_newer_format_is_named(tmp_path):
     file = shutil.copytree(STORED / "classifier", tmp_path / "model") / "data" / "model.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
-    with pytest.raises(boaw_mlops.InputError, match=r"format 2.*Upgrade"):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
+    with pytest.raises(boaw_mlops.InputError, match=r"format 3.*Upgrade"):
         boaw_mlops.load_model(tmp_path / "model")

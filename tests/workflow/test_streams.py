@@ -12,6 +12,7 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_pyfunc
+from tests.frontends.whispers import write_whisper
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny
 
 AROUSAL = {"tired": 1, "calm": 2, "excited": 3}
@@ -87,15 +88,8 @@ def test_xvectors_and_their_reuse_on_another_corpus(manifest, workspace):
 
 
 def test_a_pretrained_encoder_travels_inside_the_model(manifest, workspace):
-    transformers = pytest.importorskip("transformers")
-    config = transformers.WhisperConfig(
-        d_model=16, encoder_layers=2, decoder_layers=1, encoder_attention_heads=2,
-        decoder_attention_heads=2, encoder_ffn_dim=16, decoder_ffn_dim=16,
-    )  # fmt: skip
-    transformers.set_seed(0)
-    transformers.WhisperModel(config).save_pretrained(workspace / "whisper")
-    transformers.WhisperFeatureExtractor().save_pretrained(workspace / "whisper")
-    frontend = {"kind": "pretrained", "model": str(workspace / "whisper")}
+    folder = write_whisper(workspace / "whisper")
+    frontend = {"kind": "pretrained", "model": str(folder), "precision": "int8", "last_layer": 2}
     summary = boaw_mlops.run(manifest, only(encoder="summary", frontend=frontend))
     shutil.rmtree(workspace / "whisper")
     assert len(summary.streams["it"].member_test) > 1

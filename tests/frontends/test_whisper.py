@@ -1,0 +1,83 @@
+"""Whisper in integers. `test_pretrained.py` holds the float graph to transformers."""
+
+import os
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from boaw_mlops.base.records import dump, parse
+from boaw_mlops.frontends import Pretrained
+from boaw_mlops.frontends.whisper import quantised
+from tests.frontends.signals import noise, voice
+from tests.frontends.whispers import write_whisper
+
+CLIPS = [voice(0.3 + i / 10, 100 + 20 * i) for i in range(8)] + [noise(2.5)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return str(write_whisper(tmp_path_factory.mktemp("whisper")))
+
+
+def summaries(**settings):
+    return np.array([Pretrained(**settings).extract(clip) for clip in CLIPS])
+
+
+def test_integers_are_close_to_floats(folder):
+    exact, rounded = summaries(model=folder), summaries(model=folder, precision="int8")
+    errors = np.abs(rounded - exact).mean(axis=(0, 2)) / exact.std(axis=0).mean(axis=1)
+    assert errors[0] == 0
+    assert 0 < errors[1:].min() <= errors.max() < 0.25
+
+
+@given(arrays(np.float32, (3, 5), elements=st.floats(-100, 100, width=32, allow_subnormal=False)))
+def test_weights_keep_to_seven_bits_and_half_a_step(weights):
+    integers, steps = quantised("fc.weight", weights).values()
+    assert np.abs(integers).max() <= 63
+    assert (np.abs(integers * steps[:, None] - weights) <= 0.501 * steps[:, None]).all()
+
+
+def test_numbers_depend_neither_on_other_clips_nor_on_later_blocks(folder, workers):
+    frontend = Pretrained(model=folder, precision="int8")
+    expected = summaries(model=folder, precision="int8")
+    backwards = list(workers.executor.map(frontend.extract, CLIPS[::-1]))
+    np.testing.assert_array_equal(backwards[::-1], expected)
+    np.testing.assert_allclose(frontend.up_to(3).extract(CLIPS[0]), expected[0, :4], atol=1e-6)
+
+
+def test_a_bundle_holds_integers_of_the_used_blocks_alone(folder):
+    frontend = Pretrained(model=folder, precision="int8", last_layer=2)
+    served = parse(Pretrained, *dump(frontend.bundled()))
+    matrices = {n: w for n, w in served.bundle.weights.items() if "layers" in n and w.ndim == 2}
+    assert {w.dtype.name for w in matrices.values()} == {"int8"}
+    assert {name.split(".")[1] for name in matrices} == {"0", "1"}
+    np.testing.assert_array_equal(served.extract(CLIPS[0]), frontend.extract(CLIPS[0]))
+    assert served.identity() == frontend.identity() != frontend.up_to(3).identity()
+    assert frontend.identity() != Pretrained(model=folder, last_layer=2).identity()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_weights_in_half_precision_give_the_same(folder, tmp_path, dtype):
+    halved = summaries(model=str(write_whisper(tmp_path, dtype=dtype)))
+    np.testing.assert_array_equal(halved, summaries(model=folder))
+
+
+def test_the_runtimes_telemetry_is_off_before_it_loads(tmp_path):
+    script = """
+import os, sys
+class Watcher:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            sys.exit(os.environ.get("ORT_DISABLE_TELEMETRY") != "1")
+sys.meta_path.insert(0, Watcher())
+import boaw_mlops.frontends.whisper
+sys.exit("never imported")
+"""
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
