@@ -21,6 +21,10 @@ USER 1000
 
 # Dask's workers may run as any user, who then has no name and no home, and cannot write beside
 # the installed code.
-ENV USER=boaw HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba MLFLOW_DISABLE_TELEMETRY=true
+ENV USER=boaw HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
+ENV MLFLOW_DISABLE_TELEMETRY=true ORT_DISABLE_TELEMETRY=1
+# The image holds no encoder: a served model carries its own. To train here, mount a volume on
+# HF_HOME, or the default preset downloads Whisper again in every new container.
+ENV HF_HOME=/tmp/huggingface
 WORKDIR /tmp
 CMD ["boaw", "--help"]

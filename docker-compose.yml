@@ -102,6 +102,9 @@ services:
       dask worker tcp://dask-scheduler:8786 --host 0.0.0.0 --nthreads ${DASK_THREADS:-2}
       --no-nanny --no-dashboard --dashboard-address 127.0.0.1:8790
     scale: ${DASK_WORKERS:-2}
+    environment:
+      # The workers share one download of the encoder, with each other and with the caller.
+      HF_HOME: ${SHARED_DIR:-/srv/boaw}/huggingface
     volumes:
       - type: bind
         source: ${SHARED_DIR:-/srv/boaw}

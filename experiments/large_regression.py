@@ -31,7 +31,7 @@ def bags(frames, size):
 
 
 def main():
-    settings = boaw_mlops.load_settings(changes={"task": "regression"})
+    settings = boaw_mlops.load_settings("classic", changes={"task": "regression"})
     corpus = boaw_mlops.check(sys.argv[1], settings)
     with local_workers(1) as workers:
         frontend = settings.streams["boaw"].frontend

@@ -111,16 +111,16 @@ def latency_ms(model, folder, manifest):
     return 1000 * statistics.median(times[20:])
 
 
-def measure(manifest, scratch):
-    run = ["run", str(manifest), "--json"]
+def measure(manifest, preset, scratch):
+    run = ["run", str(manifest), "--preset", preset, "--json"]
     timed(["boaw", "demo"], scratch / "warm-up")
     two, memory, output = timed(["boaw", *run, "--jobs", "2"], scratch / "two")
     one, _, other = timed(["boaw", *run, "--jobs", "1"], scratch / "one")
     assert json.loads(output)["streams"] == json.loads(other)["streams"]
     smile, _, _ = timed([sys.executable, "-c", OPENSMILE, str(manifest)], scratch)
-    yield "default run, two threads", f"{two:.1f} s, {memory:.2f} GB"
+    yield f"{preset} run, two threads", f"{two:.1f} s, {memory:.2f} GB"
     yield "openSMILE extracting ComParE", f"{smile:.1f} s, {smile / two:.2f} times as long"
-    yield "default run, one thread", f"{one:.1f} s, {one / two:.2f} times as long"
+    yield f"{preset} run, one thread", f"{one:.1f} s, {one / two:.2f} times as long"
 
     timed([sys.executable, "-c", SAMPLED_RUN, *run, "--jobs", "2"], scratch / "sampled")
     seconds = json.loads((scratch / "sampled" / "samples.json").read_text())
@@ -141,9 +141,12 @@ def measure(manifest, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", type=Path)
-    manifest = parser.parse_args().manifest.absolute()
+    parser.add_argument("--preset", default="default")
+    arguments = parser.parse_args()
+    manifest = arguments.manifest.absolute()
     with TemporaryDirectory() as scratch:
-        rows = {name: {"measured": value} for name, value in measure(manifest, Path(scratch))}
+        figures = measure(manifest, arguments.preset, Path(scratch))
+        rows = {name: {"measured": value} for name, value in figures}
     print_table(str(manifest.parent.name), rows)
 
 

@@ -1,4 +1,4 @@
-"""Time the default run on a corpus with 1, 3 and 10 times its utterances, from a cold cache.
+"""Time the classic preset on a corpus with 1, 3 and 10 times its utterances, from a cold cache.
 
 Each copy of a recording has its own speed, volume and noise, and keeps its speaker and label.
 """
@@ -42,7 +42,7 @@ def main():
             manifest = scratch / f"{times}.csv"
             pd.concat(copies[:times]).to_csv(manifest, index=False)
             seconds, memory, output = timed(
-                ["boaw", "run", manifest, "--json"], scratch / str(times)
+                ["boaw", "run", manifest, "--preset=classic", "--json"], scratch / str(times)
             )
             growth = previous and math.log(seconds / previous[1], times / previous[0])
             previous = times, seconds

@@ -17,7 +17,7 @@ ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or
 Name = Annotated[
     str | None, Option(help="The registered model and its experiment. Default: DATA's folder.")
 ]
-Preset = Annotated[str, Option(help="default, quick, paper, xvector or pretrained.")]
+Preset = Annotated[str, Option(help="default, classic, quick, pretrained, paper or xvector.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from boaw_mlops.base.records import Record
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.encoders import Stream
 from boaw_mlops.errors import InputError
+from boaw_mlops.learning.selection import Rule
 
 StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 
@@ -20,6 +22,7 @@ class SearchSettings(Record):
     sampler: Literal["grid", "tpe"] = "grid"
     trials: PositiveInt = 20
     """TPE's budget for each stream."""
+    rule: Rule = "steady"
 
 
 class Settings(Record):
@@ -90,7 +93,8 @@ def _read_preset(name: str) -> dict[str, Any]:
     }
     if name not in presets:
         raise InputError(f"There is no preset {name!r}. Choose from {', '.join(sorted(presets))}.")
-    return tomllib.loads(presets[name].read_text(encoding="utf-8"))
+    tree = tomllib.loads(presets[name].read_text(encoding="utf-8"))
+    return dict(reduce(_merge, [*map(_read_preset, tree.pop("extends", [])), tree]))
 
 
 def _read_file(path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
@@ -13,6 +13,7 @@ from boaw_mlops.frontends import FrontEnd
 from boaw_mlops.frontends.frames import Frames
 
 Value = int | float | str | bool
+Learner = Literal["svm", "ridge"]
 T = TypeVar("T")
 
 Choices = Annotated[
@@ -52,7 +53,7 @@ class Fitting:
     """Position in the stream, from 0."""
     seed: int
     options: Mapping[str, Value]
-    """One value for each key of the stream's `space`, except ``N``."""
+    """One value for each key of the stream's `space`, except ``N`` and ``blocks``."""
     sizes: Sequence[int]
     """The values of ``N`` wanted, ascending. ``[0]`` if the stream has no ``N``."""
     cache: Cache
@@ -91,6 +92,17 @@ class BaseStream(Record):
 
     def member_count(self, frames: Frames) -> int:
         return self.members
+
+    def search_count(self, frames: Frames) -> int:
+        """Give the most members that score a trial."""
+        return min(self.search_members, self.member_count(frames))
+
+    def team(self, point: Mapping[str, Value], frames: Frames) -> range:
+        """Give the members that make up the stream at a point of the search."""
+        return range(self.member_count(frames))
+
+    def learner(self, member: int) -> Learner:
+        return "svm"
 
     def largest_size(self, frames: Frames, rows: Array) -> int | None:
         """Give the largest ``N`` that these utterances can supply, if there is a limit."""

@@ -1,16 +1,27 @@
 """Streams that learn no encoder: their vectors summarise the utterance."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, StringConstraints, model_validator
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Encoded, Fitting
-from boaw_mlops.frontends import FrontEnd, Functionals
+from boaw_mlops.encoders.base import (
+    BaseEncoder,
+    BaseStream,
+    Choices,
+    Encoded,
+    Fitting,
+    Learner,
+    Value,
+)
+from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.statistics import statistics
+
+Blocks = Annotated[str, StringConstraints(pattern=r"^(auto|\d+-\d+)$")]
+"""The first and the last of a network's blocks, such as ``3-8``."""
 
 
 class Summary(BaseEncoder):
@@ -27,10 +38,48 @@ class Summary(BaseEncoder):
 
 
 class SummaryStream(BaseStream):
-    """One member for each summary that the front end gives, such as each layer of a network."""
+    """Members for each summary that the front end gives, such as each layer of a network."""
 
     encoder: Literal["summary"] = "summary"
     frontend: FrontEnd = Field(default_factory=Functionals)
+    blocks: Choices[Blocks] | None = None
+    """Ranges of a pretrained encoder, of which one gives the members. By default, all layers."""
+    learners: Annotated[tuple[Learner, ...], Field(min_length=1)] = ("svm",)
+    """Each summary gets a member of each of these kinds."""
+
+    @model_validator(mode="after")
+    def _ranges_can_be_had(self) -> Self:
+        for text in set(self.blocks or ()) - {"auto"}:
+            if not self._has_blocks:
+                raise ValueError("blocks needs the front end 'pretrained', without a layer")
+            if not _layers(text):
+                raise ValueError(f"blocks = {text!r} is empty. Put the lower block first")
+        return self
+
+    @property
+    def _has_blocks(self) -> bool:
+        return isinstance(self.frontend, Pretrained) and not self.frontend.gives_frames
+
+    def space(self) -> dict[str, tuple[Value, ...]]:
+        return {"blocks": self.blocks} if self.blocks else {}
+
+    def check(self) -> None:
+        self._with_ranges().frontend.check()
+
+    def pinned(self) -> Self:
+        stream = self._with_ranges()
+        return stream.model_copy(update={"frontend": stream.frontend.pinned()})
+
+    def _with_ranges(self) -> Self:
+        """Spell ``auto`` out, and spare the front end the blocks that no range has."""
+        if not (self.blocks and self._has_blocks):
+            return self.model_copy(update={"blocks": None})
+        assert isinstance(self.frontend, Pretrained)
+        ranges = set(self.blocks) - {"auto"}
+        if "auto" in self.blocks:
+            ranges |= usual_ranges(self.frontend.n_blocks)
+        frontend = self.frontend.up_to(max(_layers(text)[-1] for text in ranges))
+        return self.model_copy(update={"blocks": tuple(sorted(ranges)), "frontend": frontend})
 
     @property
     def shared(self) -> bool:
@@ -38,8 +87,38 @@ class SummaryStream(BaseStream):
         return self.frontend.gives_frames
 
     def member_count(self, frames: Frames) -> int:
-        return 1 if self.frontend.gives_frames else len(frames[0])
+        return len(self.learners) * (1 if self.frontend.gives_frames else len(frames[0]))
+
+    def search_count(self, frames: Frames) -> int:
+        return self.member_count(frames) if self.blocks else super().search_count(frames)
+
+    def team(self, point: Mapping[str, Value], frames: Frames) -> range:
+        if not self.blocks:
+            return super().team(point, frames)
+        layers = _layers(str(point.get("blocks", self.blocks[0])))
+        return range(len(self.learners) * layers.start, len(self.learners) * layers.stop)
+
+    def learner(self, member: int) -> Learner:
+        return self.learners[member % len(self.learners)]
 
     def fit(self, fitting: Fitting) -> Iterator[Encoded]:
-        encoder = Summary(row=None if self.frontend.gives_frames else fitting.member)
+        row = None if self.frontend.gives_frames else fitting.member // len(self.learners)
+        encoder = Summary(row=row)
         yield Encoded(0, encoder, encoder.encode(fitting.frames))
+
+
+def usual_ranges(depth: int) -> set[str]:
+    """Give ranges that span half of a network or more, within its first two thirds.
+
+    The last blocks carry words rather than voice, and narrower ranges win mostly by luck.
+
+    >>> sorted(usual_ranges(12))
+    ['1-6', '1-8', '3-8']
+    """
+    sixth, half, two_thirds = (max(1, round(depth * sixths / 6)) for sixths in (1, 3, 4))
+    return {f"1-{half}", f"1-{two_thirds}", f"{min(sixth + 1, two_thirds)}-{two_thirds}"}
+
+
+def _layers(blocks: str) -> range:
+    first, last = map(int, blocks.split("-"))
+    return range(first, last + 1)

@@ -13,8 +13,7 @@ from scipy.special import stdtr
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import resampled_scores
-from boaw_mlops.learning.metrics import ranks
-from boaw_mlops.learning.tasks import Classification, Task
+from boaw_mlops.learning.tasks import Task
 
 LEVEL = 0.05
 _MOST_GROUPS = 200
@@ -37,9 +36,7 @@ class Evidence(Record):
     ) -> Self:
         """Test whether the (n_utterances, n_outputs) outputs `first` score above `second`."""
         names, owners = np.unique(speakers, return_inverse=True)
-        by_utterance = _p_utterances(
-            _credits(task, targets, first) - _credits(task, targets, second)
-        )
+        by_utterance = _p_utterances(task.credits(targets, first) - task.credits(targets, second))
         by_speaker = None
         if len(names) > 1:
             by_speaker = _p_speakers(task, targets, first, second, owners % _MOST_GROUPS)
@@ -67,7 +64,7 @@ def _p_speakers(task: Task, targets: Array, first: Array, second: Array, owners:
     leads = ahead - behind
     error = np.sqrt((n - 1) / n * np.sum((leads[1:] - leads[0]) ** 2))
     # Speakers of unequal weight count as fewer: Kish's effective sample size.
-    shares = np.bincount(owners, _weights(task, targets))
+    shares = np.bincount(owners, task.shares(targets))
     return _upper_tail(leads[0], error, 1 / float(shares @ shares) - 1)
 
 
@@ -80,19 +77,3 @@ def _upper_tail(lead: float, error: float, degrees: float) -> float:
     if abs(lead) < TIE or degrees <= 0:
         return 0.5
     return float(stdtr(degrees, -lead / max(error, TIE)))
-
-
-def _weights(task: Task, targets: Array) -> Array:
-    """Give each utterance's share of the score."""
-    weights = np.ones(len(targets))
-    if isinstance(task, Classification):
-        weights /= np.bincount(targets)[targets]
-    return np.asarray(weights / weights.sum())
-
-
-def _credits(task: Task, targets: Array, outputs: Array) -> Array:
-    """Split the score into one term for each utterance."""
-    if isinstance(task, Classification):
-        return np.asarray(_weights(task, targets) * (outputs.argmax(axis=1) == targets))
-    x, y = (ranks(values) - (len(values) + 1) / 2 for values in (targets, outputs[:, 0]))
-    return np.asarray(x * y / (np.sqrt((x @ x) * (y @ y)) or 1))

@@ -1,7 +1,7 @@
-"""A trained linear SVM, as primal weights, so that it holds no training vectors."""
+"""Trained linear machines, as primal weights, so that they hold no training vectors."""
 
 from itertools import combinations
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -25,6 +25,12 @@ class Svm(Record):
         values = (vectors @ self.weights).astype(np.float64)
         unit = float(values.std()) or 1.0
         return type(self)(weights=self.weights / unit, bias=-values.mean(axis=0) / unit)
+
+
+class Ridge(Svm):
+    """One column per class, against all the others, or one value."""
+
+    kind: Literal["ridge"] = "ridge"
 
 
 def class_margins(decisions: Array, n_classes: int) -> Array:

@@ -13,7 +13,7 @@ from pydantic import Field
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning import metrics
 from boaw_mlops.learning.calibration import Calibration, fit_posteriors, match_moments
-from boaw_mlops.learning.linear import Svm, class_margins
+from boaw_mlops.learning.linear import Ridge, Svm, class_margins
 
 
 class Classification(Record):
@@ -31,13 +31,19 @@ class Classification(Record):
         index = {name: position for position, name in enumerate(self.classes)}
         return np.array([index[label] for label in labels], dtype=np.int64)
 
-    def fit(self, vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
-        from boaw_mlops.learning.svm import fit_svc  # A served model needs no solver.
+    def fit(
+        self, vectors: Array, targets: Array, complexities: Sequence[float], learner: str = "svm"
+    ) -> Sequence[Svm]:
+        from boaw_mlops.learning import ridge, svm  # A served model needs no solver.
 
-        return fit_svc(vectors, targets, complexities)
+        if learner == "ridge":
+            goals = np.eye(len(self.classes))[targets]
+            return ridge.fit_ridge(vectors, goals, self.shares(targets), complexities)
+        return svm.fit_svc(vectors, targets, complexities)
 
     def scores(self, svm: Svm, vectors: Array) -> Array:
-        return class_margins(svm.decide(vectors), len(self.classes))
+        values = svm.decide(vectors)
+        return values if isinstance(svm, Ridge) else class_margins(values, len(self.classes))
 
     def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
         """Fit to the `scores` of the rows `held_out` among all training `targets`."""
@@ -49,6 +55,15 @@ class Classification(Record):
 
     def score(self, targets: Array, outputs: Array) -> float:
         return metrics.uar(targets, outputs.argmax(axis=1))
+
+    def shares(self, targets: Array) -> Array:
+        """Give each utterance's weight in the score."""
+        sizes = np.bincount(targets)
+        return np.asarray(1 / (sizes[targets] * np.count_nonzero(sizes)))
+
+    def credits(self, targets: Array, outputs: Array) -> Array:
+        """Split the score into one term for each utterance."""
+        return np.asarray(self.shares(targets) * (outputs.argmax(axis=1) == targets))
 
     def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
         accuracy = float(np.mean(targets == outputs.argmax(axis=1)))
@@ -84,14 +99,21 @@ class Regression(Record):
     def targets(self, labels: Sequence[str]) -> Array:
         return np.array([float(label) for label in labels])
 
-    def fit(self, vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
-        from boaw_mlops.learning.svm import fit_svr  # A served model needs no solver.
+    def fit(
+        self, vectors: Array, targets: Array, complexities: Sequence[float], learner: str = "svm"
+    ) -> Sequence[Svm]:
+        from boaw_mlops.learning import ridge, svm  # A served model needs no solver.
 
         # Standardised labels let one range of C serve every unit of measurement.
-        machines = fit_svr(vectors, (targets - self.mean) / (self.deviation or 1.0), complexities)
+        goals = (targets - self.mean) / (self.deviation or 1.0)
+        machines = (
+            ridge.fit_ridge(vectors, goals[:, None], self.shares(targets), complexities)
+            if learner == "ridge"
+            else svm.fit_svr(vectors, goals, complexities)
+        )
         # At small C, offset and scale change with the training set. Fixing them lets a map that
         # was fitted to the folds' machines serve the final one.
-        return [svm.standardised(vectors) for svm in machines]
+        return [machine.standardised(vectors) for machine in machines]
 
     def scores(self, svm: Svm, vectors: Array) -> Array:
         return svm.decide(vectors)
@@ -105,6 +127,13 @@ class Regression(Record):
 
     def score(self, targets: Array, outputs: Array) -> float:
         return metrics.spearman(targets, outputs[:, 0])
+
+    def shares(self, targets: Array) -> Array:
+        return np.full(len(targets), 1 / len(targets))
+
+    def credits(self, targets: Array, outputs: Array) -> Array:
+        x, y = (metrics.ranks(each) - (len(each) + 1) / 2 for each in (targets, outputs[:, 0]))
+        return np.asarray(x * y / (np.sqrt((x @ x) * (y @ y)) or 1))
 
     def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
         measures = (metrics.spearman, metrics.pearson, metrics.ccc, metrics.mae)

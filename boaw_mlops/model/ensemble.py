@@ -10,7 +10,7 @@ from boaw_mlops.encoders import Encoder
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.learning.fusion import fuse
-from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Task
 
@@ -20,7 +20,7 @@ class Member(Record):
 
     encoder: Encoder
     scaler: Scaler
-    svm: Svm
+    svm: Svm | Ridge
     calibration: Calibration
 
     def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array, Record
+from boaw_mlops.encoders import Summary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames
@@ -53,15 +54,14 @@ class Model(Record):
         fusion: Fusion,
         by_speaker: SpeakerScaling | None = None,
     ) -> Self:
-        """Build a model that holds only the front ends that its streams use."""
-        used = fusion.streams | (by_speaker.fusion.streams if by_speaker else {})
-        return cls(
-            task=task,
-            frontends={name: frontends[name] for name in used},
-            widths={name: widths[name] for name in used},
-            fusion=fusion,
-            by_speaker=by_speaker,
-        )
+        """Build a model that holds only as much of the front ends as its members use."""
+        whole = cls(task=task, frontends={}, widths={}, fusion=fusion, by_speaker=by_speaker)
+        used = {name: frontends[name] for name, _ in whole.members()}
+        for name, frontend in used.items():
+            encoders = [member.encoder for stream, member in whole.members() if stream == name]
+            if rows := [e.row for e in encoders if isinstance(e, Summary) and e.row is not None]:
+                used[name] = frontend.up_to(max(rows))
+        return whole.model_copy(update={"frontends": used, "widths": {n: widths[n] for n in used}})
 
     def members(self) -> list[tuple[str, Member]]:
         fusions = [self.fusion, *([self.by_speaker.fusion] if self.by_speaker else [])]

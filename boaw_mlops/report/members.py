@@ -30,12 +30,11 @@ def members(both: Sequence[Variants]) -> Section:
         charts.append(_cv_against_test(alone))
     if networks := _networks(stream.chosen):
         tables.append(_network_table(name, networks))
-    seeded = alone.results.settings.streams[name].encoder != "summary"
-    text = (
-        f"The stream averages {counted(len(stream.chosen.cv), 'member')}, "
-        f"{'which differ only in their random seed' if seeded else 'one for each layer'}."
-        f"{alone.scoring.caveat}"
-    )
+    settings, differ = alone.results.settings.streams[name], "differ only in their random seed"
+    if settings.encoder == "summary":
+        layers = stream.chosen.params.get("blocks", "of the front end")
+        differ = f"are, for each of the layers {layers} in turn: {', '.join(settings.learners)}"
+    text = f"The stream averages {counted(len(stream.chosen.cv), 'member')}, which {differ}."
     return Section(f"Members of {name}", text, tables, charts)
 
 

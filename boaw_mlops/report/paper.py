@@ -16,6 +16,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.metrics import pearson
+from boaw_mlops.learning.selection import Judge
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import Scoring
 from boaw_mlops.training.results import EnsembleResult, Results
@@ -154,12 +155,18 @@ class Variants:
         )
 
     def _best_weights(self, cv: Sequence[Array]) -> tuple[float, ...]:
-        """Search the weights that the run's own search tried, with the same rule for ties."""
+        """Search the weights that the run's own search tried, by the same rule."""
         candidates = [
             tuple(float(trial.params[f"weight.{name}"]) for name in self.results.streams)
             for trial in self.results.fusion_trials
         ]
-        return max(candidates, key=lambda w: round(self.scoring.cv.score(fuse(cv, w)) or 0, 12))
+        merits = self._judge.fusion_merits(cv, candidates)
+        return candidates[int(merits.round(12).argmax())]
+
+    @cached_property
+    def _judge(self) -> Judge:
+        cv = self.results.cv
+        return Judge(cv.task, cv.targets, cv.speakers, self.results.settings.search.rule)
 
 
 def variants_of(results: Results, stream: str) -> list[Variants]:

@@ -44,6 +44,8 @@ def _data(results: Results) -> Iterator[str]:
 
 def _selection(results: Results) -> Iterator[str]:
     metric = "UAR" if isinstance(results.task, Classification) else "Spearman's correlation"
+    if isinstance(results.task, Classification) and results.settings.search.rule == "steady":
+        metric = "the class-balanced log-likelihood"
     n_folds = len(results.folds)
     if results.training.only("dev"):
         yield f"Settings were chosen by {metric} on the dev set."
@@ -108,15 +110,18 @@ def _learning(results: Results) -> Iterator[str]:
             f"{settings.min_speaker_utterances} utterances"
         )
     yield f"{scaling}."
+    ridges = [name for name, s in settings.streams.items() if "ridge" in getattr(s, "learners", ())]
+    but = f" (or, in {' and '.join(ridges)}, a ridge regression)" if ridges else ""
     if isinstance(task, Classification):
         yield (
-            "Each member was a linear SVM with upsampled classes, whose posteriors were "
+            f"Each member was a linear SVM{but} with upsampled classes, whose posteriors were "
             "calibrated on the held-out predictions."
         )
     else:
         yield (
-            "Each member was a linear nu-SVR. Predictions were mapped linearly to the training "
-            "labels' mean and deviation, with the slope fitted on the held-out predictions."
+            f"Each member was a linear nu-SVR{but}. Predictions were mapped linearly to the "
+            "training labels' mean and deviation, with the slope fitted on the held-out "
+            "predictions."
         )
         if task.scale:
             yield f"The model rounds them to whole numbers from {task.scale[0]} to {task.scale[1]}."
@@ -126,6 +131,11 @@ def _learning(results: Results) -> Iterator[str]:
             f"The streams were fused by a weighted mean ({weights}), the best of "
             f"{len(results.fusion_trials)} on the same held-out predictions."
         )
+        if settings.search.rule == "steady":
+            yield (
+                "Weights were judged by their gain over the best stream, less its standard error "
+                "across speakers."
+            )
 
 
 def _final(results: Results) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The section on what the searches tried."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,41 +34,45 @@ def searches(results: Results) -> Section:
     text = (
         f"These are {scoring.cv.title} scores. The frame or ring marks the choice.{scoring.caveat}"
     )
+    if results.settings.search.rule == "steady":
+        text += " The choice goes by a steadier measure, and so need not have the highest score."
     return Section("Search", text, charts=charts)
 
 
 def _stream(name: str, stream: StreamResult, scoring: Scoring) -> Chart:
     searched = stream.trials[0].params.keys()
-    sizes = _tried(stream.trials, "N") if "N" in searched else []
-    wide = len(sizes) > _MOST_NARROW_SIZES
+    across = next(
+        (k for k in ("N", "blocks") if k in searched and _tried(stream.trials, k)[1:]), ""
+    )
+    wide = bool(across) and len(_tried(stream.trials, across)) > _MOST_NARROW_SIZES
     canvas = Canvas(WIDE if wide else HALF, left=0.85)
-    if len(sizes) > 1:
-        _grid(canvas.panels[0], stream, scoring)
+    if across:
+        _grid(canvas.panels[0], stream, across, scoring)
     else:
         _profile(canvas.panels[0], stream, scoring)
-    caption = f"{scoring.measure.title} of {name} over {'N and C' if len(sizes) > 1 else 'C'}"
-    if others := [key for key in searched if key not in ("N", "C")]:
+    caption = f"{scoring.measure.title} of {name} over {across and f'{across} and '}C"
+    if others := [key for key in searched if key not in ("N", "C", "blocks")]:
         caption += f", at the best {' and '.join(others)}"
     if (used := len(stream.trials[0].member_scores)) < len(stream.chosen.cv):
         caption += f", with the first {used} of its {len(stream.chosen.cv)} members"
     return Chart(f"search_{name}", f"{caption}.", canvas.png(), _rows(stream.trials), wide)
 
 
-def _grid(axes: Axes, stream: StreamResult, scoring: Scoring) -> None:
-    sizes, complexities = _tried(stream.trials, "N"), _tried(stream.trials, "C")[::-1]
+def _grid(axes: Axes, stream: StreamResult, key: str, scoring: Scoring) -> None:
+    sizes, complexities = _tried(stream.trials, key), _tried(stream.trials, "C")[::-1]
     scores = np.full((len(complexities), len(sizes)), np.nan)
     for trial in stream.trials:
-        cell = complexities.index(float(trial.params["C"])), sizes.index(float(trial.params["N"]))
+        cell = complexities.index(trial.params["C"]), sizes.index(trial.params[key])
         scores[cell] = np.fmax(scores[cell], trial.score)
     texts = np.array([["" if np.isnan(s) else scoring.measure.show(s) for s in r] for r in scores])
     shade(axes, scores, np.nanmin(scores), np.nanmax(scores), texts)
     chosen = stream.chosen.params
-    corner = sizes.index(float(chosen["N"])) - 0.5, complexities.index(float(chosen["C"])) - 0.5
+    corner = sizes.index(chosen[key]) - 0.5, complexities.index(chosen["C"]) - 0.5
     frame = Rectangle(corner, 1, 1, fill=False, color=COLOURS["test"], linewidth=2, clip_on=False)
     axes.add_patch(frame)
     step_ticks(axes, sizes)
     axes.set_yticks(range(len(complexities)), [f"{C:g}" for C in complexities])
-    label(axes, "N", "C", grid=False)
+    label(axes, key, "C", grid=False)
 
 
 def _profile(axes: Axes, stream: StreamResult, scoring: Scoring) -> None:
@@ -103,8 +108,8 @@ def _line(
     axes.plot(x[chosen], y[chosen], "o", color=INK, markersize=12, fillstyle="none", clip_on=False)
 
 
-def _tried(trials: Sequence[Trial], key: str) -> list[float]:
-    return sorted({float(trial.params[key]) for trial in trials})
+def _tried(trials: Sequence[Trial], key: str) -> list[Any]:
+    return sorted({trial.params[key] for trial in trials})
 
 
 def _best(trials: Sequence[Trial], key: str) -> list[float]:

@@ -16,6 +16,7 @@ from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.corpus.audit.overview import describe
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, XVector, openxbow
+from boaw_mlops.encoders import Summary as Pooled
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.connection import download
@@ -83,6 +84,7 @@ def log_trial(
         with run.active():
             metrics = {
                 f"cv_{metric}": trial.score,
+                "merit": trial.merit,
                 f"seed_cv_{metric}": trial.member_scores,
                 f"fold_cv_{metric}": trial.fold_scores,
             }
@@ -95,7 +97,8 @@ def log_members(parent: Run, results: Results) -> None:
     for stream, result in results.streams.items():
         for ensemble in result.finalists:
             for index, member in enumerate(ensemble.members):
-                name = f"member {index}: {stream} {describe_params(dict(ensemble.params))}"
+                number = ensemble.numbers[index]
+                name = f"member {number}: {stream} {describe_params(dict(ensemble.params))}"
                 tags = {
                     "boaw.stream": stream,
                     "boaw.chosen": str(ensemble is result.chosen).lower(),
@@ -103,15 +106,18 @@ def log_members(parent: Run, results: Results) -> None:
                 run = parent.child(digest(name), name, "member", tags)
                 if run.was_finished:
                     continue
-                seed = member_seed(results.settings.seed, index)
+                facts: dict[str, object] = {"seed": member_seed(results.settings.seed, number)}
+                if isinstance(member.encoder, Pooled):  # Nothing in it is random.
+                    learner = results.settings.streams[stream].learner(number)
+                    facts = {"layer": member.encoder.row or 0, "learner": learner}
                 metrics = {
                     **_prefixed("cv_", results.cv.measures(ensemble.cv[index])),
                     **_prefixed("test_", results.test.measures(ensemble.test[index])),
                 }
                 with run.active(), run.artifacts() as folder:
-                    params = {**ensemble.params, "member": index, "seed": seed}
+                    params = {**ensemble.params, "member": number, **facts}
                     run.log(params, {**metrics, **member.encoder.curves()})
-                    model = _member_model(results, stream, member, index)
+                    model = _member_model(results, stream, member, number)
                     save_model(model, folder / "model", standalone=False)
                     if isinstance(member.encoder, XVector):  # It can be borrowed by itself.
                         lender = results.settings.codebook
@@ -121,14 +127,16 @@ def log_members(parent: Run, results: Results) -> None:
                         (folder / "codebook.txt").write_text(text, encoding="utf-8")
 
 
-def _member_model(results: Results, stream: str, member: Member, index: int) -> Model:
+def _member_model(results: Results, stream: str, member: Member, number: int) -> Model:
     whole, alone = results.model, Fusion.of_one(stream, member)
     frontends = {stream: results.settings.streams[stream].frontend}
     widths = {stream: results.streams[stream].width}
     if whole.by_speaker is None:
         return Model.of(whole.task, frontends, widths, alone)
     by_speaker = whole.by_speaker.model_copy(update={"fusion": alone})
-    fallback = Fusion.of_one(stream, results.globally_scaled[stream].chosen.members[index])
+    plain = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
+    nearest = int(np.abs(np.subtract(plain.numbers, number)).argmin())
+    fallback = Fusion.of_one(stream, plain.members[nearest])
     return Model.of(whole.task, frontends, widths, fallback, by_speaker)
 
 

@@ -5,7 +5,7 @@ Nothing here ever sees a test utterance. Every task caches what it finishes.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from boaw_mlops.encoders import Encoder, Stream
 from boaw_mlops.encoders.base import Encoded, Fitting, Value
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.calibration import Calibration
-from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.training.problem import Problem
@@ -34,7 +34,7 @@ class _Scores(Record):
 class _Refit(Record):
     encoder: Encoder
     scaler: Scaler
-    svm: Svm
+    svm: Svm | Ridge
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +54,10 @@ class _Job:
 
     def entry(self, size: int, fold: int | None = None) -> str:
         return digest(self.key, self.member, self.options, size, self.complexities[size], fold)
+
+    def fit(self, vectors: Array, rows: Array, size: int) -> tuple[Scaler, Sequence[Svm]]:
+        learner = self.stream.learner(self.member)
+        return self.problem.fit(vectors, rows, self.complexities[size], self.stream.clip, learner)
 
     def encode(self, rows: Array, sizes: Sequence[int]) -> Iterator[Encoded]:
         if sizes:
@@ -88,9 +92,7 @@ def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
     for size, _, vectors in job.encode(learn_from, list({k[0] for k in wanted if k not in done})):
         for index in (fold for fold in job.folds if (size, fold) not in done):
             fold = problem.folds[index]
-            scaler, machines = problem.fit(
-                vectors, fold.train, job.complexities[size], job.stream.clip
-            )
+            scaler, machines = job.fit(vectors, fold.train, size)
             held_out = problem.scale(scaler, vectors, fold.held_out).astype(np.float64)
             done[size, index] = np.stack([problem.task.scores(svm, held_out) for svm in machines])
             job.cache.put("scores", job.entry(size, index), _Scores(values=done[size, index]))
@@ -102,7 +104,7 @@ def _refit(job: _Job) -> dict[int, _Refit]:
     done = {size: refit for size, refit in found.items() if refit}
     rows = np.arange(len(job.problem.targets))
     for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
-        scaler, (svm,) = job.problem.fit(vectors, rows, job.complexities[size], job.stream.clip)
+        scaler, (svm,) = job.fit(vectors, rows, size)
         done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
         job.cache.put("members", job.entry(size), done[size])
     return done
@@ -139,11 +141,14 @@ class StreamEvaluator:
 
     @property
     def n_search_members(self) -> int:
-        return min(self.stream.search_members, self.n_members)
+        return self.stream.search_count(self.frames.open())
 
     @property
     def complexities(self) -> tuple[float, ...]:
         return self.stream.C or self.problem.task.complexities
+
+    def team(self, point: Params, n_members: int | None = None) -> range:
+        return self.stream.team(point, self.frames.open())[:n_members]
 
     def held_out(self, points: Sequence[Params], n_members: int) -> list[list[HeldOut]]:
         """Cross-validate the first members at each point."""
@@ -155,21 +160,27 @@ class StreamEvaluator:
             for folds in fold_sets
         ]
         results = self.workers.map(_cross_validate, jobs, f"{self.name}: cross-validation")
-        scores = {
+        scores: dict[tuple[object, ...], Array] = {
             (job.member, digest(job.options), size, C, fold): values
             for job, result in zip(jobs, results, strict=True)
             for (size, fold), stacked in result.items()
             for C, values in zip(job.complexities[size], stacked, strict=True)
         }
 
-        def calibrated(point: Params, member: int) -> HeldOut:
-            where = (member, digest(self._options(point)), _size(point), float(point["C"]))
+        @cache  # Points that differ in their team share members.
+        def calibrated(*where: object) -> HeldOut:
             pooled = np.concatenate([scores[*where, fold] for fold in indices])
             problem = self.problem
             calibration = problem.task.calibrate(pooled, problem.targets, problem.held_out)
             return HeldOut(calibration, calibration.apply(pooled))
 
-        return [[calibrated(point, member) for member in range(n_members)] for point in points]
+        return [
+            [
+                calibrated(member, digest(self._options(point)), _size(point), float(point["C"]))
+                for member in self.team(point, n_members)
+            ]
+            for point in points
+        ]
 
     def refit(
         self, points: Sequence[Params], held_out: Sequence[Sequence[HeldOut]]
@@ -185,14 +196,15 @@ class StreamEvaluator:
         return [
             [
                 Member(**dict(refits[member, _size(point)]), calibration=calibration)
-                for member, (calibration, _) in enumerate(members)
+                for member, (calibration, _) in zip(self.team(point), members, strict=True)
             ]
             for point, members in zip(points, held_out, strict=True)
         ]
 
     def _options(self, point: Params) -> Params:
-        space = self.stream.space()
-        return {key: point.get(key, values[0]) for key, values in space.items() if key != "N"}
+        """Give the settings that make another encoder. Sizes and teams share theirs."""
+        space = {k: v for k, v in self.stream.space().items() if k not in ("N", "blocks")}
+        return {key: point.get(key, values[0]) for key, values in space.items()}
 
     def _jobs(
         self, points: Sequence[Params], n_members: int, *, all_complexities: int
@@ -203,6 +215,7 @@ class StreamEvaluator:
         exists, and lets later trials and the final ensemble find their scores in the cache.
         """
         variants = {digest(options): options for options in map(self._options, points)}
+        members = sorted({member for point in points for member in self.team(point, n_members)})
         return [
             _Job(
                 stream=self.stream,
@@ -219,7 +232,7 @@ class StreamEvaluator:
                 },
             )
             for options in variants.values()
-            for member in range(n_members)
+            for member in members
         ]
 
 

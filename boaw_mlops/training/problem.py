@@ -12,6 +12,7 @@ from boaw_mlops.base.records import Array, digest
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler, speaker_groups
+from boaw_mlops.learning.selection import Judge, Rule
 from boaw_mlops.learning.tasks import Task
 
 
@@ -72,6 +73,15 @@ class Problem:
         """Score held-out outputs, pooled over the folds, because a fold may lack a class."""
         return self._score(self.held_out, outputs)
 
+    def judge(self, rule: Rule) -> Judge:
+        """Give the judge of `decisions`."""
+        leaders, _ = self._decide(self.held_out, np.zeros((len(self.held_out), 1)))
+        return Judge(self.task, self.targets[leaders], [self.rows.groups[i] for i in leaders], rule)
+
+    def decisions(self, outputs: Array) -> Array:
+        """Pool held-out outputs by unit."""
+        return self._decide(self.held_out, outputs)[1]
+
     def fold_scores(self, outputs: Array) -> list[float]:
         parts = np.split(outputs, np.cumsum([len(fold.held_out) for fold in self.folds]))
         return [self._score(fold.held_out, parts[i]) for i, fold in enumerate(self.folds)]
@@ -83,11 +93,16 @@ class Problem:
         return scaler.apply(vectors[rows], speaker_groups(speakers, self.min_speaker_utterances))
 
     def fit(
-        self, vectors: Array, rows: Array, complexities: Sequence[float], clip: float | None
-    ) -> tuple[Scaler, list[Svm]]:
+        self,
+        vectors: Array,
+        rows: Array,
+        complexities: Sequence[float],
+        clip: float | None,
+        learner: str,
+    ) -> tuple[Scaler, Sequence[Svm]]:
         scaler = Scaler.fit(vectors[rows], clip)
         scaled = self.scale(scaler, vectors, rows)
-        return scaler, self.task.fit(scaled, self.targets[rows], complexities)
+        return scaler, self.task.fit(scaled, self.targets[rows], complexities, learner)
 
     def _score(self, rows: Array, outputs: Array) -> float:
         leaders, decisions = self._decide(rows, outputs)

@@ -69,6 +69,8 @@ class EnsembleResult:
     """(n_members, n_utterances, n_outputs), for the rows of `Results.cv`."""
     test: Array = field(default_factory=lambda: np.empty(0))
     """The same, for the rows of `Results.test`, once the search is over."""
+    numbers: Sequence[int] = ()
+    """The members' positions in the stream, which start later with a range of blocks."""
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,9 @@ class Studies:
         points: Sequence[Params],
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None = None,
+        start: Sequence[Params] = (),
     ) -> list[Trial]:
-        """Try all points, or `budget` of them with TPE. Give the trials in the points' order.
+        """Try all points, or `budget` of them with TPE after `start`, in the points' order.
 
         `key` must cover all that the scores depend on, so that trials from different data or
         settings never compete.
@@ -97,7 +98,7 @@ class Studies:
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
         self.names[subject] = name
         with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
-            return self._resume(name, subject, points, evaluate, budget)
+            return self._resume(name, subject, points, evaluate, budget, start)
 
     def _resume(
         self,
@@ -106,6 +107,7 @@ class Studies:
         points: Sequence[Params],
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None,
+        start: Sequence[Params],
     ) -> list[Trial]:
         study = optuna.create_study(
             storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
@@ -122,7 +124,8 @@ class Studies:
             tried = [trial.params for trial in trials]
             batch = [point for point in points if point not in tried]
             if budget < len(points):
-                batch = [_propose(space, trials, batch, self.seed + len(trials))]
+                owed = [point for point in start if point in batch]
+                batch = owed or [_propose(space, trials, batch, self.seed + len(trials))]
             for trial in evaluate(batch):
                 run_id = self.log(name, subject, trial)
                 study.add_trial(_to_optuna(trial, distributions, run_id))
@@ -146,17 +149,17 @@ def _distribution(key: str, values: Sequence[Value]) -> BaseDistribution:
 def _to_optuna(
     trial: Trial, distributions: dict[str, BaseDistribution], run_id: str
 ) -> optuna.trial.FrozenTrial:
-    details = trial.model_dump(mode="json", include={"member_scores", "fold_scores"})
+    details = trial.model_dump(mode="json", include={"score", "member_scores", "fold_scores"})
     return optuna.create_trial(
         params=trial.params,
         distributions=distributions,
-        value=trial.score,
+        value=trial.merit,
         user_attrs={"mlflow_run_id": run_id, "scores": details},
     )
 
 
 def _from_optuna(frozen: optuna.trial.FrozenTrial) -> Trial:
-    return Trial(params=frozen.params, score=frozen.values[0], **frozen.user_attrs["scores"])
+    return Trial(params=frozen.params, merit=frozen.values[0], **frozen.user_attrs["scores"])
 
 
 def _propose(
@@ -179,7 +182,7 @@ def _propose(
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=5)
     scratch = optuna.create_study(direction="maximize", sampler=sampler)
     scratch.add_trials(
-        optuna.create_trial(params=positions(t.params), distributions=distributions, value=t.score)
+        optuna.create_trial(params=positions(t.params), distributions=distributions, value=t.merit)
         for t in trials
     )
     answer = scratch.ask(distributions).params

@@ -10,13 +10,15 @@ class Trial(Record):
     params: dict[str, Value]
     score: float
     """Of the ensemble, on the pooled held-out predictions."""
+    merit: float
+    """What the search maximises: see `Judge`."""
     member_scores: tuple[float, ...] = ()
     fold_scores: tuple[float, ...] = ()
 
 
 def best(trials: Sequence[Trial]) -> Trial:
-    """Give the first of the best, taking scores that differ by rounding error as tied."""
-    return max(trials, key=lambda trial: round(trial.score, 12))
+    """Give the first of the best, taking merits that differ by rounding error as tied."""
+    return max(trials, key=lambda trial: round(trial.merit, 12))
 
 
 TrialLog = Callable[[str, str, Trial], str]

@@ -10,6 +10,7 @@ from boaw_mlops.base.records import Array, digest
 from boaw_mlops.config.settings import SearchSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.fusion import candidate_weights, fuse
+from boaw_mlops.learning.selection import Judge
 from boaw_mlops.model.ensemble import Ensemble, Fusion
 from boaw_mlops.training.crossval import Params, StreamEvaluator
 from boaw_mlops.training.problem import Problem
@@ -32,9 +33,10 @@ class Tuned:
 
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
     problem = evaluators[0].problem
-    streams = {each.name: _tune_stream(each, search, studies) for each in evaluators}
+    judge = problem.judge(search.rule)
+    streams = {each.name: _tune_stream(each, search, judge, studies) for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
-    trials = _search_weights(outputs, problem, studies) if len(streams) > 1 else []
+    trials = _search_weights(outputs, problem, judge, studies) if len(streams) > 1 else []
     weights = {
         name: float(best(trials).params[f"weight.{name}"]) if trials else 1.0 for name in streams
     }
@@ -51,19 +53,19 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
 
 
 def _tune_stream(
-    evaluator: StreamEvaluator, search: SearchSettings, studies: Studies
+    evaluator: StreamEvaluator, search: SearchSettings, judge: Judge, studies: Studies
 ) -> StreamResult:
     problem = evaluator.problem
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
         held_out = evaluator.held_out(points, evaluator.n_search_members)
         return [
-            _trial(problem, point, [member.outputs for member in members])
+            _trial(problem, judge, point, [member.outputs for member in members])
             for point, members in zip(points, held_out, strict=True)
         ]
 
     points, warnings = _points(evaluator)
-    key = digest(evaluator.key, evaluator.stream.space(), evaluator.n_search_members)
+    key = digest(evaluator.key, evaluator.stream.space(), evaluator.n_search_members, judge.rule)
     budget = search.trials if search.sampler == "tpe" else None
     trials = studies.search(evaluator.name, key, points, evaluate, budget)
 
@@ -75,19 +77,25 @@ def _tune_stream(
     held_out = evaluator.held_out(shortlist, evaluator.n_members)
     refitted = evaluator.refit(shortlist, held_out)
     finalists = [
-        EnsembleResult(params, members, np.stack([member.outputs for member in cv]))
+        EnsembleResult(
+            params,
+            members,
+            np.stack([member.outputs for member in cv]),
+            numbers=evaluator.team(params),
+        )
         for params, members, cv in zip(shortlist, refitted, held_out, strict=True)
     ]
-    winner = best([_trial(problem, each.params, list(each.cv)) for each in finalists])
+    winner = best([_trial(problem, judge, each.params, list(each.cv)) for each in finalists])
     chosen, frames = finalists[shortlist.index(winner.params)], evaluator.frames.open()
     return StreamResult(1.0, trials, chosen, finalists, frames.values.shape[1], warnings)
 
 
-def _trial(problem: Problem, params: Params, members: Sequence[Array]) -> Trial:
+def _trial(problem: Problem, judge: Judge, params: Params, members: Sequence[Array]) -> Trial:
     ensemble = np.mean(members, axis=0)
     return Trial(
         params=dict(params),
         score=problem.score(ensemble),
+        merit=judge.merit(problem.decisions(ensemble)),
         member_scores=tuple(map(problem.score, members)),
         fold_scores=tuple(problem.fold_scores(ensemble)),
     )
@@ -108,26 +116,33 @@ def _points(evaluator: StreamEvaluator) -> tuple[list[Params], list[str]]:
             raise InputError(f"Stream {evaluator.name!r}: {reason}. Set a smaller N.")
         if left_out := ", ".join(str(size) for size in asked if int(size) > limit):
             warnings.append(f"Stream {evaluator.name!r} leaves out N = {left_out}: {reason}.")
-    searched = {key: values for key, values in options.items() if len(values) > 1}
+    searched = {key: values for key, values in options.items() if values[1:] or key == "blocks"}
     space = {**sizes, "C": evaluator.complexities, **searched}
     return [dict(zip(space, values, strict=True)) for values in product(*space.values())], warnings
 
 
 def _search_weights(
-    outputs: Mapping[str, Array], problem: Problem, studies: Studies
+    outputs: Mapping[str, Array], problem: Problem, judge: Judge, studies: Studies
 ) -> list[Trial]:
-    keys = [f"weight.{name}" for name in outputs]
+    keys, streams = [f"weight.{name}" for name in outputs], list(outputs.values())
+    decisions = [problem.decisions(each) for each in streams]
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
-        fused = (fuse(list(outputs.values()), [float(p[key]) for key in keys]) for p in points)
+        weights = [[float(point[key]) for key in keys] for point in points]
+        fused = (fuse(streams, each) for each in weights)
         return [
             Trial(
                 params=dict(point),
                 score=problem.score(each),
+                merit=merit,
                 fold_scores=tuple(problem.fold_scores(each)),
             )
-            for point, each in zip(points, fused, strict=True)
+            for point, each, merit in zip(
+                points, fused, judge.fusion_merits(decisions, weights), strict=True
+            )
         ]
 
     points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
-    return studies.search("fusion", digest(problem.key, outputs), points, evaluate, _FUSION_BUDGET)
+    alone = [point for point in points if point[keys[judge.best_stream(decisions)]] == 1]
+    key = digest(problem.key, outputs, judge.rule)
+    return studies.search("fusion", key, points, evaluate, _FUSION_BUDGET, start=alone)

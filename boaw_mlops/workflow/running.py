@@ -60,8 +60,6 @@ def run(
     name, experiment = publishing.job_names(data, name, experiment)
     for stream in settings.streams.values():
         stream.check()
-    pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
-    settings = settings.model_copy(update={"streams": pinned})
     with (
         local_workers(jobs) as local,
         cluster_workers(scheduler, data, cache.root)
@@ -71,7 +69,9 @@ def run(
         corpus = audited_corpus(data, settings, cache, workers)
         for warning in corpus.warnings:
             log.warning(warning)
-        settings, lineage = borrow(settings, corpus, cache)
+        # Only now, so that a bad manifest is refused before an encoder is downloaded.
+        pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
+        settings, lineage = borrow(settings.model_copy(update={"streams": pinned}), corpus, cache)
         key = _job_key(name, settings, corpus)
         waiting = "The same job is already running. Waiting for its result."
         with lock(key, waiting), connect("create") as client, open_storage() as storage:

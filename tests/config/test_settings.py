@@ -7,7 +7,8 @@ from boaw_mlops.config.settings import parse_change
 @pytest.mark.parametrize(
     ("preset", "stream"),
     [
-        ("default", "boaw"),
+        ("default", "pretrained"),
+        ("classic", "functionals"),
         ("quick", "boaw"),
         ("paper", "compare"),
         ("xvector", "xvector"),
@@ -60,9 +61,9 @@ def test_words_in_a_list_need_no_quotes():
 )
 def test_a_wrong_setting_is_named(changes, message):
     with pytest.raises(InputError, match=message):
-        load_settings(changes=changes)
+        load_settings("classic", changes=changes)
 
 
 def test_an_unknown_preset_lists_the_known_ones():
-    with pytest.raises(InputError, match="default, paper"):
+    with pytest.raises(InputError, match="classic, default"):
         load_settings("../fast")

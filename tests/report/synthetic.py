@@ -65,7 +65,7 @@ def make_results(
     )
     keys = [f"weight.{name}" for name in names]
     trials = [
-        Trial(params=dict(zip(keys, w, strict=True)), score=task.score(targets, fuse(cv, w)))
+        _trial(dict(zip(keys, w, strict=True)), task.score(targets, fuse(cv, w)))
         for w in (candidate_weights(len(names))[:70] if len(names) > 1 else [])
     ]
     weights = list(_best(trials).params.values()) if trials else [1.0]
@@ -73,7 +73,9 @@ def make_results(
     owners = np.array(training.speakers)
     held_out = [np.isin(owners, [u.speaker for u in sets[0]])] if dev else _groups(owners)
     return Results(
-        settings=load_settings(changes={"task": task.kind, **changes}),
+        settings=load_settings(
+            "classic", changes={"task": task.kind, "search.rule": "best", **changes}
+        ),
         training=training,
         folds=[Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held_out],
         model=Model(task=task, frontends={}, widths={}, fusion=Fusion(streams={})),
@@ -93,6 +95,10 @@ def _groups(owners):
     return [np.isin(owners, names[start::10]) for start in range(min(10, len(names)))]
 
 
+def _trial(params, score, **more):
+    return Trial(params=params, score=score, merit=score, **more)
+
+
 def _best(trials):
     return max(trials, key=lambda trial: round(trial.score, 12))
 
@@ -107,7 +113,7 @@ def _stream(task, sets, count, sizes, every_size, rng):
         cv, test = (_outputs(task, utterances, count, skill, rng) for utterances in sets)
         scores = tuple(task.score(targets, outputs) for outputs in cv[:3])
         score = task.score(targets, cv[:3].mean(axis=0))
-        trials.append(Trial(params=params, score=score, member_scores=scores))
+        trials.append(_trial(params, score, member_scores=scores))
         points[size, C] = EnsembleResult(params, [member] * count, cv, test)
     groups = [[t for t in trials if t.params["N"] == size] for size in sizes if every_size]
     shortlist = [_best(group).params for group in groups or [trials]]

@@ -20,7 +20,8 @@ class Objective:
         if len(self.asked) == self.fail_after:
             raise KeyboardInterrupt
         self.asked += points
-        return [Trial(params=p, score=min(p["N"], 64) / 100 + min(p["C"], 0.1)) for p in points]
+        merits = [min(p["N"], 64) / 100 + min(p["C"], 0.1) for p in points]
+        return [Trial(params=p, score=1 - m, merit=m) for p, m in zip(points, merits, strict=True)]
 
 
 @pytest.fixture
