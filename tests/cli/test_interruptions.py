@@ -27,7 +27,7 @@ EXTRACTION = "boaw_mlops.frontends.Mfcc.extract"
 FIT = "boaw_mlops.training.problem.Problem.fit"
 FINAL_FIT = "boaw_mlops.training.crossval._refit"
 RUN_LOG = "boaw_mlops.tracking.runs.Run.log"
-RUN_END = "boaw_mlops.tracking.runs.Run._end"
+RUN_END = "mlflow.MlflowClient.set_terminated"
 STORE_TRIAL = "optuna.Study.add_trial"
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import soundfile
 from mlflow.exceptions import MlflowException
+from scipy.spatial.distance import pdist
 
 import boaw_mlops
 from boaw_mlops.corpus.audio import decode
@@ -42,7 +43,7 @@ def segments(finished, evaluated, tmp_path_factory):
         pd.DataFrame({"file": files, "start": start, "end": end}).to_csv("m.csv", index=False)
         answers = boaw_mlops.predict(finished.model, "m.csv").drop(columns=["file", "start", "end"])
         audio = [Path(file).read_bytes() for file in files]
-    assert np.diff(np.sort(answers["p_calm"])).min() > 1e-4
+    assert pdist(answers.filter(like="p_"), "chebyshev").min() > 1e-4
     return SimpleNamespace(audio=audio, start=start, end=end, answers=answers)
 
 

@@ -114,7 +114,7 @@ def test_optuna_dashboard_opens_the_studies_and_each_trial_names_its_run(page, s
             for attribute in trial["user_attrs"]
             if attribute["key"] == "mlflow_run_id"
         }
-        assert named == {run.info.run_id: run.data.metrics["cv_uar"] for run in job.runs("trial")}
+        assert named == {run.info.run_id: run.data.metrics["merit"] for run in job.runs("trial")}
 
     page.goto(dashboard)
     page.get_by_text(name).wait_for()

@@ -58,7 +58,7 @@ def test_each_trial_has_a_run_and_the_best_was_chosen(client, finished):
     assert len(trials) == 4 + 2 + 21
     boaw = [run for run in trials if run.data.tags["boaw.stream"] == "boaw"]
     ranked = sorted(
-        (-round(r.data.metrics["cv_uar"], 9), int(r.data.params["N"]), float(r.data.params["C"]))
+        (-round(r.data.metrics["merit"], 9), int(r.data.params["N"]), float(r.data.params["C"]))
         for r in boaw
     )
     assert finished.summary.streams["boaw"].params == {"N": ranked[0][1], "C": ranked[0][2]}
