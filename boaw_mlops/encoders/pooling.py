@@ -54,6 +54,9 @@ class SummaryStream(BaseStream):
                 raise ValueError("blocks needs the front end 'pretrained', without a layer")
             if not _layers(text):
                 raise ValueError(f"blocks = {text!r} is empty. Put the lower block first")
+            last = getattr(self.frontend, "last_layer", None)
+            if last is not None and _layers(text)[-1] > last:
+                raise ValueError(f"blocks = {text!r} goes beyond last_layer = {last}")
         return self
 
     @property
@@ -77,7 +80,7 @@ class SummaryStream(BaseStream):
         assert isinstance(self.frontend, Pretrained)
         ranges = set(self.blocks) - {"auto"}
         if "auto" in self.blocks:
-            ranges |= usual_ranges(self.frontend.n_blocks)
+            ranges |= usual_ranges(self.frontend.depth, self.frontend.n_blocks)
         frontend = self.frontend.up_to(max(_layers(text)[-1] for text in ranges))
         return self.model_copy(update={"blocks": tuple(sorted(ranges)), "frontend": frontend})
 
@@ -107,16 +110,17 @@ class SummaryStream(BaseStream):
         yield Encoded(0, encoder, encoder.encode(fitting.frames))
 
 
-def usual_ranges(depth: int) -> set[str]:
+def usual_ranges(depth: int, last: int) -> set[str]:
     """Give ranges that span half of a network or more, within its first two thirds.
 
     The last blocks carry words rather than voice, and narrower ranges win mostly by luck.
 
-    >>> sorted(usual_ranges(12))
-    ['1-6', '1-8', '3-8']
+    >>> sorted(usual_ranges(12, last=12)), sorted(usual_ranges(12, last=4))
+    (['1-6', '1-8', '3-8'], ['1-4', '3-4'])
     """
     sixth, half, two_thirds = (max(1, round(depth * sixths / 6)) for sixths in (1, 3, 4))
-    return {f"1-{half}", f"1-{two_thirds}", f"{min(sixth + 1, two_thirds)}-{two_thirds}"}
+    ranges = (1, half), (1, two_thirds), (min(sixth + 1, two_thirds), two_thirds)
+    return {f"{min(low, last)}-{min(high, last)}" for low, high in ranges}
 
 
 def _layers(blocks: str) -> range:

@@ -34,6 +34,11 @@ class BaseFrontEnd(Record):
         return False
 
     @property
+    def rounds(self) -> bool:
+        """Whether it rounds so coarsely that another processor's last digits can move an answer."""
+        return False
+
+    @property
     def licence_note(self) -> str | None:
         """What users of a model built on this front end must know."""
         return None

@@ -17,9 +17,7 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import (
-    EntryNotFoundError,
-)
+from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from tqdm import tqdm
@@ -48,6 +46,8 @@ class Snapshot(NamedTuple):
 
     def complete(self) -> None:
         for name, remote in self.missing.items():
+            if (self.folder / f"{name}.part").exists():
+                log.warning("Going on with the download of %s, once no other run is at it.", name)
             with FileLock(self.folder / f"{name}.lock"):
                 if not (self.folder / name).exists():
                     self._download(name, remote)
@@ -94,12 +94,14 @@ def find_snapshot(model: str, revision: str | None) -> Snapshot:
     except Exception as error:  # The client changes its HTTP library from release to release.
         if cached:
             return cached
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"Cannot use the hub's cache: {error}. Set HF_HOME.") from error
         raise InputError(
             f"The encoder {model!r} is not a folder, and cannot be fetched from the Hugging Face "
             f"hub at revision {revision} ({type(error).__name__}). Either check the name and the "
             "connection; or use --preset classic, which needs no download; or copy the model's "
-            f"config.json and {WEIGHTS} into a folder, and give that as "
-            "--set streams.pretrained.frontend.model=FOLDER."
+            f"config.json and {WEIGHTS} into a folder, and give that as the front end's model: "
+            "with the presets, --set streams.pretrained.frontend.model=FOLDER."
         ) from error
 
 

@@ -73,9 +73,17 @@ class Pretrained(BaseFrontEnd):
         return ("onnx", "onnxruntime") if self._is_whisper else ("torch", "transformers")
 
     @property
+    def rounds(self) -> bool:
+        return self.precision == "int8" and self._is_whisper
+
+    @property
+    def depth(self) -> int:
+        return self._blueprint().depth
+
+    @property
     def n_blocks(self) -> int:
         """How many blocks are run."""
-        depth = self._blueprint().depth
+        depth = self.depth
         wanted = next(n for n in (self.layer, self.last_layer, depth) if n is not None)
         if wanted > depth:
             raise InputError(
@@ -154,13 +162,12 @@ class Pretrained(BaseFrontEnd):
         if self.bundle is not None:
             return self.bundle.weights
         runtime, checkpoint = self._runtime(), self._checkpoint()
-        integer = self.precision == "int8" and self._is_whisper
         with _LOADING:
             shapes = runtime.weight_shapes(checkpoint.blueprint, self.n_blocks)
         weights: dict[str, Array] = {}
         for name, stored in checkpoint.weights(shapes):
             array = stored.astype(np.float32)
-            weights |= runtime.quantised(name, array) if integer else {name: array}
+            weights |= runtime.quantised(name, array) if self.rounds else {name: array}
         return weights
 
     def _network(self) -> Network:

@@ -1,12 +1,12 @@
 """The check before registration: the packaged model, from raw audio, against the evaluation."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Record
@@ -19,6 +19,9 @@ from boaw_mlops.serving.requests import request_table
 from boaw_mlops.tracking.connection import project_folder
 
 _TOLERANCE = 1e-4
+_ROUNDED_TOLERANCE = 0.03
+"""For an encoder in integers, whose features may have come from another kind of processor. A
+quarter of the probes may differ by more, as where a near tie flips."""
 
 
 class Probe(Record):
@@ -38,8 +41,17 @@ class Probe(Record):
         return cls(
             **_place(utterance),
             speaker=utterance.speaker if by_speaker else "",
-            expected={str(column): value for column, value in expected.items()},
+            expected={str(column): value for column, value in expected.dropna().items()},
         )
+
+    def fault(self, answer: Mapping[Any, object], tolerance: float) -> str | None:
+        for column, expected in self.expected.items():
+            if not _agree(given := answer.get(column), expected, tolerance):
+                return (
+                    f"for {self.file} it gives {column} = {given!r}, but the evaluation had "
+                    f"{expected!r}"
+                )
+        return None
 
 
 class Probes(Record):
@@ -55,14 +67,19 @@ class Probes(Record):
         features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
         request = request_table(model, [audio[row] for row in sorted(audio)], features)
         answers = bundled_answers(folder, request.assign(speaker=[p.speaker for p in self.probes]))
-        for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True):
-            for column, expected in probe.expected.items():
-                if not _agree(answer.get(column), expected):
-                    raise BoawError(
-                        f"The model was not registered: for {probe.file} it gives {column} = "
-                        f"{answer.get(column)!r}, but the evaluation had {expected!r}. Has the "
-                        "audio or a library changed since the run?"
-                    )
+        rounds = any(frontend.rounds for frontend in model.frontends.values())
+        unit = model.task.deviation if model.task.kind == "regression" else 1
+        tolerance = unit * (_ROUNDED_TOLERANCE if rounds else _TOLERANCE)
+        faults = [
+            fault
+            for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True)
+            if (fault := probe.fault(answer, tolerance))
+        ]
+        if len(faults) > (len(self.probes) // 4 if rounds else 0):
+            raise BoawError(
+                f"The model was not registered: {faults[0]}. Has the audio or a library changed "
+                "since the run?"
+            )
 
 
 def _place(audio: Utterance | Probe) -> dict[str, Any]:
@@ -84,7 +101,7 @@ def _find(path: Path) -> Path:
     )
 
 
-def _agree(given: object, expected: str | float) -> bool:
+def _agree(given: object, expected: str | float, tolerance: float) -> bool:
     if isinstance(given, float) and isinstance(expected, float):
-        return bool(np.isclose(given, expected, rtol=_TOLERANCE, atol=_TOLERANCE))
+        return abs(given - expected) <= tolerance
     return given == expected

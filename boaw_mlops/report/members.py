@@ -35,7 +35,7 @@ def members(both: Sequence[Variants]) -> Section:
         layers = stream.chosen.params.get("blocks", "of the front end")
         differ = f"are, for each of the layers {layers} in turn: {', '.join(settings.learners)}"
     text = f"The stream averages {counted(len(stream.chosen.cv), 'member')}, which {differ}."
-    return Section(f"Members of {name}", text, tables, charts)
+    return Section(f"Members of {name}", text + scoring.caveat, tables, charts)
 
 
 def _headlines(both: Sequence[Variants]) -> Table:
