@@ -101,6 +101,11 @@ def _show(summary: "Summary", as_json: bool) -> None:
     address = server_address()
     print()
     o.print_table(summary.table())
+    for note in summary.notes():
+        print(note)
+    if conditions := summary.robustness_table():
+        print()
+        o.print_table(conditions)
     print(f"\nRun {summary.run_id} is registered as {summary.model_uri}")
     print(f"  Look at it:  {runs_link(address, summary.run_id) if address else 'boaw ui'}")
     print(f"  Serve it:    boaw serve {shlex.quote(str(summary.model_uri))}")

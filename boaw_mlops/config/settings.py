@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, StringConstraints, ValidationError
+from pydantic import Field, PositiveInt, StringConstraints, ValidationError, model_validator
 
 from boaw_mlops.base.records import Record
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.encoders import Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.selection import Rule
+from boaw_mlops.waveform.preparation import Preparation
 
 StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 
@@ -23,6 +24,23 @@ class SearchSettings(Record):
     trials: PositiveInt = 20
     """TPE's budget for each stream."""
     rule: Rule = "steady"
+
+
+class AugmentationSettings(Record):
+    copies: int = Field(2, ge=0, le=20)
+    """Degraded copies of each training utterance."""
+    seed: int = Field(0, ge=0, le=2**31)
+    """Apart from the run's, so that runs which differ in that share their features."""
+    noise: Path | None = None
+    """A folder of the user's own noise."""
+    rooms: Path | None = None
+    """A folder of the user's own impulse responses."""
+
+    @model_validator(mode="after")
+    def _sounds_are_used(self) -> Self:
+        if (self.noise or self.rooms) and not self.copies:
+            raise ValueError("noise and rooms need at least one copy. Set augmentation.copies")
+        return self
 
 
 class Settings(Record):
@@ -40,7 +58,13 @@ class Settings(Record):
     """A speaker with fewer is scaled globally."""
     codebook: str | None = None
     """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
+    decline_unfamiliar: bool = True
+    """Decline sound that is nothing like the training audio. Silence is always declined."""
+    robustness_clips: int = Field(120, ge=0)
+    """The most held-out clips that are scored under each simulated condition."""
     data: DataSettings = DataSettings()
+    audio: Preparation = Preparation()
+    augmentation: AugmentationSettings = AugmentationSettings()
     search: SearchSettings = SearchSettings()
     streams: dict[StreamName, Stream] = Field(min_length=1)
 
@@ -53,15 +77,15 @@ def load_settings(
     preset: str = "default", config: Path | str | None = None, changes: Mapping[str, Any] = {}
 ) -> Settings:
     """Build settings. `changes` has dotted keys, as in ``{"streams.boaw.N": [256, 512]}``."""
-    tree = _read_preset(preset)
-    if config is not None:
-        tree = _merge(tree, _read_file(Path(config)))
     changed: dict[str, Any] = {}
     for key, value in changes.items():
         for part in reversed(key.split(".")):
             value = {part: value}
         changed = _merge(changed, value)
-    tree = _merge(tree, changed)
+    layers = [{} if config is None else _read_file(Path(config)), changed]
+    if preset == "default" and _replaces_streams(_merge(*layers).get("streams")):
+        preset = "classic"
+    tree = reduce(_merge, layers, _read_preset(preset))
     if isinstance(streams := tree["streams"], dict):
         tree["streams"] = {name: stream for name, stream in streams.items() if stream is not False}
     try:
@@ -85,6 +109,13 @@ def parse_change(text: str) -> tuple[str, Any]:
         if value.startswith("[") and value.endswith("]"):
             return key, [parse_change(f"{key}={item}")[1] for item in value[1:-1].split(",")]
         return key, value
+
+
+def _replaces_streams(streams: Any) -> bool:
+    """Whoever drops BoAW and the functionals for streams of their own wants no download either."""
+    if not isinstance(streams, dict) or "pretrained" in streams:
+        return False
+    return streams.get("boaw") is streams.get("functionals") is False and any(streams.values())
 
 
 def _read_preset(name: str) -> dict[str, Any]:

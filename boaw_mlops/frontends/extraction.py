@@ -1,9 +1,12 @@
 """Run front ends over a corpus, through the cache."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
+from itertools import starmap, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,59 +18,104 @@ from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import FeatureTable, FrontEnd
+from boaw_mlops.frontends import FeatureTable
+from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.frames import FrameFile, read_frames, write_frames
+from boaw_mlops.waveform.degradations import Degradation
+from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
 
 
+class _Take(NamedTuple):
+    utterance: Utterance
+    degradation: Degradation | None
+
+
 def extract(
-    utterances: Sequence[Utterance], frontends: Sequence[FrontEnd], cache: Cache, workers: Workers
+    utterances: Sequence[Utterance],
+    frontends: Sequence[BaseFrontEnd],
+    cache: Cache,
+    workers: Workers,
+    preparation: Preparation = AS_RECORDED,
+    degradations: Sequence[Degradation | None] = (),
 ) -> list[FrameFile]:
     """Give each front end's rows for these measured utterances, in their order.
 
+    `degradations`, if given, has one for each utterance, which may then be listed several times.
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
+    takes = list(starmap(_Take, zip_longest(utterances, degradations)))
     keys: list[str] = []
     files: dict[str, FrameFile] = {}
     unpacked: dict[str, _Entries] = {}
-    audio = digest([utterance.digest for utterance in utterances])
+    audio = digest([_key(u.digest, degradation) for u, degradation in takes])
     for frontend in frontends:
-        identity = digest(frontend.identity(), code_digest("frontends"))
-        if isinstance(frontend, FeatureTable):  # Its rows follow file names, not audio.
-            names = [(u.file, u.start, u.end, u.channel) for u in utterances]
-            keys.append(key := digest(names, identity, code_digest("corpus")))
-            files[key] = _packed(key, cache) or _pack(frontend.rows_for(utterances), key, cache)
+        if isinstance(frontend, FeatureTable):
+            table = _looked_up(frontend, utterances, cache)
+            keys.append(table.key)
+            files[table.key] = table
             continue
+        identity = digest(frontend.identity(), preparation, code_digest("frontends", "waveform"))
         keys.append(key := digest(audio, identity))
         if file := files.get(key) or _packed(key, cache):
             files[key] = file
         else:
-            unpacked[key] = _Entries(frontend, identity, cache)
+            unpacked[key] = _Entries(frontend, preparation, identity, cache)
     if unpacked:
         task = partial(_fill, list(unpacked.values()))
-        results = workers.map(task, _chunks(utterances), "Extracting")
+        results = workers.map(task, _chunks(takes), "Extracting")
         unsaved = {entry: rows for result in results for entry, rows in result.items()}
         for key, entries in unpacked.items():
-            files[key] = _pack((entries.rows(u, unsaved) for u in utterances), key, cache)
+            files[key] = _pack((entries.rows(take, unsaved) for take in takes), key, cache)
     return [files[key] for key in keys]
+
+
+def _looked_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
+    """A table's rows follow file names, not audio, so a degraded copy has its original's."""
+    names = [(u.file, u.start, u.end, u.channel) for u in utterances]
+    key = digest(names, table.identity(), code_digest("frontends", "corpus"))
+    if file := _packed(key, cache):
+        return file
+    distinct = dict(zip(names, utterances, strict=True))
+    if len(distinct) == len(names):
+        return _pack(table.rows_for(utterances), key, cache)
+    once = _looked_up(table, list(distinct.values()), cache).open()
+    rows = dict(zip(distinct, once, strict=True))
+    return _pack((rows[name] for name in names), key, cache)
+
+
+def _key(audio: str, degradation: Degradation | None) -> str:
+    return audio if degradation is None else f"{audio} {degradation.key}"
+
+
+def _heard(
+    samples: Array, audio: str, degradation: Degradation | None, preparation: Preparation
+) -> Array:
+    return preparation.apply(degradation.apply(samples, audio) if degradation else samples)
 
 
 @dataclass(frozen=True)
 class _Entries:
-    """One front end's rows in the cache, a file for each distinct utterance."""
+    """One front end's rows in the cache, a file for each distinct take."""
 
-    frontend: FrontEnd
+    frontend: BaseFrontEnd
+    preparation: Preparation
     identity: str
     cache: Cache
 
-    def entry(self, audio: str) -> Entry:
-        return Entry(self.cache.path("frames", digest(audio, self.identity), ".npy"))
+    def entry(self, audio: str, degradation: Degradation | None) -> Entry:
+        name = digest(_key(audio, degradation), self.identity)
+        return Entry(self.cache.path("frames", name, ".npy"))
 
-    def rows(self, utterance: Utterance, unsaved: Mapping[Entry, Array]) -> Array:
+    def holds(self, take: _Take) -> bool:
+        return self.entry(take.utterance.digest, take.degradation).read_into(BytesIO())
+
+    def rows(self, take: _Take, unsaved: Mapping[Entry, Array]) -> Array:
         """Read an entry, which may have been lost since its task wrote it."""
-        if (entry := self.entry(utterance.digest)) in unsaved:
+        utterance, degradation = take
+        if (entry := self.entry(utterance.digest, degradation)) in unsaved:
             return unsaved[entry]
         if entry.read_into(content := BytesIO()):
             with READING_ARRAYS:
@@ -75,7 +123,8 @@ class _Entries:
         ((_, samples),) = read_recording([utterance])
         if samples_digest(samples) != utterance.digest:
             raise InputError(f"{utterance.path} has changed since it was checked. Run again.")
-        _save(rows := self.frontend.extract(samples), entry)
+        heard = _heard(samples, utterance.digest, degradation, self.preparation)
+        _save(rows := self.frontend.extract(heard), entry)
         return rows
 
 
@@ -84,35 +133,40 @@ def _save(rows: Array, entry: Entry) -> bool:
     return entry.write(content)
 
 
-def _fill(targets: Sequence[_Entries], recordings: list[list[Utterance]]) -> dict[Entry, Array]:
-    """Write the entries that these recordings lack, and give those that the cache did not take."""
+def _fill(targets: Sequence[_Entries], takes: Sequence[_Take]) -> dict[Entry, Array]:
+    """Write the entries that these takes lack, and give those that the cache did not take."""
+    lacking: dict[str, list[tuple[Degradation | None, list[_Entries]]]] = defaultdict(list)
+    for take in takes:
+        if missing := [entries for entries in targets if not entries.holds(take)]:
+            lacking[take.utterance.digest].append((take.degradation, missing))
+    wanted = {u.digest: u for u, _ in takes if u.digest in lacking}
     unsaved = {}
-    for recording in recordings:
-        lacking = {
-            u.digest: [t for t in targets if not t.entry(u.digest).read_into(BytesIO())]
-            for u in recording
-        }
-        if wanted := [u for u in recording if lacking[u.digest]]:
-            for utterance, samples in read_recording(wanted):
-                # Filed by what was really read, lest a file edited just now spoil later runs.
-                audio = samples_digest(samples)
-                for entries in lacking[utterance.digest]:
-                    rows, entry = entries.frontend.extract(samples), entries.entry(audio)
-                    if not _save(rows, entry):
-                        unsaved[entry] = rows
+    for utterance, samples in read_recording(list(wanted.values())):
+        # Filed by what was really read, lest a file edited just now spoil later runs.
+        audio = samples_digest(samples)
+        for degradation, missing in lacking[utterance.digest]:
+            heard = _heard(samples, audio, degradation, targets[0].preparation)
+            for entries in missing:
+                rows, entry = entries.frontend.extract(heard), entries.entry(audio, degradation)
+                if not _save(rows, entry):
+                    unsaved[entry] = rows
     return unsaved
 
 
-def _chunks(utterances: Sequence[Utterance]) -> list[list[list[Utterance]]]:
-    """Group whole recordings into tasks of about `TASK_SECONDS`."""
-    chunks: list[list[list[Utterance]]] = []
+def _chunks(takes: Sequence[_Take]) -> list[list[_Take]]:
+    """Group the distinct takes of whole recordings into tasks of about `TASK_SECONDS`."""
+    distinct: dict[str, dict[str, _Take]] = defaultdict(dict)
+    for take in takes:
+        distinct[take.utterance.digest][_key("", take.degradation)] = take
+    chunks: list[list[_Take]] = []
     room = 0.0
-    for recording in by_recording(list({u.digest: u for u in utterances}.values())):
+    for recording in by_recording(list({u.digest: u for u, _ in takes}.values())):
         if room <= 0:
             chunks.append([])
             room = TASK_SECONDS
-        chunks[-1].append(recording)
-        room -= sum(utterance.seconds for utterance in recording)
+        own = [_Take(u, t.degradation) for u in recording for t in distinct[u.digest].values()]
+        chunks[-1] += own
+        room -= sum(take.utterance.seconds for take in own)
     return chunks
 
 

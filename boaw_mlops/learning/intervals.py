@@ -57,9 +57,8 @@ def resampled_scores(
     owners : (n_utterances,) the index of each utterance's speaker
     draws : (n_resamples, n_speakers) how often each speaker was drawn
     """
-    if isinstance(task, Classification):
-        return _uars(targets, outputs.argmax(axis=1), owners, draws)
-    return _spearmans(targets, outputs[:, 0], owners, draws)
+    score = _uars if isinstance(task, Classification) else _spearmans
+    return score(targets, task.answers(outputs), owners, draws)
 
 
 def _interval(score: Callable[..., Array], speakers: Sequence[str], seed: int) -> Interval | None:

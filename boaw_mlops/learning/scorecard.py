@@ -8,7 +8,7 @@ import numpy as np
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import Interval, score_interval
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.tasks import Task, declined
 
 
 class SpeakerScore(Record):
@@ -25,6 +25,8 @@ class Scorecard(Record):
     """None with too few speakers, or if some utterance's speaker is not known."""
     measures: dict[str, float]
     utterances: int
+    declined: int
+    """How many of them got no answer, and so count as wrong."""
     speakers: list[SpeakerScore]
 
     @classmethod
@@ -41,11 +43,14 @@ class Scorecard(Record):
             interval=score_interval(task, targets, outputs, speakers) if all(speakers) else None,
             measures=task.measures(targets, outputs),
             utterances=len(targets),
+            declined=np.count_nonzero(declined(outputs)),
             speakers=by_speaker,
         )
 
     def metrics(self) -> dict[str, float]:
-        return self.measures | interval_ends(self.metric, self.interval)
+        return (
+            self.measures | interval_ends(self.metric, self.interval) | {"declined": self.declined}
+        )
 
     def speaker_columns(self) -> dict[str, list[object]]:
         return {

@@ -23,8 +23,8 @@ class Judge:
 
     task: Task
     targets: Array
-    groups: Sequence[str]
-    """What is independent evidence: the utterances' speakers."""
+    groups: Sequence[str] | Array
+    """What is independent evidence, such as the utterances' speakers."""
     rule: Rule
 
     def merit(self, outputs: Array) -> float:
@@ -56,9 +56,7 @@ class Judge:
 
     @cached_property
     def _owners(self) -> Array:
-        """A dev split may have one speaker, whose utterances are then all the evidence there is."""
-        names, owners = np.unique(self.groups, return_inverse=True)
-        return owners if len(names) > 1 else np.arange(len(owners))
+        return np.unique(self.groups, return_inverse=True)[1]
 
     def _credits(self, outputs: Array) -> Array:
         if not isinstance(self.task, Classification):

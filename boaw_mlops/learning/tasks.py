@@ -2,6 +2,7 @@
 
 *Targets* are labels as numbers. *Scores* are an SVM's raw output and *outputs* are calibrated
 scores. Both are (n_utterances, n_classes), or (n_utterances, 1) for regression.
+A row that the model declined has outputs of NaN.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,10 @@ from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning import metrics
 from boaw_mlops.learning.calibration import Calibration, fit_posteriors, match_moments
 from boaw_mlops.learning.linear import Ridge, Svm, class_margins
+
+
+def declined(outputs: Array) -> Array:
+    return np.asarray(np.isnan(outputs[:, 0]))
 
 
 class Classification(Record):
@@ -45,16 +50,20 @@ class Classification(Record):
         values = svm.decide(vectors)
         return values if isinstance(svm, Ridge) else class_margins(values, len(self.classes))
 
-    def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
-        """Fit to the `scores` of the rows `held_out` among all training `targets`."""
-        return fit_posteriors(scores, targets[held_out], np.bincount(targets))
+    def calibrate(self, scores: Array, targets: Array, learnt: Array) -> Calibration:
+        """Fit to held-out `scores` and their `targets`. `learnt` are those of the final fit."""
+        return fit_posteriors(scores, targets, np.bincount(learnt))
 
     def rescaling(self, outputs: Array) -> Calibration | None:
         """Averaged posteriors are posteriors already."""
         return None
 
+    def answers(self, outputs: Array) -> Array:
+        """Give what is compared with the targets. For a declined row, it is no class: -1."""
+        return np.where(declined(outputs), -1, outputs.argmax(axis=1))
+
     def score(self, targets: Array, outputs: Array) -> float:
-        return metrics.uar(targets, outputs.argmax(axis=1))
+        return metrics.uar(targets, self.answers(outputs))
 
     def shares(self, targets: Array) -> Array:
         """Give each utterance's weight in the score."""
@@ -63,10 +72,10 @@ class Classification(Record):
 
     def credits(self, targets: Array, outputs: Array) -> Array:
         """Split the score into one term for each utterance."""
-        return np.asarray(self.shares(targets) * (outputs.argmax(axis=1) == targets))
+        return np.asarray(self.shares(targets) * (self.answers(outputs) == targets))
 
     def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
-        accuracy = float(np.mean(targets == outputs.argmax(axis=1)))
+        accuracy = float(np.mean(targets == self.answers(outputs)))
         return {"uar": self.score(targets, outputs), "accuracy": accuracy}
 
     def finish(self, outputs: Array) -> Array:
@@ -74,9 +83,11 @@ class Classification(Record):
 
     def columns(self, outputs: Array) -> dict[str, Array]:
         """Lay finished outputs out as the model's answer."""
-        labels = np.array(self.classes, dtype=object)[outputs.argmax(axis=1)]
-        posteriors = {f"p_{name}": outputs[:, k] for k, name in enumerate(self.classes)}
-        return {"label": labels, **posteriors}
+        labels = np.array([*self.classes, ""], dtype=object)[self.answers(outputs)]
+        posteriors = np.nan_to_num(outputs, nan=1 / len(self.classes)).T
+        return {"label": labels} | {
+            f"p_{k}": p for k, p in zip(self.classes, posteriors, strict=True)
+        }
 
 
 class Regression(Record):
@@ -118,26 +129,31 @@ class Regression(Record):
     def scores(self, svm: Svm, vectors: Array) -> Array:
         return svm.decide(vectors)
 
-    def calibrate(self, scores: Array, targets: Array, held_out: Array) -> Calibration:
+    def calibrate(self, scores: Array, targets: Array, learnt: Array) -> Calibration:
         return match_moments(scores, 0.0, self.mean, self.deviation)
 
     def rescaling(self, outputs: Array) -> Calibration | None:
         """Averaging narrows the predictions, so they are widened to the labels' deviation again."""
         return match_moments(outputs, self.mean, self.mean, self.deviation)
 
+    def answers(self, outputs: Array) -> Array:
+        """A declined row counts as the mean label, which says nothing about it."""
+        return np.where(declined(outputs), self.mean, outputs[:, 0])
+
     def score(self, targets: Array, outputs: Array) -> float:
-        return metrics.spearman(targets, outputs[:, 0])
+        return metrics.spearman(targets, self.answers(outputs))
 
     def shares(self, targets: Array) -> Array:
         return np.full(len(targets), 1 / len(targets))
 
     def credits(self, targets: Array, outputs: Array) -> Array:
-        x, y = (metrics.ranks(each) - (len(each) + 1) / 2 for each in (targets, outputs[:, 0]))
+        both = targets, self.answers(outputs)
+        x, y = (metrics.ranks(each) - (len(each) + 1) / 2 for each in both)
         return np.asarray(x * y / (np.sqrt((x @ x) * (y @ y)) or 1))
 
     def measures(self, targets: Array, outputs: Array) -> dict[str, float]:
         measures = (metrics.spearman, metrics.pearson, metrics.ccc, metrics.mae)
-        return {measure.__name__: measure(targets, outputs[:, 0]) for measure in measures}
+        return {measure.__name__: measure(targets, self.answers(outputs)) for measure in measures}
 
     def finish(self, outputs: Array) -> Array:
         """Round and clip, which comes after everything else."""

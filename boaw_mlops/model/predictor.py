@@ -12,11 +12,14 @@ from boaw_mlops.encoders import Summary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.frontends.silence import Silence
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
 from boaw_mlops.model.inputs import Recording, each_row, feature_rows, speaker_name, waveforms
+from boaw_mlops.model.screening import OK, SILENCE, Screening, unless_declined
+from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 VOICEPRINT = "(voiceprint)"
 """The key of the voiceprints among the streams' frames. No stream can have this name."""
@@ -44,24 +47,22 @@ class Model(Record):
     fusion: Fusion
     """Globally scaled, so that each utterance is judged by itself."""
     by_speaker: SpeakerScaling | None = None
+    preparation: Preparation = AS_RECORDED
+    screening: Screening | None = None
+    """A model without one answers everything, and has no column ``status``."""
 
-    @classmethod
-    def of(
-        cls,
-        task: Task,
-        frontends: Mapping[str, FrontEnd],
-        widths: Mapping[str, int],
-        fusion: Fusion,
-        by_speaker: SpeakerScaling | None = None,
-    ) -> Self:
-        """Build a model that holds only as much of the front ends as its members use."""
-        whole = cls(task=task, frontends={}, widths={}, fusion=fusion, by_speaker=by_speaker)
-        used = {name: frontends[name] for name, _ in whole.members()}
+    def slimmed(self) -> Self:
+        """Return a copy that holds only as much of the front ends as it uses."""
+        encoders = [(name, member.encoder) for name, member in self.members()]
+        if self.screening and (gate := self.screening.gate):
+            encoders.append((gate.stream, gate.encoder))
+        used = {name: self.frontends[name] for name, _ in encoders}
         for name, frontend in used.items():
-            encoders = [member.encoder for stream, member in whole.members() if stream == name]
-            if rows := [e.row for e in encoders if isinstance(e, Summary) and e.row is not None]:
+            own = [encoder for stream, encoder in encoders if stream == name]
+            if rows := [e.row for e in own if isinstance(e, Summary) and e.row is not None]:
                 used[name] = frontend.up_to(max(rows))
-        return whole.model_copy(update={"frontends": used, "widths": {n: widths[n] for n in used}})
+        widths = {name: self.widths[name] for name in used}
+        return self.model_copy(update={"frontends": used, "widths": widths})
 
     def members(self) -> list[tuple[str, Member]]:
         fusions = [self.fusion, *([self.by_speaker.fusion] if self.by_speaker else [])]
@@ -127,7 +128,8 @@ class Model(Record):
         rows = {stream: self._own_rows(stream, features) for stream in self.tables}
         needed = self.needed_frontends(cluster_speakers=cluster_speakers)
         frontends = {name: f for name, f in needed.items() if name not in self.tables}
-        extracted = [[f.extract(samples) for f in frontends.values()] for samples in decoded]
+        prepared = map(self.preparation.apply, decoded)
+        extracted = [[f.extract(samples) for f in frontends.values()] for samples in prepared]
         if not extracted:
             raise InputError("There is no audio to predict for.")
         counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}
@@ -145,11 +147,14 @@ class Model(Record):
         read = partial(feature_rows, stream=stream, width=width, frames=frames)
         return list(each_row(read, features[stream]))
 
-    def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd]:
+    def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd | Silence]:
         """Give the front ends whose frames `predict_frames` needs, under the keys that it uses."""
+        needed: dict[str, FrontEnd | Silence] = dict(self.frontends)
         if cluster_speakers and self.by_speaker:
-            return {**self.frontends, VOICEPRINT: self.by_speaker.voiceprint}
-        return dict(self.frontends)
+            needed[VOICEPRINT] = self.by_speaker.voiceprint
+        if self.screening:
+            needed[SILENCE] = Silence()
+        return needed
 
     def predict_frames(
         self,
@@ -160,28 +165,42 @@ class Model(Record):
     ) -> pd.DataFrame:
         if cluster_speakers and self.by_speaker:
             speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        groups = self.groups(speakers)
-        return self.answer(self.outputs(hearing(self.task, frames), groups), groups)
+        groups = self.groups(speakers, status := self.status(frames))
+        outputs = self.outputs(hearing(self.task, frames), groups, status)
+        return self.answer(outputs, groups, status)
 
-    def groups(self, speakers: Sequence[str]) -> list[Array]:
-        """Give the rows of each speaker whom this model scales by themselves."""
-        return speaker_groups(speakers, self.by_speaker.min_utterances) if self.by_speaker else []
+    def status(self, frames: Mapping[str, Frames]) -> Array | None:
+        return self.screening.status(frames) if self.screening else None
 
-    def outputs(self, outputs_of: MemberOutputs, groups: Sequence[Array] = ()) -> Array:
+    def groups(self, speakers: Sequence[str], status: Array | None = None) -> list[Array]:
+        """Give the rows of each speaker whom this model scales by themselves, less the declined."""
+        if self.by_speaker is None:
+            return []
+        if status is not None:
+            speakers = [name if status[row] == OK else "" for row, name in enumerate(speakers)]
+        return speaker_groups(speakers, self.by_speaker.min_utterances)
+
+    def outputs(
+        self, outputs_of: MemberOutputs, groups: Sequence[Array], status: Array | None
+    ) -> Array:
         """Fuse the members' outputs. Testing and serving both end here."""
         outputs = self.fusion.predict(outputs_of)
         if self.by_speaker and groups:
             scaled = self.by_speaker.fusion.predict(outputs_of, groups)
-            return prefer_groups(outputs, scaled, groups)
-        return outputs
+            outputs = prefer_groups(outputs, scaled, groups)
+        return unless_declined(outputs, status)
 
-    def answer(self, outputs: Array, groups: Sequence[Array] = ()) -> pd.DataFrame:
+    def answer(
+        self, outputs: Array, groups: Sequence[Array] = (), status: Array | None = None
+    ) -> pd.DataFrame:
         """Lay outputs out as the model's table. `groups` are the rows scaled by speaker."""
         columns = self.task.columns(self.task.finish(outputs))
         if self.by_speaker:
             columns["scaling"] = np.full(len(outputs), "global", dtype=object)
             for rows in groups:
                 columns["scaling"][rows] = "speaker"
+        if self.screening:
+            columns["status"] = np.full(len(outputs), OK, object) if status is None else status
         return pd.DataFrame(columns)
 
 

@@ -7,9 +7,10 @@ from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 FORMAT_VERSION = 2
-"""2 adds fields to the pretrained front end, whose defaults give the answers of format 1."""
+"""2 adds fields, whose defaults give the answers of format 1."""
 _FORMAT = Format(
     version=FORMAT_VERSION,
     document_file="model.json",
@@ -39,4 +40,6 @@ def read_model(folder: Path) -> Model:
 
 
 def _revisions(model: Model) -> dict[str, int]:
-    return {f.kind: f.revision for f in model.needed_frontends(cluster_speakers=True).values()}
+    frontends = model.needed_frontends(cluster_speakers=True).values()
+    prepared = {} if model.preparation == AS_RECORDED else {"preparation": Preparation.revision}
+    return {frontend.kind: frontend.revision for frontend in frontends} | prepared

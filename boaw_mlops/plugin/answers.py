@@ -14,8 +14,9 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
-from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.inputs import as_text
+from boaw_mlops.model.screening import OK
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
@@ -30,7 +31,7 @@ def score_answers(
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
     speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
-    classes = None
+    classes, answered = None, np.full(len(true), True)
     if model is None:
         if not dataset.has_predictions:
             raise InputError("Give a model, or name the table's column of `predictions`.")
@@ -42,15 +43,17 @@ def score_answers(
         answers = model.predict(table.assign(speaker=speakers) if named else table)
         classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
         predicted = _one_column(answers, column, classify)
+        answered &= np.asarray(answers.get("status", OK) == OK)
     else:
         predicted = _one_column(model.predict(table), column, classify)
     if len(predicted) != len(true):
         raise InputError(f"The model gave {len(predicted)} answers for {len(true)} rows.")
-    if classify:
-        return _score_labels(true, predicted, speakers, classes)
-    targets, outputs = _numbers(true, "target"), _numbers(predicted, "prediction")
-    task = Regression(mean=targets.mean(), deviation=targets.std(), scale=None)
-    return Scorecard.of(task, targets, outputs[:, None], speakers)
+    # A declined row has no answer to check. Its target stands in, and is then struck out.
+    predicted = predicted if answered.all() else np.where(answered, predicted, true)
+    task, targets, outputs = (
+        _classes(true, predicted, classes) if classify else _values(true, predicted)
+    )
+    return Scorecard.of(task, targets, np.where(answered[:, None], outputs, np.nan), speakers)
 
 
 def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> EvaluationResult:
@@ -82,9 +85,13 @@ def _one_column(answers: Any, column: str | None, classify: bool) -> Array:
     )
 
 
-def _score_labels(
-    true: Array, predicted: Array, speakers: list[str], classes: list[str] | None
-) -> Scorecard:
+def _values(true: Array, predicted: Array) -> tuple[Task, Array, Array]:
+    targets, outputs = _numbers(true, "target"), _numbers(predicted, "prediction")
+    task = Regression(mean=targets.mean(), deviation=targets.std(), scale=None)
+    return task, targets, outputs[:, None]
+
+
+def _classes(true: Array, predicted: Array, classes: list[str] | None) -> tuple[Task, Array, Array]:
     labels, guesses = _labels(true, "target"), _labels(predicted, "prediction")
     if classes is not None and (unknown := set(labels) - set(classes)):
         raise InputError(
@@ -98,7 +105,7 @@ def _score_labels(
         )
     task = Classification.of([*labels, *guesses])
     chosen = task.targets(guesses)[:, None] == np.arange(len(task.classes))
-    return Scorecard.of(task, task.targets(labels), chosen, speakers)
+    return task, task.targets(labels), chosen
 
 
 def _labels(values: Array, role: str) -> list[str]:

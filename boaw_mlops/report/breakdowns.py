@@ -7,6 +7,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.metrics import confusion_matrix
 from boaw_mlops.learning.scorecard import measures_by
+from boaw_mlops.learning.tasks import declined
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import ScoredSet
 
@@ -15,9 +16,14 @@ _BINS = 10
 
 
 def confusions(scored: ScoredSet) -> Array:
-    return confusion_matrix(
-        scored.targets, scored.of_labelled().argmax(axis=1), scored.outputs.shape[1]
-    )
+    """Count the utterances that were answered."""
+    targets, posteriors = _answered(scored)
+    return confusion_matrix(targets, posteriors.argmax(axis=1), posteriors.shape[1])
+
+
+def _answered(scored: ScoredSet) -> tuple[Array, Array]:
+    kept = ~declined(posteriors := scored.of_labelled())
+    return scored.targets[kept], posteriors[kept]
 
 
 def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
@@ -25,8 +31,8 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
         {"number": position, "class": name} for position, name in enumerate(classes, 1)
     ]
     for scored in sets:
-        counts = confusions(scored)
-        tallies = zip(rows, counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0), strict=True)
+        counts, sizes = confusions(scored), np.bincount(scored.targets, minlength=len(classes))
+        tallies = zip(rows, counts.diagonal(), sizes, counts.sum(axis=0), strict=True)
         for row, hits, true, predicted in tallies:
             row[f"{scored.key}_utterances"] = true
             row[f"{scored.key}_recall"] = hits / true if true else None
@@ -36,9 +42,9 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
 
 def reliability_rows(scored: ScoredSet) -> list[Row]:
     """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
-    posteriors = scored.of_labelled()
-    confidence, right = posteriors.max(axis=1), posteriors.argmax(axis=1) == scored.targets
-    weights = 1 / np.bincount(scored.targets)[scored.targets]
+    targets, posteriors = _answered(scored)
+    confidence, right = posteriors.max(axis=1), posteriors.argmax(axis=1) == targets
+    weights = 1 / np.bincount(targets)[targets]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     return [
         {

@@ -38,6 +38,12 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
         yield "The test set took no part in any choice."
     elif not results.nested:
         yield "There are no labelled test utterances, so no score here is unbiased."
+    for each in Scoring.least_biased(results).sets:
+        if each.n_declined:
+            yield (
+                f"In {each.title}, the model declined {counted(each.n_declined, 'utterance')}, "
+                "which its score counts as wrong. The streams' scores use every answer."
+            )
     if _rounds(results.task):
         yield "The model serves rounded values. Scores are taken before rounding unless marked."
     if results.speakers and (few := _unscaled_speakers(results)):

@@ -15,6 +15,7 @@ from boaw_mlops.report.mistakes import mistakes
 from boaw_mlops.report.overview import overview
 from boaw_mlops.report.paper import variants_of
 from boaw_mlops.report.protocol import protocol
+from boaw_mlops.report.robustness import robustness
 from boaw_mlops.report.searches import searches
 from boaw_mlops.training.results import Results
 
@@ -50,6 +51,7 @@ def _sections(results: Results) -> list[Section]:
     )
     return [
         overview(results, studied),
+        *robustness(results),
         mistakes(results),
         *map(members, studied.values()),
         searches(results),

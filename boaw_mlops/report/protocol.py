@@ -17,9 +17,8 @@ _ENCODERS = {
 
 def protocol(results: Results) -> str:
     streams = [sentence for name in results.streams for sentence in _stream(results, name)]
-    return " ".join(
-        [*_data(results), *_selection(results), *streams, *_learning(results), *_final(results)]
-    )
+    start = [*_data(results), *_audio(results), *_selection(results)]
+    return " ".join([*start, *streams, *_learning(results), *_final(results)])
 
 
 def _amount(utterances: Sequence[Utterance]) -> str:
@@ -40,6 +39,25 @@ def _data(results: Results) -> Iterator[str]:
     unlabelled = len(test.utterances) - len(test.labelled)
     rest = f"; {unlabelled:,} had no label and were not scored" if unlabelled else ""
     yield f"The test set had {_amount(test.utterances)}{rest}."
+
+
+def _audio(results: Results) -> Iterator[str]:
+    audio, augmentation = results.settings.audio, results.settings.augmentation
+    if all(s.frontend.kind == "table" for s in results.settings.streams.values()):
+        return
+    if audio.trim:
+        yield "The pauses at the ends of each utterance were cut."
+    if audio.level:
+        yield "Each utterance was brought to one loudness."
+    if copies := augmentation.copies:
+        source = (
+            "generated or recorded" if augmentation.noise or augmentation.rooms else "generated"
+        )
+        yield (
+            f"Each training utterance had {copies} degraded {'copy' if copies == 1 else 'copies'} "
+            f"({source} noise and rooms, phone lines and codecs), which stayed in its fold. "
+            "Held-out copies took part in every choice, but in no reported score."
+        )
 
 
 def _selection(results: Results) -> Iterator[str]:

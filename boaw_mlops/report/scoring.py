@@ -40,7 +40,8 @@ class ScoredSet(Predictions):
 
     @classmethod
     def of(cls, key: str, title: str, predictions: Predictions, seed: int) -> Self:
-        return cls(predictions.task, predictions.utterances, predictions.outputs, key, title, seed)
+        scored = predictions.task, predictions.utterances, predictions.outputs
+        return cls(*scored, key, title, seed, status=predictions.status)
 
     def estimate(self, outputs: Array, baseline: Array | None = None) -> Row:
         """Give a score, or its lead over a baseline, as ``cv``, ``cv_low`` and ``cv_high``."""

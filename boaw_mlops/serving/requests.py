@@ -60,12 +60,14 @@ class AudioModel:
         _check_columns(request, ["audio", *columns.values()])
         _check_misnamed(request, self.model)
         _check_shifted(request)
-        return self.model.predict_waveforms(
+        answers = self.model.predict_waveforms(
             request_waveforms(request, limited=self.limited),
             request.get("speaker", ()),
             cluster_speakers=params.get("cluster_speakers") is True,
             features={stream: request[column] for stream, column in columns.items()},
         )
+        # JSON has no NaN. A gap in a nullable column becomes null.
+        return answers.astype(dict.fromkeys(answers.columns[answers.isna().any()], "Float64"))
 
 
 def _unfolded(request: pd.DataFrame) -> pd.DataFrame:

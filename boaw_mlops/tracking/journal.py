@@ -19,6 +19,7 @@ from boaw_mlops.encoders import Boaw, XVector, openxbow
 from boaw_mlops.encoders import Summary as Pooled
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.screening import Screening
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.links import save_views
@@ -129,15 +130,18 @@ def log_members(parent: Run, results: Results) -> None:
 
 def _member_model(results: Results, stream: str, member: Member, number: int) -> Model:
     whole, alone = results.model, Fusion.of_one(stream, member)
-    frontends = {stream: results.settings.streams[stream].frontend}
-    widths = {stream: results.streams[stream].width}
-    if whole.by_speaker is None:
-        return Model.of(whole.task, frontends, widths, alone)
-    by_speaker = whole.by_speaker.model_copy(update={"fusion": alone})
-    plain = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
-    nearest = int(np.abs(np.subtract(plain.numbers, number)).argmin())
-    fallback = Fusion.of_one(stream, plain.members[nearest])
-    return Model.of(whole.task, frontends, widths, fallback, by_speaker)
+    parts: dict[str, object] = {
+        "frontends": {stream: results.settings.streams[stream].frontend},
+        "widths": {stream: results.streams[stream].width},
+        "fusion": alone,
+        "screening": Screening(),
+    }
+    if whole.by_speaker:
+        plain = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
+        nearest = int(np.abs(np.subtract(plain.numbers, number)).argmin())
+        parts["fusion"] = Fusion.of_one(stream, plain.members[nearest])
+        parts["by_speaker"] = whole.by_speaker.model_copy(update={"fusion": alone})
+    return whole.model_copy(update=parts).slimmed()
 
 
 def log_scores(run: Run, results: Results, summary: Summary) -> None:
@@ -150,6 +154,10 @@ def log_scores(run: Run, results: Results, summary: Summary) -> None:
     for case in ("test_unrounded", "test_clustered", "test_single", "nested"):
         if (score := getattr(summary, case)) is not None:
             metrics[f"{case}_{metric}"] = score
+    for condition, score in (summary.robustness or {}).items():
+        metrics[f"robustness.{condition}_{metric}"] = score
+    if summary.declined is not None:
+        metrics["declined"] = summary.declined
     params: dict[str, object] = {}
     for name, stream in summary.streams.items():
         params |= {f"chosen.{name}.{key}": value for key, value in stream.params.items()}
@@ -192,6 +200,8 @@ def prediction_table(predictions: Predictions) -> pd.DataFrame:
         for u in predictions.utterances
     ).dropna(axis="columns", how="all")
     table = rows.assign(**predictions.task.columns(predictions.finished))
+    if predictions.status is not None:
+        table["status"] = predictions.status
     return table.iloc[np.argsort([u.row for u in predictions.utterances], kind="stable")]
 
 

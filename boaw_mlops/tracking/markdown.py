@@ -1,6 +1,7 @@
 """The Markdown that MLflow shows on a run and on a model version."""
 
 import re
+from collections.abc import Sequence
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
@@ -22,8 +23,13 @@ def literal(text: str) -> str:
 
 
 def score_table(summary: Summary) -> str:
+    conditions = [_table(rows)] if (rows := summary.robustness_table()) else []
+    return "\n\n".join([_table(summary.table()), *summary.notes(), *conditions])
+
+
+def _table(texts: Sequence[Sequence[str]]) -> str:
     # MLflow leaves no space between columns.
-    header, *rows = ([f"{cell} &emsp;" for cell in row] for row in summary.table())
+    header, *rows = ([f"{cell} &emsp;" for cell in row] for row in texts)
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

@@ -60,12 +60,13 @@ class _Job:
         return self.problem.fit(vectors, rows, self.complexities[size], self.stream.clip, learner)
 
     def encode(self, rows: Array, sizes: Sequence[int]) -> Iterator[Encoded]:
+        """Learn from these rows. A shared encoder learns from every original, and from no copy."""
         if sizes:
             yield from self.stream.fit(
                 Fitting(
                     frames=self.frames.open(),
                     frames_key=self.frames.key,
-                    rows=rows,
+                    rows=self.problem.rows.originals if self.stream.shared else rows,
                     speakers=self.problem.rows.speakers,
                     member=self.member,
                     seed=member_seed(self.problem.seed, self.member),
@@ -87,9 +88,8 @@ def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
     wanted = [(size, fold) for size in job.complexities for fold in job.folds]
     found = {key: job.cache.get("scores", job.entry(*key), _Scores) for key in wanted}
     done = {key: scores.values for key, scores in found.items() if scores}
-    rows = np.arange(len(problem.targets))
-    learn_from = rows if job.stream.shared else problem.folds[job.folds[0]].train
-    for size, _, vectors in job.encode(learn_from, list({k[0] for k in wanted if k not in done})):
+    lacking = list({size for size, fold in wanted if (size, fold) not in done})
+    for size, _, vectors in job.encode(problem.folds[job.folds[0]].train, lacking):
         for index in (fold for fold in job.folds if (size, fold) not in done):
             fold = problem.folds[index]
             scaler, machines = job.fit(vectors, fold.train, size)
@@ -102,7 +102,7 @@ def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
 def _refit(job: _Job) -> dict[int, _Refit]:
     found = {size: job.cache.get("members", job.entry(size), _Refit) for size in job.complexities}
     done = {size: refit for size, refit in found.items() if refit}
-    rows = np.arange(len(job.problem.targets))
+    rows = job.problem.rows.learnt
     for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
         scaler, (svm,) = job.fit(vectors, rows, size)
         done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
@@ -170,8 +170,7 @@ class StreamEvaluator:
         @cache  # Points that differ in their team share members.
         def calibrated(*where: object) -> HeldOut:
             pooled = np.concatenate([scores[*where, fold] for fold in indices])
-            problem = self.problem
-            calibration = problem.task.calibrate(pooled, problem.targets, problem.held_out)
+            calibration = self.problem.calibrate(pooled)
             return HeldOut(calibration, calibration.apply(pooled))
 
         return [

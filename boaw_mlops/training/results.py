@@ -4,9 +4,10 @@ Outputs are (n_utterances, n_outputs): posteriors in the order of `task.classes`
 of values on the labels' scale. They are never rounded; `task.finish` does that.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.training.crossval import Params
@@ -28,6 +29,8 @@ class Predictions:
     task: Task
     utterances: Sequence[Utterance]
     outputs: Array
+    status: Array | None = field(default=None, kw_only=True)
+    """Of each utterance, if they were screened. Those that were declined have outputs of NaN."""
 
     @cached_property
     def labelled(self) -> Array:
@@ -52,6 +55,10 @@ class Predictions:
 
     def measures(self, outputs: Array | None = None) -> dict[str, float]:
         return self.task.measures(self.targets, self.of_labelled(outputs)) if self.speakers else {}
+
+    @property
+    def n_declined(self) -> int:
+        return int(np.count_nonzero(declined(self.of_labelled())))
 
     @property
     def finished(self) -> Array:
@@ -84,6 +91,12 @@ class StreamResult:
     """The length of the front end's rows."""
     warnings: Sequence[str] = ()
 
+    def with_each(self, change: Callable[[EnsembleResult], EnsembleResult]) -> Self:
+        """Change every finalist, the chosen one among them."""
+        finalists = [change(each) for each in self.finalists]
+        chosen = next(each for each in finalists if each.params == self.chosen.params)
+        return replace(self, chosen=chosen, finalists=finalists)
+
 
 @dataclass(frozen=True)
 class SpeakerResult:
@@ -110,6 +123,8 @@ class Results:
     """Held out: all training utterances, or the dev split."""
     test: Predictions
     """May have no utterances. With speaker scaling, by the manifest's speakers."""
+    robustness: Mapping[str, Predictions] = field(default_factory=dict)
+    """By condition: one sample of `test` or, if that has no labels, of `cv`. Each clip is alone."""
     speakers: SpeakerResult | None = None
     nested: Predictions | None = None
     """The pooled outer folds of nested cross-validation."""

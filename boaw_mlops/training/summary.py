@@ -7,6 +7,7 @@ from boaw_mlops.base.display import MEASURES
 from boaw_mlops.base.records import Record
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.training.results import Results, StreamResult
+from boaw_mlops.waveform.degradations import CONDITIONS
 
 
 class StreamSummary(Record):
@@ -47,6 +48,11 @@ class Summary(Record):
     test_single: float | None = None
     clustering: dict[str, float] | None = None
     nested: float | None = None
+    declined: int | None = None
+    """How many rows of `test`, or else of `nested`, got no answer and so count as wrong."""
+    robustness: dict[str, float] | None = None
+    """The score of the same held-out clips under each simulated condition."""
+    robustness_clips: int | None = None
     streams: dict[str, StreamSummary]
     warnings: list[str]
 
@@ -60,6 +66,11 @@ class Summary(Record):
             cases["test_clustered"] = results.speakers.clustered
             cases["test_single"] = results.speakers.single
             optional["clustering"] = results.speakers.clustering
+        if scored := results.test if results.test.speakers else results.nested:
+            optional["declined"] = scored.n_declined
+        if conditions := results.robustness:
+            optional["robustness"] = {n: c.score(c.finished) for n, c in conditions.items()}
+            optional["robustness_clips"] = len(conditions["clean"].utterances)
         if results.task.kind == "regression":
             optional["test_unrounded"] = results.test.score()
         return cls.model_validate(
@@ -97,6 +108,23 @@ class Summary(Record):
             for condition, score in conditions.items()
             if score is not None
         ]
+
+    def robustness_table(self) -> list[tuple[str, ...]]:
+        """Give a header and each condition, as text, or nothing if none was scored."""
+        if not self.robustness:
+            return []
+        measure, clean = MEASURES[self.metric], self.robustness["clean"]
+        clips = f"{self.robustness_clips} {'CV' if self.test is None else 'test'} clips"
+        rows = [
+            (CONDITIONS[name], measure.show(score), measure.show(score - clean, "+"))
+            for name, score in self.robustness.items()
+        ]
+        return [("simulated condition", f"{measure.title} of {clips}", "change"), *rows]
+
+    def notes(self) -> list[str]:
+        if not self.declined:
+            return []
+        return [f"The model declined {self.declined} of the scored rows. They count as wrong."]
 
 
 def describe_params(params: dict[str, Value]) -> str:

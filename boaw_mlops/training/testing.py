@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,8 +31,9 @@ class Exam:
     workers: Workers
 
     def predictions(self, speakers: Sequence[str] = ()) -> Predictions:
-        outputs = self.model.outputs(self._outputs, self.model.groups(speakers))
-        return Predictions(self.model.task, self.corpus.utterances, outputs)
+        model, status = self.model, self._status
+        outputs = model.outputs(self._outputs, model.groups(speakers, status), status)
+        return Predictions(model.task, self.corpus.utterances, outputs, status=status)
 
     def without_speakers(self) -> SpeakerResult | None:
         """Give what a model with speaker scaling answers when it is told no speakers."""
@@ -42,10 +44,13 @@ class Exam:
         return SpeakerResult(self.predictions(found), self.predictions(), quality)
 
     def tested(self, name: str, stream: StreamResult) -> StreamResult:
-        groups = self.model.groups(self.corpus.speakers)
-        tested = [replace(f, test=self._outputs(name, f.members, groups)) for f in stream.finalists]
-        chosen = next(each for each in tested if each.params == stream.chosen.params)
-        return replace(stream, chosen=chosen, finalists=tested)
+        groups = self.model.groups(self.corpus.speakers, self._status)
+        return stream.with_each(lambda f: replace(f, test=self._outputs(name, f.members, groups)))
+
+    @cached_property
+    def _status(self) -> Array | None:
+        frames = {name: file.open() for name, file in self.frames.items()}
+        return self.model.status(frames) if self.corpus else None
 
     def _outputs(self, stream: str, members: Sequence[Member], groups: Sequence[Array]) -> Array:
         """Give (n_members, n_utterances, n_outputs)."""

@@ -29,6 +29,7 @@ class Tuned:
     fusion: Fusion
     """Without the streams whose weight is zero."""
     cv: Array
+    """For all of `Problem.held_out`. The streams have the originals' outputs alone."""
 
 
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
@@ -40,15 +41,22 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
     weights = {
         name: float(best(trials).params[f"weight.{name}"]) if trials else 1.0 for name in streams
     }
+    fused = fuse(list(outputs.values()), list(weights.values()))
     fusion = Fusion(
         streams={
             name: Ensemble(weight=weights[name], members=tuple(stream.chosen.members))
             for name, stream in streams.items()
             if weights[name]
         },
-        rescaling=problem.task.rescaling(fuse(list(outputs.values()), list(weights.values()))),
+        rescaling=problem.task.rescaling(fused[problem.judged]),
     )
-    weighted = {name: replace(stream, weight=weights[name]) for name, stream in streams.items()}
+    originals = problem.places()
+    weighted = {
+        name: replace(stream, weight=weights[name]).with_each(
+            lambda ensemble: replace(ensemble, cv=ensemble.cv[:, originals])
+        )
+        for name, stream in streams.items()
+    }
     return Tuned(weighted, trials, fusion, fusion.combine(outputs))
 
 

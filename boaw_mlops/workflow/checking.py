@@ -15,12 +15,16 @@ from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.training.folding import nested_corpora, search_folds, workable_outer_folds
+from boaw_mlops.training.versions import copies_for
 
 
 def check(data: Path | str, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
     """Give the corpus that a run would use, or raise `InputError` with every problem in it."""
+    settings, cache = settings or load_settings(), Cache.default()
     with local_workers(jobs) as workers:
-        return audited_corpus(Path(data), settings or load_settings(), Cache.default(), workers)
+        corpus = audited_corpus(Path(data), settings, cache, workers)
+        copies_for(settings, cache, workers)  # May refuse the user's sounds.
+    return corpus
 
 
 def audited_corpus(data: Path, settings: Settings, cache: Cache, workers: Workers) -> Corpus:

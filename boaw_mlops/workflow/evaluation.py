@@ -16,6 +16,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Task
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.screening import unless_declined
 from boaw_mlops.registry.evaluations import log_evaluation
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.connection import connect
@@ -48,7 +49,9 @@ class Candidate:
     def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Evaluation, Predictions]:
         """Score the answers that the served model would give, and log that."""
         task, table = self.model.task, answer(self.model, rows.utterances, cache, workers)
-        answers = Predictions(task, rows.utterances, table.select_dtypes("number").to_numpy())
+        status = table["status"].to_numpy() if "status" in table else None
+        outputs = unless_declined(table.select_dtypes("number").to_numpy(), status)
+        answers = Predictions(task, rows.utterances, outputs, status=status)
         card = Scorecard.of(task, answers.targets, answers.outputs, rows.speakers)
         run_id = log_evaluation(self.version, rows, answers, card)
         context = {"model_uri": self.version.uri, "run_id": run_id, "warnings": rows.warnings}

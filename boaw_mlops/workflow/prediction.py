@@ -119,7 +119,7 @@ def answer(
     frontends = model.needed_frontends(cluster_speakers=cluster_speakers)
     for frontend in frontends.values():
         frontend.check()
-    files = extract(utterances, list(frontends.values()), cache, workers)
+    files = extract(utterances, list(frontends.values()), cache, workers, model.preparation)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
     speakers = [utterance.speaker for utterance in utterances]
     return model.predict_frames(frames, speakers, cluster_speakers=cluster_speakers)

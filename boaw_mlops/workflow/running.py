@@ -32,8 +32,8 @@ from boaw_mlops.training.folding import nested_corpora
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
 from boaw_mlops.training.summary import Summary
-from boaw_mlops.training.testing import Exam
 from boaw_mlops.training.trainer import Trainer
+from boaw_mlops.training.versions import Versions, copies_for
 from boaw_mlops.workflow.checking import audited_corpus
 
 log = logging.getLogger(__name__)
@@ -69,13 +69,14 @@ def run(
         corpus = audited_corpus(data, settings, cache, workers)
         for warning in corpus.warnings:
             log.warning(warning)
+        copies = copies_for(settings, cache, workers)
         # Only now, so that a bad manifest is refused before an encoder is downloaded.
         pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
         settings, lineage = borrow(settings.model_copy(update={"streams": pinned}), corpus, cache)
-        key = _job_key(name, settings, corpus)
+        key = digest(_job_key(name, settings, corpus), copies)
         waiting = "The same job is already running. Waiting for its result."
         with lock(key, waiting), connect("create") as client, open_storage() as storage:
-            trainer = Trainer(name, settings, cache, storage, workers, local)
+            trainer = Trainer(name, settings, copies, cache, storage, workers, local)
             title = f"{name}: {' + '.join(settings.streams)}"
             parent = find_or_create_run(client, experiment, key, title, "ensemble")
             trained = publishing.TRAINED in client.get_run(parent.id).data.tags
@@ -132,6 +133,7 @@ def _train(trainer: Trainer, corpus: Corpus, run: Run) -> Results:
 def _nested(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predictions:
     """Repeat the whole search without each outer fold's speakers, and pool their predictions."""
     corpora, parts = nested_corpora(whole, trainer.settings, n_folds), []
+    trainer = replace(trainer, settings=trainer.settings.model_copy(update={"robustness_clips": 0}))
     for number, corpus in enumerate(corpora, start=1):
         log.info("Outer fold %d of %d", number, len(corpora))
         run = parent.child(corpus.digest, f"outer fold {number}", "outer fold")
@@ -141,7 +143,9 @@ def _nested(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predi
         parts.append(results.test)
     utterances = [utterance for part in parts for utterance in part.utterances]
     task = trainer.task([utterance.label for utterance in utterances])
-    return Predictions(task, utterances, np.concatenate([part.outputs for part in parts]))
+    outputs = np.concatenate([part.outputs for part in parts])
+    status = np.concatenate([np.asarray(part.status) for part in parts])
+    return Predictions(task, utterances, outputs, status=status)
 
 
 def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
@@ -149,13 +153,13 @@ def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
     model, known, speakers = results.model, results.test, results.speakers
     if not known.utterances:
         corpus = results.training
-        exam = Exam(model, corpus, trainer.frames(corpus), trainer.cache, trainer.local)
+        exam = trainer.exam(model, Versions.of(corpus), every_stream=True)
         known, speakers = exam.predictions(corpus.speakers), exam.without_speakers()
     utterances = known.utterances
-    singly = model.answer((speakers.single if speakers else known).outputs)
+    singly = model.answer((speakers.single if speakers else known).outputs, (), known.status)
     for row in range(0, len(utterances), -(-len(utterances) // _N_PROBES)):
         yield Probe.of(utterances[row], singly.iloc[row], by_speaker=False)
-    if groups := model.groups([u.speaker for u in utterances]):
-        together = model.answer(known.outputs, groups)
+    if groups := model.groups([u.speaker for u in utterances], known.status):
+        together = model.answer(known.outputs, groups, known.status)
         for row in min(groups, key=len):
             yield Probe.of(utterances[row], together.iloc[row], by_speaker=True)

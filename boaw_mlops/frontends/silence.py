@@ -1,0 +1,19 @@
+"""Whether an utterance is silent, as a front end, so that the answer is cached with the rest."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from boaw_mlops.base.records import Array
+from boaw_mlops.frontends.base import BaseFrontEnd
+from boaw_mlops.waveform.pauses import is_silent
+
+
+class Silence(BaseFrontEnd):
+    """One row of one number: 1 for silence, else 0."""
+
+    kind: Literal["silence"] = "silence"
+    gives_frames: ClassVar[bool] = False
+
+    def extract(self, samples: Array) -> Array:
+        return np.array([[is_silent(samples)]], np.float32)

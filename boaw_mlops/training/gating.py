@@ -1,0 +1,90 @@
+"""Teach a model to tell audio like its training audio from other sounds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.provenance import code_digest
+from boaw_mlops.base.records import Array, Record, digest
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.encoders import Summary
+from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.frames import FrameFile, Frames
+from boaw_mlops.learning.familiarity import Familiarity
+from boaw_mlops.model.screening import Gate
+from boaw_mlops.training.problem import Problem
+from boaw_mlops.waveform.degradations import Excerpt, other_sound
+from boaw_mlops.waveform.preparation import Preparation
+
+_EXAMPLES = 128
+"""Of each kind: whole rows, excerpts, and other sounds."""
+
+
+class _Vectors(Record):
+    values: Array
+
+
+def fit_gate(
+    settings: Settings,
+    training: Corpus,
+    frames: Mapping[str, FrameFile],
+    problem: Problem,
+    cache: Cache,
+    workers: Workers,
+) -> Gate | None:
+    """Give None if no stream has summaries that can tell."""
+    if not (settings.decline_unfamiliar and (telling := _telling(settings))):
+        return None
+    stream, encoder = telling
+    frontend, rows = settings.streams[stream].frontend, problem.rows
+    vectors = encoder.encode(frames[stream].open())
+    whole, cut = _spread(rows.learnt), _spread(rows.originals)
+    # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
+    excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
+    (file,) = extract(
+        training.take(cut).utterances, [frontend], cache, workers, settings.audio, excerpts
+    )
+    known, origins = np.vstack([vectors[whole], encoder.encode(file.open())]), np.r_[whole, cut]
+    other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
+    held_out = [
+        Familiarity.fit(known[np.isin(origins, fold.train)], other).strangeness(
+            vectors[np.intersect1d(fold.held_out, rows.learnt)]
+        )
+        for fold in problem.folds
+    ]
+    familiarity = Familiarity.fit(known, other).accepting(np.concatenate(held_out))
+    return Gate(stream=stream, encoder=encoder, familiarity=familiarity)
+
+
+def _telling(settings: Settings) -> tuple[str, Summary] | None:
+    """Choose a stream, and its summary: the middle block of an encoder, or the functionals."""
+    frontends = {name: stream.frontend for name, stream in settings.streams.items()}
+    for name, frontend in frontends.items():
+        if isinstance(frontend, Pretrained) and not frontend.gives_frames:
+            return name, Summary(row=min(frontend.depth // 2, frontend.n_blocks))
+    return next(((n, Summary(row=0)) for n, f in frontends.items() if f == Functionals()), None)
+
+
+def _spread(rows: Array) -> Array:
+    return rows[:: -(-len(rows) // _EXAMPLES)]
+
+
+def _other_sounds(
+    frontend: FrontEnd, encoder: Summary, preparation: Preparation, cache: Cache, workers: Workers
+) -> Array:
+    """They are the same for every corpus."""
+
+    def summarise(seed: int) -> Array:
+        return frontend.extract(preparation.apply(other_sound(np.random.default_rng(seed))))
+
+    def compute() -> _Vectors:
+        summaries = workers.map(summarise, range(_EXAMPLES), "Extracting other sounds")
+        return _Vectors(values=encoder.encode(Frames.of(summaries)))
+
+    code = code_digest("frontends", "waveform")
+    key = digest(frontend.identity(), encoder, preparation, _EXAMPLES, code)
+    return cache.get_or_compute("frames", key, _Vectors, compute).values
