@@ -47,10 +47,10 @@ def finished(manifest, tmp_path_factory):
     """One whole tiny job, for tests that only look: its folder, summary and model folder."""
     import boaw_mlops
     from boaw_mlops.tracking.connection import download
-    from tests.support import tiny, working_in
+    from tests.support import ROBUST, tiny, working_in
 
     with working_in(tmp_path_factory.mktemp("finished")) as folder:
-        summary = boaw_mlops.run(manifest, tiny(), name="tiny", jobs=2)
+        summary = boaw_mlops.run(manifest, tiny(ROBUST), name="tiny", jobs=2)
         (folder / "model").mkdir()
         model = download(summary.model_uri, folder / "model")
     return SimpleNamespace(folder=folder, summary=summary, model=model)

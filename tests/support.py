@@ -24,6 +24,9 @@ from boaw_mlops.tracking.connection import download
 BIN = Path(sys.executable).parent
 TINY = {"streams.boaw.N": [16, 32], "streams.boaw.C": [1e-2, 1e-1], "streams.boaw.members": 4}
 """Changes to the quick preset. The fourth member takes no part in the search."""
+TINY |= {"augmentation.copies": 0, "robustness_clips": 0, "decline_unfamiliar": False}
+ROBUST = {"augmentation.copies": 1, "robustness_clips": 60, "decline_unfamiliar": True}
+"""Puts back what `TINY` leaves out for speed."""
 BOAW_ONLY = {"streams.functionals": False}
 
 

@@ -12,7 +12,7 @@ def evaluated(finished, manifest):
     with working_in(finished.folder):
         table = logged_table(finished.summary, "predictions.csv")
     paths = [manifest.parent / file for file in table["file"]]
-    answers = table[["label", "p_calm", "p_excited", "p_tired"]]
+    answers = table[["label", "p_calm", "p_excited", "p_tired", "status"]]
     return SimpleNamespace(paths=paths, audio=[p.read_bytes() for p in paths], answers=answers)
 
 

@@ -1,6 +1,7 @@
 """The default preset, with a small encoder of random weights in place of Whisper's."""
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from boaw_mlops.training.summary import Summary
 from tests.frontends.whispers import write_whisper
 from tests.support import TINY, logged_table
 
+SPARING = {"augmentation.copies": 0, "robustness_clips": 0}
 WITHOUT = """
 import sys
 sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
@@ -32,12 +34,12 @@ def boaw(*arguments, without):
 def settings(folder, preset="default", **stream):
     changes = {f"streams.pretrained.{key}": value for key, value in stream.items()}
     changes["streams.pretrained.frontend.model"] = str(write_whisper(folder))
-    return boaw_mlops.load_settings(preset, changes=changes | {"folds": 2})
+    return boaw_mlops.load_settings(preset, changes=changes | SPARING | {"folds": 2})
 
 
 def test_it_trains_without_torch_and_searches_the_blocks(manifest, workspace):
     """The file is one that was written for the streams of 0.1.0."""
-    lines = [f"{key} = {value}" for key, value in TINY.items()]
+    lines = [f"{key} = {json.dumps(value)}" for key, value in TINY.items()]
     (workspace / "old.toml").write_text("\n".join(["folds = 2", *lines]))
     encoder = f"streams.pretrained.frontend.model={write_whisper(workspace / 'whisper')}"
     options = (

@@ -11,7 +11,7 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.synthetic import STYLES, write_corpus
 from boaw_mlops.encoders import CodebookSet
 from boaw_mlops.tracking.connection import connect, download
-from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny
+from tests.support import BOAW_ONLY, ROBUST, logged_table, read_rows, rewrite, tiny
 
 
 def model_digest(summary):
@@ -28,7 +28,7 @@ def test_jobs_row_order_and_test_labels_change_nothing_in_the_model(finished, ma
     def scramble(rows):
         return [r | {"label": wrong[r["label"]]} if r["split"] == "test" else r for r in rows[::-1]]
 
-    summary = boaw_mlops.run(rewrite(manifest, workspace / "m.csv", scramble), tiny(), jobs=1)
+    summary = boaw_mlops.run(rewrite(manifest, workspace / "m.csv", scramble), tiny(ROBUST), jobs=1)
     assert model_digest(summary) == digest(boaw_mlops.load_model(finished.model))
     assert summary.cv == finished.summary.cv
     assert summary.test < 0.4 < 0.6 < finished.summary.test
@@ -71,7 +71,7 @@ def test_odd_labels_stay_text_and_unlabelled_rows_get_answers(manifest, workspac
     summary = boaw_mlops.run(data, tiny(BOAW_ONLY, {"search.sampler": "tpe", "search.trials": 3}))
     answers = boaw_mlops.predict(summary.model_uri, data)
     assert summary.test is None
-    assert list(answers) == ["file", "label", "p_=1+1", "p_None", "p_größe/50%"]
+    assert list(answers) == ["file", "label", "p_=1+1", "p_None", "p_größe/50%", "status"]
     assert set(answers["label"]) == set(odd.values())
 
 
