@@ -6,6 +6,7 @@ from .tracking.flavor import save_model as save_model
 from .tracking.loading import load_model as load_model
 from .workflow.checking import check as check
 from .workflow.codebooks import learn_codebooks as learn_codebooks
+from .workflow.enrolment import enrol as enrol
 from .workflow.evaluation import evaluate as evaluate
 from .workflow.prediction import predict as predict
 from .workflow.promotion import promote as promote

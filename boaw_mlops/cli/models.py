@@ -32,6 +32,9 @@ def predict(
     cluster_speakers: Annotated[
         bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
     ] = False,
+    profile: Annotated[
+        Path | None, Option(metavar="FILE", help="A speaker's profile, from `boaw enrol`.")
+    ] = None,
     features: Features = None,
     changes: o.Changes = None,
     jobs: o.Jobs = None,
@@ -42,9 +45,29 @@ def predict(
 
     data = o.settings_from(context).data
     answers = boaw_mlops.predict(
-        model, *inputs, data=data, cluster_speakers=cluster_speakers, features=features, jobs=jobs
+        model,
+        *inputs,
+        data=data,
+        cluster_speakers=cluster_speakers,
+        features=features,
+        profile=profile or "",
+        jobs=jobs,
     )
     write_csv(answers, sys.stdout)
+
+
+@app.command()
+@o.with_data_options
+def enrol(
+    context: typer.Context,
+    model: o.ModelUri,
+    inputs: Annotated[list[Path], Argument(help="One speaker's files, folders or manifests.")],
+    features: Features = None,
+    jobs: o.Jobs = None,
+) -> None:
+    """Print a speaker's profile, for `predict --profile`. A manifest's labels make it better."""
+    data = o.settings_from(context).data
+    print(boaw_mlops.enrol(model, *inputs, data=data, features=features, jobs=jobs))
 
 
 @app.command()

@@ -56,6 +56,8 @@ class Settings(Record):
     speaker_scaling: bool = False
     min_speaker_utterances: int = Field(8, ge=2)
     """A speaker with fewer is scaled globally."""
+    spare_one_mood: bool = True
+    """Also scale a speaker globally who seems to show a single label."""
     codebook: str | None = None
     """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
     decline_unfamiliar: bool = True

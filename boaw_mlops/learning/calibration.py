@@ -19,10 +19,10 @@ class Calibration(Record):
 
     def apply(self, scores: Array) -> Array:
         mapped = self.slope * scores + self.bias
-        return np.asarray(_softmax(mapped) if len(self.bias) > 1 else mapped)
+        return np.asarray(softmax(mapped) if len(self.bias) > 1 else mapped)
 
 
-def _softmax(logits: Array) -> Array:
+def softmax(logits: Array) -> Array:
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
@@ -67,7 +67,7 @@ def _regress(features: Array, targets: Array, weights: Array) -> Array:
     truth = np.arange(len(targets)), targets
 
     def loss_and_gradient(theta: Array) -> tuple[float, Array]:
-        posteriors = _softmax(features @ theta)
+        posteriors = softmax(features @ theta)
         loss = _RIDGE / 2 * theta @ theta - weights @ np.log(posteriors[truth] + 1e-300)
         posteriors[truth] -= 1
         return loss, _RIDGE * theta + np.tensordot(weights[:, None] * posteriors, features)

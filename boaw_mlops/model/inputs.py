@@ -123,6 +123,14 @@ def speaker_name(value: Any) -> str:
     return unicodedata.normalize("NFC", as_text(value))
 
 
+def require_one_speaker(speakers: Iterable[Any]) -> None:
+    if len(names := sorted(set(each_row(speaker_name, speakers)) - {""})) > 1:
+        raise InputError(
+            f"A profile is for one speaker, but these clips are of {len(names)}, such as "
+            f"{names[0][:40]!r} and {names[1][:40]!r}. Enrol each by themselves."
+        )
+
+
 def feature_rows(values: Any, *, stream: str, width: int, frames: bool) -> Array:
     """Give one utterance's features as float32 (n_rows, width)."""
     try:

@@ -13,17 +13,26 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.silence import Silence
+from boaw_mlops.learning.adaptation import SpeakerShifts
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
-from boaw_mlops.model.inputs import Recording, each_row, feature_rows, speaker_name, waveforms
+from boaw_mlops.model.inputs import (
+    Recording,
+    as_text,
+    each_row,
+    feature_rows,
+    speaker_name,
+    waveforms,
+)
+from boaw_mlops.model.profiles import Profiles
 from boaw_mlops.model.screening import OK, SILENCE, Screening, unless_declined
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 VOICEPRINT = "(voiceprint)"
 """The key of the voiceprints among the streams' frames. No stream can have this name."""
-REQUEST_COLUMNS = ("audio", "speaker", "start", "end")
+REQUEST_COLUMNS = ("audio", "speaker", "start", "end", "profile")
 
 
 class SpeakerScaling(Record):
@@ -33,6 +42,8 @@ class SpeakerScaling(Record):
     min_utterances: int
     voiceprint: Voiceprint
     space: SpeakerSpace
+    guarded: bool = False
+    """Whether a speaker who seems to show one mood, which scaling would erase, is spared."""
 
     def find_speakers(self, voiceprints: Frames) -> list[str]:
         return [str(cluster) for cluster in self.space.cluster(voiceprints.values)]
@@ -50,6 +61,8 @@ class Model(Record):
     preparation: Preparation = AS_RECORDED
     screening: Screening | None = None
     """A model without one answers everything, and has no column ``status``."""
+    shifts: SpeakerShifts | None = None
+    """Of the globally scaled outputs."""
 
     def slimmed(self) -> Self:
         """Return a copy that holds only as much of the front ends as it uses."""
@@ -100,6 +113,7 @@ class Model(Record):
         sample_rate: float | None = None,
         cluster_speakers: bool = False,
         features: Mapping[str, Iterable[Any]] = {},
+        profile: str | Iterable[str | None] = (),
     ) -> pd.DataFrame:
         """Answer for one recording or for several, which are read one at a time.
 
@@ -107,13 +121,35 @@ class Model(Record):
         audio file, or its path.
         `speakers` and `cluster_speakers` matter only to a model trained with speaker scaling.
         `features` holds each recording's rows for the streams in `tables`.
+        `profile` is the text from `enrol`, for all recordings or for each.
         """
         return self.predict_waveforms(
             waveforms(audio, sample_rate),
             [speakers] if isinstance(speakers, str) else speakers,
             cluster_speakers=cluster_speakers,
             features=features,
+            profile=profile,
         )
+
+    def enrol(
+        self,
+        audio: Recording | Iterable[Recording],
+        labels: Iterable[object] = (),
+        *,
+        sample_rate: float | None = None,
+        features: Mapping[str, Iterable[Any]] = {},
+    ) -> str:
+        """Give the profile of the one speaker of these recordings. Any label may be missing."""
+        profiles, labels = self.profiles(), [labels] if isinstance(labels, str) else list(labels)
+        answers = self.predict(audio, sample_rate=sample_rate, features=features)
+        return profiles.write(answers, labels)
+
+    def profiles(self) -> Profiles:
+        if self.task.kind != "classification":
+            raise InputError("Profiles are for classification, but this model predicts a number.")
+        if self.shifts is None:
+            raise InputError("This model is from a release without profiles. Train it again.")
+        return Profiles(self.task.classes, self.shifts)
 
     def predict_waveforms(
         self,
@@ -122,9 +158,11 @@ class Model(Record):
         *,
         cluster_speakers: bool,
         features: Mapping[str, Iterable[Any]],
+        profile: str | Iterable[object] = (),
     ) -> pd.DataFrame:
         """As `predict`, for what the decoder gives."""
         names = list(each_row(speaker_name, speakers))
+        texts = self.checked_profiles([profile] if isinstance(profile, str) else profile)
         rows = {stream: self._own_rows(stream, features) for stream in self.tables}
         needed = self.needed_frontends(cluster_speakers=cluster_speakers)
         frontends = {name: f for name, f in needed.items() if name not in self.tables}
@@ -133,12 +171,20 @@ class Model(Record):
         if not extracted:
             raise InputError("There is no audio to predict for.")
         counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}
-        for what, count in (counts | {"speakers": len(names) or len(extracted)}).items():
+        texts *= len(extracted) if isinstance(profile, str) else 1
+        counts |= {what: len(x) for what, x in (("speakers", names), ("profiles", texts)) if x}
+        for what, count in counts.items():
             if count != len(extracted):
                 raise InputError(f"There are {len(extracted)} recordings, but {count} {what}.")
         rows |= zip(frontends, map(list, zip(*extracted, strict=True)), strict=True)
         frames = {name: Frames.of(each) for name, each in rows.items()}
-        return self.predict_frames(frames, names, cluster_speakers=cluster_speakers)
+        return self.predict_frames(frames, names, texts, cluster_speakers=cluster_speakers)
+
+    def checked_profiles(self, profiles: Iterable[object]) -> list[str]:
+        """Refuse a bad profile before any work is done. A missing one becomes an empty text."""
+        if any(texts := list(map(as_text, profiles))):
+            list(each_row(self.profiles().read, texts))
+        return texts
 
     def _own_rows(self, stream: str, features: Mapping[str, Iterable[Any]]) -> list[Array]:
         if stream not in features:
@@ -160,35 +206,46 @@ class Model(Record):
         self,
         frames: Mapping[str, Frames],
         speakers: Sequence[str] = (),
+        profiles: Sequence[str] = (),
         *,
         cluster_speakers: bool = False,
     ) -> pd.DataFrame:
         if cluster_speakers and self.by_speaker:
             speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        groups = self.groups(speakers, status := self.status(frames))
-        outputs = self.outputs(hearing(self.task, frames), groups, status)
+        status = self.status(frames)
+        outputs, groups = self.outputs(hearing(self.task, frames), status, speakers, profiles)
         return self.answer(outputs, groups, status)
 
     def status(self, frames: Mapping[str, Frames]) -> Array | None:
         return self.screening.status(frames) if self.screening else None
 
-    def groups(self, speakers: Sequence[str], status: Array | None = None) -> list[Array]:
-        """Give the rows of each speaker whom this model scales by themselves, less the declined."""
+    def groups(self, speakers: Sequence[str], alone: Array) -> list[Array]:
+        """Give the rows of each speaker who is scaled, from their globally scaled outputs."""
         if self.by_speaker is None:
             return []
-        if status is not None:
-            speakers = [name if status[row] == OK else "" for row, name in enumerate(speakers)]
-        return speaker_groups(speakers, self.by_speaker.min_utterances)
+        answered = ~declined(alone)
+        names = [name if answered[row] else "" for row, name in enumerate(speakers)]
+        groups = speaker_groups(names, self.by_speaker.min_utterances)
+        if self.by_speaker.guarded and self.shifts:
+            return [rows for rows in groups if self.shifts.shows_several_moods(alone[rows])]
+        return groups
 
     def outputs(
-        self, outputs_of: MemberOutputs, groups: Sequence[Array], status: Array | None
-    ) -> Array:
-        """Fuse the members' outputs. Testing and serving both end here."""
-        outputs = self.fusion.predict(outputs_of)
-        if self.by_speaker and groups:
+        self,
+        outputs_of: MemberOutputs,
+        status: Array | None,
+        speakers: Sequence[str] = (),
+        profiles: Sequence[str] = (),
+    ) -> tuple[Array, list[Array]]:
+        """Fuse the members' outputs, and also give the `groups`. Testing and serving end here."""
+        outputs = unless_declined(self.fusion.predict(outputs_of), status)
+        if any(profiles):
+            speakers = ["" if profiles[row] else name for row, name in enumerate(speakers)]
+            outputs = self.profiles().apply(outputs, profiles)
+        if (groups := self.groups(speakers, outputs)) and self.by_speaker:
             scaled = self.by_speaker.fusion.predict(outputs_of, groups)
             outputs = prefer_groups(outputs, scaled, groups)
-        return unless_declined(outputs, status)
+        return outputs, groups
 
     def answer(
         self, outputs: Array, groups: Sequence[Array] = (), status: Array | None = None

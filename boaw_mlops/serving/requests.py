@@ -17,6 +17,7 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, to_wav
 from boaw_mlops.corpus.readers.columns import SYNONYMS, plain
 from boaw_mlops.errors import InputError
+from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
 from boaw_mlops.serving.payloads import looks_like_audio, request_waveforms
 
@@ -65,9 +66,17 @@ class AudioModel:
             request.get("speaker", ()),
             cluster_speakers=params.get("cluster_speakers") is True,
             features={stream: request[column] for stream, column in columns.items()},
+            profile=request.get("profile", ()),
         )
         # JSON has no NaN. A gap in a nullable column becomes null.
         return answers.astype(dict.fromkeys(answers.columns[answers.isna().any()], "Float64"))
+
+    def enrol(self, request: pd.DataFrame) -> str:
+        """Give the profile of the request's one speaker. It may have a column ``label``."""
+        profiles = self.model.profiles()
+        require_one_speaker(request.get("speaker", ()))
+        clips = request.drop(columns=["speaker", "label", "profile"], errors="ignore")
+        return profiles.write(self.answer(clips, {}), list(request.get("label", ())))
 
 
 def _unfolded(request: pd.DataFrame) -> pd.DataFrame:
@@ -155,7 +164,7 @@ def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
             "speaker",
             required=False,
         ),
-        *(ColSpec(anything, name, required=False) for name in ("start", "end")),
+        *(ColSpec(anything, name, required=False) for name in ("start", "end", "profile")),
     ]
     answer = model.answer(np.zeros((1, len(model.members()[0][1].calibration.bias))))
     outputs = [

@@ -17,7 +17,7 @@ from boaw_mlops.corpus.audit.overview import describe
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, XVector, openxbow
 from boaw_mlops.encoders import Summary as Pooled
-from boaw_mlops.model.ensemble import Fusion, Member
+from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.screening import Screening
 from boaw_mlops.tracking.connection import download
@@ -26,7 +26,7 @@ from boaw_mlops.tracking.links import save_views
 from boaw_mlops.tracking.markdown import score_table
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.training.crossval import member_seed
-from boaw_mlops.training.results import Predictions, Results
+from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial
 
@@ -118,7 +118,7 @@ def log_members(parent: Run, results: Results) -> None:
                 with run.active(), run.artifacts() as folder:
                     params = {**ensemble.params, "member": number, **facts}
                     run.log(params, {**metrics, **member.encoder.curves()})
-                    model = _member_model(results, stream, member, number)
+                    model = _member_model(results, stream, ensemble, index)
                     save_model(model, folder / "model", standalone=False)
                     if isinstance(member.encoder, XVector):  # It can be borrowed by itself.
                         lender = results.settings.codebook
@@ -128,20 +128,25 @@ def log_members(parent: Run, results: Results) -> None:
                         (folder / "codebook.txt").write_text(text, encoding="utf-8")
 
 
-def _member_model(results: Results, stream: str, member: Member, number: int) -> Model:
-    whole, alone = results.model, Fusion.of_one(stream, member)
-    parts: dict[str, object] = {
-        "frontends": {stream: results.settings.streams[stream].frontend},
-        "widths": {stream: results.streams[stream].width},
-        "fusion": alone,
-        "screening": Screening(),
-    }
-    if whole.by_speaker:
-        plain = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
-        nearest = int(np.abs(np.subtract(plain.numbers, number)).argmin())
-        parts["fusion"] = Fusion.of_one(stream, plain.members[nearest])
-        parts["by_speaker"] = whole.by_speaker.model_copy(update={"fusion": alone})
-    return whole.model_copy(update=parts).slimmed()
+def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index: int) -> Model:
+    if by_speaker := results.model.by_speaker:
+        scaled = Fusion.of_one(stream, ensemble.members[index])
+        by_speaker, number = (
+            by_speaker.model_copy(update={"fusion": scaled}),
+            ensemble.numbers[index],
+        )
+        ensemble = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
+        index = int(np.abs(np.subtract(ensemble.numbers, number)).argmin())
+    return Model(
+        task=results.task,
+        frontends={stream: results.settings.streams[stream].frontend},
+        widths={stream: results.streams[stream].width},
+        fusion=Fusion.of_one(stream, ensemble.members[index]),
+        by_speaker=by_speaker,
+        preparation=results.model.preparation,
+        screening=Screening(),
+        shifts=results.cv.speaker_shifts(ensemble.cv[index]),
+    ).slimmed()
 
 
 def log_scores(run: Run, results: Results, summary: Summary) -> None:

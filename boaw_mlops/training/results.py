@@ -15,6 +15,7 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.learning.adaptation import SpeakerShifts
 from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import Model
@@ -55,6 +56,9 @@ class Predictions:
 
     def measures(self, outputs: Array | None = None) -> dict[str, float]:
         return self.task.measures(self.targets, self.of_labelled(outputs)) if self.speakers else {}
+
+    def speaker_shifts(self, outputs: Array | None = None) -> SpeakerShifts:
+        return SpeakerShifts.fit(self.of_labelled(outputs), self.targets, self.speakers)
 
     @property
     def n_declined(self) -> int:

@@ -12,6 +12,7 @@ from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends.frames import FrameFile
+from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import clustering_quality
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import VOICEPRINT, Model
@@ -32,7 +33,7 @@ class Exam:
 
     def predictions(self, speakers: Sequence[str] = ()) -> Predictions:
         model, status = self.model, self._status
-        outputs = model.outputs(self._outputs, model.groups(speakers, status), status)
+        outputs = model.outputs(self._outputs, status, speakers)[0]
         return Predictions(model.task, self.corpus.utterances, outputs, status=status)
 
     def without_speakers(self) -> SpeakerResult | None:
@@ -44,7 +45,8 @@ class Exam:
         return SpeakerResult(self.predictions(found), self.predictions(), quality)
 
     def tested(self, name: str, stream: StreamResult) -> StreamResult:
-        groups = self.model.groups(self.corpus.speakers, self._status)
+        scaling = self.model.by_speaker
+        groups = speaker_groups(self.corpus.speakers, scaling.min_utterances) if scaling else []
         return stream.with_each(lambda f: replace(f, test=self._outputs(name, f.members, groups)))
 
     @cached_property

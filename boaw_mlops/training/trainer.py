@@ -92,7 +92,11 @@ class Trainer:
                 min_utterances=minimum,
                 voiceprint=Voiceprint(),
                 space=SpeakerSpace.fit(voiceprints, training.speakers, training.labels),
+                guarded=settings.spare_one_mood,
             )
+        originals = problem.places()
+        scored = training.take(problem.held_out[originals])
+        alone = Predictions(task, scored.utterances, plain.cv[originals])
         gate = fit_gate(settings, training, frames, problem, self.cache, self.local)
         model = Model(
             task=task,
@@ -102,12 +106,11 @@ class Trainer:
             by_speaker=by_speaker,
             preparation=settings.audio,
             screening=Screening(gate=gate),
+            shifts=alone.speaker_shifts(),
         ).slimmed()
 
         log.info("Testing")
-        originals = problem.places()
-        scored = training.take(problem.held_out[originals])
-        cv = prefer_groups(plain.cv[originals], main.cv[originals], model.groups(scored.speakers))
+        groups = model.groups(scored.speakers, alone.outputs)
         exam = self.exam(model, Versions.of(test), every_stream=True)
         if any(test.labels):
             robustness = self._tested_robustness(model, test)
@@ -120,7 +123,7 @@ class Trainer:
             model=model,
             streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
             fusion_trials=main.fusion_trials,
-            cv=Predictions(task, scored.utterances, cv),
+            cv=replace(alone, outputs=prefer_groups(alone.outputs, main.cv[originals], groups)),
             test=exam.predictions(test.speakers),
             robustness={} if model.tables else robustness,  # The user's features cannot degrade.
             speakers=exam.without_speakers(),

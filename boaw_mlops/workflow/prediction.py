@@ -10,6 +10,7 @@ import pandas as pd
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.readers.tables import read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
@@ -29,13 +30,15 @@ def predict(
     data: DataSettings | None = None,
     cluster_speakers: bool = False,
     features: FeatureTables | None = None,
+    profile: Path | str = "",
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
 
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
     finds them. A model trained on the user's own features needs their table as `features`, or
-    with several tables a mapping from the streams' names.
+    with several tables a mapping from the streams' names. `profile` is the text from `enrol`,
+    or the `Path` of a file that holds it.
     """
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
@@ -45,18 +48,28 @@ def predict(
             "This model was trained without --speaker-scaling, so it has no use for speakers. "
             "Leave out --cluster-speakers."
         )
-    cache = Cache.default()
+    cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
     with local_workers(jobs) as workers:
         utterances = measure(listed, cache, workers, skip_bad=data.skip_bad)
         if not utterances:
             raise InputError("There is no audio to predict for.")
-        answers = answer(model, utterances, cache, workers, cluster_speakers=cluster_speakers)
+        answers = answer(
+            model, utterances, cache, workers, profile, cluster_speakers=cluster_speakers
+        )
     answers.insert(0, "file", [utterance.file for utterance in utterances])
     if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
         answers[["start", "end"]] = np.array([(u.start, u.end) for u in utterances], dtype=float)
     if any(utterance.channel for utterance in utterances):
         answers["channel"] = pd.array([u.channel for u in utterances], "Int64")
     return answers
+
+
+def _profile_text(profile: Path | str) -> str:
+    if isinstance(profile, str):
+        return profile
+    if not (text := read_text(profile, DataSettings()).strip()):
+        raise InputError(f"{profile} is empty. Save the line that `boaw enrol` prints in it.")
+    return text
 
 
 def with_features(model: Model, features: FeatureTables | None) -> Model:
@@ -112,6 +125,7 @@ def answer(
     utterances: Sequence[Utterance],
     cache: Cache,
     workers: Workers,
+    profile: str = "",
     *,
     cluster_speakers: bool = False,
 ) -> pd.DataFrame:
@@ -121,5 +135,5 @@ def answer(
         frontend.check()
     files = extract(utterances, list(frontends.values()), cache, workers, model.preparation)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
-    speakers = [utterance.speaker for utterance in utterances]
-    return model.predict_frames(frames, speakers, cluster_speakers=cluster_speakers)
+    speakers, profiles = [u.speaker for u in utterances], [profile] * len(utterances)
+    return model.predict_frames(frames, speakers, profiles, cluster_speakers=cluster_speakers)

@@ -156,10 +156,11 @@ def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
         exam = trainer.exam(model, Versions.of(corpus), every_stream=True)
         known, speakers = exam.predictions(corpus.speakers), exam.without_speakers()
     utterances = known.utterances
-    singly = model.answer((speakers.single if speakers else known).outputs, (), known.status)
+    alone = (speakers.single if speakers else known).outputs
+    singly = model.answer(alone, (), known.status)
     for row in range(0, len(utterances), -(-len(utterances) // _N_PROBES)):
         yield Probe.of(utterances[row], singly.iloc[row], by_speaker=False)
-    if groups := model.groups([u.speaker for u in utterances], known.status):
+    if groups := model.groups([u.speaker for u in utterances], alone):
         together = model.answer(known.outputs, groups, known.status)
         for row in min(groups, key=len):
             yield Probe.of(utterances[row], together.iloc[row], by_speaker=True)

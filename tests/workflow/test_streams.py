@@ -13,7 +13,7 @@ from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_pyfunc
 from tests.frontends.whispers import write_whisper
-from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny
+from tests.support import BOAW_ONLY, ROBUST, logged_table, read_rows, rewrite, tiny
 
 AROUSAL = {"tired": 1, "calm": 2, "excited": 3}
 
@@ -155,7 +155,7 @@ def test_the_users_own_features_are_a_stream_and_a_request_column(manifest, work
 
 
 def test_speaker_scaling_answers_in_three_ways(finished, manifest, workspace):
-    summary = boaw_mlops.run(manifest, tiny(speaker_scaling=True))
+    summary = boaw_mlops.run(manifest, tiny(ROBUST, speaker_scaling=True))
     model, evaluated = registered(summary, workspace), logged_table(summary, "predictions.csv")
     request = request_for(evaluated, manifest.parent)
 
@@ -176,3 +176,8 @@ def test_speaker_scaling_answers_in_three_ways(finished, manifest, workspace):
     few = model.predict(request.assign(speaker=evaluated["speaker"])[:11])
     assert list(few["scaling"]) == ["speaker"] * 9 + ["global"] * 2
     np.testing.assert_allclose(few["p_calm"], [*known["p_calm"][:9], *single["p_calm"][9:11]])
+
+    calm = request[evaluated["true"] == "calm"][:3].sample(9, replace=True, random_state=0)
+    one_mood = model.predict(calm.assign(speaker="a"))
+    assert set(one_mood["scaling"]) == {"global"}
+    np.testing.assert_allclose(one_mood["p_calm"], single["p_calm"][calm.index])

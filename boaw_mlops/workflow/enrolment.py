@@ -1,0 +1,46 @@
+"""A speaker's profile, from a few of their clips."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import local_workers
+from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.errors import InputError
+from boaw_mlops.model.inputs import require_one_speaker
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.screening import OK
+from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
+
+log = logging.getLogger(__name__)
+
+
+def enrol(
+    model: Model | Path | str,
+    *inputs: Path | str,
+    data: DataSettings | None = None,
+    features: FeatureTables | None = None,
+    jobs: int | None = None,
+) -> str:
+    """Give the profile of the one speaker in these files, folders or manifests.
+
+    Labels are used where the inputs have them, and make the profile better.
+    """
+    data, cache = data or DataSettings(), Cache.default()
+    listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
+    require_one_speaker(utterance.speaker for utterance in listed)
+    model = with_features(model if isinstance(model, Model) else load_model(model), features)
+    profiles = model.profiles()
+    with local_workers(jobs) as workers:
+        clips = measure(listed, cache, workers, skip_bad=data.skip_bad)
+        if not clips:
+            raise InputError("There is no audio to enrol.")
+        answers = answer(model, [replace(clip, speaker="") for clip in clips], cache, workers)
+    profile = profiles.write(answers, [clip.label for clip in clips])
+    for clip, status in zip(clips, answers["status"], strict=True):
+        if status != OK:
+            log.warning("Left out %s, which is %s.", clip.place, status)
+    return profile
