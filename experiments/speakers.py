@@ -1,0 +1,79 @@
+"""Measure what profiles and speaker scaling give, on models trained with --speaker-scaling."""
+
+import argparse
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+from common import manifests, print_table
+
+import boaw_mlops
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import local_workers
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.frames import Frames
+
+ENROLLED, DRAWS = 8, 20
+
+
+def uar(truth, labels):
+    return 100 * pd.Series(np.asarray(truth) == np.asarray(labels)).groupby(truth).mean().mean()
+
+
+def frames_of(model, test):
+    frontends = model.needed_frontends(cluster_speakers=False)
+    with local_workers() as workers:
+        wanted = list(frontends.values())
+        files = extract(test.utterances, wanted, Cache.default(), workers, model.preparation)
+    return {name: file.open() for name, file in zip(frontends, files, strict=True)}
+
+
+def scaling(model, frames, truth, speakers):
+    """A speaker with one mood is a test speaker's clips of one label."""
+    unguarded = model.by_speaker.model_copy(update={"guarded": False})
+    careless = model.model_copy(update={"by_speaker": unguarded})
+    cases = {"mixed": list(speakers), "one mood": list(speakers + " " + truth)}
+    scores = {"each utterance alone": uar(truth, model.predict_frames(frames)["label"])}
+    for case, names in cases.items():
+        for rule, each in (("", model), (", everyone scaled", careless)):
+            scores[case + rule] = uar(truth, each.predict_frames(frames, names)["label"])
+    return scores
+
+
+def profiles(model, frames, truth, speakers):
+    """Enrol each speaker on random clips, and score the others."""
+    plain, rng, found = model.predict_frames(frames), np.random.default_rng(0), defaultdict(list)
+    for speaker in np.unique(speakers):
+        own = np.flatnonzero(speakers == speaker)
+        for _ in range(DRAWS if len(own) >= 2 * ENROLLED else 0):
+            enrolled, rest = np.split(rng.permutation(own), [ENROLLED])
+            others = {name: Frames.of([each[row] for row in rest]) for name, each in frames.items()}
+            found["truth"] += list(truth[rest])
+            found["no profile"] += list(plain["label"][rest])
+            for case, labels in (("labelled", list(truth[enrolled])), ("unlabelled", ())):
+                profile = model.profiles().write(plain.iloc[enrolled], labels)
+                found[case] += list(
+                    model.predict_frames(others, (), [profile] * len(rest))["label"]
+                )
+    scored = np.array(found.pop("truth"))
+    return {case: uar(scored, labels) for case, labels in found.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", type=manifests, help="holds NAME/manifest.csv for each corpus")
+    parser.add_argument("models", nargs="+", metavar="CORPUS=MODEL")
+    arguments, tables = parser.parse_args(), defaultdict(dict)
+    for name, uri in (text.split("=") for text in arguments.models):
+        model = boaw_mlops.load_model(uri)
+        test = boaw_mlops.check(arguments.corpora[name]).only("test")
+        known = frames_of(model, test), *(np.array(x, object) for x in (test.labels, test.speakers))
+        for measure in (scaling, profiles):
+            tables[measure.__name__][name] = measure(model, *known)
+    for title, columns in tables.items():
+        table = pd.DataFrame(columns)
+        print_table(f"{title}: test UAR %", table.assign(mean=table.mean(axis=1)).to_dict("index"))
+
+
+if __name__ == "__main__":
+    main()
