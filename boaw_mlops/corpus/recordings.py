@@ -1,8 +1,10 @@
 """Segments of a recording, cut during one pass through the file."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +54,7 @@ def cut_recording(group: Sequence[Utterance], content: bytes | None = None) -> I
 
     `content` stands in for the file, whose path is then never opened.
     """
-    with closing(_Tape(group[0].path if content is None else content, group[0].channel)) as tape:
+    with closing(Tape(group[0].path if content is None else content, group[0].channel)) as tape:
         for utterance in group:
             try:
                 yield tape.cut(_start(utterance), utterance.end)
@@ -64,44 +66,74 @@ def _start(utterance: Utterance) -> float:
     return utterance.start or 0.0
 
 
-class _Tape:
-    """A recording that only winds forward. It holds what later segments may still need."""
+class Tape:
+    """A recording that winds forward, and holds what later segments may still need.
+
+    Times are those of the container, on which a gap is silence. Going back means decoding again.
+    """
 
     def __init__(self, source: Source, channel: int | None) -> None:
-        self._source, self._channel = source, channel
-        self._blocks = decode_blocks(source, channel, timeline=True)
+        self.source, self.channel = source, channel
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._blocks = decode_blocks(self.source, self.channel, timeline=True)
         self._held: list[Block] = []
-        self._position = 0
+        self._held_from = self._position = 0
         self._format = Format()
         self._fault: InputError | None = None
 
     def cut(self, start: float, end: float | None) -> tuple[Samples, Format]:
-        """Cut by the container's timeline, on which a gap is silence."""
         if not start and end is None:
-            return decode_with_format(self._source, channel=self._channel)
+            return decode_with_format(self.source, channel=self.channel)
         require_at_most((end or 0) - start, MAX_SECONDS)
         first = round(start * SAMPLE_RATE)
         last = round((start + MAX_SECONDS + 1 if end is None else end) * SAMPLE_RATE)
         self._wind(first, last)
+        self._require_within(start, end)
+        last = min(last, self._position)
+        require_at_most((last - first) / SAMPLE_RATE, MAX_SECONDS)
+        require_minimum(samples := self._samples(first, last))
+        return samples, self._format
+
+    def pieces(self, start: float, end: float | None, size: int) -> Iterator[Samples]:
+        """Give a segment of any length in pieces of `size` samples, and then what is left."""
+        first = round(start * SAMPLE_RATE)
+        stop = sys.maxsize if end is None else round(end * SAMPLE_RATE)
+        for at in count(first, size):
+            self._wind(at, last := min(at + size, stop))
+            samples = self._samples(at, min(last, self._position))
+            if len(samples) < size:
+                break
+            yield samples
+        self._require_within(start, end)
+        if at == first:
+            require_minimum(samples)
+        yield samples
+
+    def close(self) -> None:
+        self._blocks.close()
+
+    def _require_within(self, start: float, end: float | None) -> None:
         length = self._position / SAMPLE_RATE
         if start > length or (end or 0) > length + MAX_OVERSHOOT_SECONDS:
             raise InputError(
                 f"The recording ends at {length:.2f} s, before the segment does. "
                 "Give `start` and `end` in seconds."
             )
-        last = min(last, self._position)
-        require_at_most((last - first) / SAMPLE_RATE, MAX_SECONDS)
+
+    def _samples(self, first: int, last: int) -> Samples:
         samples = np.zeros(max(last - first, 0), np.float32)
         for at, block, _ in self._held:
             piece = block[max(first - at, 0) : max(last - at, 0)]
             samples[max(at - first, 0) :][: len(piece)] = piece
-        require_minimum(samples)
-        return samples, self._format
-
-    def close(self) -> None:
-        self._blocks.close()
+        return samples
 
     def _wind(self, first: int, last: int) -> None:
+        if first < self._held_from:
+            self.close()
+            self._rewind()
+        self._held_from = first
         self._held = [block for block in self._held if block.at + len(block.samples) > first]
         while self._position < last:
             if self._fault:

@@ -14,14 +14,14 @@ FRAME = SAMPLE_RATE // 100
 
 _INAUDIBLE = 35
 """Below the peak by this much, any frame is a pause."""
-_BACKGROUND = 15
+BACKGROUND = 15
 """Below the peak by this much, a steady stretch is a pause: it is the room, or the line."""
 _STEADY_LENGTH, _STEADY_RANGE = 20, 6
 _GAP = 30
 """A shorter pause does not end a stretch of sound."""
-_CLICK_LENGTH, _CLICK_SHARE = 15, 0.1
+CLICK_LENGTH, _CLICK_SHARE = 15, 0.1
 """A shorter stretch, with a smaller share of the energy, is a click."""
-_NOTHING, _FAINT = -75, -50
+NOTHING, _FAINT = -75, -50
 """Of full scale. The first is a few steps of 16-bit audio, and the second a quiet room's hiss."""
 
 
@@ -43,10 +43,10 @@ def is_silent(samples: Array) -> bool:
     levels = frame_levels(samples)
     peak = levels.max()
     background = peak < _FAINT and peak - levels.min() < _STEADY_RANGE
-    return bool(peak < _NOTHING or (background and not _has_pitch(samples)))
+    return bool(peak < NOTHING or (background and not has_pitch(samples)))
 
 
-def _has_pitch(samples: Array) -> bool:
+def has_pitch(samples: Array) -> bool:
     """A sustained vowel is steady too, and may be faint. Its middle repeats at 60 to 600 Hz."""
     middle = np.diff(samples[max(0, len(samples) // 2 - 5 * FRAME) :][: 10 * FRAME])
     likeness = np.correlate(middle, middle, "full")[len(middle) - 1 :]
@@ -60,7 +60,7 @@ def sounding(levels: Array) -> Array:
     if len(levels) >= _STEADY_LENGTH:
         windows = sliding_window_view(levels, _STEADY_LENGTH)
         highest = windows.max(axis=1)
-        steady = (highest - windows.min(axis=1) < _STEADY_RANGE) & (highest < peak - _BACKGROUND)
+        steady = (highest - windows.min(axis=1) < _STEADY_RANGE) & (highest < peak - BACKGROUND)
         pause |= np.convolve(steady, np.ones(_STEADY_LENGTH)) > 0
     return np.asarray(~pause)
 
@@ -81,7 +81,7 @@ def trim(samples: Array) -> Array:
     levels = frame_levels(samples)
     found = stretches(sounding(levels), _GAP)
     energy = np.diff(np.cumsum(np.r_[0, 10 ** (levels / 10)])[found])[:, 0]
-    long = found[:, 1] - found[:, 0] >= _CLICK_LENGTH
+    long = found[:, 1] - found[:, 0] >= CLICK_LENGTH
     kept = found[long | (energy >= min(_CLICK_SHARE * energy.sum(), energy.max()))]
     return samples[kept[0, 0] * FRAME : kept[-1, 1] * FRAME]
 
