@@ -63,3 +63,10 @@ def workspace(tmp_path):
 
     with working_in(tmp_path / "work") as folder:
         yield folder
+
+
+@pytest.fixture(scope="session")
+def call(manifest, tmp_path_factory):
+    from tests.timelines import write_call
+
+    return write_call(manifest, tmp_path_factory.mktemp("call") / "call.wav")

@@ -24,12 +24,21 @@ _T = TypeVar("_T")
 _MAX_CHANNELS = 8
 
 
+class RowError(InputError):
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(row, reason)
+        self.row, self.reason = row, reason
+
+    def __str__(self) -> str:
+        return f"Row {self.row} (counting from 0): {self.reason}"
+
+
 @contextmanager
 def naming_row(row: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Row {row} (counting from 0): {error}") from None
+        raise RowError(row, str(error)) from None
 
 
 def each_row(read: Callable[[Any], _T], values: Iterable[Any]) -> Iterator[_T]:

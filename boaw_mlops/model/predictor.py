@@ -32,7 +32,7 @@ from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 VOICEPRINT = "(voiceprint)"
 """The key of the voiceprints among the streams' frames. No stream can have this name."""
-REQUEST_COLUMNS = ("audio", "speaker", "start", "end", "profile")
+REQUEST_COLUMNS = ("audio", "speaker", "start", "end", "channel", "profile")
 
 
 class SpeakerScaling(Record):
@@ -63,6 +63,8 @@ class Model(Record):
     """A model without one answers everything, and has no column ``status``."""
     shifts: SpeakerShifts | None = None
     """Of the globally scaled outputs."""
+    utterance_seconds: float | None = None
+    """The median length of the training utterances."""
 
     def slimmed(self) -> Self:
         """Return a copy that holds only as much of the front ends as it uses."""

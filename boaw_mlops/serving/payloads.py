@@ -1,4 +1,4 @@
-"""The audio of a request: bytes or base64, cut at `start` and `end`, within a server's limits."""
+"""The audio of a request: bytes or base64, cut as its rows say, within a server's limits."""
 
 import base64
 import binascii
@@ -15,11 +15,12 @@ import pandas as pd
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode
 from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.readers.manifest import BAD_TIME
-from boaw_mlops.corpus.recordings import by_recording, cut_recording
+from boaw_mlops.corpus.readers.columns import channel_number
+from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL, BAD_TIME
+from boaw_mlops.corpus.recordings import Tape, by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.inputs import naming_row
+from boaw_mlops.model.inputs import as_text, each_row, naming_row
 
 MAX_REQUEST_ROWS = 5000
 MAX_REQUEST_BYTES = 256 * 2**20
@@ -46,19 +47,42 @@ def check_bytes(n_bytes: int) -> None:
         )
 
 
+def _check_size(values: Sequence[object]) -> None:
+    check_rows(len(values))
+    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
+
+
+def _check_skipped(seconds: float) -> None:
+    if seconds > MAX_SKIPPED_SECONDS:
+        raise InputError(
+            f"Over {MAX_SKIPPED_SECONDS // 3600} hours of audio come before this request's "
+            "segments. Give `start` in seconds, and keep the rows of a recording together."
+        )
+
+
+def request_tapes(request: pd.DataFrame, *, limited: bool) -> list[tuple[Tape, list[Utterance]]]:
+    """Give each recording unread, with its rows in the order of time."""
+    values = request["audio"].tolist()
+    if limited:
+        _check_size(values)
+    recordings, tapes = _recordings(values, request), []
+    if limited:  # Rows that overlap make a tape start again, so each of them counts.
+        _check_skipped(sum(s.start or 0 for _, segments in recordings for s in segments))
+    for value, segments in recordings:
+        with naming_row(segments[0].row):
+            tape = Tape(_file_content(value), segments[0].channel)
+        tapes.append((tape, by_recording(segments)[0]))
+    return tapes
+
+
 def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array]:
     """A server must guard its memory, while a script may pass a whole corpus."""
     values = request["audio"].tolist()
     if not limited:
         return _waveforms(_recordings(values, request), np.inf)
-    check_rows(len(values))
-    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
+    _check_size(values)
     recordings = _recordings(values, request)
-    if sum(max(s.start or 0 for s in segments) for _, segments in recordings) > MAX_SKIPPED_SECONDS:
-        raise InputError(
-            f"Over {MAX_SKIPPED_SECONDS // 3600} hours of audio come before this request's "
-            "segments. Give `start` in seconds, and keep the rows of a recording together."
-        )
+    _check_skipped(sum(max(s.start or 0 for s in segments) for _, segments in recordings))
     # Decoding costs far less than features, so a bad last row is refused before any are extracted.
     return list(_waveforms(recordings, MAX_REQUEST_SECONDS))
 
@@ -66,16 +90,25 @@ def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array
 def _recordings(
     values: Sequence[object], request: pd.DataFrame
 ) -> list[tuple[object, list[Utterance]]]:
-    """Give each recording with its segments. Neighbouring rows may share one."""
+    """Give each recording with its segments. Neighbouring rows of one channel may share one."""
     starts, ends = (
         [_time_text(cell) for cell in request.get(name, [None] * len(values))]
         for name in ("start", "end")
     )
     seconds = read_numbers([*starts, *ends])
+    channels = list(each_row(_channel, request.get("channel", [None] * len(values))))
+    tracks = groupby(range(len(values)), lambda row: (_audio_value(values[row]), channels[row]))
     return [
-        (value, [_segment(row, starts[row], ends[row], seconds) for row in rows])
-        for value, rows in groupby(range(len(values)), lambda row: _audio_value(values[row]))
+        (value, [_segment(row, starts[row], ends[row], seconds, channel) for row in rows])
+        for (value, channel), rows in tracks
     ]
+
+
+def _channel(cell: Any) -> int | None:
+    number = channel_number(text := as_text(cell))
+    if text and not number:
+        raise InputError(f"`channel` is {text[:20]!r}. {BAD_CHANNEL.remedy}")
+    return number
 
 
 def _time_text(cell: Any) -> str:
@@ -88,13 +121,17 @@ def _audio_value(value: object) -> bytes | str | None:
     return value if isinstance(value, bytes | str) else None
 
 
-def _segment(row: int, start: str, end: str, seconds: Mapping[str, float]) -> Utterance:
+def _segment(
+    row: int, start: str, end: str, seconds: Mapping[str, float], channel: int | None
+) -> Utterance:
     first = seconds.get(start, -1) if start else 0
     last = seconds.get(end, -1) if end else _NEVER
     if not 0 <= first <= last <= _NEVER:
         with naming_row(row):
             raise InputError(f"`start` is {start[:20]!r} and `end` {end[:20]!r}. {BAD_TIME.remedy}")
-    return Utterance(file="", path=Path(), start=first, end=seconds.get(end), row=row)
+    return Utterance(
+        file="", path=Path(), start=first, end=seconds.get(end), channel=channel, row=row
+    )
 
 
 def _waveforms(
@@ -121,7 +158,7 @@ def _cut(
     with naming_row(segments[0].row):
         content = _file_content(value)
         if not any(segment.start or segment.end is not None for segment in segments):
-            whole = decode(content, max_seconds=max_seconds)
+            whole = decode(content, channel=segments[0].channel, max_seconds=max_seconds)
             yield from ((segment.row, whole) for segment in segments)
             return
     (group,) = by_recording(segments)

@@ -1,7 +1,7 @@
 """The model as MLflow's pyfunc: a table of audio bytes in, a table of answers out."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
 from boaw_mlops.serving.payloads import looks_like_audio, request_waveforms
+from boaw_mlops.serving.timelines import request_timeline
 
 
 class BadRequest(MlflowException):
@@ -56,18 +57,28 @@ class AudioModel:
             raise BadRequest(str(error)) from None
 
     def answer(self, request: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
-        """Give one row for each row of the request."""
+        """Give one row for each row of the request or, with ``timeline``, for each window."""
         columns = self.model.feature_columns
         _check_columns(request, ["audio", *columns.values()])
         _check_misnamed(request, self.model)
         _check_shifted(request)
-        answers = self.model.predict_waveforms(
-            request_waveforms(request, limited=self.limited),
-            request.get("speaker", ()),
-            cluster_speakers=params.get("cluster_speakers") is True,
-            features={stream: request[column] for stream, column in columns.items()},
-            profile=request.get("profile", ()),
-        )
+        clustered = params.get("cluster_speakers") is True
+
+        def judge(rows: pd.DataFrame, waveforms: Iterable[Array]) -> pd.DataFrame:
+            return self.model.predict_waveforms(
+                waveforms,
+                rows.get("speaker", ()),
+                cluster_speakers=clustered,
+                features={stream: rows[column] for stream, column in columns.items()},
+                profile=rows.get("profile", ()),
+            )
+
+        if params.get("timeline") is True:
+            answers = request_timeline(
+                self.model, request, judge, limited=self.limited, clustered=clustered
+            )
+        else:
+            answers = judge(request, request_waveforms(request, limited=self.limited))
         # JSON has no NaN. A gap in a nullable column becomes null.
         return answers.astype(dict.fromkeys(answers.columns[answers.isna().any()], "Float64"))
 
@@ -164,12 +175,16 @@ def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
             "speaker",
             required=False,
         ),
-        *(ColSpec(anything, name, required=False) for name in ("start", "end", "profile")),
+        *(
+            ColSpec(anything, name, required=False)
+            for name in ("start", "end", "channel", "profile")
+        ),
     ]
     answer = model.answer(np.zeros((1, len(model.members()[0][1].calibration.bias))))
     outputs = [
         ColSpec(DataType.double if kind == np.float64 else DataType.string, str(name))
         for name, kind in answer.dtypes.items()
     ]
-    clustering = ParamSchema([ParamSpec("cluster_speakers", DataType.boolean, False)])
-    return ModelSignature(Schema(inputs), Schema(outputs), clustering if model.by_speaker else None)  # type: ignore[arg-type]
+    switches = ["timeline", *(["cluster_speakers"] if model.by_speaker else [])]
+    params = ParamSchema([ParamSpec(name, DataType.boolean, False) for name in switches])
+    return ModelSignature(Schema(inputs), Schema(outputs), params)  # type: ignore[arg-type]

@@ -107,6 +107,7 @@ class Trainer:
             preparation=settings.audio,
             screening=Screening(gate=gate),
             shifts=alone.speaker_shifts(),
+            utterance_seconds=float(np.median([u.seconds for u in training.utterances])),
         ).slimmed()
 
         log.info("Testing")

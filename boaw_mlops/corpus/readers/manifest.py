@@ -31,7 +31,7 @@ BAD_TIME = Fault(
     "Write `start` and `end` as seconds, such as 1234.5, with no unit or thousands separator, "
     "and the start before the end.",
 )
-_BAD_CHANNEL = Fault(
+BAD_CHANNEL = Fault(
     "Unknown channels",
     "Write 1, A or left for the first, 2, B or right for the second, or nothing for the mix.",
 )
@@ -141,7 +141,7 @@ def _is_readable(
     if has_splits and row["split"].casefold() not in SPLITS:
         faults.append((_BAD_SPLIT, f"{place}: {row['split']!r}"))
     if row.get("channel") and not channel_number(row["channel"]):
-        faults.append((_BAD_CHANNEL, f"{place}: {row['channel']!r}"))
+        faults.append((BAD_CHANNEL, f"{place}: {row['channel']!r}"))
     if not 0 <= first <= last <= _MAX_TIME:
         faults.append((BAD_TIME, f"{place}: start {start!r}, end {end!r}"))
     for fault, detail in faults:
