@@ -8,6 +8,7 @@ from .workflow.checking import check as check
 from .workflow.codebooks import learn_codebooks as learn_codebooks
 from .workflow.enrolment import enrol as enrol
 from .workflow.evaluation import evaluate as evaluate
+from .workflow.exporting import export as export
 from .workflow.prediction import predict as predict
 from .workflow.promotion import promote as promote
 from .workflow.registration import register as register

@@ -40,9 +40,7 @@ def save_model(
     A `standalone` folder also holds this package's code, any pretrained weights, its
     requirements and an input example, so that it loads offline and without this package.
     """
-    folder = Path(path)
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Save the model to a new folder.")
+    require_empty(folder := Path(path))
     description = mlflow_model or mlflow.models.Model()
     description.signature = signature(model)
     if standalone:
@@ -61,6 +59,11 @@ def save_model(
     environment = _ENVIRONMENT if standalone else {}
     mlflow.pyfunc.add_to_model(description, loader_module=__name__, data=DATA, **environment)
     description.save(folder / MLMODEL_FILE_NAME)
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty. Save the model to a new folder.")
 
 
 def log_model(model: Model, name: str = "model", **options: Any) -> ModelInfo:

@@ -30,6 +30,7 @@ from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial
 
+AUDIT = "audit.txt"
 TRAINING_AUDIO = "training_audio.json"
 TRAINING_SPEAKERS = "training_speakers.json"
 
@@ -41,7 +42,7 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
     with run.artifacts() as folder:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
-        (folder / "audit.txt").write_text(audit, encoding="utf-8")
+        (folder / AUDIT).write_text(audit, encoding="utf-8")
         write_training_audio(corpus, folder, lender=settings.codebook)
         speakers = sorted(set(corpus.only("train", "dev").speakers))
         (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")

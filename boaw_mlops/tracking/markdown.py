@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
+from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.links import run_page, runs_table
 from boaw_mlops.training.summary import Summary
@@ -29,13 +30,22 @@ def score_table(summary: Summary) -> str:
 
 def _table(texts: Sequence[Sequence[str]]) -> str:
     # MLflow leaves no space between columns.
-    header, *rows = ([f"{cell} &emsp;" for cell in row] for row in texts)
+    return table([[f"{cell} &emsp;" for cell in row] for row in texts])
+
+
+def table(texts: Sequence[Sequence[str]]) -> str:
+    header, *rows = texts
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
+def describe_answers(task: Task) -> str:
+    if task.kind == "classification":
+        return ", ".join(map(literal, task.classes))
+    return "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else "")
+
+
 def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
-    task = model.task
     links = {
         "run": run_page(run.info),
         "report": run_page(run.info, "/artifacts/report.html"),
@@ -50,9 +60,7 @@ def describe_version(client: MlflowClient, model: Model, summary: Summary, run: 
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
         "Optuna studies": ", ".join(map(literal, sorted(studies))),
         # Last, so that very many classes cut only their own list short.
-        "Predicts": ", ".join(map(literal, task.classes))
-        if task.kind == "classification"
-        else "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else ""),
+        "Predicts": describe_answers(model.task),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
     return "\n".join([score_table(summary), "", *lines])[:_LONGEST_DESCRIPTION]

@@ -1,5 +1,6 @@
 """What `boaw check` shows of a corpus."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import fsum
@@ -49,6 +50,13 @@ def describe(corpus: Corpus) -> str:
             f"Sample rates: {rates}",
         ]
     )
+
+
+def without_names(description: str) -> str:
+    """Keep of `describe`'s text, with any warnings after it, only the lines that name nobody."""
+    counts = description.partition("\nSpeakers in ")[0]
+    measures = re.search(r"^Durations: min .*\nSample rates: .*", description, re.MULTILINE)
+    return f"{counts}\n{measures[0] if measures else ''}"
 
 
 def _splits(corpus: Corpus) -> dict[str, Corpus]:

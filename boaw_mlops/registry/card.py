@@ -1,0 +1,79 @@
+"""The model card of an exported model. It names no speaker, no file and no path."""
+
+import logging
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+
+from boaw_mlops import __version__
+from boaw_mlops.base.display import MEASURES
+from boaw_mlops.corpus.audit.overview import without_names
+from boaw_mlops.errors import BoawError
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.timeline import window_seconds
+from boaw_mlops.registry.publishing import read_summary
+from boaw_mlops.tracking.connection import connect, looking_up
+from boaw_mlops.tracking.journal import AUDIT
+from boaw_mlops.tracking.markdown import describe_answers, literal, table
+from boaw_mlops.tracking.runs import Run
+from boaw_mlops.training.summary import Summary
+
+log = logging.getLogger(__name__)
+
+
+class Training(NamedTuple):
+    """What a run knows, and its model does not."""
+
+    summary: Summary
+    corpus: str
+
+
+def find_training(run_id: str | None) -> Training | None:
+    """Give None, with a warning, for a model whose run is not at hand."""
+    reason = "The model does not name the run that trained it."
+    if run_id:
+        try:
+            with connect("read") as client, looking_up(f"the run {run_id}"):
+                return _read_training(Run(client, client.get_run(run_id).info))
+        except BoawError as error:
+            reason = str(error)
+    log.warning("The model card will lack the training data and the scores. %s", reason)
+    return None
+
+
+def _read_training(run: Run) -> Training:
+    summary = read_summary(run)
+    with TemporaryDirectory() as scratch:
+        audit = Path(run.client.download_artifacts(run.id, AUDIT, scratch))
+        return Training(summary, without_names(audit.read_text(encoding="utf-8")))
+
+
+def model_card(model: Model, title: str, training: Training | None, *, has_record: bool) -> str:
+    """Give Markdown. `has_record` says whether the folder has digests of the training audio."""
+    environment = Environment(
+        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters |= {"literal": literal, "table": table}
+    template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        title=title,
+        version=__version__,
+        model=model,
+        answers=describe_answers(model.task),
+        measure=MEASURES[model.task.metric],
+        window_seconds=window_seconds(model),
+        encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
+        training=training,
+        has_record=has_record,
+        features="".join(_feature_cell(model, stream) for stream in model.tables),
+    )
+
+
+def _feature_cell(model: Model, stream: str) -> str:
+    """Give Python for a request's cell of zeros, to follow that of the audio."""
+    zeros = f"[0.0] * {model.widths[stream]}"
+    cell = f"[{zeros}]" if model.tables[stream].frames else zeros
+    return f", {model.feature_columns[stream]!r}: {cell}"

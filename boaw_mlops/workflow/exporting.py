@@ -1,0 +1,15 @@
+"""A model as a folder to hand over."""
+
+from pathlib import Path
+
+from boaw_mlops.registry.handover import CARD, card_title, write_handover
+from boaw_mlops.tracking.flavor import require_empty
+from boaw_mlops.tracking.loading import model_folder
+
+
+def export(model: Path | str, folder: Path | str) -> Path:
+    """Write a model, from a URI or a folder, into a new or empty folder. Give its card's path."""
+    require_empty(Path(folder))
+    with model_folder(model) as source:
+        write_handover(source, Path(folder), card_title(str(model)))
+    return Path(folder, CARD)
