@@ -4,10 +4,12 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -21,6 +23,8 @@ class Workers:
     """Runs tasks and shows their progress. For a cluster, tasks must be small and picklable."""
 
     executor: Executor
+    size: int = 1
+    """How many tasks `stream` keeps at work."""
 
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], description: str
@@ -28,24 +32,44 @@ class Workers:
         """Apply a task to every item, and give the results in the items' order."""
         futures = [self.executor.submit(task, item) for item in items]
         try:
-            return [future.result() for future in _with_progress(futures, description)]
+            return [f.result() for f in with_progress(futures, description, len(futures))]
         finally:
             for future in futures:
                 if not future.done():
                     future.cancel()
 
+    def stream(
+        self, task: Callable[[Item], Result], items: Iterable[Item], total: int, description: str
+    ) -> Iterator[Result]:
+        """As `map`, for items that do not fit in memory together."""
 
-def _with_progress(items: Sequence[Item], description: str) -> Iterator[Item]:
+        def submitted() -> Iterator[Future[Result]]:
+            pending: deque[Future[Result]] = deque()
+            for item in items:
+                pending.append(self.executor.submit(task, item))
+                if len(pending) >= 2 * self.size:  # Or one slow task would leave the rest idle.
+                    yield pending.popleft()
+            yield from pending
+
+        return (future.result() for future in with_progress(submitted(), description, total))
+
+
+def with_progress(
+    items: Iterable[Item], description: str, total: int | None, unit: str = "it"
+) -> Iterator[Item]:
     """Show a bar once the work has taken a while. Quick work does not even import it."""
     pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
-    deadline, done = time.monotonic() + pause, 0
-    while done < len(items) and time.monotonic() < deadline:
-        yield items[done]
-        done += 1
-    if rest := items[done:]:
-        from tqdm import tqdm
+    deadline, remaining = time.monotonic() + pause, iter(items)
+    for done, item in enumerate(remaining):
+        if time.monotonic() >= deadline:
+            from tqdm import tqdm
 
-        yield from tqdm(rest, description, len(items), leave=False, initial=done, mininterval=pause)
+            rest = chain([item], remaining)
+            yield from tqdm(
+                rest, description, total, leave=False, unit=unit, initial=done, mininterval=pause
+            )
+            return
+        yield item
 
 
 class _OneBlasThread:
@@ -76,13 +100,17 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+def cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def local_workers(jobs: int | None = None) -> Iterator[Workers]:
     """Use `jobs` threads, by default one per core. The heavy loops all release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    executor = ThreadPoolExecutor(jobs or cores)
+    executor = ThreadPoolExecutor(jobs or cores())
     with one_blas_thread:
         try:
-            yield Workers(executor)
+            yield Workers(executor, jobs or cores())
         finally:
             executor.shutdown(wait=False, cancel_futures=True)

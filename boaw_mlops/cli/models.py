@@ -36,6 +36,16 @@ def predict(
         Path | None, Option(metavar="FILE", help="A speaker's profile, from `boaw enrol`.")
     ] = None,
     features: Features = None,
+    timeline: Annotated[
+        bool, Option("--timeline", help="Answer for each stretch of speech in long recordings.")
+    ] = False,
+    channel: Annotated[
+        list[str] | None, Option(help="Hear only this channel: 1 or A, 2 or B. Repeatable.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a .csv file; with --timeline also .TextGrid or .png."),
+    ] = None,
     changes: o.Changes = None,
     jobs: o.Jobs = None,
 ) -> None:
@@ -51,9 +61,21 @@ def predict(
         cluster_speakers=cluster_speakers,
         features=features,
         profile=profile or "",
+        timeline=timeline,
+        channel=channel,
+        output=output,
         jobs=jobs,
     )
-    write_csv(answers, sys.stdout)
+    if output is None:
+        write_csv(answers, sys.stdout)
+
+
+@app.command()
+def export(
+    model: o.ModelUri, folder: Annotated[Path, Argument(help="A new or empty folder.")]
+) -> None:
+    """Write a model folder to hand over, with a model card."""
+    print(boaw_mlops.export(model, folder))
 
 
 @app.command()

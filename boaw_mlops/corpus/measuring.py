@@ -28,12 +28,12 @@ _TASKS_PER_FOLDER = 64
 _SILENT_RANGE = 2**-13
 """Four steps of 16-bit audio, which covers dither."""
 
-_MISSING = Fault(
+MISSING = Fault(
     "Missing files",
     "Correct the paths, or say where they start with --audio-root.",
     skippable=True,
 )
-_UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
+UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
 
 
 class _Measurement(Record):
@@ -105,11 +105,11 @@ def _measure_recording(
     path = group[0].path
     # Path.is_file raises for a name that is too long, and opening a named pipe would hang.
     if not os.path.isfile(path):  # noqa: PTH113
-        return [(_MISSING, f"tried {path}")] * len(group)
+        return [(MISSING, f"tried {path}")] * len(group)
     try:
         content = file_digest(path)
     except OSError as error:
-        return [(_UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
+        return [(UNUSABLE, f"The file cannot be read: {error.strerror}.")] * len(group)
     key = digest(content, [(u.start, u.end, u.channel) for u in group])
     if key in known and (known[key][0].bandwidth or not fingerprints):
         return known[key]
@@ -126,7 +126,7 @@ def samples_digest(samples: Array) -> str:
 
 def _measure(cut: Cut, recording: str, fingerprints: bool) -> _Outcome:
     if isinstance(cut, InputError):
-        return _UNUSABLE, str(cut)
+        return UNUSABLE, str(cut)
     samples, stored = cut
     silent = bool(np.ptp(samples) <= _SILENT_RANGE)
     fingerprint, bandwidth = examine(samples) if fingerprints else ("", 0)

@@ -35,6 +35,7 @@ class Canvas:
         *,
         shape: tuple[int, int] = (1, 1),
         left: float = 0.82,
+        right: float = 0.2,
         bottom: float = 0.55,
         top: float = 0.35,
     ) -> None:
@@ -47,7 +48,7 @@ class Canvas:
             box = (
                 (column * cell_width + left) / width,
                 ((rows - 1 - row) * cell_height + bottom) / height,
-                (cell_width - left - 0.2) / width,
+                (cell_width - left - right) / width,
                 (cell_height - bottom - top) / height,
             )
             self.panels.append(_styled(self.figure.add_axes(box)))

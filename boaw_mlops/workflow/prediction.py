@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,25 @@ import pandas as pd
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.readers.columns import channel_number
+from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.tables import read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.workflow.outputs import check_output, write_output
+from boaw_mlops.workflow.timelines import answer_along, survey_all
 
 log = logging.getLogger(__name__)
 
 FeatureTables = Path | str | Sequence[str] | Mapping[str, Path | str]
 """One table, a table for each stream's name, or the command line's ``NAME=TABLE`` texts."""
+Channels = int | str | Sequence[int | str]
+"""Counted from 1, or named as in a manifest: ``A``, ``right``."""
 
 
 def predict(
@@ -31,6 +39,9 @@ def predict(
     cluster_speakers: bool = False,
     features: FeatureTables | None = None,
     profile: Path | str = "",
+    timeline: bool = False,
+    channel: Channels | None = None,
+    output: Path | str | None = None,
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
@@ -39,10 +50,22 @@ def predict(
     finds them. A model trained on the user's own features needs their table as `features`, or
     with several tables a mapping from the streams' names. `profile` is the text from `enrol`,
     or the `Path` of a file that holds it.
+
+    A `timeline` has one row for each window of speech, with ``start`` and ``end`` after ``file``.
+    `channel` picks one channel of every file, or several in turn. The answers are also written to
+    `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture.
     """
     data = data or DataSettings()
     listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
-    model = with_features(model if isinstance(model, Model) else load_model(model), features)
+    listed = _on_channels(listed, channel)
+    model = model if isinstance(model, Model) else load_model(model)
+    if timeline:
+        require_audio_only(model)
+    model = with_features(model, features)
+    if output is not None:
+        sources = [*inputs, *(table.path for table in model.tables.values())]
+        sources += [profile] if isinstance(profile, Path) else []
+        check_output(Path(output), sources, listed, timeline=timeline)
     if cluster_speakers and not model.by_speaker:
         raise InputError(
             "This model was trained without --speaker-scaling, so it has no use for speakers. "
@@ -50,17 +73,28 @@ def predict(
         )
     cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
     with local_workers(jobs) as workers:
-        utterances = measure(listed, cache, workers, skip_bad=data.skip_bad)
-        if not utterances:
+        if timeline:
+            rows, surveys = survey_all(model, listed, workers, skip_bad=data.skip_bad)
+        else:
+            rows, surveys = measure(listed, cache, workers, skip_bad=data.skip_bad), []
+        if not rows:
             raise InputError("There is no audio to predict for.")
-        answers = answer(
-            model, utterances, cache, workers, profile, cluster_speakers=cluster_speakers
-        )
-    answers.insert(0, "file", [utterance.file for utterance in utterances])
-    if any(utterance.start is not None or utterance.end is not None for utterance in utterances):
-        answers[["start", "end"]] = np.array([(u.start, u.end) for u in utterances], dtype=float)
-    if any(utterance.channel for utterance in utterances):
-        answers["channel"] = pd.array([u.channel for u in utterances], "Int64")
+        if timeline:
+            answers = answer_along(
+                model, rows, surveys, workers, profile, cluster_speakers=cluster_speakers
+            )
+            rows = [rows[row] for row in answers.pop("row")]
+        else:
+            answers = answer(
+                model, rows, cache, workers, profile, cluster_speakers=cluster_speakers
+            )
+            if any(row.start is not None or row.end is not None for row in rows):
+                answers[["start", "end"]] = np.array([(r.start, r.end) for r in rows], dtype=float)
+    answers.insert(0, "file", [row.file for row in rows])
+    if any(row.channel for row in listed):
+        answers["channel"] = pd.array([row.channel for row in rows], "Int64")
+    if output is not None:
+        write_output(Path(output), answers, surveys)
     return answers
 
 
@@ -70,6 +104,18 @@ def _profile_text(profile: Path | str) -> str:
     if not (text := read_text(profile, DataSettings()).strip()):
         raise InputError(f"{profile} is empty. Save the line that `boaw enrol` prints in it.")
     return text
+
+
+def _on_channels(listed: list[Utterance], channels: Channels | None) -> list[Utterance]:
+    names = [channels] if isinstance(channels, int | str) else channels or []
+    numbers = {name: channel_number(str(name)) for name in names}
+    for name, number in numbers.items():
+        if not number:
+            raise InputError(f"There is no channel {name!r}. {BAD_CHANNEL.remedy}")
+    if numbers and any(row.channel for row in listed):
+        raise InputError("The manifest picks its own channels. Leave out --channel.")
+    distinct = dict.fromkeys(numbers.values())
+    return [replace(row, channel=number) for row in listed for number in distinct] or listed
 
 
 def with_features(model: Model, features: FeatureTables | None) -> Model:

@@ -1,0 +1,29 @@
+"""A timeline as a TextGrid, for Praat and ELAN."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from praatio.textgrid import IntervalTier, Textgrid
+
+
+def textgrid(channels: Mapping[str, pd.DataFrame], seconds: float) -> bytes:
+    """Give each named channel its own tiers, which run from 0 to `seconds`."""
+    grid = Textgrid(0, seconds)
+    for channel, answers in channels.items():
+        for name, texts in _tiers(answers).items():
+            intervals = list(zip(answers["start"], answers["end"], texts.fillna(""), strict=True))
+            grid.addTier(IntervalTier(f"{channel} {name}".strip(), intervals, 0, seconds))
+    with TemporaryDirectory() as scratch:
+        grid.save(str(file := Path(scratch, "grid")), "long_textgrid", includeBlankSpaces=True)
+        return file.read_bytes()
+
+
+def _tiers(answers: pd.DataFrame) -> dict[str, pd.Series]:
+    if "value" in answers:
+        tiers = {"value": answers["value"].map("{:.6g}".format, na_action="ignore")}
+    else:
+        highest = answers.filter(regex="^p_").max(axis="columns").map("{:.2f}".format)
+        tiers = {"label": answers["label"], "posterior": highest.where(answers["label"] != "")}
+    return tiers | ({"status": answers["status"]} if "status" in answers else {})

@@ -1,0 +1,112 @@
+"""A timeline as a picture, with one panel for each channel."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MultipleLocator
+
+from boaw_mlops.model.screening import OK
+from boaw_mlops.report.canvas import FAINT, GREY, PALETTE, WIDE, Canvas, drawable, label, room_for
+
+_DECLINED = "(declined)"
+_LANE_INCHES, _MOST_INCHES = 0.45, 20
+_TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+_MOST_TICKS = 10
+
+
+def picture(channels: Mapping[str, pd.DataFrame], start: float, end: float) -> bytes:
+    """Draw the time from `start` to `end`, in seconds, as PNG."""
+    first = next(iter(channels.values()))
+    classes = [name[2:] for name in first.columns if name.startswith("p_")]
+    names = drawable(classes)
+    declines = any(len(_declined(answers)) for answers in channels.values())
+    lanes = [*names, *[_DECLINED] * declines]
+    height = 0.9 + min(_LANE_INCHES * len(lanes), _MOST_INCHES) if classes else 2.8
+    canvas = Canvas(
+        WIDE,
+        height * len(channels),
+        shape=(len(channels), 1),
+        left=room_for(lanes) + 0.5 if classes else 0.82,
+        right=0.4,
+    )
+    for axes, (title, answers) in zip(canvas.panels, channels.items(), strict=True):
+        if classes:
+            _draw_posteriors(axes, answers, classes, lanes)
+        else:
+            _draw_values(axes, answers)
+            axes.sharey(canvas.panels[0])
+        if answers.empty:
+            axes.text(0.5, 0.5, "no speech", ha="center", color=GREY, transform=axes.transAxes)
+        _draw_time(axes, start, end)
+        unit = "time (h:min:s)" if end >= 3600 else "time (min:s)"
+        label(axes, unit, "posterior" if classes else "value", title, grid=not classes)
+    return canvas.png()
+
+
+def _declined(answers: pd.DataFrame) -> pd.DataFrame:
+    return answers[answers["status"] != OK] if "status" in answers else answers[:0]
+
+
+def _draw_posteriors(
+    axes: Axes, answers: pd.DataFrame, classes: list[str], lanes: list[str]
+) -> None:
+    """Give each class a lane, with a bar for each window. That of the window's label is solid."""
+    for lane, (name, colour) in enumerate(zip(classes, cycle(PALETTE))):
+        chosen = answers["label"] == name
+        for own, alpha in (
+            (answers[chosen], 1),
+            (answers[~chosen & (answers["label"] != "")], 0.3),
+        ):
+            tops = 0.9 * own[f"p_{name}"] - lane
+            axes.add_collection(_bars(own, -lane, tops, color=colour, alpha=alpha))
+    axes.add_collection(_bars(_declined(answers), -len(classes), 0.45 - len(classes), color=GREY))
+    for lane in range(len(lanes)):
+        axes.axhline(-lane, color=FAINT, linewidth=0.8, zorder=0)
+    axes.set_yticks(0.45 - np.arange(len(lanes)), lanes, parse_math=False)
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(1 - len(lanes), 1)
+
+
+def _draw_values(axes: Axes, answers: pd.DataFrame) -> None:
+    known = answers.dropna(subset="value")
+    spans = known["value"], known["start"], known["end"]
+    axes.hlines(
+        *spans, color=PALETTE[0], linewidth=2.5, capstyle="round"
+    )  # Or an hour would be dust.
+    if len(declined := _declined(answers)):
+        shading = _bars(declined, 0, 1, color="#cccccc", label="declined", zorder=0)
+        shading.set_transform(axes.get_xaxis_transform())
+        axes.add_collection(shading, autolim=False)
+
+
+def _bars(
+    windows: pd.DataFrame, bottom: float, tops: "pd.Series[float] | float", **style: Any
+) -> PolyCollection:
+    """One collection, since thousands of single bars would take long to draw."""
+    edges = windows[["start", "start", "end", "end"]].to_numpy(float)
+    heights = np.full(edges.shape, float(bottom))
+    heights[:, 1] = heights[:, 2] = tops
+    return PolyCollection(list(np.dstack([edges, heights])), linewidths=0, **style)
+
+
+def _draw_time(axes: Axes, start: float, end: float) -> None:
+    wanted = (end - start) / _MOST_TICKS
+    step = next((s for s in _TICK_SECONDS if s >= wanted), 3600 * np.ceil(wanted / 3600))
+    axes.xaxis.set_major_locator(MultipleLocator(step))
+    axes.xaxis.set_major_formatter(lambda seconds, _: _clock(seconds, with_hours=end >= 3600))
+    axes.set_xlim(start, end)
+
+
+def _clock(seconds: float, *, with_hours: bool) -> str:
+    """
+    >>> _clock(65, with_hours=False), _clock(90_065, with_hours=True)
+    ('1:05', '25:01:05')
+    """
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if with_hours else f"{minutes}:{second:02}"

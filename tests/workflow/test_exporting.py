@@ -1,0 +1,120 @@
+"""`boaw export`: a folder that works elsewhere, with a true card that names nobody."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import boaw_mlops
+from boaw_mlops import InputError
+from boaw_mlops.frontends import FeatureTable
+from tests.support import read_rows, working_in
+from tests.tracking.projects import unpack
+
+STORED = Path(__file__).parents[1] / "model/format-1"
+
+
+@pytest.fixture(scope="module")
+def exported(finished, tmp_path_factory):
+    with working_in(finished.folder):
+        return boaw_mlops.export("models:/tiny@champion", tmp_path_factory.mktemp("export")).parent
+
+
+def section(folder, heading):
+    return (folder / "README.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+def run_card(folder, clip, capsys):
+    """Run the card's three lines as they stand, and give the cells of the row that they print."""
+    lines = re.search(r"```python\n(.*?)```", section(folder, "Run it"), re.DOTALL)[1]
+    assert len(lines.splitlines()) == 3
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.syspath_prepend(folder)  # This also undoes what MLflow adds to the path.
+        recording = Path(shutil.copy(clip, "recording.wav"))
+        exec(lines, {})
+        recording.unlink()
+    return capsys.readouterr().out.splitlines()[-1].split()[1:]
+
+
+def contents(folder):
+    own = (file for file in folder.rglob("*") if "code" not in file.relative_to(folder).parts)
+    return b"".join(file.read_bytes() for file in own if file.is_file())
+
+
+def test_the_cards_lines_give_the_models_answer(exported, finished, manifest, capsys):
+    clip = manifest.parent / "audio/s7_tired_0.wav"
+    expected = boaw_mlops.load_model(finished.model).predict(clip)
+    label, *posteriors, _ = run_card(exported, clip, capsys)
+    assert label == expected["label"][0]
+    assert list(map(float, posteriors)) == pytest.approx(expected.iloc[0, 1:4].tolist(), abs=1e-5)
+    pd.testing.assert_frame_equal(boaw_mlops.load_model(exported).predict(clip), expected)
+
+
+def test_the_card_has_the_runs_data_and_scores(exported, finished):
+    summary = finished.summary
+    assert "calm, excited, tired" in section(exported, "What it predicts")
+    assert re.search(r"all +54 \(6\) +18 \(2\)", section(exported, "Training data"))
+    scores = f"| model | {100 * summary.cv:.1f} | {100 * summary.test:.1f} |"
+    assert scores in section(exported, "Scores")
+    robustness = re.findall(r"\| ([\d.]+) \| [+-]", section(exported, "Robustness"))
+    assert robustness == [f"{100 * score:.1f}" for score in summary.robustness.values()]
+
+
+def test_it_names_no_path_file_or_speaker(exported, finished, manifest, tmp_path_factory):
+    files = [Path(row["file"]).stem for row in read_rows(manifest)]
+    private = [str(tmp_path_factory.getbasetemp()), str(Path.home()), "manifest", *files]
+    assert [text for text in private if text.encode() in contents(exported)] == []
+    assert not re.search(r"\bs\d\b", (exported / "README.md").read_text())
+    assert (exported / "training_audio.json").is_file()
+
+
+def test_a_run_of_010_has_scores_but_no_robustness(tmp_path):
+    with working_in(unpack(tmp_path), tmp_path / "cache"):
+        folder = boaw_mlops.export("models:/moods/1", tmp_path / "export").parent
+    assert "| model | 75.0 | 100.0 |" in section(folder, "Scores")
+    assert "1 warning," in section(folder, "Scores")
+    assert section(folder, "Robustness").strip() == "Not measured."
+    assert not re.search(rb"/srv/speech|\bs3\b", contents(folder))
+    assert "timeline" in (folder / "MLmodel").read_text()
+
+
+@pytest.mark.usefixtures("workspace")
+def test_the_paths_of_feature_tables_and_encoders_stay_behind(capsys):
+    model = boaw_mlops.load_model(STORED / "encoder")
+    ((stream, encoder),) = model.frontends.items()
+    frontends = {
+        stream: encoder.model_copy(update={"model": "private/encoder"}),
+        "one": FeatureTable(path="/private/a.csv", columns=("a", "b")),
+        "two": FeatureTable(path="/private/b.csv", columns=("a", "b", "c"), frames=True),
+    }
+    changes = {"frontends": frontends, "widths": model.widths | {"one": 2, "two": 3}}
+    boaw_mlops.save_model(model.model_copy(update=changes), "saved", standalone=False)
+    folder = boaw_mlops.export("saved", "export").parent.absolute()
+    assert b"private" in contents(Path("saved"))
+    assert b"private" not in contents(folder)
+    assert section(folder, "Scores").strip() == "Not known."
+    clip = STORED / "clip.flac"
+    assert run_card(folder, clip, capsys)[0] == model.predict(clip)["label"][0]
+    with pytest.raises(InputError, match="no table has for a timeline's windows"):
+        boaw_mlops.predict(folder, clip, timeline=True)
+
+
+@pytest.mark.parametrize("target", [".", "notes.txt"])
+def test_a_place_that_is_taken_is_left_alone(finished, workspace, target):
+    Path("notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="is not empty"):
+        boaw_mlops.export(finished.model, target)
+    assert [file.read_text() for file in workspace.iterdir()] == ["mine"]
+
+
+def test_a_failed_export_can_be_repeated(finished, workspace, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("boaw_mlops.tracking.flavor.write_model", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        boaw_mlops.export(finished.model, "export")
+    assert not list(Path("export").iterdir())
