@@ -13,7 +13,8 @@ def textgrid(channels: Mapping[str, pd.DataFrame], seconds: float) -> bytes:
     grid = Textgrid(0, seconds)
     for channel, answers in channels.items():
         for name, texts in _tiers(answers).items():
-            intervals = list(zip(answers["start"], answers["end"], texts.fillna(""), strict=True))
+            filled = texts.astype("string").fillna("")
+            intervals = list(zip(answers["start"], answers["end"], filled, strict=True))
             grid.addTier(IntervalTier(f"{channel} {name}".strip(), intervals, 0, seconds))
     with TemporaryDirectory() as scratch:
         grid.save(str(file := Path(scratch, "grid")), "long_textgrid", includeBlankSpaces=True)

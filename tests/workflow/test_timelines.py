@@ -18,6 +18,7 @@ from matplotlib.image import imread
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.report.canvas import PALETTE
+from boaw_mlops.report.textgrid import textgrid
 from tests.support import BIN, read_rows
 from tests.timelines import RATE, SECONDS, assert_around
 
@@ -187,6 +188,14 @@ def test_a_textgrid_of_a_regression_has_its_values(call):
     answers = timeline(STORED / "regression", call.path, output="a.textgrid")
     values = [float(text) for *_, text in tiers("a.textgrid")["value"] if text]
     assert values == pytest.approx(answers["value"].tolist(), rel=1e-5)
+
+
+@pytest.mark.parametrize("columns", [{"value": np.nan}, {"label": "", "p_a": 0.5, "p_b": 0.5}])
+def test_a_declined_window_has_only_its_status_in_a_textgrid(columns):
+    answers = pd.DataFrame([{"start": 1.0, "end": 2.0, **columns, "status": "unfamiliar"}])
+    Path("a.TextGrid").write_bytes(textgrid({"": answers}, 3))
+    written = [each for tier in tiers("a.TextGrid").values() for each in tier if each[2]]
+    assert written == [(1, 2, "unfamiliar")]
 
 
 def test_the_picture_has_each_label_in_its_colour_at_its_time(odd, call):
