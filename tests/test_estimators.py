@@ -24,8 +24,7 @@ from boaw_mlops.corpus.audio import decode
 from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.estimators import BoawClassifier, BoawRegressor, BoawTransformer
 from boaw_mlops.frontends import Mfcc
-from boaw_mlops.tracking.connection import connect
-from tests.support import tiny, working_in
+from tests.support import BOAW_ONLY, tiny
 
 SMALL = {"N": 16, "a": 2, "members": 2, "folds": 3, "C": 0.1}
 LEVELS, SPEAKERS = np.tile([0, 1, 2], 12), np.repeat(np.arange(6), 6)
@@ -34,12 +33,12 @@ _rng = np.random.default_rng(0)
 X = [_rng.normal(level, 1, (_rng.integers(30, 60), 4)) for level in LEVELS]
 
 
-def test_the_classifier_is_the_ensemble_that_a_run_trains(finished, manifest):
-    with working_in(finished.folder):
-        corpus = boaw_mlops.check(manifest, tiny())
+def test_the_classifier_is_the_ensemble_that_a_run_trains(manifest, workspace):
+    settings = tiny(BOAW_ONLY, audio={"trim": False, "level": False})
+    corpus, summary = boaw_mlops.check(manifest, settings), boaw_mlops.run(manifest, settings)
     train, test = corpus.only("train"), corpus.only("test")
     frames = {u.path: Mfcc().extract(decode(u.path)) for u in corpus.utterances}
-    stream = finished.summary.streams["boaw"]
+    stream = summary.streams["boaw"]
 
     classifier = BoawClassifier(**stream.params, members=4, folds=4, n_jobs=2)
     classifier.fit([frames[u.path] for u in train.utterances], train.labels, train.speakers)
@@ -47,15 +46,8 @@ def test_the_classifier_is_the_ensemble_that_a_run_trains(finished, manifest):
     unseen = [frames[u.path] for u in test.utterances]
     recall = balanced_accuracy_score(test.labels, classifier.predict(unseen))
     assert recall == pytest.approx(stream.test)
-    with working_in(finished.folder), connect() as client:
-        experiment = client.get_run(finished.summary.run_id).info.experiment_id
-        of_stream = "tags.`boaw.kind` = 'member' and tags.`boaw.stream` = 'boaw'"
-        runs = client.search_runs([experiment], of_stream)
-        members = [boaw_mlops.load_model(f"runs:/{run.info.run_id}/model") for run in runs]
-    waveforms = [decode(u.path) for u in test.utterances]
-    expected = np.mean(
-        [m.predict(waveforms, sample_rate=16_000).filter(like="p_") for m in members], axis=0
-    )
+    model = boaw_mlops.load_model(summary.model_uri)
+    expected = model.predict([u.path for u in test.utterances]).filter(like="p_")
     np.testing.assert_allclose(classifier.predict_proba(unseen), expected, atol=1e-4)
 
 

@@ -7,14 +7,16 @@ class Measure(NamedTuple):
     title: str
     factor: int = 1
     decimals: int = 3
+    declined_as: str = "the mean label"
+    """What a row without an answer counts as."""
 
     def show(self, value: float | None, sign: str = "") -> str:
         return "" if value is None else f"{value * self.factor:{sign}z.{self.decimals}f}"
 
 
 MEASURES = {
-    "uar": Measure("UAR (%)", 100, 1),
-    "accuracy": Measure("Accuracy (%)", 100, 1),
+    "uar": Measure("UAR (%)", 100, 1, "wrong"),
+    "accuracy": Measure("Accuracy (%)", 100, 1, "wrong"),
     "spearman": Measure("Spearman"),
     "pearson": Measure("Pearson"),
     "ccc": Measure("CCC"),

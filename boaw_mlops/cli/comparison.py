@@ -108,7 +108,8 @@ def _warn(result: "Evaluation") -> None:
     for warning in result.warnings:
         log.warning(warning)
     if result.declined:
-        log.warning("%s declined %d rows. They count as wrong.", result.model_uri, result.declined)
+        counted = MEASURES[result.metric].declined_as
+        log.warning("The model declined %d rows. They count as %s.", result.declined, counted)
     if result.interval is None:
         log.warning("An interval needs %d speakers or more, and one for each row.", MIN_SPEAKERS)
 

@@ -57,7 +57,7 @@ class Settings(Record):
     min_speaker_utterances: int = Field(8, ge=2)
     """A speaker with fewer is scaled globally."""
     spare_one_mood: bool = True
-    """Also scale a speaker globally who seems to show a single label."""
+    """Also scale a speaker globally who seems to show only one or two of the labels."""
     codebook: str | None = None
     """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
     decline_unfamiliar: bool = True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
-from itertools import starmap, zip_longest
+from itertools import chain, starmap, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -141,7 +141,7 @@ def _fill(targets: Sequence[_Entries], takes: Sequence[_Take]) -> dict[Entry, Ar
             lacking[take.utterance.digest].append((take.degradation, missing))
     wanted = {u.digest: u for u, _ in takes if u.digest in lacking}
     unsaved = {}
-    for utterance, samples in read_recording(list(wanted.values())):
+    for utterance, samples in chain(*map(read_recording, by_recording(list(wanted.values())))):
         # Filed by what was really read, lest a file edited just now spoil later runs.
         audio = samples_digest(samples)
         for degradation, missing in lacking[utterance.digest]:

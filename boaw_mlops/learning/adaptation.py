@@ -5,6 +5,7 @@ its *mood* (its class, or its third of a scale), plus its speaker's offset, plus
 """
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -14,9 +15,9 @@ from boaw_mlops.learning.calibration import softmax
 
 UNKNOWN = -1
 """The mood of an utterance that has no label."""
-_STEPS = 20
+_STEPS, _MOST_PAIRED = 20, 8
 _MOSTLY = 0.95
-"""A speaker with one mood shows it this often, and any mood otherwise."""
+"""A speaker with few moods shows those this often, and any mood otherwise."""
 
 
 class SpeakerShifts(Record):
@@ -60,12 +61,20 @@ class SpeakerShifts(Record):
         points = _points(posteriors) - offset
         return softmax((points + self._fits(points)) / 2)
 
-    def shows_several_moods(self, outputs: Array) -> bool:
-        """Whether an even mix explains one speaker's outputs better than any one mood does."""
+    def shows_all_moods(self, outputs: Array) -> bool:
+        """Whether an even mix explains a speaker's outputs better than one mood, or two, would."""
         points, n_moods = _points(outputs), len(self.means)
-        even = np.full(n_moods, 1 / n_moods)
-        single = _MOSTLY * np.eye(n_moods) + (1 - _MOSTLY) * even
-        return self._likelihood(points, even) > max(self._likelihood(points, s) for s in single)
+
+        def likelihood(*moods: int) -> float:
+            own = np.bincount(moods, minlength=n_moods) / len(moods)
+            return self._likelihood(points, _MOSTLY * own + (1 - _MOSTLY) / n_moods)
+
+        singles = [likelihood(mood) for mood in range(n_moods)]
+        pairs = combinations(np.argsort(singles)[-_MOST_PAIRED:], 2)
+        # Among many pairs one fits by luck, and a speaker's own style mimics a missing mood.
+        handicap = 1 + len(points) / 10
+        rivals = [*singles, *(likelihood(*pair) - handicap for pair in pairs)]
+        return likelihood(*range(n_moods)) > max(rivals)
 
     def _likelihood(self, points: Array, shares: Array) -> float:
         """Give the log-likelihood of these shares of the moods, with their likeliest offset."""

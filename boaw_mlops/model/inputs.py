@@ -136,7 +136,7 @@ def require_one_speaker(speakers: Iterable[Any]) -> None:
     if len(names := sorted(set(each_row(speaker_name, speakers)) - {""})) > 1:
         raise InputError(
             f"A profile is for one speaker, but these clips are of {len(names)}, such as "
-            f"{names[0][:40]!r} and {names[1][:40]!r}. Enrol each by themselves."
+            f"{names[0][:40]!r} and {names[1][:40]!r}. Give each speaker their own."
         )
 
 

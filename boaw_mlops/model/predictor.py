@@ -115,7 +115,7 @@ class Model(Record):
         sample_rate: float | None = None,
         cluster_speakers: bool = False,
         features: Mapping[str, Iterable[Any]] = {},
-        profile: str | Iterable[str | None] = (),
+        profile: str | Iterable[str | None] | None = None,
     ) -> pd.DataFrame:
         """Answer for one recording or for several, which are read one at a time.
 
@@ -130,7 +130,7 @@ class Model(Record):
             [speakers] if isinstance(speakers, str) else speakers,
             cluster_speakers=cluster_speakers,
             features=features,
-            profile=profile,
+            profile=() if profile is None else profile,
         )
 
     def enrol(
@@ -229,7 +229,7 @@ class Model(Record):
         names = [name if answered[row] else "" for row, name in enumerate(speakers)]
         groups = speaker_groups(names, self.by_speaker.min_utterances)
         if self.by_speaker.guarded and self.shifts:
-            return [rows for rows in groups if self.shifts.shows_several_moods(alone[rows])]
+            return [rows for rows in groups if self.shifts.shows_all_moods(alone[rows])]
         return groups
 
     def outputs(

@@ -17,6 +17,11 @@ from boaw_mlops.model.screening import OK
 _TEXT = re.compile(r"(?P<body>boaw1:(?P<model>\w{12})(?P<offset>(?::-?\d{1,3}\.\d{3})+)):(\w{6})")
 
 
+def is_profile(value: object) -> bool:
+    """Tell a profile, damaged or not, from the name of a file."""
+    return isinstance(value, str) and value.lstrip().startswith("boaw1:")
+
+
 @dataclass(frozen=True)
 class Profiles:
     """Makes and applies the profiles of one model."""

@@ -16,7 +16,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.inputs import as_text
-from boaw_mlops.model.screening import OK
+from boaw_mlops.model.screening import SILENT, UNFAMILIAR
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
@@ -31,7 +31,7 @@ def score_answers(
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
     speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
-    classes, answered = None, np.full(len(true), True)
+    classes, own_task, answers = None, None, pd.DataFrame(table) if model is None else {}
     if model is None:
         if not dataset.has_predictions:
             raise InputError("Give a model, or name the table's column of `predictions`.")
@@ -40,19 +40,22 @@ def score_answers(
         # A stored signature may lack `start` and `end`, and may want speakers as text.
         with suppress(NotImplementedError):  # The model is in another process.
             model = AudioModel(model.get_raw_model())
+            own_task = model.model.task
         answers = model.predict(table.assign(speaker=speakers) if named else table)
         classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
         predicted = _one_column(answers, column, classify)
-        answered &= np.asarray(answers.get("status", OK) == OK)
     else:
         predicted = _one_column(model.predict(table), column, classify)
     if len(predicted) != len(true):
         raise InputError(f"The model gave {len(predicted)} answers for {len(true)} rows.")
     # A declined row has no answer to check. Its target stands in, and is then struck out.
+    answered = ~np.isin(np.broadcast_to(answers.get("status", ""), len(true)), [SILENT, UNFAMILIAR])
     predicted = predicted if answered.all() else np.where(answered, predicted, true)
     task, targets, outputs = (
         _classes(true, predicted, classes) if classify else _values(true, predicted)
     )
+    if isinstance(own_task, Regression) and not classify:  # It knows the mean training label.
+        task = own_task
     return Scorecard.of(task, targets, np.where(answered[:, None], outputs, np.nan), speakers)
 
 

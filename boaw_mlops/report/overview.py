@@ -42,7 +42,8 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
         if each.n_declined:
             yield (
                 f"In {each.title}, the model declined {counted(each.n_declined, 'utterance')}, "
-                "which its score counts as wrong. The streams' scores use every answer."
+                f"which its score counts as {scoring.measure.declined_as}. The streams' scores use "
+                "every answer."
             )
     if _rounds(results.task):
         yield "The model serves rounded values. Scores are taken before rounding unless marked."

@@ -126,7 +126,7 @@ def _learning(results: Results) -> Iterator[str]:
         scaling += (
             ", and then within each speaker who had at least "
             f"{settings.min_speaker_utterances} utterances"
-            + (" and whose outputs showed several labels" if settings.spare_one_mood else "")
+            + (" and whose outputs showed a mix of the labels" if settings.spare_one_mood else "")
         )
     yield f"{scaling}."
     ridges = [name for name, s in settings.streams.items() if "ridge" in getattr(s, "learners", ())]

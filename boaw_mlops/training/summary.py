@@ -124,7 +124,8 @@ class Summary(Record):
     def notes(self) -> list[str]:
         if not self.declined:
             return []
-        return [f"The model declined {self.declined} of the scored rows. They count as wrong."]
+        counted = MEASURES[self.metric].declined_as
+        return [f"The model declined {self.declined} of the scored rows. They count as {counted}."]
 
 
 def describe_params(params: dict[str, Value]) -> str:

@@ -19,7 +19,7 @@ from boaw_mlops.frontends.silence import Silence
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
-from boaw_mlops.model.screening import SILENCE, Screening
+from boaw_mlops.model.screening import SILENCE, Screening, unless_declined
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.folding import search_folds
 from boaw_mlops.training.gating import fit_gate
@@ -116,7 +116,9 @@ class Trainer:
         if any(test.labels):
             robustness = self._tested_robustness(model, test)
         else:
-            robustness = _by_condition(task, versions, problem.held_out, plain.cv)
+            status = model.status({name: file.open() for name, file in frames.items()})
+            outputs = unless_declined(plain.cv, np.asarray(status)[problem.held_out])
+            robustness = _by_condition(task, versions, problem.held_out, outputs)
         return Results(
             settings=settings,
             training=training,

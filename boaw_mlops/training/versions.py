@@ -71,19 +71,24 @@ def copies_for(settings: Settings, cache: Cache, workers: Workers) -> list[Copy]
     wanted = settings.augmentation
     if all(isinstance(stream.frontend, FeatureTable) for stream in settings.streams.values()):
         return []
-    noise, rooms = (_sounds(folder, cache, workers) for folder in (wanted.noise, wanted.rooms))
+    noise, rooms = (
+        _sounds(folder, settings.data.skip_bad, cache, workers)
+        for folder in (wanted.noise, wanted.rooms)
+    )
     return [
         Copy(number=n, seed=wanted.seed, preparation=settings.audio, noise=noise, rooms=rooms)
         for n in range(1, wanted.copies + 1)
     ]
 
 
-def _sounds(folder: Path | None, cache: Cache, workers: Workers) -> tuple[Sound, ...]:
+def _sounds(
+    folder: Path | None, skip_bad: bool, cache: Cache, workers: Workers
+) -> tuple[Sound, ...]:
     if folder is None:
         return ()
     if not folder.expanduser().is_dir():
         raise InputError(f"Augmentation takes a folder of audio files, but {folder} is none.")
-    found = measure(list_audio(folder, DataSettings()), cache, workers)
+    found = measure(list_audio(folder, DataSettings()), cache, workers, skip_bad=skip_bad)
     if silent := [u.file for u in found if u.silent]:
         raise InputError(f"{folder} has silent files, such as {silent[0]}. Remove them.")
     paths = {u.digest: u.path for u in found}

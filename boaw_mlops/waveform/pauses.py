@@ -21,6 +21,10 @@ _GAP = 30
 """A shorter pause does not end a stretch of sound."""
 CLICK_LENGTH, _CLICK_SHARE = 15, 0.1
 """A shorter stretch, with a smaller share of the energy, is a click."""
+_TICK_LENGTH = 8
+"""A shorter stretch is a click whatever its energy. Alone, it is still silence."""
+_KNOCK_LENGTH, _KNOCK_RISE = 15, 12
+"""A knock is no longer than this, and so much louder than the voice beside it."""
 NOTHING, _FAINT = -75, -50
 """Of full scale. The first is a few steps of 16-bit audio, and the second a quiet room's hiss."""
 
@@ -40,10 +44,35 @@ def is_silent(samples: Array) -> bool:
     >>> is_silent(0 * hiss), is_silent(0.001 * hiss), is_silent(0.1 * hiss)
     (True, True, False)
     """
+    levels = _levels_without_knocks(samples)
+    if (peak := levels.max()) < NOTHING or np.sum(levels > peak - _INAUDIBLE) < _TICK_LENGTH:
+        return True
+    steady = peak - np.quantile(levels[levels > peak - _INAUDIBLE], 0.2) < 1.5 * _STEADY_RANGE
+    return bool(peak < _FAINT and steady and not _is_voiced(samples, int(levels.argmax())))
+
+
+def _is_voiced(samples: Array, frame: int) -> bool:
+    """Whether the sound around a frame has pitch, and more overtones than the hum of the mains."""
+    around = samples[max(0, frame - 5) * FRAME :][: 10 * FRAME]
+    least_slope = 2 * np.pi * 150 / SAMPLE_RATE
+    return bool(np.diff(around).std() > least_slope * around.std()) and has_pitch(around)
+
+
+def _levels_without_knocks(samples: Array) -> Array:
+    """Bring knocks down to the voice, which would otherwise pass for their background.
+
+    Where nothing voiced lasts, the brief sound is what matters: it may be a cough.
+    """
     levels = frame_levels(samples)
-    peak = levels.max()
-    background = peak < _FAINT and peak - levels.min() < _STEADY_RANGE
-    return bool(peak < NOTHING or (background and not has_pitch(samples)))
+    if len(levels) <= 2 * _KNOCK_LENGTH:
+        return levels
+    lasting = np.median(sliding_window_view(levels, 2 * _KNOCK_LENGTH + 1)[::3], axis=1)
+    voice = lasting.max()
+    if _KNOCK_RISE < levels.max() - voice < _KNOCK_RISE + _INAUDIBLE:
+        middles = 3 * np.argsort(lasting)[-5:] + _KNOCK_LENGTH
+        if any(_is_voiced(samples, int(frame)) for frame in middles):
+            return np.where(levels > voice + _KNOCK_RISE / 2, voice, levels)
+    return levels
 
 
 def has_pitch(samples: Array) -> bool:
@@ -78,15 +107,17 @@ def stretches(marked: Array, gap: int) -> Array:
 
 def trim(samples: Array) -> Array:
     """Cut the pauses at both ends, with any click in them. Pauses within the sound stay."""
-    levels = frame_levels(samples)
+    levels = _levels_without_knocks(samples)
     found = stretches(sounding(levels), _GAP)
+    lengths = found[:, 1] - found[:, 0]
     energy = np.diff(np.cumsum(np.r_[0, 10 ** (levels / 10)])[found])[:, 0]
-    long = found[:, 1] - found[:, 0] >= CLICK_LENGTH
-    kept = found[long | (energy >= min(_CLICK_SHARE * energy.sum(), energy.max()))]
+    loud = (energy >= _CLICK_SHARE * energy.sum()) & (lengths >= _TICK_LENGTH)
+    kept = found[(lengths >= CLICK_LENGTH) | loud]
+    kept = kept if len(kept) else found
     return samples[kept[0, 0] * FRAME : kept[-1, 1] * FRAME]
 
 
 def active_level(samples: Array) -> float:
     """Give the root mean square of the frames that are no pause."""
-    levels = frame_levels(samples)
+    levels = _levels_without_knocks(samples)
     return float(np.sqrt(np.mean(10 ** (levels[sounding(levels)] / 10))))

@@ -18,7 +18,9 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.profiles import is_profile
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
 from boaw_mlops.workflow.outputs import check_output, write_output
@@ -38,7 +40,7 @@ def predict(
     data: DataSettings | None = None,
     cluster_speakers: bool = False,
     features: FeatureTables | None = None,
-    profile: Path | str = "",
+    profile: Path | str | None = None,
     timeline: bool = False,
     channel: Channels | None = None,
     output: Path | str | None = None,
@@ -49,7 +51,7 @@ def predict(
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
     finds them. A model trained on the user's own features needs their table as `features`, or
     with several tables a mapping from the streams' names. `profile` is the text from `enrol`,
-    or the `Path` of a file that holds it.
+    or the path of a file that holds it.
 
     A `timeline` has one row for each window of speech, with ``start`` and ``end`` after ``file``.
     `channel` picks one channel of every file, or several in turn. The answers are also written to
@@ -64,13 +66,15 @@ def predict(
     model = with_features(model, features)
     if output is not None:
         sources = [*inputs, *(table.path for table in model.tables.values())]
-        sources += [profile] if isinstance(profile, Path) else []
+        sources += [profile] if profile and not is_profile(profile) else []
         check_output(Path(output), sources, listed, timeline=timeline)
     if cluster_speakers and not model.by_speaker:
         raise InputError(
             "This model was trained without --speaker-scaling, so it has no use for speakers. "
             "Leave out --cluster-speakers."
         )
+    if profile:
+        require_one_speaker(row.speaker for row in listed)
     cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
     with local_workers(jobs) as workers:
         if timeline:
@@ -98,10 +102,10 @@ def predict(
     return answers
 
 
-def _profile_text(profile: Path | str) -> str:
-    if isinstance(profile, str):
-        return profile
-    if not (text := read_text(profile, DataSettings()).strip()):
+def _profile_text(profile: Path | str | None) -> str:
+    if not profile or is_profile(profile):
+        return str(profile or "")
+    if not (text := read_text(Path(profile), DataSettings()).strip()):
         raise InputError(f"{profile} is empty. Save the line that `boaw enrol` prints in it.")
     return text
 

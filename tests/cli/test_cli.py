@@ -83,7 +83,7 @@ def test_predict_prints_the_evaluations_answers(finished, manifest):
         expected = logged_table(finished.summary, "predictions.csv").set_index("file")
         done = boaw("predict", "models:/tiny@champion", manifest)
     answers = pd.read_csv(io.StringIO(done.stdout), index_col="file")
-    assert list(answers) == ["label", "p_calm", "p_excited", "p_tired"]
+    assert list(answers) == ["label", "p_calm", "p_excited", "p_tired", "status"]
     pd.testing.assert_frame_equal(answers.loc[expected.index], expected[list(answers)], atol=1e-5)
 
 

@@ -60,7 +60,7 @@ def job(manifest, tmp_path_factory):
             summary=summary,
             model=download(summary.model_uri, folder / "model"),
             files=files,
-            answers=evaluated[["label", "p_calm", "p_excited", "p_tired"]],
+            answers=evaluated[["label", "p_calm", "p_excited", "p_tired", "status"]],
             columns={
                 "features_mine": [vectors.loc[file].tolist() for file in files],
                 "features_my_frames": [frames.loc[file].values.tolist() for file in files],

@@ -58,7 +58,7 @@ def test_a_served_folder_holds_only_text_and_plain_arrays(finished, mlflow_serve
 def test_the_folders_serving_example_gets_an_answer(finished, client):
     example = (finished.model / "serving_input_example.json").read_bytes()
     (answer,) = client.post(example, "application/json").json()["predictions"]
-    assert answer["label"] in STYLES
+    assert answer.keys() == {"label", "status", *(f"p_{name}" for name in STYLES)}
 
 
 def test_saving_and_logging_give_the_same_model_back(finished, workspace):

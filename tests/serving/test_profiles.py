@@ -47,6 +47,8 @@ def test_every_interface_makes_and_uses_the_same_profile(
     Path("out.csv").write_text(boaw("predict", finished.model, own, "--profile", "s6.txt"))
     answers = pd.read_csv("out.csv").drop(columns="file")
     assert_same(answers, model.predict(evaluated.paths[:9], profile=profile))
+    assert_same(boaw_mlops.predict(model, own, profile="s6.txt").drop(columns="file"), answers)
+    assert_same(model.predict(evaluated.paths[:1], profile=None), evaluated.answers[:1])
     with pytest.raises(InputError, match="one speaker, but these clips are of 8"):
         boaw_mlops.enrol(finished.model, manifest)
 
@@ -66,10 +68,10 @@ def test_a_profile_takes_out_what_its_labels_do_not_explain(model, evaluated):
     assert set(model.predict(calm, profile=misled)["label"]) == {"tired"}
 
 
-def test_what_cannot_work_is_refused_with_its_cause(finished, model, evaluated, profile):
+def test_what_cannot_work_is_refused_with_its_cause(finished, model, evaluated, profile, manifest):
     clip = evaluated.paths[0]
     with working_in(finished.folder), connect() as client:
-        member = client.search_runs(["1"], "tags.`boaw.kind` = 'member'")[0].info.run_id
+        member = client.search_runs(["1"], "params.member = '2'")[0].info.run_id
         other = boaw_mlops.load_model(f"runs:/{member}/model")
     assert other.predict(clip, profile=other.enrol(clip))["status"][0] == "ok"
     old, regression = (boaw_mlops.load_model(STORED / n) for n in ("classifier", "regression"))
@@ -80,6 +82,7 @@ def test_what_cannot_work_is_refused_with_its_cause(finished, model, evaluated, 
         "does not know the label 'cross'": lambda: model.enrol(clip, "cross"),
         "1 recordings, but 9 labels": lambda: model.enrol(clip, LABELS),
         "Every clip is silent": lambda: model.enrol(np.zeros(8000), sample_rate=8000),
+        "but these clips are of 8": lambda: boaw_mlops.predict(model, manifest, profile=profile),
         "Train it again": lambda: old.predict(clip, profile=profile),
         "predicts a number": lambda: regression.enrol(clip),
     }

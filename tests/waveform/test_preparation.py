@@ -50,6 +50,15 @@ def test_a_click_in_a_pause_goes_but_a_short_word_stays():
     assert kept(VOWEL[:3200] / 4) == pytest.approx(2.2, abs=0.03)
 
 
+@pytest.mark.parametrize("seconds", [0.05, 0.1])
+@pytest.mark.parametrize("name", ["vowel", "syllables"])
+def test_a_loud_knock_neither_stays_nor_sets_the_level(name, seconds):
+    faint = np.tile(SOUNDS[name], 2) / 10
+    prepared = Preparation().apply(np.concatenate([hiss(seconds, 0.5), hiss(2, 1e-4), faint]))
+    assert len(prepared) == pytest.approx(len(faint), abs=480)
+    assert prepared.std() == pytest.approx(0.1, rel=0.05)
+
+
 def test_each_can_be_turned_off():
     quiet = np.pad(VOWEL / 10, RATE)
     untrimmed, unlevelled = Preparation(trim=False), Preparation(level=False)
@@ -67,6 +76,9 @@ def test_each_can_be_turned_off():
         (np.full(RATE, 0.3), True),
         (np.round(hiss(2, 1)) / 2**15, True),
         (hiss(2, 1e-3), True),
+        (np.r_[np.zeros(800), hiss(2, 1e-3)], True),
+        (np.sin(2 * np.pi * 100 * TIME) / 1000, True),
+        (np.pad([0.02], RATE), True),
         (VOWEL / 100, False),
         (np.pad(SOUNDS["cough"] / 100, RATE), False),
     ],

@@ -13,6 +13,7 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
+from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.encoders import BoawStream
 from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.scaling import Scaler
@@ -40,8 +41,6 @@ def test_pauses_and_gain_do_not_decide_the_answer(finished, manifest):
 
 
 def test_the_table_is_the_served_models_score_and_is_shown_everywhere(finished, manifest):
-    from boaw_mlops.corpus.measuring import samples_digest
-
     model, summary = boaw_mlops.load_model(finished.model), finished.summary
     rows = rows_of(manifest, "test")
     clips = [decode(manifest.parent / row["file"]) for row in rows]
@@ -131,7 +130,9 @@ def test_silence_and_noise_are_declined_and_count_as_wrong(finished, manifest, w
         pyfunc = load_pyfunc(download(summary.model_uri, workspace / "model"))
         options = {"targets": "true", "model_type": "classifier", "evaluators": "boaw"}
         result = mlflow.models.evaluate(pyfunc, table.assign(true=logged["true"]), **options)
-    assert (result.metrics["declined"], result.metrics["uar"]) == (1, pytest.approx(expected))
+        stored = mlflow.models.evaluate(data=logged, predictions="label", **options)
+    for each in (result.metrics, stored.metrics):
+        assert (each["declined"], each["uar"]) == (1, pytest.approx(expected))
 
 
 def test_a_declined_value_is_null_and_own_sounds_make_another_model(manifest, workspace):
