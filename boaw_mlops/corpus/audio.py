@@ -11,6 +11,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.corpus.decoding.containers import Source, packet_seconds, read_frames
 from boaw_mlops.errors import InputError
 
@@ -100,7 +101,7 @@ def decode_blocks(
                 raise InputError(
                     f"There is no channel {channel} (counting from 1): the file has {run.channels}."
                 )
-            tracks = (_to_floats(frame) for _, frame in alike)
+            tracks = (_to_floats(frame) for _, frame in interruptible(alike))
             if channel is None and run.channels > 1:
                 blocks = _mix(tracks)
             else:

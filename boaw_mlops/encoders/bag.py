@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.base import BaseEncoder
 from boaw_mlops.encoders.codebook import Vocabulary
@@ -35,7 +36,7 @@ def count_bags(
     parts = len(vocabulary.codebooks)
     n_words = [size // parts for size in sizes]
     bags = [np.empty((len(frames), size), np.float32) for size in sizes]
-    for rows, block in _blocks(frames):
+    for rows, block in interruptible(_blocks(frames)):
         for part, words in enumerate(vocabulary.first(sizes[-1])):
             columns = slice(part * words.shape[1], (part + 1) * words.shape[1])
             scaled = vocabulary.scaler.apply(block.values, columns)

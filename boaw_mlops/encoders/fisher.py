@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Choices, Encoded, Fitting, Value
 from boaw_mlops.encoders.codebook import (
@@ -72,7 +73,7 @@ class Fisher(BaseEncoder):
         vectors = np.empty((len(frames), 2 * self.means.size), np.float32)
         for vector, utterance in zip(vectors, frames, strict=True):
             sums = np.zeros(coefficients.T.shape)
-            for start in range(0, len(utterance), _BLOCK_FRAMES):
+            for start in interruptible(range(0, len(utterance), _BLOCK_FRAMES)):
                 block = self.scaler.apply(utterance[start : start + _BLOCK_FRAMES])
                 sums += _posterior_sums(_powers(block), coefficients)
             vector[:] = self._vector(*_moments(sums))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends.torch_threads import one_thread
 
@@ -93,7 +94,7 @@ class _Network:
     def embed(self, utterance: Array, *, step: int = 1) -> Tensor:
         """Map (n_frames, n_dims) to (1, width). The first and last frame repeat as context."""
         count, sums = 0, []
-        for start in range(0, len(utterance), BLOCK):
+        for start in interruptible(range(0, len(utterance), BLOCK)):
             times = np.arange(start - CONTEXT, min(start + BLOCK, len(utterance)) + CONTEXT)
             window = utterance[times.clip(0, len(utterance) - 1)]
             hidden = self.frame_level(window[None], step=step, training=False).double()

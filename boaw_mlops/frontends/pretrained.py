@@ -10,6 +10,7 @@ from typing import Literal, Protocol, Self
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
@@ -127,7 +128,7 @@ class Pretrained(BaseFrontEnd):
         network = self._network()
         samples = np.pad(samples, (0, max(0, SHORTEST - len(samples))))
         chunks = np.array_split(samples, math.ceil(len(samples) / network.longest))
-        return map(network.states, chunks)
+        return map(network.states, interruptible(chunks))
 
     @property
     def _is_whisper(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.errors import require_extra
@@ -51,7 +52,7 @@ class OpenSmile(BaseFrontEnd):
         self.check()
         samples = np.pad(samples, (0, max(0, SHORTEST - len(samples))))
         pieces = np.array_split(samples, -(-len(samples) // LONGEST))
-        rows = np.concatenate([self._extract_piece(piece) for piece in pieces])
+        rows = np.concatenate([self._extract_piece(piece) for piece in interruptible(pieces)])
         return rows if self.gives_frames else rows.mean(axis=0, keepdims=True)
 
     def _extract_piece(self, samples: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy  # It imports its FFT on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 
@@ -29,7 +30,7 @@ def window_blocks(samples: Array, length: int = WINDOW, hop: int = HOP) -> Itera
     if len(samples) < length:
         samples = np.pad(samples, (0, length - len(samples)))
     windows = sliding_window_view(samples, length)[::hop]
-    for start in range(0, len(windows), BLOCK):
+    for start in interruptible(range(0, len(windows), BLOCK)):
         yield windows[start : start + BLOCK]
 
 

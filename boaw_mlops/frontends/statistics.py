@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
@@ -27,7 +28,7 @@ def statistics(frames: Array) -> Array:
     width = max(1, BLOCK_VALUES // len(frames))
     blocks = [
         _summarise(np.ascontiguousarray(frames[:, start : start + width].T, np.float32))
-        for start in range(0, frames.shape[1], width)
+        for start in interruptible(range(0, frames.shape[1], width))
     ]
     return np.concatenate(blocks, dtype=np.float32).ravel()
 

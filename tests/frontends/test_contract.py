@@ -5,11 +5,13 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from threading import Event
 
 import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from boaw_mlops.base.interruption import run_until
 from boaw_mlops.corpus.audio import MIN_SECONDS
 from boaw_mlops.frontends import FrontEnd, Functionals, Mfcc, OpenSmile, Voiceprint, spectra
 from tests.frontends.signals import noise, voice
@@ -42,6 +44,12 @@ def test_awkward_audio_gives_finite_rows(frontend, width):
         assert (rows.dtype, rows.shape[1]) == (np.float32, width), name
         assert np.isfinite(rows).all(), name
         assert (len(rows) > 1) == frontend.gives_frames, name
+
+
+@pytest.mark.parametrize(("frontend", "width"), WIDTHS, ids=repr)
+def test_extraction_can_be_called_off(frontend, width):
+    (stop := Event()).set()
+    assert run_until(stop, lambda: frontend.extract(noise(1))) is None
 
 
 @pytest.mark.parametrize(("frontend", "width"), WIDTHS, ids=repr)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from threading import Event
 
 import ml_dtypes
 import numpy as np
@@ -11,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from boaw_mlops.base.interruption import run_until
 from boaw_mlops.base.records import dump, parse
 from boaw_mlops.frontends import Pretrained
-from boaw_mlops.frontends.whisper import quantised
+from boaw_mlops.frontends.whisper import Network, quantised
 from tests.frontends.signals import noise, voice
 from tests.frontends.whispers import write_whisper
 
@@ -49,6 +51,19 @@ def test_numbers_depend_neither_on_other_clips_nor_on_later_blocks(folder, worke
     backwards = list(workers.executor.map(frontend.extract, CLIPS[::-1]))
     np.testing.assert_array_equal(backwards[::-1], expected)
     np.testing.assert_allclose(frontend.up_to(3).extract(CLIPS[0]), expected[0, :4], atol=1e-6)
+
+
+def test_one_long_clip_is_called_off_between_its_chunks(folder, monkeypatch):
+    stop, heard, states = Event(), [], Network.states
+
+    def states_then_stop(network, samples):
+        heard.append(len(samples))
+        stop.set()
+        return states(network, samples)
+
+    monkeypatch.setattr(Network, "states", states_then_stop)
+    assert run_until(stop, lambda: Pretrained(model=folder).extract(noise(10))) is None
+    assert heard == [32_000]
 
 
 def test_a_bundle_holds_integers_of_the_used_blocks_alone(folder):
