@@ -125,7 +125,10 @@ services:
       - models:/${MODEL_NAME:-synthetic-demo}@champion
       - --host=0.0.0.0
       - --port=5001
+      # Only other services and this machine reach the port. A token, if there is one, still holds.
+      - --allow-anonymous
     environment:
+      BOAW_SERVER_TOKEN: ${CHAMPION_TOKEN:-}
       MLFLOW_TRACKING_URI: http://mlflow:5000
     ports: ["127.0.0.1:${CHAMPION_PORT:-5001}:5001"]
     depends_on:

@@ -13,5 +13,6 @@ from .workflow.prediction import predict as predict
 from .workflow.promotion import promote as promote
 from .workflow.registration import register as register
 from .workflow.running import run as run
+from .workflow.serving import serve as serve
 
 __version__: str

@@ -22,6 +22,8 @@ from boaw_mlops import load_settings
 from boaw_mlops.tracking.connection import download
 
 BIN = Path(sys.executable).parent
+PATIENCE = 300
+"""Seconds. Only a failure waits this long."""
 TINY = {"streams.boaw.N": [16, 32], "streams.boaw.C": [1e-2, 1e-1], "streams.boaw.members": 4}
 """Changes to the quick preset. The fourth member takes no part in the search."""
 TINY |= {"augmentation.copies": 0, "robustness_clips": 0, "decline_unfamiliar": False}
@@ -77,6 +79,13 @@ def edit(path, addition):
 
 def encoded(path):
     return base64.b64encode(Path(path).read_bytes()).decode()
+
+
+def wait_until(condition, describe=str):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.2)
 
 
 def free_port():

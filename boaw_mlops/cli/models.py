@@ -9,7 +9,9 @@ import typer
 from typer import Argument, Option
 
 import boaw_mlops
+from boaw_mlops.base.ports import LOOPBACK
 from boaw_mlops.cli import options as o
+from boaw_mlops.serving import defaults
 
 app = typer.Typer()
 
@@ -107,15 +109,37 @@ def register(
 @app.command()
 def serve(
     model: o.ModelUri,
-    port: o.Port = 5001,
+    port: o.Port = defaults.PORT,
     host: Annotated[
-        str, Option(help="For containers. The server asks nobody for a password.")
-    ] = "127.0.0.1",
+        str, Option(help="Beyond loopback, it needs BOAW_SERVER_TOKEN or --allow-anonymous.")
+    ] = LOOPBACK,
+    allow_anonymous: Annotated[
+        bool, Option("--allow-anonymous", help="Listen beyond loopback even without a token.")
+    ] = False,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Long requests to work on at once. Default: one per core.")
+    ] = None,
+    queue: Annotated[
+        int, Option(min=0, help="Long requests that may wait. More get 503.")
+    ] = defaults.QUEUE,
+    timeout: Annotated[
+        float | None, Option(min=0.001, help="Seconds until a request gets 504. Default: 60.")
+    ] = None,
+    refresh: Annotated[
+        float, Option(min=0, help="Seconds between looks at an alias; 0: none.")
+    ] = defaults.REFRESH_SECONDS,
 ) -> None:
-    """Serve a model with MLflow's scoring server, at /invocations."""
-    from boaw_mlops.workflow import serving
-
-    serving.serve(model, port, host)
+    """Serve a model at /invocations, with a page at / to try it."""
+    boaw_mlops.serve(
+        model,
+        port,
+        host,
+        allow_anonymous=allow_anonymous,
+        jobs=jobs,
+        queue=queue,
+        timeout=timeout,
+        refresh=refresh,
+    )
 
 
 @app.command()

@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode
+from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode, decode_blocks
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL, BAD_TIME
@@ -85,6 +86,31 @@ def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array
     _check_skipped(sum(max(s.start or 0 for s in segments) for _, segments in recordings))
     # Decoding costs far less than features, so a bad last row is refused before any are extracted.
     return list(_waveforms(recordings, MAX_REQUEST_SECONDS))
+
+
+def lasts_over(request: pd.DataFrame, seconds: float) -> bool:
+    """Tell whether the rows' recordings last longer together, and decode no more than that.
+
+    Neither a file's size nor its header can tell. A row counts for a second at least.
+    """
+    for value in request.get("audio", ()):
+        seconds -= max(_length(_audio_value(value), at_most=seconds), 1)
+        if seconds < 0:
+            return True
+    return False
+
+
+def _length(value: object, *, at_most: float) -> float:
+    """Measure as far as the audio can be read. Naming its faults is left to the answer."""
+    seconds = 0.0
+    with (
+        suppress(InputError),
+        closing(decode_blocks(_file_content(value), None, timeline=True)) as blocks,
+    ):
+        for block in blocks:
+            if (seconds := (block.at + len(block.samples)) / SAMPLE_RATE) > at_most:
+                break
+    return seconds
 
 
 def _recordings(

@@ -1,146 +1,154 @@
-"""MLflow's scoring server, with a stricter reader of request bodies.
-
-MLflow's own reader holds a body of any size, pads every row of ``inputs`` to the longest, takes
-the speaker ``NA`` for none, and answers some malformed requests with 500 or with their payload.
-"""
+"""The routes of `boaw serve`, and the way of a request from its socket to the model."""
 
 import asyncio
-import io
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import partial
+from importlib.resources import files
 from typing import Any
 
 import mlflow
-import pandas as pd
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
-from mlflow.pyfunc import PyFuncModel, scoring_server
-from pyarrow import ArrowException
-from pyarrow.parquet import ParquetFile
-from starlette.requests import ClientDisconnect
+from mlflow.environment_variables import MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT
+from prometheus_client import generate_latest
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
-from boaw_mlops.serving.payloads import check_bytes, check_rows
-from boaw_mlops.serving.requests import AudioModel, BadRequest
+from boaw_mlops.serving.access import RequireToken
+from boaw_mlops.serving.bodies import Upload, reader_for
+from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, Lane
+from boaw_mlops.serving.metrics import Traffic
+from boaw_mlops.serving.middleware import Lingering, Logging
+from boaw_mlops.serving.payloads import lasts_over
+from boaw_mlops.serving.refusals import refusal, refusing_with
+from boaw_mlops.serving.served import Served, Service
 
-_Parsed = tuple[pd.DataFrame, dict[str, Any]]
-"""A request's table and its parameters."""
+_Task = Callable[[Served], Service]
 
-_LAYOUTS = ("dataframe_records", "dataframe_split", "inputs", "instances")
-_EXAMPLE = '{"dataframe_records": [{"audio": "<base64>"}]}'
-
-
-def scoring_app(model: Model) -> FastAPI:
-    served = AudioModel(model, limited=True).warmed_up()
-
-    async def invocations(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type not in _READERS:
-            return _refusal(f"Set Content-Type to one of {', '.join(_READERS)}.", 415)
-        try:
-            body = await _read_body(request)
-        except InputError as error:
-            return _refusal(str(error), 413)
-        except ClientDisconnect:
-            return _refusal("The body was cut short.")
-        return await asyncio.to_thread(_answer, served, _READERS[media_type], body)
-
-    app: FastAPI = scoring_server.init(PyFuncModel(mlflow.models.Model(), served))
-    app.router.routes.insert(0, Route("/invocations", invocations, methods=["POST"]))
-    return app
-
-
-async def _read_body(request: Request) -> bytes:
-    """Refuse a large body unread or, if it comes in chunks, as soon as it is too large."""
-    check_bytes(int(request.headers.get("content-length", 0)))
-    body = io.BytesIO()
-    async for chunk in request.stream():
-        check_bytes(body.tell() + len(chunk))
-        body.write(chunk)
-    return body.getvalue()
-
-
-def _answer(served: AudioModel, read: Callable[[bytes], _Parsed], body: bytes) -> Response:
-    try:
-        table, params = read(body)
-    except InputError as error:
-        return _refusal(str(error))
-    # The libraries' messages would quote the payload.
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        RecursionError,
-        OSError,
-        ArrowException,
-    ):
-        return _refusal(f"The body is not a table of its Content-Type. In JSON, send {_EXAMPLE}.")
-    try:
-        return JSONResponse({"predictions": served.answer(table, params).to_dict("records")})
-    except InputError as error:
-        return _refusal(str(error))
-
-
-def _refusal(reason: str, status: int = 400) -> Response:
-    return Response(BadRequest(reason).serialize_as_json(), status, media_type="application/json")
-
-
-def _read_json(body: bytes) -> _Parsed:
-    document = json.loads(body, object_pairs_hook=_each_key_once)
-    (layout,) = (key for key in _LAYOUTS if key in document)
-    content, params = document[layout], dict(document.get("params") or {})
-    misplaced = document.keys() & {*REQUEST_COLUMNS, "cluster_speakers"}
-    if misplaced or params.keys() - {"cluster_speakers"}:
-        raise InputError(
-            f"Columns belong in `{layout}`. The one parameter, `cluster_speakers`, belongs in "
-            "`params`. Anything else would be ignored."
-        )
-    if not isinstance(params.get("cluster_speakers", False), bool):
-        raise InputError("The parameter `cluster_speakers` must be true or false.")
-    if layout == "dataframe_split":
-        check_rows(len(content["data"]))
-        columns = [str(name) for name in content["columns"]]
-        return pd.DataFrame(content["data"], columns=columns, dtype=object), params
-    if isinstance(content, dict) and isinstance(content.get("audio"), str):
-        content = [content]
-    check_rows(len(content))
-    return pd.DataFrame(content, dtype=object), params
-
-
-def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise InputError("A JSON object has a key twice. Send one record for each recording.")
-    return members
-
-
-def _read_csv(body: bytes) -> _Parsed:
-    """Read the header as a row, or pandas would drop surplus cells and rename repeated columns."""
-    try:
-        rows = pd.read_csv(
-            io.BytesIO(body), header=None, dtype=object, na_filter=False, skip_blank_lines=False
-        )
-    except pd.errors.ParserError:
-        raise InputError(
-            "A CSV row has more cells than the header, or an open quote. Send one line for each "
-            "recording, and put quotes around a cell with a comma, such as a data: URL."
-        ) from None
-    return pd.DataFrame(rows[1:].to_numpy(), columns=rows.iloc[0].tolist(), dtype=object), {}
-
-
-def _read_parquet(body: bytes) -> _Parsed:
-    # As a dictionary, a recording that many rows share takes its memory only once.
-    file = ParquetFile(io.BytesIO(body), read_dictionary=["audio"])
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_rows(file.metadata.num_rows)
-    check_bytes(sum(group.total_byte_size for group in groups))
-    return file.read().to_pandas(), {}
-
-
-_READERS = {
-    scoring_server.CONTENT_TYPE_JSON: _read_json,
-    scoring_server.CONTENT_TYPE_CSV: _read_csv,
-    scoring_server.CONTENT_TYPE_PARQUET: _read_parquet,
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
 }
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; media-src blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Server:
+    """Short and long requests have threads of their own, so that neither waits for the other."""
+
+    def __init__(self, served: Served, *, jobs: int, queue: int, timeout: float | None) -> None:
+        self.served = served
+        """May be replaced at any time. A request keeps the one with which its work began."""
+        self._timeout = timeout or MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT.get()
+        self._short, self._long = Lane(jobs, SHORT_PLACES), Lane(jobs, queue)
+        self._bodies = Bodies()
+        self._traffic = Traffic({"short": self._short, "long": self._long}, self._bodies)
+
+    def app(self, token: str | None) -> Starlette:
+        public = [
+            *(_constant(path, _page_file(name), kind) for path, (name, kind) in _PAGE.items()),
+            *(_constant(path, "\n", "application/json") for path in ("/ping", "/health")),
+        ]
+        routes = [
+            *public,
+            _constant("/version", mlflow.__version__, "application/json"),
+            Route("/model", self._model),
+            Route("/metrics", self._metrics),
+            Route("/invocations", partial(self._attend, Served.prediction), methods=["POST"]),
+            Route("/enrol", partial(self._attend, Served.enrolment), methods=["POST"]),
+        ]
+        middleware = [
+            Middleware(Lingering),
+            Middleware(Logging, traffic=self._traffic, routes=_paths(routes)),
+        ]
+        if token:
+            middleware.append(Middleware(RequireToken, token=token, public=_paths(public)))
+        return Starlette(
+            routes=routes, middleware=middleware, exception_handlers={HTTPException: _refuse}
+        )
+
+    async def _model(self, request: Request) -> Response:
+        served = self.served
+        return JSONResponse(served.describe(), headers=served.headers)
+
+    async def _metrics(self, request: Request) -> Response:
+        registries = self._traffic.registry, self.served.metrics.registry
+        text = b"".join(map(generate_latest, registries))
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    async def _attend(self, task: _Task, request: Request) -> Response:
+        content_type = request.headers.get("content-type", "")
+        with refusing_with(415):
+            reader_for(content_type)
+        try:
+            async with asyncio.timeout(self._timeout), self._bodies.holding(request) as body:
+                upload = Upload(content_type, request.query_params.multi_items(), body)
+                return await _while_connected(request, self._queue(task, upload))
+        except ClientDisconnect:
+            return refusal(499, "The client has gone.")  # For the log, as in nginx.
+        except TimeoutError:
+            advice = "Send less audio at once, or raise the server's --timeout."
+            return refusal(504, f"There was no answer within {self._timeout:g} seconds. {advice}")
+
+    async def _queue(self, task: _Task, upload: Upload) -> Response:
+        response = None
+        if upload.body.tell() <= SHORT_BYTES:
+            response = await self._short.run(partial(self._work, task, upload, if_short=True))
+        response = response or await self._long.run(partial(self._work, task, upload))
+        assert response, "Only work that nobody awaits is interrupted."
+        return response
+
+    def _work(self, task: _Task, upload: Upload, *, if_short: bool = False) -> Response | None:
+        served = self.served
+        service = task(served)
+        try:
+            question = upload.read(service.names)
+            if if_short and lasts_over(question.table, SHORT_SECONDS):
+                return None
+            return JSONResponse(service.answer(question), headers=served.headers)
+        except InputError as error:
+            return refusal(400, str(error), served.headers)
+
+
+async def _while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
+    """Cancel the work if the client hangs up. Its body must have been read."""
+
+    async def hanging_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, listening = asyncio.create_task(work), asyncio.create_task(hanging_up())
+    try:
+        await asyncio.wait([working, listening], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        listening.cancel()
+
+
+def _paths(routes: list[Route]) -> frozenset[str]:
+    return frozenset(route.path for route in routes)
+
+
+def _page_file(name: str) -> bytes:
+    return files(__package__).joinpath("page", name).read_bytes()
+
+
+def _constant(path: str, content: bytes | str, media_type: str) -> Route:
+    return Route(
+        path, Response(content, headers=_PAGE_HEADERS, media_type=media_type), methods=["GET"]
+    )
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return refusal(error.status_code, error.detail, error.headers)

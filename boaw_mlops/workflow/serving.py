@@ -1,12 +1,73 @@
-"""A model behind the scoring server."""
+"""A model behind the server, replaced whenever its alias moves."""
+
+import gc
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event, Thread
 
 import uvicorn
 
-from boaw_mlops.base.ports import check_port
-from boaw_mlops.serving.server import scoring_app
+from boaw_mlops.base.ports import LOOPBACK, check_port
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.workers import cores, one_blas_thread
+from boaw_mlops.registry.aliases import Numbered, current_version
+from boaw_mlops.serving import defaults
+from boaw_mlops.serving.access import required_token
+from boaw_mlops.serving.served import Served
+from boaw_mlops.serving.server import Server
 from boaw_mlops.tracking.loading import load_model
 
+log = logging.getLogger(__name__)
 
-def serve(model_uri: str, port: int, host: str) -> None:
+_LONGEST_PAUSE = 60
+
+
+def serve(
+    model_uri: str | Path,
+    port: int = defaults.PORT,
+    host: str = LOOPBACK,
+    *,
+    allow_anonymous: bool = False,
+    jobs: int | None = None,
+    queue: int = defaults.QUEUE,
+    timeout: float | None = None,
+    refresh: float = defaults.REFRESH_SECONDS,
+) -> None:
+    """Answer requests until the process is interrupted. The options are those of `boaw serve`."""
+    token = required_token(host, allow_anonymous=allow_anonymous)
     check_port(port, host)
-    uvicorn.run(scoring_app(load_model(model_uri)), host=host, port=port, access_log=False)
+    uri = str(model_uri)
+    with one_blas_thread, ExitStack() as stack:
+        version = current_version(uri)
+        server = Server(_load(uri, version), jobs=jobs or cores(), queue=queue, timeout=timeout)
+        if refresh and version and version.uri != uri:
+            stack.callback((stopped := Event()).set)
+            Thread(target=_follow, args=(uri, server, refresh, stopped), daemon=True).start()
+        gc.freeze()  # Garbage is collected after each request, which must not walk the libraries.
+        stack.callback(gc.unfreeze)
+        log.info("Serving %s at http://%s:%d/", server.served, host, port)
+        app = server.app(token)
+        uvicorn.run(app, host=host, port=port, log_level="warning", lifespan="off", ws="none")
+
+
+def _load(uri: str, version: Numbered | None) -> Served:
+    """Load by number, since an alias may move at any time. Other models go by their content."""
+    if version:
+        return Served(load_model(version.uri), version.name, version.number)
+    model = load_model(uri)
+    return Served(model, Path(uri).absolute().name, digest(model)[:12])
+
+
+def _follow(uri: str, server: Server, seconds: float, stopped: Event) -> None:
+    """The old version answers until the new one is ready, and for as long as that fails."""
+    pause = seconds
+    while not stopped.wait(pause):
+        try:
+            if (version := current_version(uri)) and version.number != server.served.version:
+                server.served = _load(uri, version)
+                log.info("Serving %s", server.served)
+            pause = seconds
+        except Exception as error:
+            log.warning("Still serving %s. %s", server.served, error)
+            pause = max(seconds, min(2 * pause, _LONGEST_PAUSE))

@@ -1,9 +1,12 @@
 """A scoring server, as its clients see it."""
 
 import base64
+import http.client
 import io
 import json
-from contextlib import contextmanager
+import socket
+import threading
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,14 +16,21 @@ import numpy as np
 import pandas as pd
 import psutil
 import requests
+import uvicorn
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PyFuncModel
 from mlflow.pyfunc.scoring_server import invocations
+from prometheus_client.parser import text_string_to_metric_families
 
+from boaw_mlops.serving.server import Server
 from tests.support import BIN, free_port, server
 
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 ROUTES = ["dataframe_split", "dataframe_records", "inputs", "instances", "csv", "parquet"]
+STORED = Path(__file__).parents[1] / "model/format-1"
+WAV = "audio/wav"
+TOKEN = "sesame-5f1c"
+AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
 
 
 def body_for(route, audio, params=None, **columns):
@@ -39,11 +49,40 @@ def body_for(route, audio, params=None, **columns):
 @dataclass(frozen=True)
 class Client:
     port: int
-    process: psutil.Process
+    process: psutil.Process | None = None
+    folder: Path | None = None
+    """Holds the server's log."""
 
-    def post(self, body, content_type):
-        url = f"http://127.0.0.1:{self.port}/invocations"
-        return requests.post(url, body, headers={"Content-Type": content_type}, timeout=300)
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def call(self, method, path, headers=(), **options):
+        headers = {**AUTHORISED, **dict(headers)}
+        return requests.request(method, self.url + path, headers=headers, timeout=300, **options)
+
+    def post(self, body, content_type, **query):
+        headers = {"Content-Type": content_type}
+        return self.call("POST", "/invocations", headers, data=body, params=query)
+
+    @contextmanager
+    def posting(self, body, content_type, length=None):
+        """Send a request, or its beginning, and hang up at the end of the block."""
+        headers = {"Content-Type": content_type, "Content-Length": length or len(body)}
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as link:
+            link.request("POST", "/invocations", body, AUTHORISED | headers)
+            yield link
+
+    def metric(self, name, /, **labels):
+        """Sum the samples that have these labels."""
+        families = text_string_to_metric_families(self.call("GET", "/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def log(self):
+        return (self.folder / "server.log").read_text()
 
     def send(self, audio, route="dataframe_split", **columns):
         return self.post(*body_for(route, audio, **columns))
@@ -65,15 +104,31 @@ class Client:
 
 
 @contextmanager
-def serving(program, model, folder: Path, **environment):
+def serving(program, model, folder: Path, *options, **environment):
     port = free_port()
     arguments = {
         "boaw": ["serve", model],
         "mlflow": ["models", "serve", "-m", model, "--env-manager", "local", "--host", "127.0.0.1"],
     }
-    command = [BIN / program, *arguments[program], "--port", port]
+    command = [BIN / program, *arguments[program], "--port", port, *options]
     with server(command, port, folder / "server.log", cwd=folder, env=environment) as process:
-        yield Client(port, process)
+        yield Client(port, process, folder)
+
+
+@contextmanager
+def serving_in_thread(served, token=None, timeout=None):
+    """The real server, for a model that a test has tampered with."""
+    app = Server(served, jobs=1, queue=1, timeout=timeout).app(token)
+    program = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=program.run, args=([listener],), daemon=True)
+        client = Client(listener.getsockname()[1])
+        thread.start()
+        try:
+            yield client
+        finally:
+            program.should_exit = True
+            thread.join(60)
 
 
 def silent_flac(minutes):
@@ -94,7 +149,6 @@ class InProcess(Client):
     """All that `mlflow models serve` does with a body, without the seconds to start it."""
 
     port: int = 0
-    process: None = None
     model: PyFuncModel | None = None
 
     def post(self, body, content_type):

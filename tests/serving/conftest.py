@@ -1,8 +1,11 @@
+import shutil
 from types import SimpleNamespace
 
 import pytest
 
-from tests.serving.client import serving
+import boaw_mlops
+from boaw_mlops.serving.served import Served
+from tests.serving.client import STORED, TOKEN, serving
 from tests.support import logged_table, working_in
 
 
@@ -24,11 +27,17 @@ def mlflow_server(finished, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def boaw_server(finished, tmp_path_factory):
-    store = {"MLFLOW_TRACKING_URI": f"sqlite:///{finished.folder / 'mlflow.db'}"}
-    with serving(
-        "boaw", "models:/tiny@champion", tmp_path_factory.mktemp("boaw"), **store
-    ) as client:
+    """It has a token, one long request's worth of threads and places, and a store of its own."""
+    folder = shutil.copytree(finished.folder, tmp_path_factory.mktemp("boaw") / "project")
+    options = "--jobs=1", "--queue=1", "--refresh=0.5"
+    environment = {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db", "BOAW_SERVER_TOKEN": TOKEN}
+    with serving("boaw", "models:/tiny@champion", folder, *options, **environment) as client:
         yield client
+
+
+@pytest.fixture
+def regression():
+    return Served(boaw_mlops.load_model(STORED / "regression"), "regression", "1")
 
 
 @pytest.fixture(params=["mlflow_server", "boaw_server"])

@@ -19,12 +19,11 @@ import boaw_mlops
 from boaw_mlops.corpus.audio import decode
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.flavor import load_pyfunc
-from tests.serving.client import CSV, JSON, ROUTES, InProcess, assert_same, silent_flac
+from tests.serving.client import CSV, JSON, ROUTES, STORED, InProcess, assert_same, silent_flac
 from tests.support import working_in
 
 pytestmark = pytest.mark.xdist_group("serving")
 
-STORED = Path(__file__).parents[1] / "model/format-1"
 TEXT_ROUTES = ROUTES[:5]
 
 

@@ -1,12 +1,11 @@
 """Requests to real `mlflow models serve` and `boaw serve` processes."""
 
 import base64
-import http.client
 import json
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -104,6 +103,9 @@ MALFORMED = [
     (b"audio\n\xffPAYLOAD", CSV),
     (b"PAR1PAYLOADPAR1", PARQUET),
     (b"PAYLOAD", "audio/wav"),
+    (b"PAYLOAD", "multipart/form-data"),
+    (b"PAYLOAD", "multipart/form-data; boundary=x"),
+    (b"--x\r\nContent-Disposition: PAYLOAD\r\n\r\n1\r\n--x--", "multipart/form-data; boundary=x"),
 ]
 MALFORMED_BEYOND_MLFLOW = [(b"PAYLOAD", None), (b'{"PAYLOAD":' + b"[" * 100_000, JSON)]
 """MLflow answers these with 500, before the model sees them."""
@@ -120,6 +122,7 @@ def test_boaw_serve_echoes_no_malformed_request(boaw_server):
         response = boaw_server.post(body, content_type)
         assert response.status_code in (400, 415), body[:100]
         assert "PAYLOAD" not in response.json()["message"]
+    assert "PAYLOAD" not in boaw_server.log()
 
 
 KEYS = st.sampled_from(["audio", "speaker", "data", "columns", "cluster_speakers"])
@@ -164,9 +167,7 @@ def test_hours_in_a_small_file_and_too_many_rows_are_refused_in_little_memory(cl
 
 
 def test_boaw_serve_refuses_a_large_body_unread(boaw_server):
-    with closing(http.client.HTTPConnection("127.0.0.1", boaw_server.port, timeout=60)) as link:
-        headers = {"Content-Type": JSON, "Content-Length": str(MAX_REQUEST_BYTES + 1)}
-        link.request("POST", "/invocations", headers=headers)
+    with boaw_server.posting(b"", JSON, length=MAX_REQUEST_BYTES + 1) as link:
         response = link.getresponse()
         assert response.status == 413
         assert b"256 MiB" in response.read()
@@ -182,7 +183,9 @@ def test_boaw_serve_holds_no_more_of_a_chunked_body_than_the_limit(boaw_server, 
 
 
 @pytest.mark.slow
-def test_a_thousand_requests_from_eight_clients(client, evaluated, record_property):
+def test_a_thousand_requests_from_eight_clients(mlflow_server, evaluated, record_property):
+    client = mlflow_server
+
     def ask(number):
         row, route = number % len(evaluated.audio), ROUTES[number // 10 % len(ROUTES)]
         if number % 10 == 9:

@@ -1,7 +1,5 @@
 """Both servers and pyfunc give the timelines of `boaw predict`."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
@@ -9,13 +7,12 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import load_pyfunc
-from tests.serving.client import ROUTES, assert_same, silent_flac
+from tests.serving.client import ROUTES, STORED, assert_same, silent_flac
 from tests.support import working_in
 from tests.timelines import assert_around
 
 pytestmark = pytest.mark.xdist_group("serving")
 
-STORED = Path(__file__).parents[1] / "model/format-1"
 TIMELINE = {"timeline": True}
 
 

@@ -10,8 +10,7 @@ import re
 import secrets
 import shutil
 import subprocess
-import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,14 +18,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import BIN, free_port
+from tests.support import BIN, PATIENCE, free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
 ALONE = ["docker-compose.yml"]
 OPENED = [*ALONE, "deploy/team.yml"]
 LOOPBACK = "127.0.0.1"
-PATIENCE = 300
-"""Seconds. Only a failure waits this long."""
 
 
 def need(what, found):
@@ -46,11 +43,16 @@ def need_program(name):
     return need(name, shutil.which(name))
 
 
-def wait_until(condition, describe=str):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.3)
+@contextmanager
+def chromium(*options):
+    need_modules("playwright")
+    from playwright.sync_api import sync_playwright
+
+    # The pages get nothing from any other machine.
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    program, options = need_program("chromium"), [offline, "--disable-gpu", *options]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=options)
 
 
 def new_password():

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from boaw_mlops.serving.access import TOKEN_VARIABLE, required_token
 from tests.team.stack import ALONE, OPENED, ROOT, compose_config, filled_env_example, read_services
 
 pytestmark = pytest.mark.slow
@@ -61,6 +62,16 @@ def test_no_password_is_in_a_command_line(files):
     services = read_services(files, variables).values()
     commands = str([(service["command"], service["healthcheck"]) for service in services])
     assert not [name for name in variables if "TEAM" not in name and variables[name] in commands]
+
+
+@pytest.mark.parametrize("token", [None, "sesame"])
+def test_the_champion_may_listen_in_its_container_with_or_without_a_token(token, monkeypatch):
+    """The stack's other tests move it to loopback, where it needs no leave."""
+    variables = filled_env_example() | ({"CHAMPION_TOKEN": token} if token else {})
+    champion = read_services(ALONE, variables)["champion"]
+    monkeypatch.setenv(TOKEN_VARIABLE, champion["environment"][TOKEN_VARIABLE])
+    waived = "--allow-anonymous" in champion["command"]
+    assert required_token("0.0.0.0", allow_anonymous=waived) == token
 
 
 def test_env_example_names_exactly_the_variables_that_are_read():

@@ -15,8 +15,8 @@ import boaw_mlops
 from boaw_mlops.base.dask import cluster_workers
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.errors import BoawError, InputError
-from tests.support import copy_package, edit, logged_table, rewrite, tiny, working_in
-from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules, wait_until
+from tests.support import copy_package, edit, logged_table, rewrite, tiny, wait_until, working_in
+from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 

@@ -35,7 +35,7 @@ def test_the_champion_is_served_and_answers_as_it_was_tested(champion, jobs, man
     rows = [{"audio": encoded(manifest.parent / file)} for file in tested["file"]]
     response = requests.post(f"{champion}/invocations", json={"dataframe_records": rows})
     served = pd.DataFrame(response.json()["predictions"])
-    assert list(served) == ["label", "p_calm", "p_excited", "p_tired"]
+    assert list(served) == ["label", "p_calm", "p_excited", "p_tired", "status"]
     pd.testing.assert_frame_equal(served, tested[list(served)], atol=1e-5)
 
 

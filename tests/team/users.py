@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 
-from tests.support import BOAW_ONLY, TINY
-from tests.team.stack import LOOPBACK, PATIENCE, Stack, bare_environment, new_password
+from tests.support import BOAW_ONLY, PATIENCE, TINY
+from tests.team.stack import LOOPBACK, Stack, bare_environment, new_password
 
 SEARCH = TINY | BOAW_ONLY | {"streams.boaw.members": 2, "folds": 3}
 

@@ -1,0 +1,58 @@
+"""Who may use the server: a token from the environment, or only this machine."""
+
+import ipaddress
+import os
+import re
+import secrets
+import socket
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from boaw_mlops.errors import InputError
+from boaw_mlops.serving.refusals import refusal
+
+TOKEN_VARIABLE = "BOAW_SERVER_TOKEN"
+
+
+def required_token(host: str, *, allow_anonymous: bool) -> str | None:
+    """Give the token that requests must carry, and refuse to face a network without one."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise InputError(
+            f"{TOKEN_VARIABLE} must be ASCII without spaces. Make one with: openssl rand -hex 16"
+        )
+    if not (token or allow_anonymous or _is_loopback(host)):
+        raise InputError(
+            f"On --host {host!r}, other machines could use the model. Set {TOKEN_VARIABLE} to a "
+            "secret that requests must carry, or add --allow-anonymous if a proxy or the network "
+            "keeps strangers out."
+        )
+    return token or None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot find --host {host!r}: {error}.") from None
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+
+
+class RequireToken:
+    """Middleware that guards every path but the public ones, before any body is read."""
+
+    def __init__(self, app: ASGIApp, token: str, public: frozenset[str]) -> None:
+        self._app, self._token, self._public = app, token.encode(), public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        allowed = scope["path"] in self._public or (
+            scheme.lower() == "bearer"
+            and secrets.compare_digest(given.strip().encode(), self._token)
+        )
+        if allowed:
+            await self._app(scope, receive, send)
+        else:
+            message = "Send the server's token, in the header `Authorization: Bearer TOKEN`."
+            await refusal(401, message, {"WWW-Authenticate": "Bearer"})(scope, receive, send)

@@ -1,0 +1,243 @@
+// Whatever comes from the model or the user enters the page as text, never as markup.
+
+const COLOURS = ["#3b7dd8", "#e8862e", "#35a06b", "#d1495b", "#8e6bc9", "#2aa8b8", "#c9a227", "#d874b0"];
+const DECLINED = { silent: "Silence", unfamiliar: "Unlike the training audio" };
+const LONG_SECONDS = 20;
+
+const $ = (id) => document.getElementById(id);
+const player = $("player");
+let model, clip, asking, recorder;
+
+function element(tag, className, children = [], style = {}) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...[children].flat());
+  for (const [name, value] of Object.entries(style)) made.style.setProperty(name, value);
+  return made;
+}
+
+const percent = (share) => `${Math.round(100 * share)}%`;
+const number = (value) => String(Number(value.toPrecision(4)));
+const clock = (seconds) => {
+  const tenths = Math.round(10 * seconds);
+  return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+};
+
+function complain(message) {
+  $("problem").textContent = message;
+  $("problem").hidden = !message;
+}
+
+// The server
+
+async function call(path, options = {}) {
+  const token = $("token").value.trim();
+  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new Error("The server cannot be reached.");
+  });
+  $("login").hidden = response.status !== 401;
+  if (response.status === 401) throw new Error(token && "That is not the server's token.");
+  const body = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(body.message ?? `The server answered ${response.status}.`);
+  return { body, version: response.headers.get("X-Model-Version") };
+}
+
+async function meetModel() {
+  model = (await call("model")).body;
+  const { classes } = model.task;
+  document.title = $("name").textContent = model.name;
+  $("about").textContent =
+    `Version ${model.version} · ${classes ? classes.join(", ") : "predicts a number"}`;
+  $("source").hidden = false;
+  $("mode").hidden = !("timeline" in model.parameters);
+  $("channel").hidden = !model.optional_inputs.includes("channel");
+}
+
+async function ask() {
+  asking?.abort();
+  const { signal } = (asking = new AbortController());
+  const query = new URLSearchParams();
+  if ($("timeline").checked) query.set("timeline", true);
+  if ($("channel").value) query.set("channel", $("channel").value);
+  complain("");
+  $("answer").replaceChildren(element("p", "faint", "Listening…"));
+  try {
+    const headers = { "Content-Type": "application/octet-stream" };
+    const reply = await call(`invocations?${query}`, { method: "POST", body: clip, headers, signal });
+    if (reply.version !== model.version) await meetModel();
+    if (signal.aborted) return;
+    const rows = reply.body.predictions;
+    $("answer").replaceChildren(...(query.has("timeline") ? timeline(rows) : verdict(rows[0])));
+  } catch (error) {
+    if (signal.aborted) return;
+    $("answer").replaceChildren();
+    complain(error.message);
+  }
+}
+
+// Answers
+
+const declined = (row) => (row.status ?? "ok") !== "ok";
+
+function wording(row) {
+  if (declined(row)) return DECLINED[row.status] ?? row.status;
+  return model.task.classes ? row.label : number(row.value);
+}
+
+function colour(row) {
+  if (declined(row)) return { "--colour": "#a6adb8" };
+  const index = model.task.classes?.indexOf(row.label) ?? 0;
+  return { "--colour": COLOURS[index] ?? `hsl(${137 * index} 55% 52%)` };
+}
+
+/** The ends of a regression's scale: its labels' range, or two deviations about their mean. */
+function range({ scale, mean, deviation } = model.task) {
+  return scale ?? [mean - 2 * deviation, mean + 2 * deviation];
+}
+
+/** From 0 to 1: the label's posterior, or the value's place on the scale. */
+function strength(row) {
+  if (declined(row)) return 0;
+  if (model.task.classes) return row[`p_${row.label}`];
+  const [low, high] = range();
+  return Math.min(1, Math.max(0, (row.value - low) / (high - low || 1)));
+}
+
+const bar = (row) =>
+  element("div", "track", element("div", "", [], { ...colour(row), width: percent(strength(row)) }));
+const ends = (...texts) => element("div", "ends", texts.map((text) => element("span", "", text)));
+
+function verdict(row) {
+  const heading = element("p", "verdict", wording(row));
+  if (declined(row)) return [heading, element("p", "faint", "The model gives no answer for this.")];
+  if (!model.task.classes) return [heading, bar(row), ends(...range().map(number))];
+  const rivals = model.task.classes.map((label) => ({ ...row, label }));
+  rivals.sort((a, b) => strength(b) - strength(a));
+  const cells = rivals.flatMap((rival) => [
+    element("span", "", rival.label), bar(rival), element("span", "", percent(strength(rival))),
+  ]);
+  return [heading, element("div", "bars", cells)];
+}
+
+function timeline(rows) {
+  if (!rows.length) return verdict({ status: "silent" });
+  const length = Math.max(Number.isFinite(player.duration) ? player.duration : 0, rows.at(-1).end);
+  const across = (seconds) => `${(100 * seconds) / length}%`;
+  const blocks = rows.map((row) => {
+    const place = { left: across(row.start), width: across(row.end - row.start) };
+    const height = percent(0.15 + 0.85 * strength(row));
+    const block = element("div", "", [], { ...colour(row), ...place, height });
+    return Object.assign(block, { title: wording(row) });
+  });
+  const playhead = Object.assign(element("div", ""), { id: "playhead" });
+  const strip = element("div", "track strip", [...blocks, playhead]);
+  strip.onclick = ({ clientX }) => {
+    const { left, width } = strip.getBoundingClientRect();
+    playFrom((length * (clientX - left)) / width);
+  };
+  const lines = rows.map(stretch);
+  player.ontimeupdate = () => {
+    const now = player.currentTime;
+    playhead.style.left = across(now);
+    rows.forEach((row, n) => (lines[n].ariaCurrent = row.start <= now && now < row.end));
+  };
+  return [strip, ends(clock(0), clock(length)), ...shares(rows), element("div", "stretches", lines)];
+}
+
+function stretch(row) {
+  const line = element("button", "", [
+    element("span", "faint", `${clock(row.start)} – ${clock(row.end)}`),
+    element("span", "key", wording(row), colour(row)),
+    element("span", "faint", model.task.classes && !declined(row) ? percent(strength(row)) : ""),
+  ]);
+  line.onclick = () => playFrom(row.start);
+  return line;
+}
+
+/** A legend, with each label's share of the time. */
+function shares(rows) {
+  if (!model.task.classes) return [];
+  const seconds = (some) => some.reduce((sum, row) => sum + row.end - row.start, 0);
+  const keys = [...new Set(rows.map(wording))].map((text) => {
+    const alike = rows.filter((row) => wording(row) === text);
+    const share = element("span", "faint", ` ${percent(seconds(alike) / seconds(rows))}`);
+    return element("span", "key", [text, share], colour(alike[0]));
+  });
+  return [element("div", "row", [element("span", "faint", "By time:"), ...keys])];
+}
+
+function playFrom(seconds) {
+  player.currentTime = seconds;
+  player.play().catch((error) => {
+    if (error.name === "NotSupportedError") complain("This browser cannot play the file.");
+  });
+}
+
+// Recordings
+
+function take(blob, title) {
+  asking?.abort();
+  clip = blob;
+  $("title").textContent = title;
+  $("clip").hidden = false;
+  $("channel").value = "";
+  URL.revokeObjectURL(player.src);
+  // The server reads formats that the browser cannot play, so an error is no reason to stop.
+  player.onloadedmetadata = player.onerror = () => {
+    player.onloadedmetadata = player.onerror = null;
+    const long = Number.isFinite(player.duration) && player.duration > LONG_SECONDS;
+    $("timeline").checked = long && !$("mode").hidden;
+    ask();
+  };
+  player.src = URL.createObjectURL(blob);
+}
+
+async function record() {
+  if (!navigator.mediaDevices) throw new Error("Browsers record only over HTTPS or on localhost.");
+  // The browser's clean-up would change how the voice sounds.
+  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  const stream = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
+    throw new Error(`The microphone cannot be used: ${error.message}`);
+  });
+  const began = performance.now(), pieces = [];
+  const show = () => ($("record").textContent = `Stop ${clock((performance.now() - began) / 1000)}`);
+  const ticking = setInterval(show, 100);
+  recorder = new MediaRecorder(stream);
+  recorder.ondataavailable = ({ data }) => pieces.push(data);
+  recorder.onstop = () => {
+    clearInterval(ticking);
+    for (const track of stream.getTracks()) track.stop();
+    Object.assign($("record"), { textContent: "Record", className: "" });
+    take(new Blob(pieces, { type: pieces[0]?.type }), "Your recording");
+  };
+  recorder.start();
+  $("record").className = "recording";
+}
+
+// Controls
+
+const attempt = (action) => action().then(() => complain(""), (error) => complain(error.message));
+const takeFirst = ([file]) => model && file && take(file, file.name);
+
+$("login").onsubmit = (event) => {
+  event.preventDefault();
+  attempt(meetModel);
+};
+$("choose").onclick = () => $("file").click();
+$("file").onchange = ({ target }) => {
+  takeFirst(target.files);
+  target.value = "";
+};
+$("record").onclick = async ({ target }) => {
+  if (recorder?.state === "recording") return recorder.stop();
+  target.disabled = true;
+  await attempt(record);
+  target.disabled = false;
+};
+$("timeline").onchange = $("channel").onchange = ask;
+document.ondragover = document.ondragleave = document.ondrop = (event) => {
+  event.preventDefault();
+  document.body.classList.toggle("dragging", event.type === "dragover");
+  if (event.type === "drop") takeFirst(event.dataTransfer.files);
+};
+attempt(meetModel);

@@ -1,0 +1,58 @@
+"""One version of a model, ready to answer over HTTP."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from boaw_mlops.model.predictor import Model
+from boaw_mlops.serving.bodies import Names, Question
+from boaw_mlops.serving.metrics import Answers
+from boaw_mlops.serving.requests import AudioModel, signature
+
+VERSION_HEADER = "X-Model-Version"
+
+
+class Service(NamedTuple):
+    """What a route asks of a model."""
+
+    names: Names
+    answer: Callable[[Question], dict[str, Any]]
+
+
+class Served:
+    def __init__(self, model: Model, name: str, version: str) -> None:
+        self.name, self.version = name, version
+        self.headers = {"X-Model-Name": quote(name), VERSION_HEADER: version}
+        self._model = AudioModel(model, limited=True).warmed_up()
+        self._signature = signature(model)
+        self._names = Names.of(self._signature)
+        self.metrics = Answers(model.task, name, version)
+
+    def __str__(self) -> str:
+        return f"{self.name} version {self.version}"
+
+    def describe(self) -> dict[str, Any]:
+        model, inputs = self._model.model, self._signature.inputs
+        return {
+            "name": self.name,
+            "version": self.version,
+            "task": model.task.model_dump(mode="json"),
+            "streams": list(model.frontends),
+            "inputs": inputs.required_input_names(),
+            "optional_inputs": inputs.optional_input_names(),
+            "parameters": {spec.name: spec.default for spec in self._signature.params or ()},
+            "outputs": self._signature.outputs.input_names(),
+            "licence_notes": model.licence_notes,
+        }
+
+    def prediction(self) -> Service:
+        return Service(self._names, self._predict)
+
+    def enrolment(self) -> Service:
+        names = Names(self._names.columns - {"profile"} | {"label"}, params={})
+        return Service(names, lambda question: {"profile": self._model.enrol(question.table)})
+
+    def _predict(self, question: Question) -> dict[str, Any]:
+        answers = self._model.answer(question.table, question.params)
+        self.metrics.count(answers)
+        return {"predictions": answers.to_dict("records")}
