@@ -5,21 +5,16 @@ import re
 import pytest
 import requests
 
-from tests.team.stack import PATIENCE, need_modules, need_program
+from tests.support import PATIENCE
+from tests.team.stack import chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    need_modules("playwright")
-    from playwright.sync_api import sync_playwright
-
-    # The pages get nothing from any other machine.
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    chromium = need_program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-gpu"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,117 @@
+"""The page at `/`, in Chromium."""
+
+import re
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import boaw_mlops
+from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
+from boaw_mlops.serving.served import Served
+from tests.serving.client import TOKEN, WAV, serving_in_thread
+from tests.team.stack import chromium
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
+
+DROP = """bytes => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], "<i>dropped</i>.wav"));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium(
+        "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"
+    ) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if a script breaks, or the page asks for anything from elsewhere."""
+    faults = []
+    with closing(browser.new_page()) as page:
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+        yield page
+    assert not faults
+
+
+def choose(page, audio):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose a file").click()
+    chooser.value.set_files({"name": "clip.wav", "mimeType": WAV, "buffer": audio})
+
+
+def test_with_the_token_a_dropped_file_gets_its_posteriors(page, boaw_server, evaluated):
+    page.goto(boaw_server.url)
+    for token, reply in [("wrong", "not the server's token"), (TOKEN, "Version 1")]:
+        page.get_by_label("token").fill(token)
+        page.keyboard.press("Enter")
+        page.get_by_text(reply).wait_for()
+
+    page.evaluate(DROP, list(evaluated.audio[0]))
+    answer = evaluated.answers.iloc[0]
+    assert page.inner_text(".verdict") == answer["label"]
+    posteriors = answer.filter(like="p_").sort_values(ascending=False)
+    expected = [text for name, p in posteriors.items() for text in (name[2:], f"{p:.0%}")]
+    assert page.inner_text(".bars").split() == expected
+    assert page.inner_text("h2") == "<i>dropped</i>.wav"
+
+    choose(page, to_wav(np.zeros(SAMPLE_RATE)))
+    page.get_by_text("Silence").wait_for()
+    assert not page.locator(".bars").count()
+
+    choose(page, b"not audio")
+    page.get_by_role("alert").get_by_text("This is not audio").wait_for()
+    assert not page.locator(".verdict").count()
+
+
+def test_a_recording_gets_its_value(page, regression):
+    with serving_in_thread(regression) as client:
+        page.goto(client.url)
+        page.get_by_role("button", name="Record").click()
+        page.get_by_text(re.compile(r"Stop 0:0[1-9]")).click()
+        shown = float(page.inner_text(".verdict"))
+        assert shown == pytest.approx(client.metric("boaw_value_sum"), rel=1e-3)
+
+
+def played_from(page, seconds):
+    """Let it play past these seconds, and tell where it began."""
+    page.wait_for_function("seconds => player.currentTime > seconds + 0.2", arg=seconds)
+    return page.evaluate("player.pause(), player.played.start(player.played.length - 1)")
+
+
+def test_a_timeline_plays_from_where_it_is_clicked_and_labels_stay_text(page, finished, evaluated):
+    model = boaw_mlops.load_model(finished.model)
+    task = model.task.model_copy(update={"classes": ("<img src=x>", "<img src=y>", "<img src=z>")})
+    samples = np.zeros(40 * SAMPLE_RATE, np.float32)
+    for second, clip in zip([1, 12], map(decode, evaluated.audio[::7]), strict=False):
+        samples[second * SAMPLE_RATE :][: len(clip)] = clip
+
+    with serving_in_thread(Served(model.model_copy(update={"task": task}), "<img>", "1")) as client:
+        rows = client.post(to_wav(samples), WAV, timeline="true").json()["predictions"]
+        page.goto(client.url)
+        choose(page, to_wav(samples))
+        page.locator(".strip").wait_for()
+        lines = page.locator(".stretches button")
+        assert [line.split("\n")[1:] for line in lines.all_inner_texts()] == [
+            [row["label"], f"{row['p_' + row['label']]:.0%}"] for row in rows
+        ]
+        assert not page.locator("img").count()
+
+        lines.last.click()
+        assert played_from(page, rows[-1]["start"]) == pytest.approx(rows[-1]["start"], abs=0.01)
+        width = page.locator(".strip").bounding_box()["width"]
+        page.locator(".strip").click(position={"x": 0.75 * width, "y": 5})
+        assert played_from(page, 30) == pytest.approx(30, abs=0.1)
+
+        page.get_by_label("Channel").select_option("2")
+        page.get_by_role("alert").get_by_text("There is no channel 2").wait_for()
+        choose(page, evaluated.audio[0])
+        assert page.inner_text(".verdict") in task.classes
+        assert not page.locator("img").count()
