@@ -96,7 +96,7 @@ def test_predict_writes_utf8_under_any_locale(finished, evaluated, workspace, lo
     output = subprocess.check_output(command, env=environment).decode("utf-8")
     rows = list(csv.DictReader(io.StringIO(output)))
     names = dict(zip(model.task.classes, task.classes, strict=True))
-    assert list(rows[0]) == ["file", "label", "p_größe", "p_01", "p_怒り"]
+    assert list(rows[0]) == ["file", "label", "p_größe", "p_01", "p_怒り", "status"]
     assert [row["label"] for row in rows] == [names[each] for each in evaluated.answers["label"]]
 
 
@@ -132,7 +132,7 @@ def test_a_copied_model_serves_without_this_package_its_corpus_or_its_caches(tmp
     with serving("mlflow", model, tmp_path, **environment) as client:
         for route in ROUTES:
             answers = client.predict(audio, route, speaker=speakers)
-            assert list(answers) == ["label", *columns, "scaling"]
+            assert list(answers) == ["label", *columns, "scaling", "status"]
             assert list(answers["label"]) == list(evaluated["label"])
             assert (set(answers["label"]), set(answers["scaling"])) == (set(LABELS), {"speaker"})
             pd.testing.assert_frame_equal(answers[columns], evaluated[columns], atol=1e-5)
