@@ -31,7 +31,8 @@ def score_answers(
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
     speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
-    classes, own_task, answers = None, None, pd.DataFrame(table) if model is None else {}
+    classes, own_task = None, None
+    answers = pd.DataFrame(table if model is None else None)
     if model is None:
         if not dataset.has_predictions:
             raise InputError("Give a model, or name the table's column of `predictions`.")
