@@ -1,15 +1,17 @@
 """The page at `/`, in Chromium."""
 
+import io
 import re
 from contextlib import closing
 
 import numpy as np
 import pytest
+import soundfile
 
 import boaw_mlops
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
 from boaw_mlops.serving.served import Served
-from tests.serving.client import TOKEN, WAV, serving_in_thread
+from tests.serving.client import STORED, TOKEN, WAV, serving_in_thread
 from tests.team.stack import chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
@@ -78,6 +80,22 @@ def test_a_recording_gets_its_value(page, regression):
         page.get_by_text(re.compile(r"Stop 0:0[1-9]")).click()
         shown = float(page.inner_text(".verdict"))
         assert shown == pytest.approx(client.metric("boaw_value_sum"), rel=1e-3)
+
+
+def test_a_file_whose_length_the_browser_cannot_tell_gets_a_timeline_if_long(page, regression):
+    def sphere(*parts):
+        soundfile.write(file := io.BytesIO(), np.concatenate(parts), SAMPLE_RATE, format="NIST")
+        return file.getvalue()
+
+    clip, pause = decode(STORED / "clip.flac"), np.zeros(25 * SAMPLE_RATE)
+    with serving_in_thread(regression) as client:
+        page.goto(client.url)
+        choose(page, sphere(clip, pause, clip))
+        page.locator(".strip").wait_for()
+        choose(page, sphere(clip))
+        assert float(page.inner_text(".verdict"))
+        choose(page, to_wav(np.random.default_rng(0).normal(0, 0.1, len(pause))))
+        page.get_by_text("No speech found").wait_for()
 
 
 def played_from(page, seconds):

@@ -49,11 +49,10 @@ async function meetModel() {
   $("about").textContent =
     `Version ${model.version} · ${classes ? classes.join(", ") : "predicts a number"}`;
   $("source").hidden = false;
-  $("mode").hidden = !("timeline" in model.parameters);
-  $("channel").hidden = !model.optional_inputs.includes("channel");
 }
 
-async function ask() {
+/** With `unlessShort`, a timeline that turns out to be short gives way to a single answer. */
+async function ask(unlessShort = false) {
   asking?.abort();
   const { signal } = (asking = new AbortController());
   const query = new URLSearchParams();
@@ -67,6 +66,10 @@ async function ask() {
     if (reply.version !== model.version) await meetModel();
     if (signal.aborted) return;
     const rows = reply.body.predictions;
+    if (unlessShort && !rows.some((row) => row.end > LONG_SECONDS)) {
+      $("timeline").checked = false;
+      return ask();
+    }
     $("answer").replaceChildren(...(query.has("timeline") ? timeline(rows) : verdict(rows[0])));
   } catch (error) {
     if (signal.aborted) return;
@@ -120,7 +123,7 @@ function verdict(row) {
 }
 
 function timeline(rows) {
-  if (!rows.length) return verdict({ status: "silent" });
+  if (!rows.length) return [element("p", "verdict", "No speech found")];
   const length = Math.max(Number.isFinite(player.duration) ? player.duration : 0, rows.at(-1).end);
   const across = (seconds) => `${(100 * seconds) / length}%`;
   const blocks = rows.map((row) => {
@@ -185,9 +188,10 @@ function take(blob, title) {
   // The server reads formats that the browser cannot play, so an error is no reason to stop.
   player.onloadedmetadata = player.onerror = () => {
     player.onloadedmetadata = player.onerror = null;
-    const long = Number.isFinite(player.duration) && player.duration > LONG_SECONDS;
-    $("timeline").checked = long && !$("mode").hidden;
-    ask();
+    // Nor can it tell their length, or that of a WebM file that was written while recording.
+    const unknown = !Number.isFinite(player.duration);
+    $("timeline").checked = unknown || player.duration > LONG_SECONDS;
+    ask(unknown);
   };
   player.src = URL.createObjectURL(blob);
 }
@@ -234,7 +238,7 @@ $("record").onclick = async ({ target }) => {
   await attempt(record);
   target.disabled = false;
 };
-$("timeline").onchange = $("channel").onchange = ask;
+$("timeline").onchange = $("channel").onchange = () => ask();
 document.ondragover = document.ondragleave = document.ondrop = (event) => {
   event.preventDefault();
   document.body.classList.toggle("dragging", event.type === "dragover");
