@@ -9,7 +9,7 @@ from boaw_mlops.tracking.loading import model_folder
 
 def export(model: Path | str, folder: Path | str) -> Path:
     """Write a model, from a URI or a folder, into a new or empty folder. Give its card's path."""
-    require_empty(Path(folder))
+    require_empty(folder := Path(folder).expanduser())
     with model_folder(model) as source:
-        write_handover(source, Path(folder), card_title(str(model)))
-    return Path(folder, CARD)
+        write_handover(source, folder, card_title(str(model)))
+    return folder / CARD

@@ -22,7 +22,7 @@ def check_output(
     path: Path, sources: Iterable[Path | str], listed: Sequence[Utterance], *, timeline: bool
 ) -> None:
     """Refuse before any work is done. `sources` are what the user named, and `listed` the audio."""
-    kind = path.suffix.lower()
+    path, kind = path.expanduser(), path.suffix.lower()
     if kind not in (_CSV, _TEXTGRID, _PICTURE):
         raise InputError(
             f"The format of {path} is unknown. Let its name end in .csv or, with --timeline, in "
@@ -81,7 +81,7 @@ def write_output(path: Path, answers: pd.DataFrame, surveys: Sequence[Survey]) -
     else:
         write_csv(answers, text := io.StringIO())
         content = text.getvalue().encode()
-    with atomic_write(path) as file:
+    with atomic_write(path.expanduser()) as file:
         file.write(content)
 
 

@@ -102,6 +102,11 @@ def test_the_paths_of_feature_tables_and_encoders_stay_behind(capsys):
         boaw_mlops.predict(folder, clip, timeline=True)
 
 
+def test_the_folder_may_lie_in_the_home_folder(workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace))
+    assert boaw_mlops.export(STORED / "regression", "~/export").samefile("export/README.md")
+
+
 @pytest.mark.parametrize("target", [".", "notes.txt"])
 def test_a_place_that_is_taken_is_left_alone(finished, workspace, target):
     Path("notes.txt").write_text("mine")

@@ -234,6 +234,12 @@ def test_an_output_is_refused_before_anything_is_written(model, call, inputs, ou
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_an_output_may_lie_in_the_home_folder(model, call, workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace))
+    timeline(model, call.path, output="~/answers.csv")
+    assert read_rows(workspace / "answers.csv")
+
+
 def test_a_picture_needs_a_timeline(model, call):
     with pytest.raises(InputError, match="Add --timeline"):
         boaw_mlops.predict(model, call.path, output="a.png")
