@@ -1,6 +1,7 @@
 """The model card of an exported model. It names no speaker, no file and no path."""
 
 import logging
+import re
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,13 +57,13 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    environment.filters |= {"literal": literal, "table": table}
+    environment.filters |= {"table": table}
     template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        title=title,
+        title=_legible(literal(title)),
         version=__version__,
         model=model,
-        answers=describe_answers(model.task),
+        answers=_legible(describe_answers(model.task)),
         measure=MEASURES[model.task.metric],
         window_seconds=window_seconds(model),
         encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
@@ -70,6 +71,15 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         has_record=has_record,
         features="".join(_feature_cell(model, stream) for stream in model.tables),
     )
+
+
+def _legible(markdown: str) -> str:
+    """A card is also read as plain text. Within a word, ``-``, ``.`` and ``_`` are no markup.
+
+    >>> _legible(literal("low_arousal-1.5 _a_"))
+    'low_arousal-1.5 &#95;a&#95;'
+    """
+    return re.sub(r"(?<=\w)&#(45|46|95);(?=\w)", lambda match: chr(int(match[1])), markdown)
 
 
 def _feature_cell(model: Model, stream: str) -> str:
