@@ -60,7 +60,8 @@ class AudioModel:
         """Give one row for each row of the request or, with ``timeline``, for each window."""
         columns = self.model.feature_columns
         _check_columns(request, ["audio", *columns.values()])
-        _check_misnamed(request, self.model)
+        roles = ["start", "end", *(["speaker"] if self.model.by_speaker else [])]
+        _check_misnamed(request, self.model, roles)
         _check_shifted(request)
         clustered = params.get("cluster_speakers") is True
 
@@ -85,6 +86,7 @@ class AudioModel:
     def enrol(self, request: pd.DataFrame) -> str:
         """Give the profile of the request's one speaker. It may have a column ``label``."""
         profiles = self.model.profiles()
+        _check_misnamed(request, self.model, ["label"])
         require_one_speaker(request.get("speaker", ()))
         clips = request.drop(columns=["speaker", "label", "profile"], errors="ignore")
         return profiles.write(self.answer(clips, {}), list(request.get("label", ())))
@@ -112,10 +114,10 @@ def _check_columns(request: pd.DataFrame, needed: Sequence[str]) -> None:
             raise InputError(f"The request needs exactly one column {column!r}.")
 
 
-def _check_misnamed(request: pd.DataFrame, model: Model) -> None:
+def _check_misnamed(request: pd.DataFrame, model: Model, roles: Iterable[str]) -> None:
     """Refuse what a manifest's reader would honour, and what would be passed over here."""
     others = {*request.columns, *request.index.names} - {*model.feature_columns.values()}
-    for role in ["start", "end", *(["speaker"] if model.by_speaker else [])]:
+    for role in roles:
         names = [role, *SYNONYMS[role].split()]
         if role == "end" and "start" in request:
             names += ["duration", "length"]

@@ -88,6 +88,12 @@ def test_a_profile_is_enrolled_and_sent_back(boaw_server, finished, evaluated):
     assert "does not know the label" in refused.json()["message"]
 
 
+def test_enrolling_passes_over_no_labels(boaw_server, evaluated):
+    body, kind = body_for("csv", evaluated.audio[:2], emotion=["calm", "tired"])
+    refused = boaw_server.call("POST", "/enrol", {"Content-Type": kind}, data=body)
+    assert "'emotion' would be ignored" in refused.json()["message"]
+
+
 def test_a_form_that_is_cut_short_loses_no_row(boaw_server, evaluated):
     part = b'--x\r\nContent-Disposition: form-data; name="audio"\r\n\r\n%b\r\n' % evaluated.audio[0]
     form = "multipart/form-data; boundary=x"
