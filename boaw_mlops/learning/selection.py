@@ -37,7 +37,7 @@ class Judge:
         return float(self._credits(outputs).sum())
 
     def fusion_merits(self, streams: Sequence[Array], weights: Sequence[Sequence[float]]) -> Array:
-        """Judge sets of weights. If steady, by their gain over the best stream less its error.
+        """Judge sets of weights. If steady, by their gain over the best stream less a margin.
 
         That stream alone thus has merit 0, and a fusion wins only if the groups agree on it.
         """
@@ -65,7 +65,7 @@ class Judge:
         return np.asarray(self._shares * np.log(likelihoods + _LEAST_POSTERIOR))
 
     def _safe_gain(self, gains: Array) -> float:
-        """Give the total less one standard error, from how the groups' parts of it differ."""
+        """Give the total less half its standard error, from how the groups' parts of it differ."""
         surprises = np.bincount(self._owners, gains - gains.sum() * self._shares)
         n = len(surprises)
-        return float(gains.sum() - np.sqrt(surprises @ surprises * n / max(n - 1, 1)))
+        return float(gains.sum() - np.sqrt(surprises @ surprises * n / max(n - 1, 1)) / 2)

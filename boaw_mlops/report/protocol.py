@@ -152,8 +152,8 @@ def _learning(results: Results) -> Iterator[str]:
         )
         if settings.search.rule == "steady":
             yield (
-                "Weights were judged by their gain over the best stream, less its standard error "
-                "across speakers."
+                "Weights were judged by their gain over the best stream, less half its standard "
+                "error across speakers."
             )
 
 

@@ -43,7 +43,7 @@ def test_the_merit_of_a_regression_is_spearmans_correlation():
 
 
 @given(st.integers(0, 1000))
-def test_a_fusions_merit_is_the_speakers_mean_gain_less_its_standard_error(seed):
+def test_a_fusions_merit_is_the_speakers_mean_gain_less_half_its_standard_error(seed):
     weak, strong = stream(seed, 0.5), stream(seed + 1, 2)
     weights = compute_sample_weight("balanced", TARGETS[:40])
     losses = [
@@ -53,16 +53,16 @@ def test_a_fusions_merit_is_the_speakers_mean_gain_less_its_standard_error(seed)
     gains = np.subtract(*losses)
     judge = Judge(TASK, TARGETS, SPEAKERS, "steady")
     merits = judge.fusion_merits([weak, strong], [(0.3, 0.7), (0, 1)])
-    np.testing.assert_allclose(merits, [gains.mean() - sem(gains), 0], atol=1e-4)
+    np.testing.assert_allclose(merits, [gains.mean() - sem(gains) / 2, 0], atol=1e-4)
 
 
 def test_streams_that_err_apart_are_fused():
     assert 0.3 <= chosen([stream(0, 1.5), stream(1, 1.5)])[0] <= 0.7
 
 
-def test_a_useless_stream_gets_in_by_luck_only_under_the_papers_rule():
+def test_a_useless_stream_gets_in_by_luck_far_more_often_under_the_papers_rule():
     pairs = [[stream(seed, 1.2), np.roll(stream(99 + seed, 0.5), 2, 0)] for seed in range(20)]
-    assert sum(chosen(pair) == (1, 0) for pair in pairs) >= 19
+    assert sum(chosen(pair) == (1, 0) for pair in pairs) >= 17
     assert sum(chosen(pair, "best") == (1, 0) for pair in pairs) <= 10
 
 
