@@ -111,7 +111,7 @@ class Excerpt(Copy):
 def other_sound(rng: Rng) -> Array:
     """Give 0.4 to 4 seconds of something that is no voice."""
     length = int(0.4 * 10 ** rng.random() * SAMPLE_RATE)
-    sound = noises.noise(length, rng)
+    sound = (noises.calls if rng.random() < 0.2 else noises.noise)(length, rng)
     if rng.random() < 0.3:
         sound = effects.mixed(sound, noises.noise(length, rng), rng.uniform(0, 30))
     if rng.random() < 0.5:

@@ -24,6 +24,20 @@ def noise(length: int, rng: Rng) -> Array:
     return np.resize(sound, length)
 
 
+def calls(length: int, rng: Rng) -> Array:
+    """Give barks or yelps: brief, rough cries whose pitch rises and falls, with silence between."""
+    pitch, roughness = 250 * 2 ** rng.uniform(0, 2), rng.uniform(0, 0.5)
+    n = int(rng.uniform(0.1, 0.35) * SAMPLE_RATE)
+    arc, sound = np.sin(np.pi * np.linspace(0, 1, n) ** 0.6), np.zeros(length)
+    count = 1 + rng.poisson(rng.uniform(0.3, 2) * length / SAMPLE_RATE)
+    for start in rng.integers(max(1, length - n), size=count):
+        octaves = rng.uniform(0.1, 0.7) * (arc - 1) + 0.3 * roughness * _wander(n, 200, rng)
+        phase = 2 * np.pi * np.cumsum(pitch * 2**octaves) / SAMPLE_RATE
+        cry = sum(np.sin(k * phase) for k in range(1, 8)) + rng.normal(0, 3 * roughness, n)
+        sound[start : start + n] += (arc**2 * cry)[: length - start]
+    return coloured(sound, rng.uniform(-6, 0), 8, rng)
+
+
 def room(rng: Rng) -> Array:
     """Give an impulse response: the direct sound, then noise whose treble dies away first."""
     seconds = rng.uniform(0.15, 0.9)
