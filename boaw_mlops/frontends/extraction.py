@@ -139,9 +139,9 @@ def _fill(targets: Sequence[_Entries], takes: Sequence[_Take]) -> dict[Entry, Ar
     for take in takes:
         if missing := [entries for entries in targets if not entries.holds(take)]:
             lacking[take.utterance.digest].append((take.degradation, missing))
-    wanted = {u.digest: u for u, _ in takes if u.digest in lacking}
+    recordings = by_recording(list({u.digest: u for u, _ in takes if u.digest in lacking}.values()))
     unsaved = {}
-    for utterance, samples in chain(*map(read_recording, by_recording(list(wanted.values())))):
+    for utterance, samples in chain.from_iterable(map(read_recording, recordings)):
         # Filed by what was really read, lest a file edited just now spoil later runs.
         audio = samples_digest(samples)
         for degradation, missing in lacking[utterance.digest]:
