@@ -7,6 +7,9 @@ from boaw_mlops.frontends import Functionals
 from boaw_mlops.frontends.functionals import descriptors
 from tests.frontends.signals import RATE, noise, voice
 
+# Two workers that compile librosa at once leave a cache that crashes the next run.
+pytestmark = pytest.mark.xdist_group("librosa")
+
 CENTROID, SPREAD, ENTROPY, ROLL_OFFS, FLUX, CROSSINGS, PITCH = 42, 43, 44, 45, 49, 50, 51
 
 

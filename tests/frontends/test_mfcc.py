@@ -6,6 +6,9 @@ from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.spectra import mel_filters
 from tests.frontends.signals import RATE, noise, voice
 
+# Two workers that compile librosa at once leave a cache that crashes the next run.
+pytestmark = pytest.mark.xdist_group("librosa")
+
 SAMPLES = np.concatenate([voice(0.4, 130), noise(0.3), np.zeros(2000, np.float32)])
 
 
