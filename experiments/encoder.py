@@ -23,6 +23,7 @@ from pathlib import Path
 from boaw_mlops.corpus.audio import decode
 from boaw_mlops.frontends import Pretrained
 frontend, clips = Pretrained(**json.loads(sys.argv[1])), [decode(Path(f)) for f in sys.argv[2:]]
+frontend = frontend.pinned() if hasattr(frontend, "pinned") else frontend  # As in a run.
 frontend.extract(clips[0])
 start = time.process_time()
 for clip in clips:
@@ -58,7 +59,9 @@ def main():
         for precision in ("float32", "int8")
     )
     errors = np.sqrt(np.mean(((rounded - exact) / exact.std(axis=0)) ** 2, axis=(0, 2)))
-    print_table("Error in deviations", {"int8": dict(enumerate(errors.astype(float)))}, 2)
+    print_table(
+        "Error in deviations", {"int8": {str(k): float(e) for k, e in enumerate(errors)}}, 2
+    )
     print_table("Change of the posteriors", posterior_changes(arguments.model, clips), 3)
 
 

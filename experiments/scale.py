@@ -42,7 +42,15 @@ def main():
             manifest = scratch / f"{times}.csv"
             pd.concat(copies[:times]).to_csv(manifest, index=False)
             seconds, memory, output = timed(
-                ["boaw", "run", manifest, "--preset=classic", "--json"], scratch / str(times)
+                [
+                    "boaw",
+                    "run",
+                    manifest,
+                    "--preset=classic",
+                    "--set=augmentation.copies=0",
+                    "--json",
+                ],
+                scratch / str(times),
             )
             growth = previous and math.log(seconds / previous[1], times / previous[0])
             previous = times, seconds
