@@ -15,7 +15,16 @@ import boaw_mlops
 from boaw_mlops.base.dask import cluster_workers
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.errors import BoawError, InputError
-from tests.support import copy_package, edit, logged_table, rewrite, tiny, wait_until, working_in
+from tests.support import (
+    ROBUST,
+    copy_package,
+    edit,
+    logged_table,
+    rewrite,
+    tiny,
+    wait_until,
+    working_in,
+)
 from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
@@ -52,7 +61,7 @@ def result(summary):
 
 
 def run(manifest, cluster):
-    return boaw_mlops.run(manifest, tiny(), name="tiny", scheduler=cluster.address)
+    return boaw_mlops.run(manifest, tiny(ROBUST), name="tiny", scheduler=cluster.address)
 
 
 def tasks_done(dask_worker):
