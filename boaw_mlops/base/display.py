@@ -1,5 +1,6 @@
 """How scores are written for people."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -22,3 +23,8 @@ MEASURES = {
     "ccc": Measure("CCC"),
     "mae": Measure("MAE"),
 }
+
+
+def table_text(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from boaw_mlops.base.display import table_text
+
 if TYPE_CHECKING:
     from boaw_mlops.config.settings import Settings
 
@@ -87,6 +89,4 @@ def settings_from(context: typer.Context) -> "Settings":
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(table_text(rows))
