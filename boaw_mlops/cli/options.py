@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from boaw_mlops.config.settings import Settings
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A manifest or a folder.")]
+Datas = Annotated[
+    list[Path],
+    Argument(metavar="DATA...", help="Manifests or folders: several corpora, or one's splits."),
+]
 ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or a model folder.")]
 Name = Annotated[
     str | None, Option(help="The registered model and its experiment. Default: DATA's folder.")
@@ -37,13 +41,19 @@ _DATA_OPTIONS = {
     "start_column": "The column of the segments' starts, in seconds.",
     "end_column": "The column of the segments' ends, in seconds.",
     "channel_column": "The column that picks one channel of each file: 1 or A, 2 or B.",
+    "corpus_column": "The column that names each row's corpus; '' to take all DATA as one corpus.",
     "audio_root": "Where relative paths start, if not at the manifest's folder.",
     "pattern": "For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d.",
     "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",
+    "map_labels": "Rename or merge labels, as in 'joy=happiness,other='. An empty name drops rows.",
     "table": "The sheet of a workbook, or audformat table IDs joined by commas.",
     "encoding": "The encoding of text that is not Unicode, such as cp1252.",
     "separator": "What separates the cells of a text table, such as ';', ' ' or tab.",
 }
+_Labels = Annotated[
+    list[str] | None,
+    Option(metavar="TABLE", help="A table of labels by speaker or by file. Repeat it for splits."),
+]
 _SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out and list unusable audio.")]
 
 
@@ -59,6 +69,7 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
         )
         for name, text in _DATA_OPTIONS.items()
     ]
+    flags.append(Parameter("labels", Parameter.KEYWORD_ONLY, default=None, annotation=_Labels))
     flags.append(Parameter("skip_bad", Parameter.KEYWORD_ONLY, default=False, annotation=_SkipBad))
 
     @wraps(command)
@@ -77,7 +88,7 @@ def settings_from(context: typer.Context) -> "Settings":
     given: dict[str, Any] = {
         name: value
         for name, value in context.params.items()
-        if value is not None and value is not False
+        if value is not None and value is not False and value != ()
     }
     changes = dict(map(parse_change, given.get("changes", ())))
     for name, value in given.items():

@@ -8,6 +8,7 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
 _MOST_IN_FULL = 50
+_MOST_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Findings:
 
     skip_bad: bool = False
     warnings: list[str] = field(default_factory=list)
+    one_table: bool = True
+    """Whether a row's number is enough to find it."""
     _problems: list[str] = field(default_factory=list)
     _faults: dict[Fault, list[tuple[int, str]]] = field(default_factory=dict)
 
@@ -43,12 +46,14 @@ class Findings:
         """Raise one error with all problems, or else give the warnings."""
         problems, skipped = [], []
         for fault, cases in self._faults.items():
-            cases.sort()
+            if self.one_table:
+                cases.sort()
             if fault.skippable and self.skip_bad:
                 skipped.append(itemise(f"{fault.what}, skipped", [detail for _, detail in cases]))
             else:
                 remedy = fault.remedy + (" Or leave them out with --skip-bad." * fault.skippable)
-                problems.append(f"{itemise(fault.what, _details(cases), len(cases))}\n{remedy}")
+                details = _details(cases, self.one_table)
+                problems.append(f"{itemise(fault.what, details, len(cases))}\n{remedy}")
         problems += self._problems
         if problems:
             raise InputError("\n\n".join([f"Cannot use {subject}.", *problems, *skipped]))
@@ -58,6 +63,13 @@ class Findings:
 def itemise(heading: str, items: Iterable[str], total: int = 0) -> str:
     lines = [f"  {item}" for item in items]
     return "\n".join([f"{heading} ({total or len(lines)}):", *lines])
+
+
+def listed(names: Iterable[str]) -> str:
+    """Quote names in order, and only the first of very many."""
+    ordered = sorted(names)
+    more = ", ..." if ordered[_MOST_LISTED:] else ""
+    return ", ".join(map(repr, ordered[:_MOST_LISTED])) + more
 
 
 def row_ranges(rows: Iterable[int]) -> str:
@@ -72,15 +84,20 @@ def row_ranges(rows: Iterable[int]) -> str:
 
 
 def where(utterances: Sequence[Utterance]) -> str:
-    rows = [u.row for u in utterances]
-    if not all(rows):
+    if not all(u.row for u in utterances):
         return f"as in {utterances[0].file}"
-    return f"{'rows' if rows[1:] else 'row'} {row_ranges(rows)}"
+    places = []
+    for table in dict.fromkeys(u.table for u in utterances):
+        rows = [u.row for u in utterances if u.table == table]
+        of_table = f" of {table}" if table else ""
+        places.append(f"{'rows' if rows[1:] else 'row'} {row_ranges(rows)}{of_table}")
+    return "; ".join(places)
 
 
-def _details(cases: list[tuple[int, str]]) -> list[str]:
+def _details(cases: list[tuple[int, str]], one_table: bool) -> list[str]:
     """List every case; past a screenful, by row number alone."""
     details, rest = [detail for _, detail in cases], [row for row, _ in cases[_MOST_IN_FULL:]]
     if rest and all(rest):
-        details[_MOST_IN_FULL:] = [f"and rows {row_ranges(rest)}"]
+        more = f"rows {row_ranges(rest)}" if one_table else f"{len(rest)} more"
+        details[_MOST_IN_FULL:] = [f"and {more}"]
     return details

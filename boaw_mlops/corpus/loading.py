@@ -1,17 +1,17 @@
-"""From a path to a corpus in four steps: read, measure, audit, split."""
+"""From data to a corpus in four steps: read, measure, audit, split."""
 
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audit.auditing import audit
 from boaw_mlops.corpus.audit.labels import check_labels
+from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
-from boaw_mlops.corpus.readers.sources import read_source
+from boaw_mlops.corpus.readers.corpora import read_data
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.splitting import split
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def load_corpus(
-    source: Path,
+    data: Data,
     settings: DataSettings,
     *,
     task: Task,
@@ -33,17 +33,17 @@ def load_corpus(
 
     In the result, no speaker is in two splits, and no train or dev row repeats the audio of another
     row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
-    With `hold_out_test`, `seed` chooses the test speakers of a corpus that has no splits.
+    With `hold_out_test`, `seed` chooses the test speakers of each corpus that has no splits.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_source(source, settings, findings, ("label", "speaker"))
+    manifest = read_data(data, settings, findings, cache, ("label", "speaker"))
     measured = measure_all(manifest.utterances, cache, workers, findings)
     takes = audit(replace(manifest, utterances=measured), task, findings)
     return split(manifest, takes, findings, task, seed, hold_out_test)
 
 
 def load_test_corpus(
-    source: Path,
+    data: Data,
     settings: DataSettings,
     *,
     task: Task,
@@ -56,23 +56,23 @@ def load_test_corpus(
     `select` chooses among them before any audio is read.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_source(source, settings, findings, ("label",))
+    manifest = read_data(data, settings, findings, cache, ("label",))
     labelled = check_labels([u for u in manifest.utterances if u.label], task, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
     utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
-    return Corpus.of(source, utterances, findings.conclude(source))
+    return Corpus.of(manifest.source, utterances, findings.conclude(manifest.subject))
 
 
-def list_audio(source: Path, settings: DataSettings) -> list[Utterance]:
+def list_audio(data: Data, settings: DataSettings) -> list[Utterance]:
     """List an audio file, a folder or any manifest in the user's order, without decoding."""
     findings = Findings(settings.skip_bad)
-    utterances = read_source(source, settings, findings).utterances
-    for warning in findings.conclude(source):
+    manifest = read_data(data, settings, findings, Cache.default())
+    for warning in findings.conclude(manifest.subject):
         log.warning(warning)
-    return utterances
+    return manifest.utterances
 
 
 def measure(

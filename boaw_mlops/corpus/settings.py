@@ -1,8 +1,35 @@
 """How to read a corpus. The command line has a flag for each field, and its help explains it."""
 
+import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from boaw_mlops.base.records import Record
+
+
+def _label_pairs(value: object) -> object:
+    """Take ``"FROM=TO,FROM=TO"`` or a mapping, whose labels may be numbers, or None to drop."""
+    if isinstance(value, str):
+        items = [item.split("=") for item in value.split(",") if item.strip()]
+    elif isinstance(value, Mapping):
+        items = [[str(old), "" if new is None else str(new)] for old, new in value.items()]
+    else:
+        return value
+    pairs: dict[str, str] = {}
+    for item in items:
+        old, *new = (unicodedata.normalize("NFC", label.strip()) for label in item)
+        if not old or len(new) != 1:
+            raise ValueError(f"write FROM=TO, or FROM= to drop a label, not {'='.join(item)!r}")
+        if pairs.setdefault(old, new[0]) != new[0]:
+            raise ValueError(f"{old!r} is given two new names")
+    return sorted(pairs.items()) or None
+
+
+def _paths(value: object) -> object:
+    return [value] if isinstance(value, str | Path) else value or None
 
 
 class DataSettings(Record):
@@ -16,9 +43,13 @@ class DataSettings(Record):
     end_column: str | None = None
     channel_column: str = ""
     """Never found by its name: a column called `channel` often means something else."""
+    corpus_column: str | None = None
     audio_root: Path | None = None
     pattern: str | None = None
     label_file: str | None = None
+    labels: Annotated[tuple[Path, ...] | None, BeforeValidator(_paths)] = None
+    """A table of labels to join to the audio, or one for each split."""
+    map_labels: Annotated[tuple[tuple[str, str], ...] | None, BeforeValidator(_label_pairs)] = None
     table: str | None = None
     encoding: str | None = None
     separator: str | None = None

@@ -7,8 +7,8 @@ from typing import Literal, Self
 
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
+from boaw_mlops.corpus.names import Split as Split
 
-Split = Literal["train", "dev", "test"]
 Task = Literal["classification", "regression"]
 
 
@@ -27,7 +27,12 @@ class Utterance:
     label: str = ""
     """Empty if unlabelled. For regression, text that `float` reads."""
     speaker: str = ""
+    """Empty if unknown. Where several corpora were given, ``<corpus>/<speaker>``."""
+    corpus: str = ""
+    """Empty unless there are several."""
     split: Split = "train"
+    table: str = ""
+    """The table that has its row, where there are several."""
     row: int = 0
     """Where the user finds it: the row number that a spreadsheet would show; 0 in a folder."""
     extras: Mapping[str, str] = field(default_factory=dict)
@@ -60,7 +65,8 @@ class Utterance:
             name += f", {self.start or 0:.10g} s to {end}"
         if self.channel:
             name += f", channel {self.channel}"
-        return f"row {self.row} ({name})" if self.row else name
+        table = f" of {self.table}" if self.table else ""
+        return f"row {self.row}{table} ({name})" if self.row else name
 
 
 @dataclass(frozen=True)
@@ -68,9 +74,13 @@ class Manifest:
     """Utterances in the user's order, before the audit."""
 
     source: Path
+    subject: str
+    """What a message calls the data."""
     utterances: list[Utterance]
-    roles: frozenset[str]
-    """Which of file, label, speaker, split, start, end and channel the source gives."""
+    unsplit: frozenset[str]
+    """The corpora that came without splits."""
+    complete: bool
+    """Whether every table has the columns that it needs."""
 
 
 @dataclass(frozen=True)

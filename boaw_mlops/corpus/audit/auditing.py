@@ -11,8 +11,8 @@ def audit(manifest: Manifest, task: Task, findings: Findings) -> Takes:
     rows = labels.check_labels(manifest.utterances, task, findings)
     labels.check_spelling(rows, "speaker", findings)
     labels.check_speaker_splits(rows, findings)
-    if not manifest.roles >= {"file", "label", "speaker"}:
-        findings.conclude(manifest.source)  # Raises, since all else would follow from that lack.
+    if not manifest.complete or not rows:
+        findings.conclude(manifest.subject)  # Raises, since all else would follow from that lack.
     rows = findings.unskipped(rows)
     labels.check_filled(rows, findings)
     return Takes.of(rows)

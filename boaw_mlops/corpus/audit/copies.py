@@ -33,6 +33,10 @@ class Takes:
     def of(cls, utterances: Sequence[Utterance]) -> Self:
         return cls(utterances, _alike(utterances), list(_overlaps(utterances)))
 
+    def within(self, corpus: str) -> Self:
+        own = [u for u in self.utterances if u.corpus == corpus]
+        return type(self)(own, self.alike, list(_overlaps(own)))
+
     def distinct(self, test_speakers: Container[str] = ()) -> tuple[list[Utterance], list[str]]:
         """Give the rows that stay if these speakers are moved to the test split, and warnings."""
         rows = [
@@ -76,6 +80,8 @@ def _repeats(utterances: Iterable[Utterance], alike: Iterable[tuple[str, str]]) 
     first = {u.digest: i for i, u in reversed(list(enumerate(ranked)))}
     best = dict(first)
     for a, b in alike:
+        if a not in first or b not in first:
+            continue
         if first[b] < best[a] and not _neighbours(ranked[first[a]], ranked[first[b]]):
             best[a] = first[b]
     return [(u, ranked[best[u.digest]]) for i, u in enumerate(ranked) if best[u.digest] != i]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from boaw_mlops.corpus.findings import Fault, Findings, row_ranges, where
+from boaw_mlops.corpus.findings import Fault, Findings, where
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.utterances import Split, Task, Utterance
 
@@ -60,7 +60,8 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
     """Refuse `Anger` beside `anger`, or `1.0` beside `1`, as labels or as speakers."""
     fault = Fault(
         f"{role.capitalize()}s that differ only in spelling",
-        f"Write each {role} in one way. If they really differ, give them distinct names.",
+        f"Write each {role} in one way. If they really differ, give them distinct names."
+        + " --map-labels FROM=TO renames them." * (role == "label"),
     )
     forms: dict[str, dict[str, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
@@ -73,15 +74,12 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
 
 
 def check_speaker_splits(utterances: Sequence[Utterance], findings: Findings) -> None:
-    rows: dict[str, dict[Split, list[int]]] = defaultdict(lambda: defaultdict(list))
+    rows: dict[str, dict[Split, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
-        rows[utterance.speaker][utterance.split].append(utterance.row)
+        rows[utterance.speaker][utterance.split].append(utterance)
     for speaker, splits in rows.items():
         if speaker and len(splits) > 1:
-            places = [
-                f"{split} (rows {row_ranges(numbers)})" if all(numbers) else split
-                for split, numbers in splits.items()
-            ]
+            places = [f"{split} ({where(own)})" for split, own in splits.items()]
             findings.fault(_SHARED_SPEAKER, 0, f"{speaker!r} is in {' and '.join(places)}")
 
 

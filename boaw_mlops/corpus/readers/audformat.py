@@ -7,8 +7,9 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from boaw_mlops.corpus.names import SPLITS
 from boaw_mlops.corpus.readers import delimited, parquet
-from boaw_mlops.corpus.readers.columns import SPLITS, find_column
+from boaw_mlops.corpus.readers.columns import find_column
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.utterances import Split
 from boaw_mlops.errors import InputError
 
 SYNONYMS = {
@@ -20,12 +19,6 @@ SYNONYMS = {
     "channel": "",
 }
 
-SPLITS: dict[str, Split] = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["dev", "devel", "develop", "development"], "dev"),
-    **dict.fromkeys(["val", "valid", "validation"], "dev"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
-}
 _HINTS = {
     "file": "\nIf that is a title above the header, remove it. If several names have run together, "
     "say what separates them, as in --separator ' ' for R's write.table."

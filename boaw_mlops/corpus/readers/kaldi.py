@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, itemise
-from boaw_mlops.corpus.readers.columns import SPLITS, channel_number
+from boaw_mlops.corpus.names import SPLITS
+from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, Findings
+from boaw_mlops.corpus.names import SPLITS
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import (
-    SPLITS,
     SYNONYMS,
     channel_number,
     find_column,

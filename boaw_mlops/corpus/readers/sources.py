@@ -1,8 +1,9 @@
-"""From a path to a manifest, through the reader of its suffix, or the first that recognises it."""
+"""From a path to a table, through the reader of its suffix, or the first that recognises it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.readers import (
     audformat,
@@ -13,10 +14,9 @@ from boaw_mlops.corpus.readers import (
     parquet,
     workbook,
 )
-from boaw_mlops.corpus.readers.manifest import is_unicode, read_manifest
+from boaw_mlops.corpus.readers.manifest import is_unicode
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.utterances import Manifest
 from boaw_mlops.errors import InputError
 
 _TABLE_FILES = {
@@ -29,25 +29,17 @@ _OTHERS = (delimited, audformat, kaldi, folders)
 """The readers that take folders, and so say for themselves what they recognise."""
 
 
-def read_source(
-    path: Path, settings: DataSettings, findings: Findings, needed: Collection[str] = ()
-) -> Manifest:
-    """List a source's utterances. `needed` says which of label and speaker it must give."""
-    full = path.expanduser()
-    if not full.exists():
-        raise InputError(f"{full} does not exist. Give a manifest or a folder of audio files.")
-    if not is_unicode(full.absolute()):
-        raise InputError(f"The path {str(full.absolute())!r} is not valid UTF-8. Rename it.")
-    source = Source(full, settings, findings, needed)
-    table = _read(source, (reader.read for reader in _OTHERS if reader.recognises(source)))
-    if not table.rows:
-        findings.problem("It has no rows.")
-        findings.conclude(path)
-    return Manifest(path, *read_manifest(table, source))
+def read_source(source: Source) -> Table:
+    path = source.path
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a manifest or a folder of audio files.")
+    if not is_unicode(path.absolute()):
+        raise InputError(f"The path {str(path.absolute())!r} is not valid UTF-8. Rename it.")
+    return _read(source, (reader.read for reader in _OTHERS if reader.recognises(source)))
 
 
 def read_table(path: Path) -> Table:
-    return _read(Source(path, DataSettings(), Findings()))
+    return _read(Source(path, DataSettings(), Findings(), Cache.default()))
 
 
 def _read(source: Source, others: Iterable[Callable[[Source], Table]] = ()) -> Table:

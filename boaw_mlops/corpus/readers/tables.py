@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings, row_ranges
 from boaw_mlops.corpus.readers.columns import SYNONYMS, plain
 from boaw_mlops.corpus.settings import DataSettings
@@ -24,6 +25,7 @@ class Source:
     path: Path
     settings: DataSettings
     findings: Findings
+    cache: Cache
     needed: Collection[str] = ()
     """Which of label and speaker it must give."""
 

@@ -48,15 +48,13 @@ class _Needs:
         )
 
 
-def hold_out_speakers(
-    takes: Takes, *, stratify: bool, seed: int
-) -> tuple[list[Utterance], list[str]]:
-    """Move whole speakers with about a fifth of the distinct rows to the test split.
+def hold_out_speakers(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[str], str]:
+    """Choose test speakers with about a fifth of the distinct rows, and say so.
 
-    Give the rows and warnings. If no such split is found that can carry a score, there is none.
+    If no such split is found that can carry a score, choose none, and say why.
     """
     for chosen, needs in _candidates(takes, stratify, seed):
-        split, warnings = takes.distinct(chosen)
+        split, _ = takes.distinct(chosen)
         if needs.met_by(split):
             note = (
                 f"There is no split column, so {sum(u.split == 'test' for u in split)} of "
@@ -64,9 +62,8 @@ def hold_out_speakers(
                 f"the speakers {', '.join(map(repr, sorted(chosen)))}. "
                 "Add a `split` column to choose them yourself."
             )
-            return split, [note, *warnings]
-    distinct, warnings = takes.distinct()
-    return distinct, [*warnings, _why_none(distinct, stratify)]
+            return chosen, note
+    return set(), _why_none(takes.distinct()[0], stratify)
 
 
 def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[str], _Needs]]:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.audit.copies import Takes
-from boaw_mlops.corpus.findings import Findings, where
+from boaw_mlops.corpus.findings import Findings, listed, where
 from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.relabelling import unshared_labels
 from boaw_mlops.corpus.speakers import show_speakers_per_class
 from boaw_mlops.corpus.splits.confounds import find_confounds
 from boaw_mlops.corpus.splits.folds import make_folds
@@ -26,13 +27,16 @@ def split(
     manifest: Manifest, takes: Takes, findings: Findings, task: Task, seed: int, hold_out_test: bool
 ) -> Corpus:
     """Give the corpus with its warnings, or raise one error with all problems found so far."""
-    if hold_out_test and "split" not in manifest.roles:
-        rows, notes = hold_out_speakers(takes, stratify=task == "classification", seed=seed)
-    else:
-        rows, notes = takes.distinct()
+    stratify, test_speakers, notes = task == "classification", set(), []
+    for name in sorted(manifest.unsplit) if hold_out_test else ():
+        chosen, note = hold_out_speakers(takes.within(name), stratify=stratify, seed=seed)
+        test_speakers |= chosen
+        notes.append(f"{name}: {note}" if name else note)
+    rows, left_out = takes.distinct(test_speakers)
     corpus = Corpus.of(manifest.source, rows)
     _check_trainable(corpus, task, seed, findings)
-    warnings = [*findings.conclude(manifest.source), *notes]
+    warnings = [*findings.conclude(manifest.subject), *notes, *left_out, *_dev_notes(rows)]
+    warnings += unshared_labels(rows) if stratify else ()
     warnings += _placeholder_notes(rows)
     warnings += [n for part in ("dev", "test") for n in _scored_split_notes(corpus, part, task)]
     if hold_out_test and not corpus.only("test"):
@@ -82,6 +86,15 @@ def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
             "Add training rows for it. For an unknown test label, leave the cell empty."
         )
     return "\n".join([*problems, show_speakers_per_class(train)]) if problems else None
+
+
+def _dev_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
+    with_dev = {u.corpus for u in utterances if u.split == "dev"}
+    if with_dev and (others := {u.corpus for u in utterances if u.split == "train"} - with_dev):
+        yield (
+            f"Settings are chosen on the dev split of {listed(with_dev)} alone, since "
+            f"{listed(others)} came without one. --split-column '' splits all corpora anew."
+        )
 
 
 def _placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def test_every_problem_is_reported_at_once(tmp_path, rows, refusal):
     rows[5]["label"] = "Anger"
     rows[6]["split"] = "trian"
     message = refusal(rows)
-    mention(message, "row 2 ", "not audio", "row 3 ", "row 4 ", "row 5 ", "test (rows 6)")
+    mention(message, "row 2 ", "not audio", "row 3 ", "row 4 ", "row 5 ", "test (row 6)")
     mention(message, "'Anger' (row 7)", "row 8: 'trian'")
 
 
@@ -155,7 +155,7 @@ def test_only_test_rows_may_lack_a_label(rows, load, refusal):
 @pytest.mark.parametrize("split", ["dev", "test"])
 def test_a_speaker_in_two_splits(rows, refusal, split):
     rows[0]["split"] = split
-    mention(refusal(rows), f"'s0' is in {split} (rows 2) and train (rows 3-5)")
+    mention(refusal(rows), f"'s0' is in {split} (row 2) and train (rows 3-5)")
 
 
 def test_copies_never_sit_on_both_sides(tmp_path, rows, load):

@@ -10,8 +10,9 @@ from tests.corpus.splits.test_folds import corpus_of, each_class_twice, speakers
 
 
 def hold_out(corpus, seed):
-    utterances, _ = hold_out_speakers(Takes.of(corpus.utterances), stratify=True, seed=seed)
-    return replace(corpus, utterances=tuple(utterances))
+    takes = Takes.of(corpus.utterances)
+    chosen, _ = hold_out_speakers(takes, stratify=True, seed=seed)
+    return replace(corpus, utterances=tuple(takes.distinct(chosen)[0]))
 
 
 @given(speakers.filter(each_class_twice), st.integers(0, 99))

@@ -1,0 +1,53 @@
+"""What the names of files and splits say by themselves."""
+
+import re
+from pathlib import PurePath
+from typing import Literal
+
+Split = Literal["train", "dev", "test"]
+
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["dev", "devel", "develop", "development"], "dev"),
+    **dict.fromkeys(["val", "valid", "validation"], "dev"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+}
+_SUFFIXES = (
+    "3gp aac aif aifc aiff amr ape au avi caf flac m4a mka mkv mov mp3 mp4 oga ogg opus sph w64 "
+    "wav wave webm wma wv"
+)
+_AUDIO = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+
+
+def is_audio(name: str | PurePath) -> bool:
+    return PurePath(name).suffix.lower() in _AUDIO
+
+
+def is_textgrid(name: PurePath) -> bool:
+    return name.suffix.lower() == ".textgrid"
+
+
+def words(name: str) -> list[str]:
+    """Give the runs of letters in a name.
+
+    >>> words("SpkrID_2"), words("Test1")
+    (['spkr', 'id'], ['test'])
+    """
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def split_in(name: str) -> Split | None:
+    """Give the split that a name mentions, if it mentions one alone.
+
+    >>> split_in("emodb_valid_fold_1"), split_in("train+dev"), split_in("latest")
+    ('dev', None, None)
+    """
+    found = {SPLITS[word] for word in words(name) if word in SPLITS}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_called(name: str) -> Split | None:
+    """Give the split with which a name begins, such as `Test2` or `dev-clean`."""
+    if name.casefold() in SPLITS:
+        return SPLITS[name.casefold()]
+    return split_in(name) if words(name)[:1] and words(name)[0] in SPLITS else None
