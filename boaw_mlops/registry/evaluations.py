@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import pandas as pd
 from mlflow.entities import LoggedModelInput, Metric
 
+from boaw_mlops.base.display import MEASURES
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.registry.versions import Version, dataset_of
 from boaw_mlops.tracking.journal import log_dataset, prediction_table
-from boaw_mlops.tracking.runs import Run
+from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_rows
+from boaw_mlops.tracking.runs import NOTE, Run
 from boaw_mlops.training.results import Predictions
 
 
@@ -22,8 +24,9 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
     run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
     if run.was_finished and run.holds("predictions.csv"):
         return run.id
+    measure = MEASURES[card.metric]
     with run.active():
-        log_rows(run, rows, [version])
+        log_rows(run, rows, [version], f"{measure.title}: {measure.show(card.score)}.")
         run.log({"model": version.uri, "utterances": len(rows)})
         dataset = dataset_of(client.get_run(run.id))
         links = (version.model_id, dataset.name, dataset.digest)
@@ -34,17 +37,17 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
             write_csv(prediction_table(answers), folder / "predictions.csv")
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
-        client.set_model_version_tag(
-            version.name,
-            version.number,
-            f"boaw.evaluation.{dataset.digest[:8]}",
-            f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name} (run {run.id})",
-        )
+        score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}"
+        text = " ".join([f"{score} (run {run.id})", *rows.warnings])[:LONGEST_TEXT]
+        tag = f"boaw.evaluation.{dataset.digest[:8]}"
+        client.set_model_version_tag(version.name, version.number, tag, text)
     return run.id
 
 
-def log_rows(run: Run, rows: Corpus, versions: Sequence[Version]) -> None:
+def log_rows(run: Run, rows: Corpus, versions: Sequence[Version], result: str = "") -> None:
     """Log which rows and models a run scored, and what was left out."""
+    headline = f"{result} {len(rows)} rows were scored.".lstrip()
+    run.log(tags={NOTE: describe_rows(headline, rows.warnings)})
     log_dataset(run, rows, "evaluation")
     run.client.log_inputs(run.id, models=[LoggedModelInput(v.model_id) for v in versions])
     with run.artifacts() as folder:

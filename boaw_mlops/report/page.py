@@ -1,6 +1,7 @@
 """Put the sections together, and write the page with its tables and figures."""
 
 from base64 import b64encode
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +21,7 @@ from boaw_mlops.report.searches import searches
 from boaw_mlops.training.results import Results
 
 
-def write_report(results: Results, name: str, folder: Path) -> None:
+def write_report(results: Results, name: str, folder: Path, run_id: str | None = None) -> None:
     """Write ``report.html``, ``tables/*.csv``, ``tables/*.tex`` and ``figures/*.png``."""
     sections = _sections(results)
     tables, figures = folder / "tables", folder / "figures"
@@ -33,7 +34,8 @@ def write_report(results: Results, name: str, folder: Path) -> None:
         for chart in section.charts:
             _write_rows(chart, tables)
             (figures / f"{chart.name}.png").write_bytes(chart.png)
-    (folder / "report.html").write_text(_render(results, name, sections), encoding="utf-8")
+    page = _render(results, name, run_id, sections)
+    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _sections(results: Results) -> list[Section]:
@@ -65,7 +67,7 @@ def _write_rows(block: Table | Chart, folder: Path) -> None:
         write_csv(pd.DataFrame(list(block.rows), dtype=object), folder / f"{block.name}.csv")
 
 
-def _render(results: Results, name: str, sections: list[Section]) -> str:
+def _render(results: Results, name: str, run_id: str | None, sections: list[Section]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -76,6 +78,9 @@ def _render(results: Results, name: str, sections: list[Section]) -> str:
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     return environment.get_template("report.html").render(
         name=name,
+        streams=list(results.streams),
+        run_id=run_id,
+        written=datetime.now(UTC),
         source=results.training.source.name,
         version=__version__,
         notes=[*results.warnings, *results.model.licence_notes],

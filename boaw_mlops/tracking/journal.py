@@ -1,4 +1,4 @@
-"""What goes into the run tree: the parent, one run per trial and one per seed model."""
+"""What goes into the run tree: the parent, one run per trial and one per member."""
 
 import json
 from collections.abc import Mapping
@@ -22,10 +22,11 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.screening import Screening
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
-from boaw_mlops.tracking.links import save_views
-from boaw_mlops.tracking.markdown import score_table
-from boaw_mlops.tracking.runs import Run
-from boaw_mlops.training.crossval import member_seed
+from boaw_mlops.tracking.jobs import choice_tags
+from boaw_mlops.tracking.markdown import describe_scores, describe_trial, job_links
+from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
+from boaw_mlops.tracking.views import save_views
+from boaw_mlops.training.crossval import Params, member_seed
 from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial
@@ -77,11 +78,18 @@ def log_dataset(run: Run, corpus: Corpus, context: str) -> None:
 
 
 def log_trial(
-    parent: Run, metric: str, scaling: str, study: str, subject: str, trial: Trial
+    parent: Run,
+    metric: str,
+    scaling: str,
+    study: str,
+    subject: str,
+    trial: Trial,
 ) -> str:
-    name = f"trial: {subject} {describe_params(trial.params)}"
-    tags = {"boaw.study": study, "boaw.stream": subject, "boaw.scaling": scaling}
-    run = parent.child(digest(study, sorted(trial.params.items())), name, "trial", tags)
+    title = "trial" if scaling == "global" else f"trial, {scaling} scaling"
+    name = f"{title}: {subject} {describe_params(trial.params)}"
+    tags = {"boaw.study": study, "boaw.stream": subject, "boaw.scaling": scaling, CHOSEN: "false"}
+    tags[NOTE] = describe_trial(trial, metric)
+    run = parent.child(_trial_key(study, trial.params), name, "trial", tags)
     if not run.was_finished:
         with run.active():
             metrics = {
@@ -94,17 +102,27 @@ def log_trial(
     return run.id
 
 
+def _trial_key(study: str, point: Params) -> str:
+    return digest(study, sorted(point.items()))
+
+
+def _mark_chosen_trials(parent: Run, results: Results) -> None:
+    for title, study in results.studies.items():
+        scaling, _, subject = title.partition(".")
+        streams = results.globally_scaled if scaling == "global" else results.streams
+        weights = {f"weight.{name}": stream.weight for name, stream in streams.items()}
+        point = streams[subject].chosen.params if subject in streams else weights
+        parent.tag_child(_trial_key(study, point), {CHOSEN: "true"})
+
+
 def log_members(parent: Run, results: Results) -> None:
-    """Log each seed model as a run from which it loads by itself."""
+    """Log each member as a run from which it loads by itself."""
     for stream, result in results.streams.items():
         for ensemble in result.finalists:
             for index, member in enumerate(ensemble.members):
                 number = ensemble.numbers[index]
                 name = f"member {number}: {stream} {describe_params(dict(ensemble.params))}"
-                tags = {
-                    "boaw.stream": stream,
-                    "boaw.chosen": str(ensemble is result.chosen).lower(),
-                }
+                tags = {"boaw.stream": stream, CHOSEN: str(ensemble is result.chosen).lower()}
                 run = parent.child(digest(name), name, "member", tags)
                 if run.was_finished:
                     continue
@@ -173,7 +191,11 @@ def log_scores(run: Run, results: Results, summary: Summary) -> None:
             metrics[f"{name}.test_{metric}"] = stream.test
             metrics[f"{name}.mean_member_test_{metric}"] = float(np.mean(stream.member_test))
     studies = {f"boaw.study.{subject}": name for subject, name in results.studies.items()}
-    run.log(params, metrics, {"mlflow.note.content": score_table(summary), **studies})
+    logged = run.client.get_run(run.id)
+    links = job_links(run.client, logged, summary) if logged.data.tags[KIND] == "ensemble" else ""
+    tags = {NOTE: describe_scores(summary, links), **choice_tags(params), **studies}
+    run.log(params, metrics, tags)
+    _mark_chosen_trials(run, results)
 
 
 def write_predictions(results: Results, folder: Path) -> None:

@@ -1,17 +1,27 @@
-"""The Markdown that MLflow shows on a run and on a model version."""
+"""The Markdown that MLflow shows on a run and on a model version.
+
+MLflow folds a description after a few lines, and lists show its first words as plain text. So each
+begins with its scores, without markup, and with what a reader must know about them.
+"""
 
 import re
 from collections.abc import Sequence
+from textwrap import shorten
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
 
+from boaw_mlops.base.display import MEASURES
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.tracking.links import run_page, runs_table
+from boaw_mlops.tracking.links import report_page, run_page
+from boaw_mlops.tracking.views import children_table, jobs_table
 from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.trials import Trial
 
-_LONGEST_DESCRIPTION = 5000
+LONGEST_TEXT = 5000
+"""Of a description or a tag. Every store takes so many characters."""
+_MOST_WARNINGS = 4
 
 
 def literal(text: str) -> str:
@@ -21,16 +31,6 @@ def literal(text: str) -> str:
     '&#60;b&#62;&#42;a&#42;'
     """
     return re.sub(r"[^\w ]|_", lambda match: f"&#{ord(match[0])};", text)
-
-
-def score_table(summary: Summary) -> str:
-    conditions = [_table(rows)] if (rows := summary.robustness_table()) else []
-    return "\n\n".join([_table(summary.table()), *summary.notes(), *conditions])
-
-
-def _table(texts: Sequence[Sequence[str]]) -> str:
-    # MLflow leaves no space between columns.
-    return table([[f"{cell} &emsp;" for cell in row] for row in texts])
 
 
 def table(texts: Sequence[Sequence[str]]) -> str:
@@ -45,22 +45,88 @@ def describe_answers(task: Task) -> str:
     return "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else "")
 
 
-def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
+def describe_trial(trial: Trial, metric: str) -> str:
+    """Of a metric with steps, MLflow shows only the last."""
+    measure = MEASURES[metric]
+    series = {"fold": trial.fold_scores, "member": trial.member_scores}
+    lines = [
+        f"By {part}: {', '.join(map(measure.show, scores))}."
+        for part, scores in series.items()
+        if scores
+    ]
+    return " ".join([f"CV {measure.title}: {measure.show(trial.score)}.", *lines])
+
+
+def describe_scores(summary: Summary, links: str = "") -> str:
+    tables = [_spaced(rows) for rows in (summary.table(), summary.robustness_table()) if rows]
+    notes = " ".join(map(literal, summary.notes()))
+    return _paragraphs(_headline(summary), links, notes, _warnings(summary.warnings), *tables)
+
+
+def describe_rows(headline: str, warnings: Sequence[str]) -> str:
+    """Describe a run that scored some rows of a corpus, and left others out."""
+    return _paragraphs(headline, *map(literal, warnings))
+
+
+def job_links(client: MlflowClient, job: Run, summary: Summary) -> str:
+    experiment = client.get_experiment(job.info.experiment_id)
     links = {
-        "run": run_page(run.info),
-        "report": run_page(run.info, "/artifacts/report.html"),
-        "the studies' trials": runs_table(client, run, "trials"),
-        "seed models": runs_table(client, run, "members"),
+        "report": report_page(job.info),
+        "trials": children_table(experiment, job, "trials"),
+        "fusion weights": children_table(experiment, job, "weights"),
+        "members": children_table(experiment, job, "members"),
+        "this experiment's jobs": jobs_table([experiment]),
     }
+    if len(summary.streams) == 1:
+        del links["fusion weights"]
+    return " · ".join(f"[{text}]({target})" for text, target in links.items())
+
+
+def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
+    links = f"[run]({run_page(run.info)}) · {job_links(client, run, summary)}"
     studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
+    streams = [
+        f"{literal(name)} ({literal(f.model) if f.kind == 'pretrained' else f.kind})"
+        for name, f in model.frontends.items()
+    ]
+    inputs = [
+        "`audio`, an audio file at any sample rate: its bytes, or in a request their base64",
+        *(f"{literal(column)}, the features" for column in model.feature_columns.values()),
+    ]
     facts = {
-        "Links": ", ".join(f"[{text}]({target})" for text, target in links.items()),
+        "Takes": "; ".join(inputs),
         "Data digest": run.data.tags["boaw.data_digest"],
-        "Streams": ", ".join(f"{name} ({f.kind})" for name, f in model.frontends.items()),
+        "Streams": ", ".join(streams),
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
         "Optuna studies": ", ".join(map(literal, sorted(studies))),
         # Last, so that very many classes cut only their own list short.
         "Predicts": describe_answers(model.task),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
-    return "\n".join([score_table(summary), "", *lines])[:_LONGEST_DESCRIPTION]
+    return _paragraphs(describe_scores(summary, links), "\n".join(lines))
+
+
+def _headline(summary: Summary) -> str:
+    measure = MEASURES[summary.metric]
+    cases = {"Test": summary.test, "Nested": summary.nested, "CV": summary.cv}
+    scores = [f"{case} {measure.show(score)}" for case, score in cases.items() if score is not None]
+    text = f"{' · '.join(scores)} · {measure.title}. CV chose the settings, so it is optimistic."
+    return f"{text} **Read the warnings below.**" if summary.warnings else text
+
+
+def _warnings(warnings: Sequence[str]) -> str:
+    """Give the gist of the first few. The report has them all."""
+    gists = [shorten(text.partition("\n")[0], 200).rstrip(":") for text in warnings]
+    lines = [f"- **Warning:** {literal(gist)}" for gist in gists[:_MOST_WARNINGS]]
+    if gists[_MOST_WARNINGS:]:
+        lines.append(f"- The report lists all {len(gists)} warnings.")
+    return "\n".join(lines)
+
+
+def _spaced(texts: Sequence[Sequence[str]]) -> str:
+    # MLflow leaves no space between columns.
+    return table([[f"{cell} &emsp;" for cell in row] for row in texts])
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))[:LONGEST_TEXT]

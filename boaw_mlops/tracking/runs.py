@@ -22,6 +22,9 @@ from boaw_mlops.errors import InputError
 _KEY = "boaw.key"
 _PARENT = "mlflow.parentRunId"
 KIND = "boaw.kind"
+CHOSEN = "boaw.chosen"
+NOTE = "mlflow.note.content"
+"""The description on a run's page."""
 
 Found = TypeVar("Found")
 
@@ -59,10 +62,15 @@ class Run:
 
     def child(self, key: str, name: str, kind: str, tags: Mapping[str, str] = {}) -> "Run":
         """Find the child with this key, or create it."""
+        if key not in self._children:
+            tags = {_KEY: key, KIND: kind, _PARENT: self.id, **tags}
+            self._children[key] = _create(self.client, self.info.experiment_id, name, tags).info
+        return Run(self.client, self._children[key])
+
+    def tag_child(self, key: str, tags: Mapping[str, str]) -> None:
+        """Tag the child with this key, if there is one."""
         if key in self._children:
-            return Run(self.client, self._children[key])
-        tags = {_KEY: key, KIND: kind, _PARENT: self.id, **tags}
-        return _create(self.client, self.info.experiment_id, name, tags)
+            Run(self.client, self._children[key]).log(tags=tags)
 
     @contextmanager
     def active(self) -> Iterator[None]:

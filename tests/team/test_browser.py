@@ -5,8 +5,13 @@ import re
 import pytest
 import requests
 
-from tests.support import PATIENCE
+import boaw_mlops
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.links import report_link
+from tests.support import BIN, PATIENCE, free_port, server, tiny, working_in
 from tests.team.stack import chromium
+from tests.team.users import output_of
+from tests.tracking.projects import FACTS, SMALL, unpack
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("team")]
 
@@ -28,26 +33,57 @@ def page(browser, users):
     context.close()
 
 
-def shown(page, runs):
-    """Give N, C and UAR of each row of the runs table, once it shows these runs."""
+@pytest.fixture
+def laptop(browser):
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(PATIENCE * 1000 / 3)
+    yield context.new_page()
+    context.close()
+
+
+def cells(page, column):
+    return page.locator(f'[role=gridcell][col-id="{column}"]')
+
+
+def shown(page, runs, *columns):
+    """Give these columns of the runs table by run ID, from the top, once it shows these runs."""
     for run in runs:
-        page.get_by_role("link", name=run.info.run_name, exact=True).wait_for()
-    columns = ["attributes.`Run Name`", "params.`N`", "params.`C`", "metrics.`cv_uar`"]
-    cells = [page.locator(f'[role=gridcell][col-id="{column}"]') for column in columns]
-    cells[-1].first.wait_for()
-    rows = zip(*(each.all_inner_texts() for each in cells), strict=True)
-    return {name.splitlines()[-1]: (n, c, float(uar)) for name, n, c, uar in rows}
+        page.locator(f'[role=gridcell] a[href$="{run.info.run_id}"]').wait_for()
+    cells(page, columns[0]).first.wait_for()
+    rows = {}
+    for index in range(cells(page, columns[0]).count()):
+        row = page.locator(f'[role=row][row-index="{index}"]')
+        run_id = cells(row, "attributes.`Run Name`").locator("a").get_attribute("href")[-32:]
+        rows[run_id] = tuple(cells(row, column).inner_text() for column in columns)
+    return rows
 
 
-def logged(runs):
-    return {
-        run.info.run_name: (
-            run.data.params.get("N", "-"),
-            run.data.params.get("C", "-"),
+def assert_shows_points(page, runs):
+    rows = shown(page, runs, "metrics.`cv_uar`", "params.`N`", "params.`C`")
+    assert {run_id: (float(uar), n, c) for run_id, (uar, n, c) in rows.items()} == {
+        run.info.run_id: (
             pytest.approx(run.data.metrics["cv_uar"]),
+            run.data.params["N"],
+            run.data.params["C"],
         )
         for run in runs
     }
+    return list(rows)
+
+
+def assert_shows_jobs(page, runs):
+    """These, the newest first, with what they scored and chose."""
+    rows = shown(page, runs, "metrics.`test_uar`", "tags.`N`", "tags.`C`", "tags.`weights`")
+    assert list(rows) == [r.info.run_id for r in sorted(runs, key=lambda r: -r.info.start_time)]
+    for run in runs:
+        (uar, n, c, weights), params = rows[run.info.run_id], run.data.params
+        assert float(uar) == pytest.approx(run.data.metrics["test_uar"])
+        assert n == params["chosen.boaw.N"]
+        read = {}
+        for complexity, weight in zip(c.split(", "), weights.split(", "), strict=True):
+            stream, share = weight.split()
+            read |= {f"chosen.{stream}.C": complexity, f"chosen.{stream}.weight": str(float(share))}
+        assert read == {k: v for k, v in params.items() if re.match(r"chosen.*\.(C|weight)", k)}
 
 
 def follow(page, name):
@@ -62,14 +98,50 @@ def wait_for_report(page):
     assert report.locator("img").first.evaluate("i => i.decode().then(() => i.naturalWidth)") > 0
 
 
-def test_the_printed_link_leads_to_the_trials_the_report_and_the_model(page, jobs):
+def test_boaw_ui_shows_every_job_in_one_table_and_stays_out_of_genai(laptop, manifest, tmp_path):
+    port, log = free_port(), tmp_path / "ui.log"
+    with (
+        working_in(unpack(tmp_path), tmp_path / "cache"),  # It has two jobs of release 0.1.0.
+        server([BIN / "boaw", "ui", "--port", port], port, log, health="/health"),
+    ):
+        new = boaw_mlops.run(manifest, tiny(SMALL, outer_folds=2), name="nested", jobs=1)
+        with connect() as client:
+            ids = [new.run_id, *(FACTS[alias]["run_id"] for alias in ("champion", "challenger"))]
+            runs = list(map(client.get_run, ids))
+            for _ in range(100):  # As many as the UI loads at once.
+                client.create_run(runs[0].info.experiment_id, tags={"mlflow.parentRunId": ids[0]})
+
+        laptop.goto(log.read_text().splitlines()[0])
+        assert_shows_jobs(laptop, runs)
+        nested = shown(laptop, runs, "metrics.`nested_uar`")
+        assert float(nested[new.run_id][0]) == pytest.approx(new.nested)
+        box = cells(laptop, "tags.`weights`").first.bounding_box()
+        assert box["x"] + box["width"] < 1280
+
+        laptop.get_by_role("link", name=runs[0].info.run_name, exact=True).click()
+        laptop.get_by_text(f"Nested {100 * new.nested:.1f}").wait_for()
+        assert laptop.get_by_role("link", name="Model registry").is_visible()  # Not so in GenAI.
+
+        laptop.set_viewport_size({"width": 514, "height": 800})  # MLflow's narrowest pane.
+        laptop.goto(report_link(new.run_id))
+        assert laptop.locator("#scores .scroll").evaluate("e => e.scrollWidth <= e.clientWidth")
+
+
+def test_on_a_server_one_table_shows_the_jobs_of_all_users(page, users, jobs):
+    page.goto(output_of(users[0].start("boaw", "ui")).split()[-1])
+    client = users[0].client
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    runs = client.search_runs(experiments, "tags.`boaw.kind` = 'ensemble'")
+    assert {job.parent.info.run_id for job in jobs} <= {run.info.run_id for run in runs}
+    assert_shows_jobs(page, runs)
+
+
+def test_the_printed_link_leads_to_the_scores_the_report_and_the_model(page, jobs):
     job = jobs[0]
     page.goto(job.link)
-    assert shown(page, job.runs()) == logged(job.runs())
-
-    page.get_by_role("link", name=job.parent.info.run_name, exact=True).click()
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("report.html", exact=True).click()
+    page.get_by_text(f"Test {100 * job.parent.data.metrics['test_uar']:.1f}").wait_for()
+    page.get_by_text("it is optimistic").wait_for()
+    follow(page, "report")
     wait_for_report(page)
 
     page.get_by_role("tab", name="Overview").click()
@@ -84,10 +156,13 @@ def test_the_printed_link_leads_to_the_trials_the_report_and_the_model(page, job
 def test_the_links_of_a_model_version_work(page, stack, jobs):
     job = jobs[0]
     version = f"{stack.url(5000)}/#/models/{job.name}/versions/1"
-    for name, kind in {"the studies' trials": "trial", "seed models": "member"}.items():
+    for kind in ("trial", "member"):
         page.goto(version)
-        follow(page, name)
-        assert shown(page, job.runs(kind)) == logged(job.runs(kind))
+        follow(page, f"{kind}s")
+        top = job.user.client.get_run(assert_shows_points(page, job.runs(kind))[0]).data.params
+        assert [top[key] for key in "NC"] == [
+            job.parent.data.params[f"chosen.boaw.{key}"] for key in "NC"
+        ]
     page.goto(version)
     follow(page, "report")
     wait_for_report(page)

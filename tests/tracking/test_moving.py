@@ -195,6 +195,7 @@ def test_a_moved_project_that_is_read_only_predicts_and_shows_its_runs(project, 
         summary = requests.get(f"{address}/get-artifact", query).json()
         assert summary["cv"] == FACTS["champion"]["cv"]
         assert "MLflow" in requests.get(address).text
+        assert "#/experiments/1/runs" in requests.get(f"{address}/jobs").text
         assert requests.get(address, headers={"Host": "other.invalid"}).status_code == 403
         assert not process.children()  # Nothing can be left behind.
         process.terminate()

@@ -20,7 +20,7 @@ from boaw_mlops.base.sqlite import create_if_missing
 from boaw_mlops.registry.publishing import name_lock
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.links import runs_link, save_views
+from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.study import open_storage
 from tests.support import BOAW_ONLY, tiny, working_in
 from tests.tracking.projects import FACTS, MANIFEST, SMALL
@@ -113,7 +113,7 @@ def test_experiment_and_model_can_have_the_names_that_unity_catalog_wants(monkey
         boaw_mlops.run(MANIFEST, experiment=" ")
 
 
-@pytest.mark.parametrize(("theirs", "ours"), [(1, 24), (30, 9), (39, 0)])
+@pytest.mark.parametrize(("theirs", "ours"), [(1, 25), (29, 10), (38, 1)])
 @pytest.mark.usefixtures("project")
 def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, ours):
     own = {f"{VIEW}mine{number}": json.dumps({"createdAt": 0}) for number in range(theirs)}
@@ -126,7 +126,7 @@ def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, o
         views = {k: v for k, v in client.get_experiment("1").tags.items() if k.startswith(VIEW)}
         assert own.items() <= views.items()
         assert len(views) == theirs + ours < 40
-        assert (f"{VIEW}{newest}-job" in views) == (ours > 0)
+        assert (f"{VIEW}{newest}-trials" in views) == (ours > 1)
 
         description = client.get_model_version("moods", "1").description
         link = description.partition("[seed models](")[2].partition(")")[0]
@@ -134,7 +134,7 @@ def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, o
         found = [run.data.tags for run in client.search_runs(["1"], condition)]
         kinds = [(tags["boaw.kind"], tags["mlflow.parentRunId"]) for tags in found]
         assert kinds == [("member", CHAMPION)] * 2
-        assert "viewStateShareKey" not in description + runs_link("http://127.0.0.1", CHAMPION)
+        assert "viewStateShareKey" not in description
 
 
 @pytest.mark.usefixtures("project")

@@ -1,5 +1,6 @@
 """`evaluate` and `promote`, on one store with three trained models."""
 
+import html
 import json
 from types import SimpleNamespace
 
@@ -91,6 +92,10 @@ def test_a_score_is_logged_once_against_the_version(store):
     assert (printed["run_id"], printed["score"]) == (result.run_id, result.score)
     run = store.client.get_run(result.run_id)
     assert (run.info.status, len(run.inputs.dataset_inputs)) == ("FINISHED", 1)
+
+    (left_out,) = [warning for warning in result.warnings if warning.startswith("Left out")]
+    assert left_out in html.unescape(run.data.tags["mlflow.note.content"])
+    assert any(left_out in text for text in version.tags.values())
 
 
 def test_training_audio_and_its_speakers_are_left_out(store, manifest):
