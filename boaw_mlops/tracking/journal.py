@@ -15,7 +15,7 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.corpus.audit.overview import describe
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import Boaw, XVector, openxbow
+from boaw_mlops.encoders import Boaw, SummaryStream, XVector, openxbow
 from boaw_mlops.encoders import Summary as Pooled
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.predictor import Model
@@ -79,6 +79,7 @@ def log_dataset(run: Run, corpus: Corpus, context: str) -> None:
 
 def log_trial(
     parent: Run,
+    settings: Settings,
     metric: str,
     scaling: str,
     study: str,
@@ -91,11 +92,12 @@ def log_trial(
     tags[NOTE] = describe_trial(trial, metric)
     run = parent.child(_trial_key(study, trial.params), name, "trial", tags)
     if not run.was_finished:
+        members = "member" if isinstance(settings.streams.get(subject), SummaryStream) else "seed"
         with run.active():
             metrics = {
                 f"cv_{metric}": trial.score,
                 "merit": trial.merit,
-                f"seed_cv_{metric}": trial.member_scores,
+                f"{members}_cv_{metric}": trial.member_scores,
                 f"fold_cv_{metric}": trial.fold_scores,
             }
             run.log(trial.params, metrics)  # type: ignore[arg-type]

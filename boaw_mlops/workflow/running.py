@@ -119,7 +119,7 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     journal.log_members(parent, results)
     journal.log_scores(parent, results, summary)
     with parent.artifacts() as folder:
-        write_report(results, trainer.name, folder)
+        write_report(results, trainer.name, folder, parent.id)
         journal.write_predictions(results, folder)
         probes = Probes(probes=tuple(_probes(trainer, results)))
         publishing.write_ensemble(results.model, probes, summary, folder)
@@ -127,7 +127,8 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
 
 def _train(trainer: Trainer, corpus: Corpus, run: Run) -> Results:
     metric = trainer.task(corpus.only("train").labels).metric
-    return trainer.train(corpus, lambda scaling: partial(journal.log_trial, run, metric, scaling))
+    log_trial = partial(journal.log_trial, run, trainer.settings, metric)
+    return trainer.train(corpus, lambda scaling: partial(log_trial, scaling))
 
 
 def _nested(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predictions:

@@ -1,11 +1,19 @@
 """What a finished job has left in MLflow, read back with MLflow's own client."""
 
+import json
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import recall_score
 
+from boaw_mlops.tracking.links import report_link
+from boaw_mlops.tracking.markdown import describe_scores
 from tests.support import working_in
 
 
@@ -63,7 +71,61 @@ def test_each_trial_has_a_run_and_the_best_was_chosen(client, finished):
     )
     assert finished.summary.streams["boaw"].params == {"N": ranked[0][1], "C": ranked[0][2]}
     for metric, count in {"seed_cv_uar": 3, "fold_cv_uar": 4}.items():
-        assert len(client.get_metric_history(boaw[0].info.run_id, metric)) == count
+        history = client.get_metric_history(boaw[0].info.run_id, metric)
+        assert len(history) == count
+        scores = ", ".join(f"{100 * m.value:.1f}" for m in sorted(history, key=lambda m: m.step))
+        assert scores in boaw[0].data.tags["mlflow.note.content"]
+
+
+def test_only_seeds_are_logged_as_seeds(client, finished):
+    logged = {
+        (run.data.tags["boaw.stream"], key)
+        for run in children(client, finished, "trial")
+        for key in run.data.metrics.keys() & {"seed_cv_uar", "member_cv_uar"}
+    }
+    assert logged == {("boaw", "seed_cv_uar"), ("functionals", "member_cv_uar")}
+
+
+def rows_of(client, job, link):
+    """Search as the UI does for the view that this link in a job's description opens."""
+    description = job.data.tags["mlflow.note.content"]
+    key = re.search(rf"\[{link}\]\(\S*viewStateShareKey=([\w-]+)", description)[1]
+    experiment = client.get_experiment(job.info.experiment_id)
+    state = json.loads(json.loads(experiment.tags[f"mlflow.sharedViewState.{key}"])["state"])
+    order = [f"{state['orderByKey']} DESC"]
+    return client.search_runs([experiment.experiment_id], state["searchFilter"], order_by=order)
+
+
+def test_the_tables_of_trials_begin_with_the_chosen_points(client, finished):
+    job, streams = client.get_run(finished.summary.run_id), finished.summary.streams
+    trials, weights = rows_of(client, job, "trials"), rows_of(client, job, "fusion weights")
+    assert [run.data.tags["boaw.chosen"] for run in trials] == ["true"] * 2 + ["false"] * 4
+    assert [run.data.tags["boaw.chosen"] for run in weights] == ["true"] + ["false"] * 20
+    assert {run.data.tags["boaw.stream"]: run.data.params for run in trials[:2]} == {
+        name: {key: str(value) for key, value in s.params.items()} for name, s in streams.items()
+    }
+    assert weights[0].data.params == {f"weight.{n}": str(s.weight) for n, s in streams.items()}
+
+
+@pytest.mark.usefixtures("client")
+def test_the_reports_link_opens_a_file_that_names_its_job(finished):
+    link = urlsplit(report_link(finished.summary.run_id))
+    assert link.scheme == "file"
+    page = Path(url2pathname(link.path)).read_text(encoding="utf-8")
+    assert re.search(rf"<h1>tiny</h1>\n.* 20\d\d-\d\d-\d\d .* run {finished.summary.run_id}", page)
+
+
+def test_a_description_begins_with_plain_scores_and_shows_warnings_as_text(finished):
+    warnings = ["<b>Two</b> copies:\n  a.wav", *["Long. " * 2000] * 9]
+    changes = {"test": None, "nested": 0.5, "cv": 0.75, "warnings": warnings}
+    text = describe_scores(finished.summary.model_copy(update=changes))
+    opening = text.partition("\n")[0]
+    assert opening.startswith("Nested 50.0 · CV 75.0 · UAR (%)")
+    assert "optimistic" in opening
+    assert "warnings" in opening
+    assert "&#60;b&#62;Two&#60;&#47;b&#62; copies\n" in text
+    assert "all 10 warnings" in text
+    assert "| boaw " in text
 
 
 def test_the_registered_model_is_the_weighted_mean_of_the_seed_models(client, finished, manifest):
@@ -90,3 +152,5 @@ def test_the_version_describes_itself(client, finished):
     scores = [f"{100 * score:.1f}" for score in (finished.summary.cv, finished.summary.test)]
     for fact in ("calm, excited, tired", version.tags["boaw.data_digest"], "| boaw ", *scores):
         assert fact in version.description
+    assert version.description.startswith(f"Test {scores[1]} · CV {scores[0]}")
+    assert "`audio`, an audio file" in version.description
