@@ -1,4 +1,5 @@
 from .config.settings import load_settings as load_settings
+from .corpus.settings import DataSettings as DataSettings
 from .errors import BoawError as BoawError
 from .errors import InputError as InputError
 from .tracking.flavor import log_model as log_model
@@ -6,6 +7,7 @@ from .tracking.flavor import save_model as save_model
 from .tracking.loading import load_model as load_model
 from .workflow.checking import check as check
 from .workflow.codebooks import learn_codebooks as learn_codebooks
+from .workflow.comparison import compare as compare
 from .workflow.enrolment import enrol as enrol
 from .workflow.evaluation import evaluate as evaluate
 from .workflow.exporting import export as export

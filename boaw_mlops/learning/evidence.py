@@ -1,6 +1,6 @@
 """Whether one system's lead over another on the same utterances is more than chance.
 
-Two one-sided tests must agree. One treats speakers as the independent units, since a system may
+Two paired tests must agree. One treats speakers as the independent units, since a system may
 simply suit a voice. It is fooled where a few speakers happen to show the same small lead, so the
 other asks whether enough utterances make up that lead.
 """
@@ -32,14 +32,28 @@ class Evidence(Record):
 
     @classmethod
     def of(
-        cls, task: Task, targets: Array, first: Array, second: Array, speakers: Sequence[str]
+        cls,
+        task: Task,
+        targets: Array,
+        first: Array,
+        second: Array,
+        speakers: Sequence[str],
+        *,
+        either_way: bool = False,
     ) -> Self:
-        """Test whether the (n_utterances, n_outputs) outputs `first` score above `second`."""
+        """Test whether the (n_utterances, n_outputs) outputs `first` score above `second`.
+
+        With `either_way`, a lead of either system counts, so the tests are two-sided.
+        """
+        sides = 2 if either_way else 1
+        if either_way and task.score(targets, first) < task.score(targets, second):
+            first, second = second, first
         names, owners = np.unique(speakers, return_inverse=True)
-        by_utterance = _p_utterances(task.credits(targets, first) - task.credits(targets, second))
+        gains = task.credits(targets, first) - task.credits(targets, second)
+        by_utterance = sides * _p_utterances(gains)
         by_speaker = None
         if len(names) > 1:
-            by_speaker = _p_speakers(task, targets, first, second, owners % _MOST_GROUPS)
+            by_speaker = sides * _p_speakers(task, targets, first, second, owners % _MOST_GROUPS)
         return cls(
             speakers=len(names),
             p_value=None if by_speaker is None else max(by_speaker, by_utterance),

@@ -1,14 +1,16 @@
-"""A finished system's score on some utterances: overall, by speaker, and how sure it is."""
+"""A finished system's score on some utterances: by class and speaker too, and how sure it is."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.intervals import Interval, score_interval
-from boaw_mlops.learning.tasks import Task, declined
+from boaw_mlops.learning.metrics import confusion_matrix
+from boaw_mlops.learning.tasks import Classification, Task, declined
 
 
 class SpeakerScore(Record):
@@ -16,6 +18,35 @@ class SpeakerScore(Record):
     utterances: int
     score: float | None
     """None for a correlation with labels that do not vary."""
+
+
+class Confusion(Record):
+    classes: tuple[str, ...]
+    counts: list[list[int]]
+    """A row for each true class, and a column for each answer."""
+    declined: list[int]
+    """For each true class, how many more got no answer."""
+
+    @classmethod
+    def of(cls, task: Classification, targets: Array, outputs: Array) -> Self:
+        n = len(task.classes)
+        answers = np.where(declined(outputs), n, task.answers(outputs))
+        counts = confusion_matrix(targets, answers, n + 1)[:n]
+        return cls(
+            classes=task.classes, counts=counts[:, :n].tolist(), declined=counts[:, n].tolist()
+        )
+
+    def table(self) -> pd.DataFrame:
+        """Give the counts, with the declined rows as a last column."""
+        return pd.DataFrame(
+            np.column_stack([self.counts, self.declined]),
+            pd.Index(self.classes, name="true"),
+            pd.Index([*self.classes, "(declined)"], name="answered"),
+        )
+
+    def recall(self) -> dict[str, float | None]:
+        tallies = zip(self.classes, np.diagonal(self.counts), self.table().sum(axis=1), strict=True)
+        return {name: hits / size if size else None for name, hits, size in tallies}
 
 
 class Scorecard(Record):
@@ -27,6 +58,9 @@ class Scorecard(Record):
     utterances: int
     declined: int
     """How many of them got no answer, and so count as wrong."""
+    recall: dict[str, float | None]
+    """Of each class, or None if no utterance has it. Empty for regression."""
+    confusion: Confusion | None
     speakers: list[SpeakerScore]
 
     @classmethod
@@ -37,6 +71,7 @@ class Scorecard(Record):
             for speaker, rows, measures in measures_by(speakers, task, targets, outputs)
             if speaker
         ]
+        confusion = Confusion.of(task, targets, outputs) if task.kind == "classification" else None
         return cls(
             metric=task.metric,
             score=task.score(targets, outputs),
@@ -44,6 +79,8 @@ class Scorecard(Record):
             measures=task.measures(targets, outputs),
             utterances=len(targets),
             declined=np.count_nonzero(declined(outputs)),
+            recall=confusion.recall() if confusion else {},
+            confusion=confusion,
             speakers=by_speaker,
         )
 

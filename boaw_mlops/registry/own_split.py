@@ -37,14 +37,14 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
     path, settings = version.corpus_path, version.settings()
     test = _logged(version, "predictions.csv")
     if not test:
-        raise InputError(f"The challenger's corpus {path} has no labelled test rows.")
+        raise InputError(f"{path}, the corpus of {version.uri}, has no labelled test rows.")
 
     def select(utterances: list[Utterance]) -> list[Utterance]:
         rows = [_Row.of(u.file, u.speaker, u.label, u.start, u.end) for u in utterances]
         if lost := (test | _logged(version, "predictions_cv.csv")).difference(rows):
             row = min(lost)
             raise InputError(
-                f"{path} has changed since the challenger was trained on it: it no longer has "
+                f"{path} has changed since {version.uri} was trained on it: it no longer has "
                 f"{row.file} with the label {row.label!r} and the speaker {row.speaker!r}."
             )
         speakers = {row.speaker for row in test}
@@ -59,7 +59,9 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
             path, settings.data, task=settings.task, cache=cache, workers=workers, select=select
         )
     except InputError as error:
-        raise InputError(f"Cannot read the challenger's corpus as its run did.\n{error}") from None
+        raise InputError(
+            f"Cannot read the corpus of {version.uri} as its run did.\n{error}"
+        ) from None
 
 
 def _logged(version: Version, name: str) -> set[_Row]:

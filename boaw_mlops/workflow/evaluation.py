@@ -22,16 +22,46 @@ from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.loading import load_model
 from boaw_mlops.training.results import Predictions
+from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 
 _SPLITS = (*get_args(Split), "all")
 
 
-class Evaluation(Scorecard):
+class Score(tables.Result, Scorecard):
     model_uri: str
-    run_id: str
     warnings: list[str]
     """Among them, which rows were left out, and why."""
+
+    def text(self, *, speakers: bool = False) -> str:
+        rows = [
+            tables.score_row(f"speaker {each.speaker}", each.utterances, self.metric, each.score)
+            for each in self.speakers
+            if speakers
+        ]
+        scores = tables.score_table([(self.model_uri, self)], rows)
+        return tables.paragraphs(scores, tables.confusion_table(self))
+
+    def notes(self) -> list[str]:
+        return [*self.warnings, *tables.cautions({self.model_uri: self})]
+
+
+class Evaluation(Score):
+    """A score that is logged."""
+
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Scored:
+    version: Version
+    rows: Corpus
+    answers: Predictions
+    card: Score
+
+    def log(self) -> Evaluation:
+        run_id = log_evaluation(self.version, self.rows, self.answers, self.card)
+        return Evaluation(**dict(self.card), run_id=run_id)
 
 
 @dataclass(frozen=True)
@@ -46,16 +76,15 @@ class Candidate:
     def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
-    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Evaluation, Predictions]:
-        """Score the answers that the served model would give, and log that."""
+    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> Scored:
+        """Score the answers that the served model would give."""
         task, table = self.model.task, answer(self.model, rows.utterances, cache, workers)
         status = table["status"].to_numpy() if "status" in table else None
         outputs = unless_declined(table.select_dtypes("number").to_numpy(), status)
         answers = Predictions(task, rows.utterances, outputs, status=status)
         card = Scorecard.of(task, answers.targets, answers.outputs, rows.speakers)
-        run_id = log_evaluation(self.version, rows, answers, card)
-        context = {"model_uri": self.version.uri, "run_id": run_id, "warnings": rows.warnings}
-        return Evaluation.model_validate(dict(card) | context), answers
+        score = Score(**dict(card), model_uri=self.version.uri, warnings=list(rows.warnings))
+        return Scored(self.version, rows, answers, score)
 
 
 def evaluate(
@@ -83,7 +112,7 @@ def evaluate(
             Path(corpus), data or DataSettings(), task=kind, cache=cache, workers=workers
         )
         rows = fair_rows(whole, [candidate], split, skip_unknown=skip_unknown)
-        return candidate.score(rows, cache, workers)[0]
+        return candidate.score(rows, cache, workers).log()
 
 
 def fair_rows(

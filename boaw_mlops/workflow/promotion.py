@@ -3,29 +3,27 @@
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.records import Record, digest
-from boaw_mlops.base.workers import Workers, local_workers
-from boaw_mlops.corpus.loading import load_test_corpus
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.learning.evidence import TIE, Evidence
-from boaw_mlops.learning.intervals import Interval, difference_interval
+from boaw_mlops.learning.evidence import Evidence
+from boaw_mlops.learning.intervals import Interval
 from boaw_mlops.learning.scorecard import interval_ends
-from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.registry.evaluations import log_rows
-from boaw_mlops.registry.own_split import own_test_split
 from boaw_mlops.registry.publishing import check_name
 from boaw_mlops.registry.versions import Version, contenders, crown
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.workflow.evaluation import Candidate, Evaluation, fair_rows
+from boaw_mlops.workflow import score_tables as tables
+from boaw_mlops.workflow.comparison import Choice, Pair, weigh
+from boaw_mlops.workflow.evaluation import Candidate, Evaluation, Scored
 from boaw_mlops.workflow.prediction import FeatureTables
 
 _WITHOUT_ROWS = "Give DATA on which to compare, or promote without a comparison with --force."
 
 
-class Comparison(Record):
+class Promotion(tables.Result):
     """What was measured is None where a promotion was forced with no rows to compare on."""
 
     run_id: str
@@ -43,6 +41,26 @@ class Comparison(Record):
     """The champion before the comparison."""
     challenger: Evaluation | None = None
 
+    def text(self) -> str:
+        scores, verdict = "", "The challenger is now the champion"
+        if (old := self.champion) and (new := self.challenger):
+            gap = tables.score_row("difference", "", new.metric, self.difference, self.interval)
+            both = [(f"champion {old.model_uri}", old), (f"challenger {new.model_uri}", new)]
+            scores = tables.score_table(both, [gap])
+            verdict = f"{new.model_uri} is now the champion, in place of {old.model_uri}"
+            if not self.promoted:
+                verdict = (
+                    f"{old.model_uri} stays the champion. --force would replace it all the same"
+                )
+        verdict += ", because of --force." if self.forced else "."
+        return tables.paragraphs(scores, f"{self.reason}\n{verdict}")
+
+    def notes(self) -> list[str]:
+        if not (self.champion and self.challenger):
+            return []
+        both = {each.model_uri: each for each in (self.champion, self.challenger)}
+        return [*self.challenger.warnings, *tables.cautions(both)]
+
 
 def promote(
     name: str,
@@ -54,7 +72,7 @@ def promote(
     features: FeatureTables | None = None,
     force: bool = False,
     jobs: int | None = None,
-) -> Comparison:
+) -> Promotion:
     """Score a name's champion and challenger, and move ``champion`` on evidence of a gain.
 
     Without `corpus`, the rows are the test split of the challenger's own. Rows that either model
@@ -62,89 +80,59 @@ def promote(
     arguments are those of `evaluate`.
     """
     check_name(name)
-    data, cache = data or DataSettings(), Cache.default()
-    if corpus is None and (data != DataSettings() or split or features):
-        raise InputError("These options describe DATA. Give it too, or leave them out.")
+    choice, cache = Choice(corpus, data, split, skip_unknown, features), Cache.default()
     with connect() as client, local_workers(jobs) as workers:
-        champion, challenger = map(Candidate.load, contenders(client, name))
-        _check_comparable(champion, challenger)
-        if corpus is None:
-            try:
-                whole = own_test_split(challenger.version, cache, workers)
-                rows = fair_rows(whole, [champion, challenger], "test", skip_unknown=False)
-            except InputError as error:
-                if not force:
-                    raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
-                return _force(champion.version, challenger.version, str(error))
-        else:
-            champion, challenger = (c.for_other_corpus(features) for c in (champion, challenger))
-            kind = challenger.model.task.kind
-            whole = load_test_corpus(Path(corpus), data, task=kind, cache=cache, workers=workers)
-            rows = fair_rows(whole, [champion, challenger], split, skip_unknown=skip_unknown)
-        return _compare(champion, challenger, rows, cache, workers, force)
-
-
-def _check_comparable(champion: Candidate, challenger: Candidate) -> None:
-    def job(candidate: Candidate) -> str:
-        task = candidate.model.task
-        if isinstance(task, Classification):
-            return f"has the classes {list(task.classes)}"
-        return "does regression"
-
-    if job(champion) != job(challenger):
-        new = challenger.version
-        raise InputError(
-            f"The two cannot be compared: the champion {job(champion)}, but the challenger "
-            f"{job(challenger)}. To replace the champion all the same, run: "
-            f"boaw register {new.origin.info.run_id} --name {new.name!r} --alias champion"
+        champion, challenger = contenders(client, name)
+        pair = Pair(Candidate.load(champion), Candidate.load(challenger))
+        pair.require_same_task(
+            "To replace the champion all the same, run: "
+            f"boaw register {challenger.origin.info.run_id} --name {name!r} --alias champion"
         )
+        try:
+            pair, rows = pair.on(choice, cache, workers)
+        except InputError as error:
+            if corpus is not None:
+                raise
+            if not force:
+                raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
+            return _force(champion, challenger, str(error))
+        return _decide(*pair.score(rows, cache, workers), force)
 
 
-def _compare(
-    champion: Candidate,
-    challenger: Candidate,
-    rows: Corpus,
-    cache: Cache,
-    workers: Workers,
-    force: bool,
-) -> Comparison:
-    before, old = champion.score(rows, cache, workers)
-    after, new = challenger.score(rows, cache, workers)
-    paired = (new.task, new.targets, new.outputs, old.outputs)
-    difference = after.score - before.score
-    interval = difference_interval(*paired, rows.speakers) if all(rows.speakers) else None
-    evidence = Evidence.of(*paired, [u.speaker or str(u.path) for u in rows.utterances])
-    reason = _reason(evidence, difference, unnamed=rows.speakers.count(""))
-    forced = force and not evidence.suffices
+def _decide(champion: Scored, challenger: Scored, force: bool) -> Promotion:
+    before, after = champion.log(), challenger.log()
+    found = weigh(champion, challenger, either_way=False)
+    forced = force and not found.better
     run = _run(champion.version, challenger.version, before.run_id, after.run_id, forced)
     with run.active():
-        log_rows(run, rows, [champion.version, challenger.version])
+        log_rows(run, challenger.rows, [champion.version, challenger.version])
         for role, result in (("champion", before), ("challenger", after)):
             run.log(
                 metrics={f"{role}_{result.metric}": result.score},
                 tags={f"boaw.{role}_evaluation": result.run_id},
             )
-        figures = evidence.model_dump(exclude_none=True) | interval_ends("difference", interval)
-        run.log(metrics={"difference": difference, **figures})
-        outcome = Comparison(
+        figures = found.evidence.model_dump(exclude_none=True)
+        figures |= interval_ends("difference", found.interval)
+        run.log(metrics={"difference": found.difference, **figures})
+        outcome = Promotion(
             run_id=run.id,
-            promoted=force or evidence.suffices,
+            promoted=force or bool(found.better),
             forced=forced,
-            reason=reason,
-            difference=difference,
-            interval=interval,
-            evidence=evidence,
+            reason=found.reason,
+            difference=found.difference,
+            interval=found.interval,
+            evidence=found.evidence,
             champion=before,
             challenger=after,
         )
         return _conclude(run, champion.version, challenger.version, outcome)
 
 
-def _force(champion: Version, challenger: Version, obstacle: str) -> Comparison:
+def _force(champion: Version, challenger: Version, obstacle: str) -> Promotion:
     run = _run(champion, challenger, obstacle)
     reason = f"The two were not compared. {obstacle}"
     with run.active():
-        outcome = Comparison(run_id=run.id, promoted=True, forced=True, reason=reason)
+        outcome = Promotion(run_id=run.id, promoted=True, forced=True, reason=reason)
         return _conclude(run, champion, challenger, outcome)
 
 
@@ -153,7 +141,7 @@ def _run(champion: Version, challenger: Version, *key: object) -> Run:
     return challenger.run(digest(champion.uri, challenger.uri, key), title, "comparison")
 
 
-def _conclude(run: Run, champion: Version, challenger: Version, outcome: Comparison) -> Comparison:
+def _conclude(run: Run, champion: Version, challenger: Version, outcome: Promotion) -> Promotion:
     """Move the alias if that is the outcome, and log it."""
     if outcome.promoted:
         crown(challenger, champion)
@@ -164,21 +152,3 @@ def _conclude(run: Run, champion: Version, challenger: Version, outcome: Compari
     }
     run.log({"champion": champion.uri, "challenger": challenger.uri}, tags=tags)
     return outcome
-
-
-def _reason(evidence: Evidence, difference: float, unnamed: int) -> str:
-    if difference < TIE:
-        return "The challenger does not score higher."
-    if evidence.p_value is None:
-        return "The challenger leads, but one speaker cannot show that it would on other voices."
-    reason = (
-        f"The challenger's lead {'is more than' if evidence.suffices else 'may be'} chance: "
-        f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
-        f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
-    )
-    if unnamed:
-        reason += (
-            f" {unnamed} rows name no speaker, so each of their recordings counted as one. "
-            "If recordings share a voice, that overstates the evidence."
-        )
-    return reason

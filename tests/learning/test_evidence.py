@@ -9,7 +9,7 @@ UAR = Classification(classes=("a", "b"))
 SPEARMAN = Regression(mean=0, deviation=1, scale=None)
 
 
-def weigh(new, old, clips=30):
+def weigh(new, old, clips=30, **options):
     """Each speaker has both classes alike, and each model gets a speaker's first clips right."""
     owners = np.repeat(np.arange(len(new)), clips)
     position = np.tile(np.arange(clips), len(new))
@@ -18,7 +18,7 @@ def weigh(new, old, clips=30):
         np.eye(2)[np.where(position < np.array(hits)[owners], targets, 1 - targets)]
         for hits in (new, old)
     )
-    return Evidence.of(UAR, targets, first, second, owners.astype(str))
+    return Evidence.of(UAR, targets, first, second, owners.astype(str), **options)
 
 
 def test_a_clear_gain_on_four_speakers_suffices_as_in_a_paired_t_test():
@@ -28,6 +28,9 @@ def test_a_clear_gain_on_four_speakers_suffices_as_in_a_paired_t_test():
     assert evidence.p_speakers == pytest.approx(expected)
     assert evidence.suffices
     assert not weigh(old, new).suffices
+    two_sided = stats.ttest_rel(new, old).pvalue
+    for pair in ((new, old), (old, new)):
+        assert weigh(*pair, either_way=True).p_speakers == pytest.approx(two_sided)
 
 
 @pytest.mark.parametrize(

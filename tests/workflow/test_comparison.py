@@ -1,13 +1,16 @@
-"""`evaluate` and `promote`, on one store with three trained models."""
+"""`evaluate`, `compare` and `promote`, on one store with three trained models."""
 
 import html
 import json
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+import soundfile
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix, recall_score
 from typer.testing import CliRunner
 
 import boaw_mlops
@@ -184,6 +187,67 @@ def test_a_version_with_unknown_training_audio_is_refused(store):
         boaw_mlops.evaluate("models:/by hand/1", store.other)
 
 
+def everything_in(store):
+    with closing(sqlite3.connect(store.folder / "mlflow.db")) as database:
+        rows = list(database.iterdump())
+    return rows, {file: file.stat().st_mtime_ns for file in (store.folder / "mlruns").rglob("*")}
+
+
+def test_the_confusion_matrix_shows_declined_rows(store, tmp_path):
+    soundfile.write(tmp_path / "silent.wav", np.zeros(16_000), 16_000)
+    silent = {"file": tmp_path / "silent.wav", "label": "tired", "speaker": "s7", "split": "test"}
+    data = rewrite(store.other, tmp_path / "some.csv", lambda rows: [*rows, silent])
+    result = boaw_mlops.evaluate("models:/m/2", data)
+    table = logged_table(result, "predictions.csv")
+    expected = confusion_matrix(table.true, table.label, labels=[*LABELS, ""])[:3]
+    assert expected[:, 3].tolist() == [0, 0, 1]
+    assert result.confusion.table().to_numpy().tolist() == expected.tolist()
+    recalls = recall_score(table.true, table.label, labels=LABELS, average=None)
+
+    printed = json.loads(command("evaluate", "models:/m/2", data, "--json"))
+    assert printed["recall"] == pytest.approx(dict(zip(LABELS, recalls, strict=True)))
+    counts = {"counts": expected[:, :3].tolist(), "declined": [0, 0, 1]}
+    assert printed["confusion"] == {"classes": LABELS, **counts}
+    tired = ["tired", *map(str, expected[2]), f"{100 * recalls[2]:.1f}"]
+    for text in (command("evaluate", "models:/m/2", data), repr(result), str(result)):
+        assert tired in map(str.split, text.splitlines())
+    assert "models:/m/2 declined 1 rows" in repr(result)
+    assert len(repr(result)) < 1000
+
+
+def test_comparing_changes_nothing_and_agrees_with_promoting(store):
+    set_aliases(store, champion=1, challenger=2)
+    both = "models:/m@champion", "models:/m@challenger"
+    before = everything_in(store)
+    result = boaw_mlops.compare(*both, store.other, split="all")
+    turned = json.loads(command("compare", *both[::-1], store.other, "--split", "all", "--json"))
+    text = command("compare", *both)
+    assert everything_in(store) == before
+
+    assert result.better == turned["better"] == "models:/m/2"
+    assert result.difference == -turned["difference"] > 0
+    assert result.evidence.model_dump() == turned["evidence"]
+    assert "models:/m/2 leads, but one speaker cannot show" in text
+    assert result.reason in repr(result)
+
+    promotion = boaw_mlops.promote("m", store.other, split="all")
+    assert everything_in(store) != before
+    assert (result.difference, result.interval) == (promotion.difference, promotion.interval)
+    assert result.evidence.p_value == pytest.approx(2 * promotion.evidence.p_value)
+    assert dict(result.first) == {k: v for k, v in promotion.champion if k != "run_id"}
+    assert "s0" not in [each.speaker for each in result.second.speakers]
+    assert "models:/m/2 is now the champion" in repr(promotion)
+
+
+def test_a_model_ties_with_itself_and_another_task_is_refused(store):
+    result = boaw_mlops.compare("models:/m/3", "models:/m/3")
+    assert (result.difference, result.better, result.evidence.p_value) == (0, None, 1)
+    assert (result.first.recall, result.first.confusion) == ({}, None)
+    assert "Spearman" in repr(result)
+    with pytest.raises(InputError, match="models:/m/3 does regression, but models:/m/1 has"):
+        boaw_mlops.compare("models:/m/3", "models:/m/1")
+
+
 def test_a_lead_on_one_speaker_promotes_only_by_force(store):
     set_aliases(store, champion=1, challenger=2)
     result = boaw_mlops.promote("m")
@@ -269,7 +333,7 @@ def test_a_champion_named_meanwhile_is_not_replaced(store):
         ("m", {"champion": 1}, {}, "no challenger"),
         ("m", {"challenger": 1}, {}, "no champion"),
         ("m", {"champion": 1, "challenger": 1}, {}, "is the champion"),
-        ("m", {"champion": 1, "challenger": 3}, {}, "'tired'], but the challenger does regression"),
+        ("m", {"champion": 1, "challenger": 3}, {}, "'tired'], but models:/m/3 does regression"),
         ("m", {"champion": 1, "challenger": 2}, {"split": "all"}, "describe DATA"),
     ],
 )
@@ -289,7 +353,7 @@ def test_a_changed_or_lost_corpus_asks_for_data(store):
         with pytest.raises(InputError, match=r"(?s)has changed .*Give DATA"):
             boaw_mlops.promote("m")
         path.unlink()
-        with pytest.raises(InputError, match="Cannot read the challenger's corpus"):
+        with pytest.raises(InputError, match="Cannot read the corpus of models:/m/2"):
             boaw_mlops.promote("m")
         assert "were not compared" in command("promote", "m", "--force")
         assert aliases(store) == {"champion": 2}

@@ -1,0 +1,168 @@
+"""Two registered models on the same rows. Nothing here writes to the store."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers, local_workers
+from boaw_mlops.corpus.loading import load_test_corpus
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.errors import InputError
+from boaw_mlops.learning.evidence import TIE, Evidence
+from boaw_mlops.learning.intervals import Interval, difference_interval
+from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.registry.own_split import own_test_split
+from boaw_mlops.registry.versions import Version
+from boaw_mlops.tracking.connection import connect
+from boaw_mlops.workflow import score_tables as tables
+from boaw_mlops.workflow.evaluation import Candidate, Score, Scored, fair_rows
+from boaw_mlops.workflow.prediction import FeatureTables
+
+
+class Comparison(tables.Result):
+    first: Score
+    second: Score
+    difference: float
+    """The second model's score less the first's."""
+    interval: Interval | None
+    """Of the difference, paired by speaker. It does not decide."""
+    evidence: Evidence
+    better: str | None
+    """The URI of the model whose lead is more than chance, if there is one."""
+    reason: str
+    """The evidence, in words."""
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        return {each.model_uri: each for each in (self.first, self.second)}
+
+    def text(self) -> str:
+        gap = tables.score_row("difference", "", self.first.metric, self.difference, self.interval)
+        both = [(each.model_uri, each) for each in (self.first, self.second)]
+        return tables.paragraphs(
+            tables.score_table(both, [gap]), tables.recall_table(self.scores), self.reason
+        )
+
+    def notes(self) -> list[str]:
+        return [*self.second.warnings, *tables.cautions(self.scores)]
+
+
+def compare(
+    first: str,
+    second: str,
+    corpus: Path | str | None = None,
+    *,
+    data: DataSettings | None = None,
+    split: str | None = None,
+    skip_unknown: bool = False,
+    features: FeatureTables | None = None,
+    jobs: int | None = None,
+) -> Comparison:
+    """Score two registered models on rows that are new to both, and weigh their difference.
+
+    It logs nothing and moves no alias. Without `corpus`, the rows are the test split of the second
+    model's own. The other arguments are those of `evaluate`.
+    """
+    choice, cache = Choice(corpus, data, split, skip_unknown, features), Cache.default()
+    with connect("read") as client, local_workers(jobs) as workers:
+        pair = Pair(*(Candidate.load(Version.find(client, uri)) for uri in (first, second)))
+        pair.require_same_task("Score each with `boaw evaluate`.")
+        try:
+            pair, rows = pair.on(choice, cache, workers)
+        except InputError as error:
+            if corpus is None:
+                raise InputError(f"{error}\nGive DATA on which to compare.") from None
+            raise
+        return weigh(*pair.score(rows, cache, workers), either_way=True)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user has said about the rows to compare on."""
+
+    corpus: Path | str | None
+    data: DataSettings | None
+    split: str | None
+    skip_unknown: bool
+    features: FeatureTables | None
+
+    def __post_init__(self) -> None:
+        described = self.data not in (None, DataSettings()) or self.split or self.features
+        if self.corpus is None and described:
+            raise InputError("These options describe DATA. Give it too, or leave them out.")
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: Candidate
+    second: Candidate
+
+    def require_same_task(self, remedy: str) -> None:
+        def job(candidate: Candidate) -> str:
+            task = candidate.model.task
+            if isinstance(task, Classification):
+                return f"has the classes {list(task.classes)}"
+            return "does regression"
+
+        if job(self.first) != job(self.second):
+            one, other = (f"{each.version.uri} {job(each)}" for each in (self.first, self.second))
+            raise InputError(f"The two cannot be compared: {one}, but {other}. {remedy}")
+
+    def on(self, choice: Choice, cache: Cache, workers: Workers) -> tuple[Self, Corpus]:
+        """Give rows that are new to both, and the pair with the feature tables of those rows."""
+        both = [self.first, self.second]
+        if choice.corpus is None:
+            whole = own_test_split(self.second.version, cache, workers)
+            return self, fair_rows(whole, both, "test", skip_unknown=False)
+        first, second = (each.for_other_corpus(choice.features) for each in both)
+        data, kind = choice.data or DataSettings(), second.model.task.kind
+        whole = load_test_corpus(Path(choice.corpus), data, task=kind, cache=cache, workers=workers)
+        rows = fair_rows(whole, both, choice.split, skip_unknown=choice.skip_unknown)
+        return replace(self, first=first, second=second), rows
+
+    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Scored, Scored]:
+        return self.first.score(rows, cache, workers), self.second.score(rows, cache, workers)
+
+
+def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
+    """Test whether the second model is the better or, with `either_way`, whether one of them is."""
+    answers, rows = second.answers, second.answers.utterances
+    paired = answers.task, answers.targets, answers.outputs, first.answers.outputs
+    speakers = [row.speaker for row in rows]
+    voices = [row.speaker or str(row.path) for row in rows]
+    evidence = Evidence.of(*paired, voices, either_way=either_way)
+    difference = second.card.score - first.card.score
+    leader = (first if either_way and difference < 0 else second).card.model_uri
+    if abs(difference) < TIE:
+        reason = "The two have the same score."
+    elif difference < 0 and not either_way:
+        reason = f"{leader} does not score higher."
+    else:
+        reason = _lead_in_words(leader, evidence, unnamed=speakers.count(""))
+    return Comparison(
+        first=first.card,
+        second=second.card,
+        difference=difference,
+        interval=difference_interval(*paired, speakers) if all(speakers) else None,
+        evidence=evidence,
+        better=leader if evidence.suffices else None,
+        reason=reason,
+    )
+
+
+def _lead_in_words(leader: str, evidence: Evidence, unnamed: int) -> str:
+    if evidence.p_value is None:
+        return f"{leader} leads, but one speaker cannot show that it would on other voices."
+    reason = (
+        f"The lead of {leader} {'is more than' if evidence.suffices else 'may be'} chance: "
+        f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
+        f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
+    )
+    if unnamed:
+        reason += (
+            f" {unnamed} rows name no speaker, so each of their recordings counted as one. "
+            "If recordings share a voice, that overstates the evidence."
+        )
+    return reason

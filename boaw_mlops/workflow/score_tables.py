@@ -1,0 +1,77 @@
+"""Scores as text, for the terminal and for the `repr` of a result."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+
+from boaw_mlops.base.display import MEASURES, table_text
+from boaw_mlops.base.records import Record
+from boaw_mlops.learning.intervals import MIN_SPEAKERS, Interval
+from boaw_mlops.learning.scorecard import Scorecard
+
+Row = tuple[str, ...]
+_RECALL = MEASURES["uar"]
+
+
+class Result(Record):
+    """What a command gives. A terminal shows its text on stdout, and its notes on stderr."""
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+    def __repr__(self) -> str:
+        # A note's further lines list files, of which there may be thousands.
+        headlines = (note.partition("\n")[0].rstrip(":") for note in self.notes())
+        return paragraphs(self.text(), "\n".join(headlines))
+
+    __str__ = __repr__
+
+
+def score_table(cards: Sequence[tuple[str, Scorecard]], more: Iterable[Row] = ()) -> str:
+    """Give a row to each titled card, and then the rows of `more`."""
+    header = "", "utterances", MEASURES[cards[0][1].metric].title, "95% interval"
+    rows = [score_row(title, c.utterances, c.metric, c.score, c.interval) for title, c in cards]
+    return table_text([header, *rows, *more])
+
+
+def score_row(
+    title: str, count: int | str, metric: str, score: float | None, interval: Interval | None = None
+) -> Row:
+    show = MEASURES[metric].show
+    return title, str(count), show(score), " to ".join(map(show, interval or ()))
+
+
+def recall_table(cards: Mapping[str, Scorecard]) -> str:
+    """Give a column to each card. Regression has no such table."""
+    recalls = [card.recall for card in cards.values()]
+    rows = [(name, *(_RECALL.show(each[name]) for each in recalls)) for name in recalls[0]]
+    return table_text([("recall (%)", *cards), *rows]) if rows else ""
+
+
+def confusion_table(card: Scorecard) -> str:
+    if not card.confusion:
+        return ""
+    counts = card.confusion.table()
+    rows = [
+        (name, *map(str, counts.loc[name]), _RECALL.show(recall))
+        for name, recall in card.recall.items()
+    ]
+    return table_text([("true \\ answered", *counts.columns, "recall (%)"), *rows])
+
+
+def cautions(cards: Mapping[str, Scorecard]) -> list[str]:
+    """Say what a reader of these models' scores should know."""
+    notes = [
+        f"{name} declined {card.declined} rows. They count as {MEASURES[card.metric].declined_as}."
+        for name, card in cards.items()
+        if card.declined
+    ]
+    if any(card.interval is None for card in cards.values()):
+        notes.append(f"An interval needs {MIN_SPEAKERS} speakers or more, and one for each row.")
+    return notes
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
