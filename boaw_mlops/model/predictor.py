@@ -18,15 +18,9 @@ from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
-from boaw_mlops.model.inputs import (
-    Recording,
-    as_text,
-    each_row,
-    feature_rows,
-    speaker_name,
-    waveforms,
-)
+from boaw_mlops.model.inputs import as_text, each_row, feature_rows, one_or_each, speaker_name
 from boaw_mlops.model.profiles import Profiles
+from boaw_mlops.model.recordings import Recording, indexed_like, waveforms
 from boaw_mlops.model.screening import OK, SILENCE, Screening, unless_declined
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
@@ -65,6 +59,12 @@ class Model(Record):
     """Of the globally scaled outputs."""
     utterance_seconds: float | None = None
     """The median length of the training utterances."""
+
+    def __repr_args__(self) -> list[tuple[str, object]]:
+        """Leave out the arrays, which would print megabytes."""
+        streams = self.fusion.streams.items()
+        weights = {name: round(stream.weight, 3) for name, stream in streams}
+        return [("task", self.task), ("weights", weights), ("members", len(self.members()))]
 
     def slimmed(self) -> Self:
         """Return a copy that holds only as much of the front ends as it uses."""
@@ -125,13 +125,14 @@ class Model(Record):
         `features` holds each recording's rows for the streams in `tables`.
         `profile` is the text from `enrol`, for all recordings or for each.
         """
-        return self.predict_waveforms(
+        answers = self.predict_waveforms(
             waveforms(audio, sample_rate),
-            [speakers] if isinstance(speakers, str) else speakers,
+            one_or_each(speakers, "speakers"),
             cluster_speakers=cluster_speakers,
             features=features,
             profile=() if profile is None else profile,
         )
+        return indexed_like(audio, answers)
 
     def enrol(
         self,
@@ -142,7 +143,7 @@ class Model(Record):
         features: Mapping[str, Iterable[Any]] = {},
     ) -> str:
         """Give the profile of the one speaker of these recordings. Any label may be missing."""
-        profiles, labels = self.profiles(), [labels] if isinstance(labels, str) else list(labels)
+        profiles, labels = self.profiles(), one_or_each(labels, "labels")
         answers = self.predict(audio, sample_rate=sample_rate, features=features)
         return profiles.write(answers, labels)
 

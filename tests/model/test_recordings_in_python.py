@@ -1,11 +1,14 @@
-"""`Model.predict` answers for samples as it does for a file of them, or says why it cannot."""
+"""A model and `predict` answer for samples as they do for a file of them, or say why not."""
 
+import io
 from pathlib import Path
 
+import librosa
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from scipy.io import wavfile
 from scipy.signal import resample_poly
 
 import boaw_mlops
@@ -51,6 +54,8 @@ def test_samples_get_the_answer_of_their_file(model, expected, form):
         model.predict([samples], sample_rate=RATE),
         model.predict(samples, sample_rate=float(RATE)),
         model.predict((samples, RATE)),
+        model.predict((RATE, samples)),
+        model.predict({"array": samples, "sampling_rate": RATE, "path": "absent.wav"}),
     ]:
         pd.testing.assert_frame_equal(answer, expected, atol=1e-5)
 
@@ -62,6 +67,66 @@ def test_each_recording_may_have_its_own_form_and_rate(model, expected):
     assert abs(stored["p_calm"][0] - expected["p_calm"][0]) < 0.05
     both = pd.concat([stored] * 4 + [expected] * 2, ignore_index=True)
     pd.testing.assert_frame_equal(answers, both, atol=1e-5)
+
+
+class Decoder:
+    """What Hugging Face's `datasets` gives from its version 4, as far as it is used."""
+
+    get_all_samples = None
+
+    def __init__(self, file):
+        self.fields = dict(zip(["array", "sampling_rate"], soundfile.read(file), strict=True))
+
+    def __getitem__(self, key):
+        return self.fields[key]
+
+
+READERS = {
+    "librosa": lambda file: librosa.load(file, sr=None, mono=False),
+    "soundfile": soundfile.read,
+    "scipy": wavfile.read,
+    "datasets": Decoder,
+    "undecoded": lambda file: {"bytes": file.read_bytes(), "path": "absent.wav"},
+    "bytes": Path.read_bytes,
+    "upload": lambda file: memoryview(file.read_bytes()),
+    "open file": lambda file: io.BytesIO(file.read_bytes()),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_what_a_library_reads_gets_the_answer_of_its_file(model, workspace, reader, subtype):
+    soundfile.write(file := workspace / "stereo.wav", STEREO / 2, RATE, subtype)
+    read, expected = READERS[reader], model.predict([file, CLIP, file])
+    pd.testing.assert_frame_equal(model.predict(read(file)), expected[:1], atol=1e-5)
+    answers = boaw_mlops.predict(model, read(file), [CLIP, read(file)], jobs=1)
+    assert answers.pop("file").tolist() == ["<recording 0>", str(CLIP), "<recording 2>"]
+    pd.testing.assert_frame_equal(answers, expected, atol=1e-5)
+
+
+@pytest.mark.usefixtures("workspace")
+def test_predict_takes_a_rate_in_every_place_and_never_guesses_one(model, expected):
+    for answer in [
+        boaw_mlops.predict(model, FLOATS, sample_rate=RATE),
+        boaw_mlops.predict(model, FLOATS.tolist(), sample_rate=RATE),
+        boaw_mlops.predict(model, FLOATS, RATE),
+        boaw_mlops.predict(model, RATE, PCM),
+    ]:
+        pd.testing.assert_frame_equal(answer.drop(columns="file"), expected, atol=1e-5)
+    with pytest.raises(InputError, match=r"Row 1 .*sample_rate="):
+        boaw_mlops.predict(model, CLIP, FLOATS)
+    with pytest.raises(InputError, match="sample_rate="):
+        model.predict(FLOATS, RATE)
+
+
+@pytest.mark.usefixtures("workspace")
+def test_samples_have_a_timeline_and_channels(model):
+    soundfile.write("stereo.wav", STEREO, RATE, "FLOAT")
+    options = {"timeline": True, "channel": [1, 2]}
+    of_file = boaw_mlops.predict(model, "stereo.wav", **options).drop(columns="file")
+    of_samples = boaw_mlops.predict(model, (STEREO.T, RATE), **options).drop(columns="file")
+    assert set(of_samples.channel) == {1, 2}
+    pd.testing.assert_frame_equal(of_samples, of_file)
 
 
 def test_samples_without_a_rate_are_refused(model):
@@ -79,7 +144,11 @@ def test_samples_without_a_rate_are_refused(model):
         ((PCM.astype(np.int32), RATE), "full scale"),
         ((np.zeros((100, 100)), RATE), "shape"),
         ((FLOATS, 48), "their rate"),
-        ((RATE, FLOATS), "their rate"),
+        ({"array": FLOATS, "path": str(CLIP)}, "'sampling_rate'"),
+        (io.StringIO("RIFF"), "'rb'"),
+        (None, "NoneType is no recording"),
+        (7, "int is no recording"),
+        ([CLIP, CLIP], "list is no recording"),
         ("absent.wav", "cannot be read"),
     ],
 )
