@@ -100,4 +100,5 @@ def settings_from(context: typer.Context) -> "Settings":
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    print(table_text(rows))
+    if rows:
+        print(table_text(rows))
