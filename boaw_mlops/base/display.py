@@ -25,6 +25,11 @@ MEASURES = {
 }
 
 
+def headline(note: str) -> str:
+    """Leave out a note's further lines, which may list thousands of files."""
+    return note.partition("\n")[0].rstrip(":")
+
+
 def table_text(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,15 +1,18 @@
 """What a corpus is, as it is read and once it has been audited and split."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from boaw_mlops.base.display import headline
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
 from boaw_mlops.corpus.names import Split as Split
 
 Task = Literal["classification", "regression"]
+_MOST_SHOWN = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +99,21 @@ class Corpus:
         # Only test rows can share a digest, so no label moves a train or dev row.
         ordered = sorted(rows, key=lambda u: (u.digest, u.speaker, u.label, u.file))
         return cls(source.expanduser().absolute(), tuple(ordered), tuple(warnings))
+
+    def __repr__(self) -> str:
+        def commonest(values: Iterable[str]) -> str:
+            counts = Counter(filter(None, values))
+            shown = [f"{value} ({count})" for value, count in counts.most_common(_MOST_SHOWN)]
+            return ", ".join([*shown, "..."] if len(counts) > _MOST_SHOWN else shown)
+
+        minutes = sum(utterance.seconds for utterance in self.utterances) / 60
+        speakers = len(set(self.speakers) - {""})
+        lines = [
+            f"{self.source}: {len(self)} utterances, {speakers} speakers, {minutes:.1f} minutes",
+            f"splits: {commonest(utterance.split for utterance in self.utterances)}",
+            f"labels: {commonest(self.labels)}",
+        ]
+        return "\n".join([*lines, *map(headline, self.warnings)])
 
     def __len__(self) -> int:
         return len(self.utterances)
