@@ -20,7 +20,7 @@ from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
 from boaw_mlops.model.inputs import as_text, each_row, feature_rows, one_or_each, speaker_name
 from boaw_mlops.model.profiles import Profiles
-from boaw_mlops.model.recordings import Recording, indexed_like, waveforms
+from boaw_mlops.model.recordings import Recording, index_of, waveforms
 from boaw_mlops.model.screening import OK, SILENCE, Screening, unless_declined
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
@@ -132,7 +132,7 @@ class Model(Record):
             features=features,
             profile=() if profile is None else profile,
         )
-        return indexed_like(audio, answers)
+        return answers if (index := index_of(audio)) is None else answers.set_axis(index)
 
     def enrol(
         self,

@@ -35,11 +35,11 @@ def waveforms(audio: Recording | Iterable[Recording], sample_rate: float | None)
     return each_row(lambda each: decode(as_file(each, sample_rate)), recordings(audio))
 
 
-def indexed_like(audio: object, answers: pd.DataFrame) -> pd.DataFrame:
-    """Keep the index of a column of recordings, by which pandas joins the answers to its table."""
-    if isinstance(audio, pd.Series) and len(audio) == len(answers):
-        return answers.set_axis(audio.index)
-    return answers
+def index_of(audio: object) -> "pd.Index | None":
+    """Give the index of a table or a column of recordings, by which pandas will join answers."""
+    if isinstance(audio, pd.Series) and audio.dtype.kind in "OUS":
+        return audio.index
+    return audio.index if isinstance(audio, pd.DataFrame) else None
 
 
 def recordings(audio: Any) -> Iterable[Any]:
@@ -87,7 +87,8 @@ def _is_pair(value: object) -> bool:
     """librosa and soundfile put the rate second, SciPy and Gradio first."""
     if not (isinstance(value, tuple | list) and len(value) == 2):
         return False
-    return isinstance(value[0], Real) != isinstance(value[1], Real)
+    others = [each for each in value if not isinstance(each, Real)]
+    return len(others) == 1 and not isinstance(others[0], str | os.PathLike | _BYTES)
 
 
 def _has_fields(value: object) -> bool:
