@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import FunctionType
 
 import lazy_loader
 
@@ -13,4 +14,15 @@ if "mlflow.models.evaluation.evaluator_registry" not in sys.modules:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 
 # The public names, in __init__.pyi, are imported on first use. That keeps `boaw --help` quick.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    value = _load(name)
+    if isinstance(value, FunctionType):
+        from boaw_mlops.workflow.arguments import type_checked
+
+        value = type_checked(value)
+        value.__module__ = __name__  # Where pickle will find it.
+    globals()[name] = value
+    return value

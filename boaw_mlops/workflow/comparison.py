@@ -1,11 +1,11 @@
 """Two registered models on the same rows. Nothing here writes to the store."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
+from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
@@ -52,7 +52,7 @@ class Comparison(tables.Result):
 def compare(
     first: str,
     second: str,
-    corpus: Path | str | None = None,
+    corpus: "Data | None" = None,
     *,
     data: DataSettings | None = None,
     split: str | None = None,
@@ -82,7 +82,7 @@ def compare(
 class Choice:
     """What the user has said about the rows to compare on."""
 
-    corpus: Path | str | None
+    corpus: "Data | None"
     data: DataSettings | None
     split: str | None
     skip_unknown: bool
@@ -118,7 +118,7 @@ class Pair:
             return self, fair_rows(whole, both, "test", skip_unknown=False)
         first, second = (each.for_other_corpus(choice.features) for each in both)
         data, kind = choice.data or DataSettings(), second.model.task.kind
-        whole = load_test_corpus(Path(choice.corpus), data, task=kind, cache=cache, workers=workers)
+        whole = load_test_corpus(choice.corpus, data, task=kind, cache=cache, workers=workers)
         rows = fair_rows(whole, both, choice.split, skip_unknown=choice.skip_unknown)
         return replace(self, first=first, second=second), rows
 

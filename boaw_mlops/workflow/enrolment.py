@@ -6,13 +6,14 @@ from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import local_workers
-from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.screening import OK
 from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.workflow.listing import Input, list_inputs
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 
 log = logging.getLogger(__name__)
@@ -20,22 +21,22 @@ log = logging.getLogger(__name__)
 
 def enrol(
     model: Model | Path | str,
-    *inputs: Path | str,
+    *inputs: Input,
+    sample_rate: float | None = None,
     data: DataSettings | None = None,
     features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> str:
-    """Give the profile of the one speaker in these files, folders or manifests.
+    """Give the profile of the one speaker in these inputs, which are as for `predict`.
 
     Labels are used where the inputs have them, and make the profile better.
     """
     data, cache = data or DataSettings(), Cache.default()
-    listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
-    require_one_speaker(utterance.speaker for utterance in listed)
-    model = with_features(model if isinstance(model, Model) else load_model(model), features)
-    profiles = model.profiles()
-    with local_workers(jobs) as workers:
-        clips = measure(listed, cache, workers, skip_bad=data.skip_bad)
+    with list_inputs(inputs, data, sample_rate) as listing, local_workers(jobs) as workers:
+        require_one_speaker(utterance.speaker for utterance in listing.utterances)
+        model = with_features(model if isinstance(model, Model) else load_model(model), features)
+        profiles = model.profiles()
+        clips = measure(listing.utterances, cache, workers, skip_bad=data.skip_bad)
         if not clips:
             raise InputError("There is no audio to enrol.")
         answers = answer(model, [replace(clip, speaker="") for clip in clips], cache, workers)

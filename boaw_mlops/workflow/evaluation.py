@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self, get_args
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
+from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.holdout import FEWEST_UTTERANCES
@@ -89,7 +89,7 @@ class Candidate:
 
 def evaluate(
     model_uri: str,
-    corpus: Path | str,
+    corpus: Data,
     *,
     data: DataSettings | None = None,
     split: str | None = None,
@@ -97,7 +97,7 @@ def evaluate(
     features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Score a registered model on a manifest or a folder, and log that against its version.
+    """Score a registered model on a manifest, a folder or a DataFrame, and log that against it.
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
     Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
@@ -109,7 +109,7 @@ def evaluate(
         candidate = Candidate.load(Version.find(client, model_uri)).for_other_corpus(features)
         kind = candidate.model.task.kind
         whole = load_test_corpus(
-            Path(corpus), data or DataSettings(), task=kind, cache=cache, workers=workers
+            corpus, data or DataSettings(), task=kind, cache=cache, workers=workers
         )
         rows = fair_rows(whole, [candidate], split, skip_unknown=skip_unknown)
         return candidate.score(rows, cache, workers).log()
@@ -127,7 +127,7 @@ def fair_rows(
     if not rows:
         reasons = "\n".join(rows.warnings)
         raise InputError(
-            f"Nothing in {corpus.source} can be scored.\n{reasons}\n"
+            f"Nothing in the data can be scored.\n{reasons}\n"
             "Give a corpus with labelled audio of other speakers."
         )
     if len(rows) < FEWEST_UTTERANCES:
@@ -145,8 +145,7 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
         return corpus
     if split not in present:
         raise InputError(
-            f"{corpus.source} has no labelled {split} rows. Use --split with "
-            f"{', '.join(present)} or all."
+            f"The data has no labelled {split} rows. Use --split with {', '.join(present)} or all."
         )
     return _without(corpus, lambda u: u.split != split, f"outside the {split} split")
 

@@ -1,4 +1,4 @@
-"""A model's answers for audio files, folders and manifests."""
+"""A model's answers for audio files, folders, manifests and audio in memory."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
-from boaw_mlops.corpus.loading import list_audio, measure
+from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.tables import read_text
@@ -23,6 +23,7 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.profiles import is_profile
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.workflow.listing import Input, list_inputs
 from boaw_mlops.workflow.outputs import check_output, write_output
 from boaw_mlops.workflow.timelines import answer_along, survey_all
 
@@ -36,7 +37,8 @@ Channels = int | str | Sequence[int | str]
 
 def predict(
     model: Model | Path | str,
-    *inputs: Path | str,
+    *inputs: Input,
+    sample_rate: float | None = None,
     data: DataSettings | None = None,
     cluster_speakers: bool = False,
     features: FeatureTables | None = None,
@@ -48,6 +50,9 @@ def predict(
 ) -> pd.DataFrame:
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
 
+    An input is the path of an audio file, a folder or a manifest; a DataFrame, whose index the
+    answers keep; the bytes of a file; samples with their rate, or at `sample_rate`; or a list.
+
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
     finds them. A model trained on the user's own features needs their table as `features`, or
     with several tables a mapping from the streams' names. `profile` is the text from `enrol`,
@@ -58,25 +63,24 @@ def predict(
     `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture.
     """
     data = data or DataSettings()
-    listed = [utterance for source in inputs for utterance in list_audio(Path(source), data)]
-    listed = _on_channels(listed, channel)
-    model = model if isinstance(model, Model) else load_model(model)
-    if timeline:
-        require_audio_only(model)
-    model = with_features(model, features)
-    if output is not None:
-        sources = [*inputs, *(table.path for table in model.tables.values())]
-        sources += [profile] if profile and not is_profile(profile) else []
-        check_output(Path(output), sources, listed, timeline=timeline)
-    if cluster_speakers and not model.by_speaker:
-        raise InputError(
-            "This model was trained without --speaker-scaling, so it has no use for speakers. "
-            "Leave out --cluster-speakers."
-        )
-    if profile:
-        require_one_speaker(row.speaker for row in listed)
-    cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
-    with local_workers(jobs) as workers:
+    with list_inputs(inputs, data, sample_rate) as listing, local_workers(jobs) as workers:
+        listed = _on_channels(listing.utterances, channel)
+        model = model if isinstance(model, Model) else load_model(model)
+        if timeline:
+            require_audio_only(model)
+        model = with_features(model, features)
+        if output is not None:
+            sources = [*listing.paths, *(table.path for table in model.tables.values())]
+            sources += [Path(profile)] if profile and not is_profile(profile) else []
+            check_output(Path(output), sources, listed, timeline=timeline)
+        if cluster_speakers and not model.by_speaker:
+            raise InputError(
+                "This model was trained without --speaker-scaling, so it has no use for speakers. "
+                "Leave out --cluster-speakers."
+            )
+        if profile:
+            require_one_speaker(row.speaker for row in listed)
+        cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
         if timeline:
             rows, surveys = survey_all(model, listed, workers, skip_bad=data.skip_bad)
         else:
@@ -99,7 +103,7 @@ def predict(
         answers["channel"] = pd.array([row.channel for row in rows], "Int64")
     if output is not None:
         write_output(Path(output), answers, surveys)
-    return answers
+    return answers if timeline else listing.indexed(answers, rows)
 
 
 def _profile_text(profile: Path | str | None) -> str:

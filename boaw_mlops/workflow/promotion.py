@@ -1,10 +1,9 @@
 """The challenger against the champion, on the same rows."""
 
-from pathlib import Path
-
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
+from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.evidence import Evidence
@@ -64,7 +63,7 @@ class Promotion(tables.Result):
 
 def promote(
     name: str,
-    corpus: Path | str | None = None,
+    corpus: "Data | None" = None,
     *,
     data: DataSettings | None = None,
     split: str | None = None,

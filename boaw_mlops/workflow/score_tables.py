@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
-from boaw_mlops.base.display import MEASURES, table_text
+from boaw_mlops.base.display import MEASURES, headline, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, Interval
 from boaw_mlops.learning.scorecard import Scorecard
@@ -22,9 +22,7 @@ class Result(Record):
     def notes(self) -> list[str]: ...
 
     def __repr__(self) -> str:
-        # A note's further lines list files, of which there may be thousands.
-        headlines = (note.partition("\n")[0].rstrip(":") for note in self.notes())
-        return paragraphs(self.text(), "\n".join(headlines))
+        return paragraphs(self.text(), "\n".join(map(headline, self.notes())))
 
     __str__ = __repr__
 

@@ -239,6 +239,17 @@ def test_comparing_changes_nothing_and_agrees_with_promoting(store):
     assert "models:/m/2 is now the champion" in repr(promotion)
 
 
+def test_a_dataframe_is_scored_as_its_manifest(store):
+    table = pd.read_csv(store.other).sample(frac=1, random_state=0)
+    data = boaw_mlops.DataSettings(audio_root=store.other.parent)
+    both = "models:/m/1", "models:/m/2"
+    result = boaw_mlops.compare(*both, table, data=data)
+    assert result == boaw_mlops.compare(*both, store.other)
+    assert boaw_mlops.evaluate(both[0], table, data=data).confusion == result.first.confusion
+    with pytest.raises(InputError, match="DataFrame"):
+        boaw_mlops.compare(*both, 7)
+
+
 def test_a_model_ties_with_itself_and_another_task_is_refused(store):
     result = boaw_mlops.compare("models:/m/3", "models:/m/3")
     assert (result.difference, result.better, result.evidence.p_value) == (0, None, 1)

@@ -1,0 +1,66 @@
+"""The inputs of `predict` and `enrol` as utterances, whether they are on disk or in memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+import pandas as pd
+
+from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.model.inputs import naming_row
+from boaw_mlops.model.recordings import Recording, as_file, index_of, recordings
+
+Input: TypeAlias = Recording | pd.DataFrame | Iterable[Recording | pd.DataFrame]
+"""A path may also be that of a folder or a manifest."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    utterances: list[Utterance]
+    paths: list[Path]
+    """Those that the user named."""
+    index: "pd.Index | None"
+    """That of a DataFrame or Series which is the only input."""
+
+    def indexed(self, answers: pd.DataFrame, rows: Sequence[Utterance]) -> pd.DataFrame:
+        """Let pandas join the answers for these rows to the user's table."""
+        if self.index is None:
+            return answers
+        return answers.set_axis(self.index[[row.row - 1 for row in rows]])
+
+
+@contextmanager
+def list_inputs(
+    inputs: tuple[Input, ...], data: DataSettings, sample_rate: float | None
+) -> Iterator[Listing]:
+    """Audio in memory lies in temporary files until the block ends, and is treated as any file."""
+    paths, utterances = [], []
+    index = index_of(inputs[0]) if len(inputs) == 1 else None
+    with ExitStack() as stack:
+        scratch = cache(lambda: stack.enter_context(TemporaryDirectory()))
+        for position, item in enumerate(_flattened(inputs)):
+            with naming_row(position):
+                source = item if isinstance(item, pd.DataFrame) else as_file(item, sample_rate)
+            if isinstance(source, bytes):
+                (path := Path(scratch(), str(position))).write_bytes(source)
+                found = [Utterance(file=f"<recording {position}>", path=path)]
+            else:
+                found = list_audio(source, data)
+            if isinstance(source, Path):
+                paths.append(source)
+            if index is not None and item is not inputs[0]:  # Number a Series as a DataFrame is.
+                found = [replace(utterance, row=position + 1) for utterance in found]
+            utterances += found
+        yield Listing(utterances, paths, index)
+
+
+def _flattened(inputs: tuple[Input, ...]) -> Iterator[object]:
+    """The inputs may themselves be a pair, as in ``predict(model, *soundfile.read(file))``."""
+    for each in recordings(inputs):
+        yield from [each] if isinstance(each, pd.DataFrame) else recordings(each)
