@@ -109,7 +109,7 @@ class Model(Record):
 
     def predict(
         self,
-        audio: Recording | Iterable[Recording],
+        audio: "Recording | Iterable[Recording]",
         speakers: Iterable[object] = (),
         *,
         sample_rate: float | None = None,
@@ -136,7 +136,7 @@ class Model(Record):
 
     def enrol(
         self,
-        audio: Recording | Iterable[Recording],
+        audio: "Recording | Iterable[Recording]",
         labels: Iterable[object] = (),
         *,
         sample_rate: float | None = None,

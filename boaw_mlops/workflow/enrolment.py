@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def enrol(
     model: Model | Path | str,
-    *inputs: Input,
+    *inputs: "Input",
     sample_rate: float | None = None,
     data: DataSettings | None = None,
     features: FeatureTables | None = None,

@@ -37,7 +37,7 @@ Channels = int | str | Sequence[int | str]
 
 def predict(
     model: Model | Path | str,
-    *inputs: Input,
+    *inputs: "Input",  # Quoted, or help() would spell it out.
     sample_rate: float | None = None,
     data: DataSettings | None = None,
     cluster_speakers: bool = False,
