@@ -20,7 +20,7 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 def __getattr__(name: str) -> object:
     value = _load(name)
     if isinstance(value, FunctionType):
-        from boaw_mlops.workflow.arguments import type_checked
+        from boaw_mlops.base.arguments import type_checked
 
         value = type_checked(value)
         value.__module__ = __name__  # Where pickle will find it.
