@@ -38,7 +38,7 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
         score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}"
-        text = " ".join([f"{score} (run {run.id})", *rows.warnings])[:LONGEST_TEXT]
+        text = " ".join([f"{score} (run {run.id}).", *rows.warnings])[:LONGEST_TEXT]
         tag = f"boaw.evaluation.{dataset.digest[:8]}"
         client.set_model_version_tag(version.name, version.number, tag, text)
     return run.id

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 
 from boaw_mlops.tracking.runs import Run, all_pages
-from boaw_mlops.tracking.views import IS_JOB, WORKFLOW, jobs_table, save_jobs_view
+from boaw_mlops.tracking.views import IS_JOB, save_jobs_view
 
 
 def choice_tags(params: Mapping[str, object]) -> dict[str, str]:
@@ -29,23 +30,21 @@ def choice_tags(params: Mapping[str, object]) -> dict[str, str]:
         setting: [str(params[key]) for s in streams if (key := f"chosen.{s}.{setting}") in params]
         for setting in ("N", "C")
     }
-    cells["weights"] = [f"{name} {weights[name]:.2g}" for name in streams]
+    cells["weights"] = [f"{name} {weights[name]:.3g}" for name in streams]
     return {column: ", ".join(texts) for column, texts in cells.items() if texts}
 
 
-def all_jobs(client: MlflowClient) -> str:
-    """Link to the table. What a job lacks for it is added, where the user may write."""
+def experiments_with_jobs(client: MlflowClient) -> list[Experiment]:
+    """Give them ready for the table: what they lack for it is added, where the user may write."""
     experiments = [each.experiment_id for each in all_pages(client.search_experiments)]
     jobs = list(all_pages(partial(client.search_runs, experiments, IS_JOB)))
     for job in jobs:
-        if lacking := {
-            k: v for k, v in choice_tags(job.data.params).items() if k not in job.data.tags
-        }:
+        cells = choice_tags(job.data.params)
+        if lacking := {name: cells[name] for name in cells.keys() - job.data.tags.keys()}:
             with suppress(MlflowException):
                 Run(client, job.info).log(tags=lacking)
-    if not (used := {job.info.experiment_id for job in jobs}):
-        return f"#/experiments?{WORKFLOW}"
+    used = sorted({job.info.experiment_id for job in jobs})
     for experiment in used:
         with suppress(MlflowException):
             save_jobs_view(client, client.get_experiment(experiment))
-    return jobs_table([client.get_experiment(experiment) for experiment in used])
+    return list(map(client.get_experiment, used))

@@ -7,8 +7,8 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
 from boaw_mlops.tracking.connection import connect, server_address
-from boaw_mlops.tracking.jobs import all_jobs
-from boaw_mlops.tracking.views import WORKFLOW
+from boaw_mlops.tracking.jobs import experiments_with_jobs
+from boaw_mlops.tracking.views import WORKFLOW, jobs_table
 
 _REPORT = "report.html"
 
@@ -24,8 +24,9 @@ def report_page(run: RunInfo) -> str:
 def runs_link(address: str, run_id: str | None = None) -> str:
     """Link to a job's page, or else to the table of all jobs."""
     with connect("read") as client:
-        page = run_page(client.get_run(run_id).info) if run_id else all_jobs(client)
-    return f"{address}/{page}"
+        if run_id:
+            return f"{address}/{run_page(client.get_run(run_id).info)}"
+        return f"{address}/{jobs_table(experiments_with_jobs(client))}"
 
 
 def report_link(run_id: str) -> str:

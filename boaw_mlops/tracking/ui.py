@@ -6,29 +6,38 @@ from contextlib import suppress
 from uuid import uuid4
 
 import uvicorn
+from mlflow import MlflowClient
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 
 from boaw_mlops.base.ports import LOOPBACK, check_port
 from boaw_mlops.tracking.connection import connect, project_folder, server_address, tracking_uri
-from boaw_mlops.tracking.jobs import all_jobs
+from boaw_mlops.tracking.jobs import experiments_with_jobs
 from boaw_mlops.tracking.links import runs_link
+from boaw_mlops.tracking.views import JOBS, jobs_table
 
 _ENTRANCE = "/jobs"
 _ENTRANCE_PAGE = """<!DOCTYPE html>
 <title>Jobs</title>
 <script>
+const [link, experiments, view] = %s;
 try {
   localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
   localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+  const page = `ExperimentPage-${JSON.stringify(experiments)}`;
+  const key = `MLflowLocalStorage-1.1-${page}-ReactComponentState`;
+  const own = JSON.parse(localStorage[key] ?? "{}");
+  const selectedColumns = [...new Set([...view.selectedColumns, ...own.selectedColumns ?? []])];
+  localStorage[key] = JSON.stringify({...own, ...view, selectedColumns});
 } finally {
-  location.replace(%s);
+  location.replace(link);
 }
 </script>
 """
-"""No link can keep MLflow's later pages out of its GenAI mode, or its chat from covering the table.
+"""Makes three choices that MLflow keeps in the browser, and that no link can make.
 
-The browser remembers both choices, so a page of the same server can make them.
+Its pages stay out of GenAI mode, its chat does not cover the table, and the table keeps its
+columns after Back or Reload.
 """
 
 
@@ -55,8 +64,12 @@ def _become_ui(port: int) -> None:
         )
         from mlflow.server.fastapi_app import app  # It reads those variables.
 
-        def enter(_: object) -> HTMLResponse:
-            return HTMLResponse(_ENTRANCE_PAGE % json.dumps(f"./{all_jobs(client)}"))
-
-        app.router.routes.insert(0, Route(_ENTRANCE, enter))  # MLflow's last one takes any path.
+        entrance = Route(_ENTRANCE, lambda _: _entrance(client))
+        app.router.routes.insert(0, entrance)  # MLflow's last route takes any path.
         uvicorn.run(app, host=LOOPBACK, port=port, access_log=False)
+
+
+def _entrance(client: MlflowClient) -> HTMLResponse:
+    experiments = experiments_with_jobs(client)
+    ids = [experiment.experiment_id for experiment in experiments]
+    return HTMLResponse(_ENTRANCE_PAGE % json.dumps([f"./{jobs_table(experiments)}", ids, JOBS]))

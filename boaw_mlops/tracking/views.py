@@ -59,7 +59,7 @@ def _columns(kind: str, *names: str) -> list[str]:
     return [f"{kind}.`{name}`" for name in names]
 
 
-_JOBS = _table(
+JOBS = _table(
     IS_JOB,
     # The UI folds a job into the user's own run when it sorts by "start_time", but not by this.
     "attributes.`created`",
@@ -115,7 +115,7 @@ def save_views(client: MlflowClient, run_id: str) -> None:
 
 
 def save_jobs_view(client: MlflowClient, experiment: Experiment) -> None:
-    text = _stored("jobs", experiment.creation_time or 0, _JOBS)
+    text = _stored("jobs", experiment.creation_time or 0, JOBS)
     if _saved(experiment).get(_JOBS_KEY) != text:
         client.set_experiment_tag(experiment.experiment_id, _TAG + _JOBS_KEY, text)
 
@@ -147,7 +147,7 @@ def children_table(experiment: Experiment, job: Run, view: View) -> str:
 
 
 def jobs_table(experiments: list[Experiment]) -> str:
-    return _link(experiments, _JOBS_KEY, _JOBS)
+    return _link(experiments, _JOBS_KEY, JOBS) if experiments else f"#/experiments?{WORKFLOW}"
 
 
 def _link(experiments: list[Experiment], key: str, state: _State) -> str:

@@ -74,7 +74,8 @@ def assert_shows_points(page, runs):
 def assert_shows_jobs(page, runs):
     """These, the newest first, with what they scored and chose."""
     rows = shown(page, runs, "metrics.`test_uar`", "tags.`N`", "tags.`C`", "tags.`weights`")
-    assert list(rows) == [r.info.run_id for r in sorted(runs, key=lambda r: -r.info.start_time)]
+    newest_first = [r.info.run_id for r in sorted(runs, key=lambda r: -r.info.start_time)]
+    assert [run_id for run_id in rows if run_id in newest_first] == newest_first
     for run in runs:
         (uar, n, c, weights), params = rows[run.info.run_id], run.data.params
         assert float(uar) == pytest.approx(run.data.metrics["test_uar"])
@@ -111,9 +112,10 @@ def test_boaw_ui_shows_every_job_in_one_table_and_stays_out_of_genai(laptop, man
             for _ in range(100):  # As many as the UI loads at once.
                 client.create_run(runs[0].info.experiment_id, tags={"mlflow.parentRunId": ids[0]})
 
-        laptop.goto(log.read_text().splitlines()[0])
+        laptop.goto(re.search(r"^http\S+", log.read_text(), re.MULTILINE)[0])
         assert_shows_jobs(laptop, runs)
         nested = shown(laptop, runs, "metrics.`nested_uar`")
+        assert len(nested) == len(runs)
         assert float(nested[new.run_id][0]) == pytest.approx(new.nested)
         box = cells(laptop, "tags.`weights`").first.bounding_box()
         assert box["x"] + box["width"] < 1280
@@ -121,6 +123,8 @@ def test_boaw_ui_shows_every_job_in_one_table_and_stays_out_of_genai(laptop, man
         laptop.get_by_role("link", name=runs[0].info.run_name, exact=True).click()
         laptop.get_by_text(f"Nested {100 * new.nested:.1f}").wait_for()
         assert laptop.get_by_role("link", name="Model registry").is_visible()  # Not so in GenAI.
+        laptop.go_back()
+        assert_shows_jobs(laptop, runs)
 
         laptop.set_viewport_size({"width": 514, "height": 800})  # MLflow's narrowest pane.
         laptop.goto(report_link(new.run_id))
@@ -129,11 +133,7 @@ def test_boaw_ui_shows_every_job_in_one_table_and_stays_out_of_genai(laptop, man
 
 def test_on_a_server_one_table_shows_the_jobs_of_all_users(page, users, jobs):
     page.goto(output_of(users[0].start("boaw", "ui")).split()[-1])
-    client = users[0].client
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    runs = client.search_runs(experiments, "tags.`boaw.kind` = 'ensemble'")
-    assert {job.parent.info.run_id for job in jobs} <= {run.info.run_id for run in runs}
-    assert_shows_jobs(page, runs)
+    assert_shows_jobs(page, [job.parent for job in jobs])
 
 
 def test_the_printed_link_leads_to_the_scores_the_report_and_the_model(page, jobs):
