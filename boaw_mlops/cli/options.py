@@ -34,16 +34,17 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing 
 Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 
 _DATA_OPTIONS = {
-    "file_column": "The column that names the audio files.",
+    "file_column": "The column that names the audio files, or a name made of several: '{a}_{b}'.",
     "label_column": "The column of labels.",
     "speaker_column": "The column of speakers.",
     "split_column": "The column that says train, dev or test; '' to use none.",
-    "start_column": "The column of the segments' starts, in seconds.",
-    "end_column": "The column of the segments' ends, in seconds.",
+    "start_column": "The column of the segments' starts; '' to take whole files.",
+    "end_column": "The column of the segments' ends.",
+    "time_unit": "What the segments' times count: s (the default), ms or samples.",
     "channel_column": "The column that picks one channel of each file: 1 or A, 2 or B.",
     "corpus_column": "The column that names each row's corpus; '' to take all DATA as one corpus.",
     "audio_root": "Where relative paths start, if not at the manifest's folder.",
-    "pattern": "For a folder: a path such as '{label}/{speaker}_*.wav', emodb, ravdess or crema-d.",
+    "pattern": "Fields of paths, as in '{label}/{speaker}_*.wav', or emodb, ravdess, crema-d.",
     "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",
     "map_labels": "Rename or merge labels, as in 'joy=happiness,other='. An empty name drops rows.",
     "table": "The sheet of a workbook, or audformat table IDs joined by commas.",

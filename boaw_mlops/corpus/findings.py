@@ -38,6 +38,12 @@ class Findings:
         printable = detail.encode(errors="backslashreplace").decode()
         self._faults.setdefault(fault, []).append((row, printable))
 
+    @property
+    def failed(self) -> bool:
+        return bool(self._problems) or any(
+            not (f.skippable and self.skip_bad) for f in self._faults
+        )
+
     def unskipped(self, measured: Iterable[Utterance]) -> list[Utterance]:
         """Unless skipped, bad rows stay, so that their absence raises no further problems."""
         return [u for u in measured if u.digest or not self.skip_bad]

@@ -16,10 +16,10 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import Array, Record, digest, file_digest
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.audio import SAMPLE_RATE, Format
+from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, Format
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.fingerprints import examine
-from boaw_mlops.corpus.recordings import Cut, by_recording, cut_recording
+from boaw_mlops.corpus.recordings import PastTheEndError, by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
@@ -34,6 +34,12 @@ MISSING = Fault(
     skippable=True,
 )
 UNUSABLE = Fault("Unusable audio", "Repair or remove these.", skippable=True)
+_MISPLACED = Fault(
+    "Segments that do not fit their recording",
+    "If the times count samples or milliseconds, pass --time-unit samples or --time-unit ms. "
+    "If the files are already cut, ignore the times with --start-column '' --end-column ''.",
+    skippable=True,
+)
 
 
 class _Measurement(Record):
@@ -76,6 +82,10 @@ def measure_all(
     results = workers.map(work, list(chunks.items()), "Checking audio")
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
     outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
+    # Where most times are wrong, the rest fit by chance, and skipping would keep just those.
+    misplaced = sum(isinstance(o, tuple) and o[0] is _MISPLACED for o in outcomes.values())
+    if findings.skip_bad and misplaced > max(1, sum(u.start is not None for u in utterances) / 2):
+        findings.problem(f"Most segments do not fit their recording. {_MISPLACED.remedy}")
     measured = []
     for utterance in utterances:
         outcome = outcomes[id(utterance)]
@@ -113,7 +123,10 @@ def _measure_recording(
     key = digest(content, [(u.start, u.end, u.channel) for u in group])
     if key in known and (known[key][0].bandwidth or not fingerprints):
         return known[key]
-    outcomes = [_measure(cut, content, fingerprints) for cut in cut_recording(group)]
+    outcomes = [
+        _fault(u, cut) if isinstance(cut, InputError) else _measure(*cut, content, fingerprints)
+        for u, cut in zip(group, cut_recording(group), strict=True)
+    ]
     segments = [outcome for outcome in outcomes if isinstance(outcome, _Measurement)]
     if len(segments) == len(group):
         known[key] = segments
@@ -124,10 +137,12 @@ def samples_digest(samples: Array) -> str:
     return hashlib.sha256(samples.data).hexdigest()[:32]
 
 
-def _measure(cut: Cut, recording: str, fingerprints: bool) -> _Outcome:
-    if isinstance(cut, InputError):
-        return UNUSABLE, str(cut)
-    samples, stored = cut
+def _fault(utterance: Utterance, error: InputError) -> tuple[Fault, str]:
+    too_long = (utterance.end or 0) - (utterance.start or 0) > MAX_SECONDS
+    return _MISPLACED if too_long or isinstance(error, PastTheEndError) else UNUSABLE, str(error)
+
+
+def _measure(samples: Array, stored: Format, recording: str, fingerprints: bool) -> _Measurement:
     silent = bool(np.ptp(samples) <= _SILENT_RANGE)
     fingerprint, bandwidth = examine(samples) if fingerprints else ("", 0)
     return _Measurement(

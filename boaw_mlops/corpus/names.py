@@ -1,6 +1,8 @@
-"""What the names of files and splits say by themselves."""
+"""What the names of files, splits and speakers say by themselves."""
 
 import re
+import unicodedata
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
 
@@ -27,6 +29,11 @@ def is_textgrid(name: PurePath) -> bool:
     return name.suffix.lower() == ".textgrid"
 
 
+def speaker_in(cell: str) -> str:
+    """Give the speaker that a cell names, or "" if it says that nobody knows."""
+    return "" if cell.casefold() in ("unknown", "?") else unicodedata.normalize("NFC", cell)
+
+
 def words(name: str) -> list[str]:
     """Give the runs of letters in a name.
 
@@ -46,8 +53,7 @@ def split_in(name: str) -> Split | None:
     return found.pop() if len(found) == 1 else None
 
 
+@lru_cache(1024)
 def split_called(name: str) -> Split | None:
     """Give the split with which a name begins, such as `Test2` or `dev-clean`."""
-    if name.casefold() in SPLITS:
-        return SPLITS[name.casefold()]
-    return split_in(name) if words(name)[:1] and words(name)[0] in SPLITS else None
+    return split_in(name) if "".join(words(name)[:1]) in SPLITS else SPLITS.get(name.casefold())

@@ -29,6 +29,10 @@ MAX_OVERSHOOT_SECONDS = 0.5
 Cut = tuple[Samples, Format] | InputError
 
 
+class PastTheEndError(InputError):
+    """A segment lies beyond its recording."""
+
+
 def by_recording(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
     """Group utterances by file and channel, and put each group in the order of time."""
     groups: dict[tuple[Path, int | None], list[Utterance]] = defaultdict(list)
@@ -117,7 +121,7 @@ class Tape:
     def _require_within(self, start: float, end: float | None) -> None:
         length = self._position / SAMPLE_RATE
         if start > length or (end or 0) > length + MAX_OVERSHOOT_SECONDS:
-            raise InputError(
+            raise PastTheEndError(
                 f"The recording ends at {length:.2f} s, before the segment does. "
                 "Give `start` and `end` in seconds."
             )

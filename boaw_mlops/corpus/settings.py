@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
@@ -41,6 +41,7 @@ class DataSettings(Record):
     split_column: str | None = None
     start_column: str | None = None
     end_column: str | None = None
+    time_unit: Literal["s", "ms", "samples"] | None = None
     channel_column: str = ""
     """Never found by its name: a column called `channel` often means something else."""
     corpus_column: str | None = None

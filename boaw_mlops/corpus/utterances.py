@@ -1,7 +1,7 @@
 """What a corpus is, as it is read and once it has been audited and split."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -84,6 +84,11 @@ class Manifest:
     """The corpora that came without splits."""
     complete: bool
     """Whether every table has the columns that it needs."""
+
+    def needing_speakers(self, rows: Sequence[Utterance]) -> list[Utterance]:
+        """Give the rows that will be dealt into folds or a test split, which goes by speaker."""
+        has_dev = any(u.split == "dev" for u in rows)
+        return [u for u in rows if u.split == "train" and (u.corpus in self.unsplit or not has_dev)]
 
 
 @dataclass(frozen=True)

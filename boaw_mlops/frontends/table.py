@@ -1,9 +1,8 @@
 """The user's own features, read from a table in place of being extracted from audio."""
 
-import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,22 +12,21 @@ from boaw_mlops.base.records import Array, file_digest
 from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import SYNONYMS, find_column, plain
-from boaw_mlops.corpus.readers.manifest import BAD_TIME
-from boaw_mlops.corpus.readers.sources import read_table
-from boaw_mlops.corpus.readers.tables import Table
+from boaw_mlops.corpus.readers.files import spelling
+from boaw_mlops.corpus.readers.times import BAD_TIME, is_blank, read_times
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd
+from boaw_mlops.frontends.table_files import Features, name_cell, read_features
 
-_Row = tuple[int, list[str]]
 _Key = tuple[str] | tuple[str, float, float | None]
 
 _NOT_FEATURES = {
     plain(name)
     for role in ("label", "speaker", "split")
     for name in [role, *SYNONYMS[role].split()]
-} | {"start", "end", "", "unnamed0", "indexlevel0"}
+} | {"start", "end", "", "unnamed0", "indexlevel0", "frametime", "frameindex"}
 """Labels would leak, and so would the row numbers that R and pandas write, in a sorted table."""
 
 _MISSING = Fault(
@@ -83,8 +81,7 @@ class FeatureTable(BaseFrontEnd):
         """Remember the columns, so that another table gives the same features in any order."""
         if self.columns is not None:
             return self
-        header = read_table(self.path).header
-        names = tuple(header[i] for i in self._columns(header)[1])
+        names = tuple(read_features(self.path, partial(self._columns, times=False)).names)
         return self.model_copy(update={"columns": names})
 
     def extract(self, samples: Array) -> Array:
@@ -96,31 +93,27 @@ class FeatureTable(BaseFrontEnd):
     def rows_for(self, utterances: Sequence[Utterance]) -> list[Array]:
         """Give each utterance's float32 (n_rows, n_dims), or one error with all that is wrong."""
         self.check()
-        table = read_table(self.path)
-        keys, features = self._columns(table.header)
         findings = Findings()
         wanted = [_key(u.file, u.start, u.end) for u in utterances]
         sides = {(key, u.channel) for key, u in zip(wanted, utterances, strict=True)}
         if len(sides) > len(set(wanted)):
             findings.problem(_SIDES)
         has_segments = any(len(key) > 1 for key in wanted)
-        index = _index(table, keys if has_segments else keys[:1], findings)
-        matches = [index.get(key, []) for key in wanted]
-        numbers = _read_floats(table, features)
+        table = read_features(self.path, partial(self._columns, times=has_segments))
+        index = _index(table, findings)
+        matches = [index.get(key, ()) for key in wanted]
         for utterance, rows in zip(utterances, matches, strict=True):
-            if not rows:
+            if not len(rows):
                 findings.fault(_MISSING, utterance.row, utterance.place)
             elif len(rows) > 1 and not self.frames:
-                places = row_ranges(number for number, _ in rows)
-                findings.fault(_REPEATED, rows[0][0], f"{utterance.file}: rows {places}")
-            for number, cells in rows:
-                if bad := [i for i in features if cells[i] not in numbers]:
-                    findings.fault(_NOT_NUMBERS, number, _cell(table, number, cells, bad[0]))
+                numbers = [table.numbers[row] for row in rows]
+                findings.fault(
+                    _REPEATED, numbers[0], f"{utterance.file}: rows {row_ranges(numbers)}"
+                )
+            for row in table.faults.keys() & rows if table.faults else ():
+                findings.fault(_NOT_NUMBERS, table.numbers[row], table.faults[row])
         findings.conclude(f"the feature table {self.path}")
-        return [
-            np.array([[numbers[cells[i]] for i in features] for _, cells in rows], np.float32)
-            for rows in matches
-        ]
+        return [np.ascontiguousarray(table.values[rows]) for rows in matches]
 
     def refuse_labels(self, arrays: Iterable[Array], labels: Sequence[str]) -> None:
         """Refuse columns that hold these training labels, or codes for them, under any name."""
@@ -132,8 +125,8 @@ class FeatureTable(BaseFrontEnd):
                 "Remove it, or list the real features in `columns`."
             )
 
-    def _columns(self, header: Sequence[str]) -> tuple[list[int], list[int]]:
-        """Give the positions of the file (then start and end, if both exist), and of features."""
+    def _columns(self, header: Sequence[str], times: bool) -> tuple[list[int], list[int]]:
+        """Give the positions of the file (with `times`, also start and end), and of features."""
         file, start, end = (
             find_column(r, header, DataSettings()) for r in ("file", "start", "end")
         )
@@ -153,7 +146,7 @@ class FeatureTable(BaseFrontEnd):
             features = [header.index(name) for name in self.columns]
         if not features:
             raise InputError(f"{self.path} has no features. Add named columns of numbers.")
-        return keys, features
+        return keys if times else keys[:1], features
 
 
 def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:
@@ -171,32 +164,22 @@ def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:
 
 def _key(file: str, start: float | None = None, end: float | None = None) -> _Key:
     """Name a whole recording, or a segment to the millisecond, however its path is spelt."""
-    name = posixpath.normpath(unicodedata.normalize("NFC", file).replace("\\", "/"))
+    name = spelling(file)
     if not start and end is None:
         return (name,)
     return name, round(start or 0, 3), end and round(end, 3)
 
 
-def _index(table: Table, keys: Sequence[int], findings: Findings) -> Mapping[_Key, list[_Row]]:
-    """File each row under its recording, and also under its segment."""
-    file, *times = keys
-    seconds = read_numbers(cells[i] for _, cells in table.rows for i in times)
-    index: dict[_Key, list[_Row]] = defaultdict(list)
-    for number, cells in table.rows:
-        if bad := [i for i in times if cells[i] and cells[i] not in seconds]:
-            findings.fault(BAD_TIME, number, _cell(table, number, cells, bad[0]))
-        segment = [seconds.get(cells[i]) for i in times]
-        for key in {_key(cells[file]), _key(cells[file], *segment)}:
-            index[key].append((number, cells))
-    return index
-
-
-def _read_floats(table: Table, columns: Sequence[int]) -> Mapping[str, float]:
-    """Give the value of every cell that is a number which float32 can hold."""
-    numbers = read_numbers(cells[i] for _, cells in table.rows for i in columns)
-    largest = float(np.finfo(np.float32).max)
-    return {cell: value for cell, value in numbers.items() if abs(value) <= largest}
-
-
-def _cell(table: Table, number: int, cells: Sequence[str], column: int) -> str:
-    return f"row {number}, column {table.header[column]!r}: {cells[column][:80]!r}"
+def _index(table: Features, findings: Findings) -> Mapping[_Key, Array]:
+    """Give the positions of the rows of each recording, and also of each segment."""
+    seconds = read_times(cell for _, *times in table.keys for cell in times)
+    groups: dict[_Key, list[Array]] = defaultdict(list)
+    for (file, *times), rows in table.keys.items():
+        for name, cell in zip(table.key_names[1:], times, strict=True):
+            if cell not in seconds and not is_blank(cell):
+                number = table.numbers[rows[0]]
+                findings.fault(BAD_TIME, number, name_cell(number, name, cell))
+        key = _key(file, *map(seconds.get, times))
+        for each in {key, (key[0],)}:
+            groups[each].append(np.asarray(rows))
+    return {key: np.sort(np.concatenate(own)) if own[1:] else own[0] for key, own in groups.items()}

@@ -42,6 +42,8 @@ def lists(rows):
         "\ufeffFile;x;y\r\nsub\\b.wav;3;4\r\n./a.wav;1,5;-2\r\n",
         ",file,Label,speaker_id,x,y\n0,a.wav,1,7,1.5,-2\n1,sub/b.wav,2,8,3,4\n",
         "file,start,end,x,y\na.wav,0,1.2,1.5,-2\nsub/b.wav,0 days,0 days 00:00:02,3,4\n",
+        "name;frameIndex;frameTime;x;y\n'a.wav';0;0.0;1.5e+00;-2\n'sub/b.wav';0;0.0;3;4\n",
+        '"file", "x", "y"\n "a.wav", 1.5, -2\n\n "sub/b.wav", 3, 4',
     ],
 )
 def test_rows_follow_the_utterances_and_hold_only_features(table, text):
@@ -57,6 +59,32 @@ def test_what_pandas_writes_is_read_exactly(tmp_path_factory, values, kind):
     getattr(pd.DataFrame(values, columns=[*"xyz"]).assign(file=[*"ab"]), f"to_{kind}")(path)
     rows = FeatureTable(path=path).rows_for([named("a"), named("b")])
     np.testing.assert_array_equal(np.concatenate(rows), values)
+
+
+def test_the_arff_of_opensmile(table):
+    names = ["name string", "frameTime numeric", "x numeric", "'y z' numeric", "class {a,b}"]
+    head = "@relation r\n% note\n" + "".join(f"@attribute {name}\n" for name in names)
+    features = table(f"{head}\n@data\n'sub/b.wav',0,3,4,?\n'a.wav',0,1.5e0,-2,a\n", "f.arff")
+    assert lists(features.rows_for([A, B])) == [[[1.5, -2]], [[3, 4]]]
+    assert features.bundled().columns == ("x", "y z")
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a", "./a", "b"]), st.integers(1, 2)), min_size=1))
+def test_a_tidy_file_and_an_untidy_one_give_the_same_frames(tmp_path_factory, keys):
+    path = tmp_path_factory.mktemp("table") / "features.csv"
+    text = "".join(f"{file},{end - 1},{end},{i}\n" for i, (file, end) in enumerate(keys))
+    segments = sorted({(file[-1], end) for file, end in keys})
+    wanted = [named(file, start=end - 1, end=end) for file, end in segments]
+    expected = [[[i] for i, (f, e) in enumerate(keys) if (f[-1], e) == own] for own in segments]
+    for title in "", "Features, by frame\n":
+        path.write_text(f"{title}file,start,end,x\n{text}")
+        assert lists(FeatureTable(path=path, frames=True).rows_for(wanted)) == expected
+
+
+def test_a_stray_quote_swallows_no_frames(table):
+    frames = table('file,x,label\na.wav,1,"p\na.wav,2,q"\na.wav,3,r\n', frames=True)
+    with pytest.raises(InputError, match="joins rows 2-3"):
+        frames.rows_for([A])
 
 
 def test_frames_keep_their_order(table):
@@ -90,7 +118,7 @@ def test_a_segment_never_gets_the_features_of_its_whole_recording(table):
         ("file,x\na.wav,1\na.wav,2\nsub/b.wav,3\n", r"(?s)a.wav: rows 2-3.*frames = true"),
         ("file,x\na.wav,NaN\nsub/b.wav,high\n", r"row 2, column 'x': 'NaN'\s+row 3.*'high'"),
         ("file,x,y\na.wav,1,\nsub/b.wav,1e39,1\n", r"row 2, column 'y': ''\s+row 3.*'1e39'"),
-        ("name,x\na.wav,1\n", "no column `file`"),
+        ("clip,x\na.wav,1\n", "no column `file`"),
         ("file,label\na.wav,1\n", "no features"),
     ],
 )

@@ -15,4 +15,4 @@ def audit(manifest: Manifest, task: Task, findings: Findings) -> Takes:
         findings.conclude(manifest.subject)  # Raises, since all else would follow from that lack.
     rows = findings.unskipped(rows)
     labels.check_filled(rows, findings)
-    return Takes.of(rows)
+    return Takes.of(labels.with_speakers(rows, manifest, findings))

@@ -89,7 +89,12 @@ def _repeats(utterances: Iterable[Utterance], alike: Iterable[tuple[str, str]]) 
 
 def _neighbours(a: Utterance, b: Utterance) -> bool:
     """Windows that slide over a recording, or over one held vowel, are alike but are no copies."""
-    return a.path == b.path and (a.speaker == b.speaker or _shared(a, b) > 0)
+    return a.path == b.path and (_same_voice(a, b) or _shared(a, b) > 0)
+
+
+def _same_voice(a: Utterance, b: Utterance) -> bool:
+    """Unknown speakers count as one only within a split, where they cannot leak."""
+    return a.speaker == b.speaker and (bool(a.speaker) or a.split == b.split)
 
 
 def _explain(pairs: Iterable[_Pair]) -> dict[int, str]:
@@ -132,7 +137,7 @@ def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
             running = [u for u in running if _end(u) > (later.start or 0)]
             for earlier in running:
                 mostly = _shared(earlier, later) > MOSTLY * min(earlier.seconds, later.seconds)
-                if mostly and earlier.speaker != later.speaker:
+                if mostly and not _same_voice(earlier, later):
                     yield position[id(earlier)], position[id(later)]
             running.append(later)
 

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import Fault, Findings, where
 from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.utterances import Split, Task, Utterance
+from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
     "Labels that are not plain numbers",
@@ -18,7 +18,12 @@ _NOT_A_NUMBER = Fault(
 _NO_LABEL = Fault(
     "Rows without a label", "Fill in the label. Only rows of the test split may lack one."
 )
-_NO_SPEAKER = Fault("Rows without a speaker", "Fill in the speaker, so that no voice can leak.")
+_NO_SPEAKER = Fault(
+    "Rows without a speaker",
+    "Such a voice could be on both sides of a fold. Fill in the speaker, or give a dev split, with "
+    "which no speakers are needed.",
+    skippable=True,
+)
 _SHARED_SPEAKER = Fault(
     "Speakers in more than one split",
     "A score on voices that the model has heard is too good. Put each speaker in one split, "
@@ -87,8 +92,23 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
     for utterance in utterances:
         if not utterance.label and utterance.split != "test":
             findings.fault(_NO_LABEL, utterance.row, utterance.place)
-        if not utterance.speaker:
-            findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
+
+
+def with_speakers(
+    rows: Sequence[Utterance], manifest: Manifest, findings: Findings
+) -> list[Utterance]:
+    """Give the rows that stay. Those that folds are made of must have a speaker."""
+    lacking = {id(u): u for u in manifest.needing_speakers(rows) if not u.speaker}
+    for utterance in lacking.values():
+        findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
+    kept = [u for u in rows if id(u) not in lacking]
+    if unknown := Counter(u.split for u in kept if not u.speaker):
+        counts = ", ".join(f"{n} in {split}" for split, n in unknown.items())
+        findings.warnings.append(
+            f"The speakers of some rows are unknown ({counts}), so the splits are taken on trust. "
+            "If a voice is in two of them, the scores are too good."
+        )
+    return kept
 
 
 def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -> None:

@@ -45,7 +45,10 @@ def describe(corpus: Corpus) -> str:
             "",
             *_align(_class_table(corpus)),
             "",
-            *(f"Speakers in {s}: {', '.join(n)}" for s, n in summary["speakers_by_split"].items()),
+            *(
+                f"Speakers in {s}: {', '.join(n) or 'unknown'}"
+                for s, n in summary["speakers_by_split"].items()
+            ),
             f"Durations: {durations}",
             f"Sample rates: {rates}",
         ]
@@ -82,7 +85,9 @@ def _class_table(corpus: Corpus) -> list[list[str]]:
         total = "all"
     tallies = [(Counter(p.labels), speakers_by_class(p.utterances)) for p in splits.values()]
     for label in labels:
-        cells = [f"{n[label]} ({len(who[label])})" if n[label] else "-" for n, who in tallies]
+        cells = [
+            f"{n[label]} ({len(who[label] - {''})})" if n[label] else "-" for n, who in tallies
+        ]
         rows.append([label or "(no label)", *cells])
     return [*rows, [total, *(f"{len(p)} ({len(_speakers(p))})" for p in splits.values())]]
 

@@ -3,7 +3,6 @@
 The audformat package is not used, because it prefers a table's pickle, and loading that runs code.
 """
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from boaw_mlops.corpus.readers.columns import find_column
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
-
-_TIMEDELTA = re.compile(r"(\d+) days? (\d\d):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -118,14 +115,4 @@ def _records(declared: _Declared, source: Source) -> list[tuple[int, dict[str, s
     table = read_file(replace(source, path=path))
     if table.rows and "file" not in table.header:
         raise InputError(f"{path} has no column 'file'. Save the database again with audformat.")
-    records = [(n, dict(zip(table.header, cells, strict=True))) for n, cells in table.rows]
-    for _, record in records:
-        record.update({key: _seconds(record[key]) for key in ("start", "end") if key in record})
-    return records
-
-
-def _seconds(cell: str) -> str:
-    if match := _TIMEDELTA.fullmatch(cell):
-        days, hours, minutes, seconds = map(float, match.groups())
-        return repr(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
-    return "" if cell == "NaT" else cell
+    return [(n, dict(zip(table.header, cells, strict=True))) for n, cells in table.rows]

@@ -1,19 +1,24 @@
 """From all that the user gave to one manifest."""
 
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.corpus.data import Data, Part, corpora, home, parts
+from boaw_mlops.corpus.data import Data, corpora, home, parts
 from boaw_mlops.corpus.findings import Findings, listed
+from boaw_mlops.corpus.names import split_called
 from boaw_mlops.corpus.readers import dataframe
-from boaw_mlops.corpus.readers.manifest import read_manifest
-from boaw_mlops.corpus.readers.sources import read_source
+from boaw_mlops.corpus.readers.columns import list_columns, named_column
+from boaw_mlops.corpus.readers.manifest import Reading, read_manifest
+from boaw_mlops.corpus.readers.sources import read_source, split_tables
 from boaw_mlops.corpus.readers.tables import Source
 from boaw_mlops.corpus.relabelling import relabel
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Manifest, Utterance
+
+_CORPUS_COLUMNS = "corpus", "dataset", "database"
 
 
 def read_data(
@@ -23,41 +28,87 @@ def read_data(
     cache: Cache,
     needed: Collection[str] = (),
 ) -> Manifest:
-    """List the utterances. `needed` says which of label and speaker they must have."""
-    given = parts(data)
-    findings.one_table = len(given) == 1
-    utterances, with_splits, complete = [], set(), True
-    for corpus, own in corpora(given).items():
-        corpus = "" if settings.corpus_column == "" else corpus
-        for part in own:
-            source = Source(part.path, settings, findings, cache, needed)
-            table = read_source(source) if part.frame is None else dataframe.read(part.frame)
-            if not table.rows:
-                findings.problem("It has no rows.")
-                findings.conclude(part)
-            rows, roles = read_manifest(table, source)
-            if part.split and "split" not in roles:
-                rows, roles = [replace(u, split=part.split) for u in rows], roles | {"split"}
-            if settings.split_column == "":
-                rows, roles = [replace(u, split="train") for u in rows], roles - {"split"}
-            complete &= roles >= {"file", *needed}
-            with_splits |= {corpus} if "split" in roles else set()
-            utterances += _placed(rows, corpus, part if given[1:] else None)
-    findings.warnings += _namesakes(utterances)
-    utterances = relabel(utterances, settings.map_labels or (), findings)
-    unsplit = frozenset(u.corpus for u in utterances) - with_splits
-    return Manifest(home(data), " and ".join(map(str, given)), utterances, unsplit, complete)
-
-
-def _placed(rows: list[Utterance], corpus: str, part: Part | None) -> list[Utterance]:
-    if part is None:
-        return rows
-    table = str(part) if part.frame is None else corpus
-    prefix = f"{corpus}/" if corpus else ""
-    return [
-        replace(u, corpus=corpus, table=table, speaker=u.speaker and prefix + u.speaker)
-        for u in rows
+    """List the utterances. `needed` says which of label and speaker they are to have."""
+    given, root = parts(data), home(data)
+    named = corpora(given)
+    sources = [
+        (corpus, source)
+        for corpus, own in named.items()
+        for part in own
+        for source in split_tables(
+            Source(part.path, settings, findings, cache, needed, part.split, part.frame)
+        )
     ]
+    findings.one_table = len(sources) == 1
+    readings, rows, split = [], [], []
+    for corpus, source in sources:
+        if not findings.one_table:
+            name = corpus if source.frame is not None else os.path.relpath(source.path, root)
+            source = replace(source, name=name, one_of_several=len(named) > 1)
+        readings.append(reading := _read(source))
+        rows += [
+            _in_corpus(u, "" if settings.corpus_column == "" else corpus)
+            for u in reading.utterances
+        ]
+        split += [reading.has_splits] * len(reading.utterances)
+    if len(named) == 1:
+        rows = _by_column(rows, settings, findings)
+    findings.warnings += _namesakes(rows) if needed else ()
+    if settings.split_column == "":
+        rows, split = [replace(u, split="train") for u in rows], [False] * len(rows)
+    with_splits = {u.corpus for u, has_split in zip(rows, split, strict=True) if has_split}
+    rows = relabel(rows, settings.map_labels or (), findings)
+    manifest = Manifest(
+        root,
+        " and ".join(map(str, given)),
+        rows,
+        unsplit=frozenset(u.corpus for u in rows) - with_splits,
+        complete=all(reading.complete for reading in readings),
+    )
+    if "speaker" in needed:
+        wanting = {u.table for u in manifest.needing_speakers(rows)}
+        for reading in readings:
+            if reading.no_speakers and all(u.table in wanting for u in reading.utterances[:1]):
+                findings.problem(reading.no_speakers)
+                manifest = replace(manifest, complete=False)
+    return manifest
+
+
+def _read(source: Source) -> Reading:
+    table = read_source(source) if source.frame is None else dataframe.read(source)
+    if not table.rows:
+        source.findings.problem("It has no rows.")
+        source.findings.conclude(source)
+    return read_manifest(table, source)
+
+
+def _in_corpus(utterance: Utterance, corpus: str) -> Utterance:
+    if not corpus:
+        return utterance
+    speaker = utterance.speaker and f"{corpus}/{utterance.speaker}"
+    return replace(utterance, corpus=corpus, speaker=speaker)
+
+
+def _by_column(
+    rows: Sequence[Utterance], settings: DataSettings, findings: Findings
+) -> list[Utterance]:
+    """Take the corpora from a column. Only one that the user named keeps speakers apart."""
+    chosen = settings.corpus_column
+    header = list(dict.fromkeys(name for u in rows for name in u.extras))
+    wanted = _CORPUS_COLUMNS if chosen is None else filter(None, [chosen])
+    for column in (header[i] for name in wanted for i in named_column(name, header)):
+        names = [u.extras.get(column, "") for u in rows]
+        if all(names) and (chosen or not any(map(split_called, set(names)))):
+            if len(set(names)) == 1:
+                return list(rows)
+            pairs = zip(rows, names, strict=True)
+            return [_in_corpus(u, n) if chosen else replace(u, corpus=n) for u, n in pairs]
+    if chosen and rows:
+        findings.problem(
+            f"--corpus-column is {chosen!r}, but no such column has a name in every row. "
+            f"Apart from those in use, {list_columns(header)}."
+        )
+    return list(rows)
 
 
 def _namesakes(utterances: Iterable[Utterance]) -> Iterator[str]:

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from pathlib import Path
 
 from boaw_mlops.corpus.findings import row_ranges
+from boaw_mlops.corpus.readers.columns import role_of
 from boaw_mlops.corpus.readers.tables import Source, Table, below_header, read_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
@@ -22,8 +24,26 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Table:
     path = source.path / _USUAL if source.path.is_dir() else source.path
     text = read_text(path, source.settings)
-    separator = _separator(text, source.settings)
-    lines = io.StringIO(_without_bare_na(text, separator), newline="")
+    separator = find_separator(text, source.settings)
+    try:
+        grid = _quoted_cells(_without_bare_na(text, separator), separator, path)
+    except InputError:
+        if separator != "\t" or not (grid := _bare_cells(text, source.settings)):
+            raise
+    return below_header(path, grid, source.settings)
+
+
+def _bare_cells(text: str, settings: DataSettings) -> list[list[str]]:
+    """Take quotes as text, as Common Voice means them, if that gives a table beyond doubt."""
+    grid = [line.rstrip("\r\n").split("\t") for line in io.StringIO(text, newline="")]
+    header, *rows = (row for row in grid if any(row))
+    used = [i for i, name in enumerate(header) if role_of(name, settings)]
+    regular = all(len(row) == len(header) and not any('"' in row[i] for i in used) for row in rows)
+    return grid if used and regular else []
+
+
+def _quoted_cells(text: str, separator: str, path: Path) -> list[list[str]]:
+    lines = io.StringIO(text, newline="")
     remedy = 'Put quotes around the whole cell, and write a quote within it as "".'
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     grid: list[list[str]] = []
@@ -44,10 +64,10 @@ def read(source: Source) -> Table:
             f"In {path}, a quote joins rows {row_ranges(swallowed)} into one cell. {remedy} "
             f"A cell may not hold both a line break and the separator {separator!r}."
         )
-    return below_header(path, grid, source.settings)
+    return grid
 
 
-def _separator(text: str, settings: DataSettings) -> str:
+def find_separator(text: str, settings: DataSettings) -> str:
     if settings.separator is not None:
         if not re.fullmatch(r'tab|[^"\r\n]', settings.separator):
             raise InputError(f"--separator is {settings.separator!r}. Give one character, or tab.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, itemise
-from boaw_mlops.corpus.names import SPLITS
+from boaw_mlops.corpus.names import SPLITS, split_called
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
@@ -44,7 +44,7 @@ def read(source: Source) -> Table:
     for directory, split in _directories(source).items():
         speakers = _read_entries(directory / "utt2spk", source, "speaker" in source.needed)
         genders = _read_entries(directory / "spk2gender", source, required=False)
-        required = "label" in source.needed and SPLITS.get(split.casefold()) != "test"
+        required = "label" in source.needed and (split_called(split) or source.split) != "test"
         label_file = _label_file(directory, source.settings, required)
         labels = _read_entries(directory / label_file, source) if label_file else {}
         for number, record in _utterances(directory, source):

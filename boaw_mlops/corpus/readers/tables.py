@@ -1,26 +1,35 @@
 """What every reader takes and gives. Cells are text, so that `NA` and `01` stay as they are."""
 
+import gzip
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings, row_ranges
-from boaw_mlops.corpus.readers.columns import SYNONYMS, plain
+from boaw_mlops.corpus.names import Split
+from boaw_mlops.corpus.readers.columns import NESTED, SYNONYMS, plain, role_of
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _HEADER_WITHIN = 50
+_LONGEST_LIST = 100
+"""A longer list in a cell is samples or features, of which no text is kept."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
-    """The file or folder to read."""
+    """The file, folder or DataFrame to read."""
 
     path: Path
     settings: DataSettings
@@ -28,10 +37,27 @@ class Source:
     cache: Cache
     needed: Collection[str] = ()
     """Which of label and speaker it must give."""
+    split: Split | None = None
+    """What it is named after."""
+    frame: "DataFrame | None" = None
+    name: str = ""
+    """Tells its rows from those of other sources, if there are any."""
+    one_of_several: bool = False
+    """Whether there are other corpora, for which a flag may be meant."""
+
+    def __str__(self) -> str:
+        return self.name or (str(self.path) if self.frame is None else "the DataFrame")
 
     @property
     def suffix(self) -> str:
-        return "" if self.path.is_dir() else self.path.suffix.lower()
+        last = 2 if self.path.suffix == ".gz" else 1
+        return "" if self.path.is_dir() else "".join(self.path.suffixes[-last:]).lower()
+
+    def place(self, row: int, file: str) -> str:
+        return (f"row {row} of {self.name}" if self.name else f"row {row}") if row else file
+
+    def about(self, message: str) -> str:
+        return f"{self.name}: {message}" if self.name else message
 
     def holds(self, pattern: str) -> list[Path]:
         """Find files that describe the folder's audio. With --pattern, none does."""
@@ -49,21 +75,37 @@ class Table:
     """Set where the source's format says which column picks a channel."""
     root: Path | None = None
     """Set where relative paths start neither at the source nor at --audio-root."""
+    embedded: Mapping[int, Path] = field(default_factory=dict)
+    """Where the audio that was within the table now lies, by row."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Mapping[str, object]]]) -> Self:
-        names = list(dict.fromkeys(name for _, record in records for name in record))
-        rows = [(n, [_text(record.get(name)) for name in names]) for n, record in records]
-        return cls([_text(name) for name in names], [row for row in rows if any(row[1])])
+        flat = [(number, dict(_flatten(record))) for number, record in records]
+        names = list(dict.fromkeys(name for _, record in flat for name in record))
+        rows = [(n, [as_text(record.get(name)) for name in names]) for n, record in flat]
+        return cls([as_text(name) for name in names], [row for row in rows if any(row[1])])
+
+
+def _flatten(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Give the fields of nested records as columns. A list of one record counts as that record."""
+    for name, value in record.items():
+        match value:
+            case (dict() as inner) | [dict() as inner]:
+                yield from _flatten(inner, f"{prefix}{name}{NESTED}")
+            case _:
+                yield f"{prefix}{name}", value
 
 
 def read_text(path: Path, settings: DataSettings) -> str:
     """Read any form of Unicode, or the encoding that the user named."""
     try:
         content = path.read_bytes()
+        content = gzip.decompress(content) if path.suffix == ".gz" else content
         return content.decode(settings.encoding or json.detect_encoding(content))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
     except LookupError as error:
         raise InputError(f"--encoding {settings.encoding!r} is unknown. Try cp1252.") from error
     except UnicodeDecodeError as error:
@@ -74,25 +116,34 @@ def read_text(path: Path, settings: DataSettings) -> str:
         ) from error
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    if value is None or isinstance(value, bytes | dict):
+    if value is None or isinstance(value, bytes | dict) or _is_long_list(value):
         return ""
     return re.sub("[\0\ufeff\u200b]", "", str(value)).strip()
 
 
+def _is_long_list(value: object) -> bool:
+    return isinstance(value, list) and len(value) > _LONGEST_LIST
+
+
 def header_row(grid: Sequence[Iterable[object]], settings: DataSettings) -> int | None:
-    """The header is the first row that names the file column."""
+    """The header is the first row that names the file column, or else any column in use."""
     names = set(map(plain, ["file", *SYNONYMS["file"].split(), settings.file_column or ""])) - {""}
-    rows = enumerate(grid[:_HEADER_WITHIN])
-    return next((i for i, row in rows if any(plain(_text(cell)) in names for cell in row)), None)
+    rows = [list(map(as_text, row)) for row in grid[:_HEADER_WITHIN]]
+    with_file = (i for i, row in enumerate(rows) if any(plain(cell) in names for cell in row))
+    # A row of values can say `subject` or `target` too, so only the first full row is tried.
+    width = max((sum(map(bool, row)) for row in rows), default=0)
+    full = [i for i, row in enumerate(rows) if sum(map(bool, row)) >= max(2, width - 1)][:1]
+    with_other = (i for i in full if any(role_of(cell, settings) for cell in rows[i]))
+    return next(chain(with_file, with_other), None)
 
 
 def below_header(path: Path, grid: Sequence[Iterable[object]], settings: DataSettings) -> Table:
-    filled = [(n, cells) for n, row in enumerate(grid, 1) if any(cells := list(map(_text, row)))]
+    filled = [(n, cells) for n, row in enumerate(grid, 1) if any(cells := list(map(as_text, row)))]
     if not filled:
         return Table([], [])
     top = header_row([cells for _, cells in filled], settings)

@@ -45,7 +45,9 @@ def split(
 
 
 def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
-    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label and u.speaker)
+    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label)
+    if findings.failed and not labelled.only("train"):
+        return  # The rows are lacking for reasons that have been given.
     stratify, labels = task == "classification", set(labelled.labels)
     if not (problem := _learning_problem(labelled.utterances, task)):
         try:

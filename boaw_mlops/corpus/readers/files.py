@@ -1,0 +1,97 @@
+"""From the name of a recording, as a table has it, to the file."""
+
+import glob
+import os
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from boaw_mlops.corpus.findings import Fault
+from boaw_mlops.corpus.names import is_audio
+
+AMBIGUOUS = Fault(
+    "Names that fit several recordings",
+    "Narrow the search with --audio-root, or complete the names, as in "
+    "--file-column 'wav/{COLUMN}.wav'.",
+)
+_ROOT = re.compile(r"^\$?\{\w+\}/|^\$\w+/")
+"""Stands for the audio's folder, as SpeechBrain's `{data_root}` does."""
+
+
+def spelling(name: str) -> str:
+    """Write a relative or absolute path in one way.
+
+    >>> spelling("'.\\\\wav\\\\a.wav'"), spelling("{data_root}/a.wav")
+    ('wav/a.wav', 'a.wav')
+    """
+    return posixpath.normpath(unicodedata.normalize("NFC", _bare(name)))
+
+
+def _bare(name: str) -> str:
+    if len(name) > 2 and name[0] == name[-1] == "'":  # As openSMILE writes it.
+        name = name[1:-1]
+    return _ROOT.sub("", name.replace("\\", "/"))
+
+
+def is_unicode(name: str | Path) -> bool:
+    """Python keeps the bytes of a name that are not UTF-8 as surrogates, which no record takes."""
+    return not re.search("[\ud800-\udfff]", str(name))
+
+
+def files_below(folder: Path, pattern: str = "**/*.*") -> list[Path]:
+    """Unlike Path.glob, follow links and pass over hidden files such as macOS's `._a.wav`."""
+    found = map(Path, glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    return sorted(file for file in found if not (folder / file).is_dir())
+
+
+class Endings:
+    """Finds paths by how they end, with or without their suffix."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths: dict[str, list[Path]] = defaultdict(list)
+        for path in dict.fromkeys(paths):
+            parts = spelling(str(path)).split("/")
+            for first in range(len(parts)):
+                ending = "/".join(parts[first:])
+                for name in {ending, _without_suffix(ending)}:
+                    self._paths[name].append(path)
+
+    def find(self, name: str) -> list[Path]:
+        """A name with one audio suffix also finds a file that was converted to another."""
+        name = spelling(name)
+        return self._paths.get(name) or self._paths.get(_without_suffix(name), [])
+
+
+def _without_suffix(name: str) -> str:
+    return name.rpartition(".")[0] if is_audio(name) else name
+
+
+class Locator:
+    """Finds the files that a table names, with links left as they are."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.expanduser().absolute()
+        self._recordings = cache(self._list)
+
+    def candidates(self, name: str) -> list[Path]:
+        """Give the path, or for a name without a suffix the recordings that it could be.
+
+        These are sought where the name points, and then anywhere below the root.
+        """
+        name = _bare(name)
+        path = Path.home() / name[2:] if name.startswith("~/") else self._root / name
+        if is_audio(path) or os.path.isfile(path):  # noqa: PTH113  Which allows any name.
+            return [path]
+        return (
+            self._recordings(path.parent, "*.*").find(path.name)
+            or self._recordings(self._root, "**/*.*").find(name)
+            or [path]
+        )
+
+    @staticmethod
+    def _list(folder: Path, pattern: str) -> Endings:
+        return Endings(folder / file for file in files_below(folder, pattern) if is_audio(file))

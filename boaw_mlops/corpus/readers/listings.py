@@ -1,0 +1,132 @@
+"""A table whose columns have been given their roles, so that tables can complete each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from boaw_mlops.corpus.names import Split, split_called
+from boaw_mlops.corpus.readers.columns import (
+    PLACEHOLDER,
+    ROLES,
+    find_column,
+    named_column,
+    plain,
+)
+from boaw_mlops.corpus.readers.tables import Table
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.errors import InputError
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    cells: Mapping[str, str]
+    """By role."""
+    extras: Mapping[str, str]
+    """The other cells, by column."""
+    path: Path | None = None
+    """The audio, once it is known."""
+
+    def __getitem__(self, role: str) -> str:
+        return self.cells.get(role, "")
+
+    def updated(self, other: "Row") -> Self:
+        return replace(
+            self, cells={**self.cells, **other.cells}, extras={**self.extras, **other.extras}
+        )
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[Row]
+    header: list[str]
+    columns: dict[str, str]
+    """The name of the column that has each role."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Why a role has no column, where several could be it."""
+
+    @classmethod
+    def of(cls, table: Table, settings: DataSettings) -> Self:
+        table = _with_composed_file(table, settings.file_column or "")
+        found, doubts = {}, {}
+        for role in ROLES:
+            try:
+                if (column := find_column(role, table.header, settings)) is not None:
+                    found[role] = column
+            except InputError as error:
+                doubts[role] = str(error)
+        _settle_times(found, table.header, settings)
+        if "split" not in found and settings.split_column is None:
+            others = (i for i in range(len(table.header)) if i not in found.values())
+            holding = [i for i in others if _are_splits([cells[i] for _, cells in table.rows])]
+            found |= {"split": holding[0]} if len(holding) == 1 else {}
+        extras = {
+            name: i for i, name in enumerate(table.header) if name and i not in found.values()
+        }
+        rows = [
+            Row(
+                number,
+                {role: cells[i] for role, i in found.items()},
+                {name: cells[i] for name, i in extras.items()},
+                table.embedded.get(number),
+            )
+            for number, cells in table.rows
+        ]
+        return cls(rows, table.header, {r: table.header[i] for r, i in found.items()}, doubts)
+
+    def extended(self, other: "Listing", rows: list[Row]) -> Self:
+        """Give these rows, which have the columns of both listings."""
+        header = list(dict.fromkeys([*self.header, *other.header]))
+        return type(self)(rows, header, self.columns | other.columns, self.doubts | other.doubts)
+
+    def with_splits(self, splits: Sequence[Split | None]) -> Self:
+        """Give a split to each row that has none."""
+        rows = [
+            replace(row, cells={**row.cells, "split": row["split"] or split or ""})
+            for row, split in zip(self.rows, splits, strict=True)
+        ]
+        return replace(self, rows=rows, columns={"split": "split"} | self.columns)
+
+    @property
+    def has_splits(self) -> bool:
+        return any(row["split"] for row in self.rows)
+
+
+def _with_composed_file(table: Table, template: str) -> Table:
+    """Add the column that a template such as ``dia{Dialogue}_utt{Utterance}`` describes."""
+    texts, names = (pieces := PLACEHOLDER.split(template))[::2], pieces[1::2]
+    columns = [i for name in names for i in named_column(name, table.header)]
+    if not names or len(columns) != len(names) or template in table.header:
+        return table
+
+    def compose(cells: Sequence[str]) -> str:
+        return "".join(text + cells[i] for text, i in zip(texts, columns, strict=False)) + texts[-1]
+
+    rows = [(number, [*cells, compose(cells)]) for number, cells in table.rows]
+    return replace(table, header=[*table.header, template], rows=rows)
+
+
+def _settle_times(found: dict[str, int], header: Sequence[str], settings: DataSettings) -> None:
+    """An `offset` ends what an onset starts, and is otherwise a start. An end beats a duration."""
+    if "start" not in found and settings.start_column is None:
+        offsets = [
+            i
+            for i, name in enumerate(header)
+            if plain(name) in ("offset", "offsets", "offsetms") and name != settings.end_column
+        ]
+        found |= {"start": offsets[0]} if offsets else {}
+    if found.get("end") == found.get("start"):
+        found.pop("end", None)
+    if "" in (settings.start_column, settings.end_column):
+        found.pop("start", None)
+        found.pop("end", None)
+    if "start" not in found or "end" in found:
+        found.pop("duration", None)
+
+
+def _are_splits(cells: Sequence[str]) -> bool:
+    if not (cells and split_called(cells[0])):
+        return False
+    splits = set(map(split_called, set(cells)))
+    return None not in splits and "train" in splits and len(splits) > 1
