@@ -11,9 +11,13 @@ from boaw_mlops.corpus.utterances import Utterance
 def relabel(
     utterances: Sequence[Utterance], pairs: Iterable[tuple[str, str]], findings: Findings
 ) -> list[Utterance]:
-    """Give each label its new name, all at once. An empty name drops the row."""
-    names, found = dict(pairs), {u.label for u in utterances} - {""}
-    if found and (unknown := names.keys() - found):
+    """Give each label its new name, all at once. An empty name drops the row.
+
+    The label `?` stands for none.
+    """
+    names = {"" if old == "?" else old: new for old, new in pairs}
+    found = {u.label for u in utterances} - {""}
+    if found and (unknown := names.keys() - found - {""}):
         findings.problem(
             f"--map-labels names {listed(unknown)}, which no row has. "
             f"The labels are {listed(found)}."

@@ -132,6 +132,11 @@ class Corpus:
         return [utterance.speaker for utterance in self.utterances]
 
     @property
+    def voices(self) -> list[str]:
+        """Give the speakers, with a stand-in for an unknown one: its recording and split."""
+        return [u.speaker or f"? {u.split} {u.recording}" for u in self.utterances]
+
+    @property
     def digest(self) -> str:
         """Changes with the audio, labels, speakers or splits; not with paths or row order."""
         return digest([(u.digest, u.label, u.speaker, u.split) for u in self.utterances])

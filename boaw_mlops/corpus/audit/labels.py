@@ -16,7 +16,8 @@ _NOT_A_NUMBER = Fault(
     "If the labels are classes, use --task classification.",
 )
 _NO_LABEL = Fault(
-    "Rows without a label", "Fill in the label. Only rows of the test split may lack one."
+    "Rows without a label",
+    "Only rows of the test split may lack one. Fill it in, or drop them with --map-labels '?='.",
 )
 _NO_SPEAKER = Fault(
     "Rows without a speaker",

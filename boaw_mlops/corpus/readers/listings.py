@@ -9,6 +9,7 @@ from boaw_mlops.corpus.names import Split, split_called
 from boaw_mlops.corpus.readers.columns import (
     PLACEHOLDER,
     ROLES,
+    chosen_column,
     find_column,
     named_column,
     plain,
@@ -48,7 +49,8 @@ class Listing:
 
     @classmethod
     def of(cls, table: Table, settings: DataSettings) -> Self:
-        table = _with_composed_file(table, settings.file_column or "")
+        for role in ROLES:
+            table = _with_composed(table, chosen_column(role, settings) or "")
         found, doubts = {}, {}
         for role in ROLES:
             try:
@@ -93,7 +95,7 @@ class Listing:
         return any(row["split"] for row in self.rows)
 
 
-def _with_composed_file(table: Table, template: str) -> Table:
+def _with_composed(table: Table, template: str) -> Table:
     """Add the column that a template such as ``dia{Dialogue}_utt{Utterance}`` describes."""
     texts, names = (pieces := PLACEHOLDER.split(template))[::2], pieces[1::2]
     columns = [i for name in names for i in named_column(name, table.header)]
