@@ -1,13 +1,13 @@
 """Tables of labels, joined to the recordings by file or by speaker."""
 
-import unicodedata
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Findings, listed
-from boaw_mlops.corpus.names import split_in
+from boaw_mlops.corpus.names import speaker_in, split_in
 from boaw_mlops.corpus.readers.columns import list_columns
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Endings
 from boaw_mlops.corpus.readers.listings import Listing, Row
@@ -72,9 +72,14 @@ def _key(audio: Listing, table: Listing, path: Path) -> str:
 def _by_speaker(rows: Sequence[Row]) -> Callable[[Row], list[int]]:
     positions = defaultdict(list)
     for i, row in enumerate(rows):
-        positions[unicodedata.normalize("NFC", row["speaker"])].append(i)
+        positions[_speaker(row)].append(i)
     positions.pop("", None)
-    return lambda row: positions[unicodedata.normalize("NFC", row["speaker"])]
+    return lambda row: positions[_speaker(row)]
+
+
+def _speaker(row: Row) -> str:
+    """pandas writes the ID 300 as 300.0 if its column has a gap."""
+    return re.sub(r"^(\d+)\.0$", r"\1", speaker_in(row["speaker"]))
 
 
 def _by_file(rows: Sequence[Row], table: Path, findings: Findings) -> Callable[[Row], list[int]]:

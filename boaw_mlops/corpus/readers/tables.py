@@ -135,10 +135,12 @@ def header_row(grid: Sequence[Iterable[object]], settings: DataSettings) -> int 
     names = set(map(plain, ["file", *SYNONYMS["file"].split(), settings.file_column or ""])) - {""}
     rows = [list(map(as_text, row)) for row in grid[:_HEADER_WITHIN]]
     with_file = (i for i, row in enumerate(rows) if any(plain(cell) in names for cell in row))
-    # A row of values can say `subject` or `target` too, so only the first full row is tried.
-    width = max((sum(map(bool, row)) for row in rows), default=0)
-    full = [i for i, row in enumerate(rows) if sum(map(bool, row)) >= max(2, width - 1)][:1]
-    with_other = (i for i in full if any(role_of(cell, settings) for cell in rows[i]))
+    # A row of values can say `subject` or `target` too, so none past the first full one is tried.
+    widths = [sum(map(bool, row)) for row in rows]
+    full = widths.index(max(widths)) + 1 if rows else 0
+    with_other = (
+        i for i in range(full) if widths[i] > 1 and any(role_of(cell, settings) for cell in rows[i])
+    )
     return next(chain(with_file, with_other), None)
 
 

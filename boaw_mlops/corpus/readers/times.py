@@ -66,20 +66,23 @@ def segment_reader(listing: Listing, unit: str | None) -> Callable[[Row], Segmen
         role: unit or _UNITS.get("".join(words(name)[-1:]), "s") for role, name in columns.items()
     }
     rate = cache(_sample_rate)
+    is_offset = "duration" in columns and words(columns["start"])[:1] == ["offset"]
+    unstated = {"start": 0.0} if is_offset else {}
 
     def segment(row: Row) -> Segment | None:
         cells = {role: row[role] for role in columns if not is_blank(row[role])}
         if not values.keys() >= set(cells.values()):
             return None
         per_second = {"s": 1, "ms": 1000, "samples": "samples" in units.values() and rate(row.path)}
-        return _span({role: values[cell] / per_second[units[role]] for role, cell in cells.items()})
+        seconds = {role: values[cell] / per_second[units[role]] for role, cell in cells.items()}
+        return _span(unstated | seconds if seconds else {})
 
     return segment
 
 
 def _span(seconds: Mapping[str, float]) -> Segment | None:
     if "start" not in seconds:
-        return None if "end" in seconds else (None, None)
+        return None if seconds else (None, None)
     start, end = seconds["start"], seconds.get("end")
     if "duration" in seconds:
         end = round(start + seconds["duration"], 9)

@@ -44,7 +44,7 @@ def expected(rows):
     ("header", "cells", "settings", "segment"),
     [
         ("offset,duration", "1.2,0.3", {}, (1.2, 1.5)),
-        ("offset,duration", ",0.3", {}, (None, None)),
+        ("offset,duration", ",0.3", {}, (0, 0.3)),
         ("onset,offset,duration", "1.2,1.5,9", {}, (1.2, 1.5)),
         ("offset,end", "1.2,1.5", {}, (1.2, 1.5)),
         ("start,dur", "1.2,0.3", {}, (1.2, 1.5)),
@@ -187,6 +187,13 @@ def test_labels_join_by_speaker(tmp_path, rows, load, refusal):
     mention(corpus.warnings, "have no recording: 's9'", "4 recordings have no row")
     options["pattern"] = "s{speaker}_*"
     mention(refusal(tmp_path / "wav", speaker_column="ID", **options), "No recording fits", "'0'")
+
+
+def test_a_table_of_speakers_as_it_is_saved(tmp_path):
+    (tmp_path / "300_AUDIO.wav").touch()
+    (tmp_path / "l.csv").write_text("Who,,Result\nParticipant ID,Age,Class\n300.0,41,patient\n")
+    (row,) = list_audio(tmp_path, DataSettings(pattern="{speaker}_*", labels=tmp_path / "l.csv"))
+    assert (row.speaker, row.label) == ("300", "patient")
 
 
 def test_a_table_of_speakers_alone_is_told_how_to_join(refusal):
