@@ -83,7 +83,12 @@ def corpora(given: Sequence[Part]) -> dict[str, list[Part]]:
     for place in places:
         groups[place.corpus_among(places)].append(place)
     names = _distinct([group[0].names for group in groups.values()]) if len(groups) > 1 else [""]
-    return {n: [p.part for p in group] for n, group in zip(names, groups.values(), strict=True)}
+    # Where everything is called train, as shards are, the test split is still to be made.
+    is_split = any(place.part.split in ("dev", "test") for place in places)
+    return {
+        name: [place.part if is_split else replace(place.part, split=None) for place in group]
+        for name, group in zip(names, groups.values(), strict=True)
+    }
 
 
 @dataclass(frozen=True, eq=False)

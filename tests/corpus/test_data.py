@@ -35,7 +35,7 @@ def two(tmp_path, rows):
         ("a/data/m.csv b/data/m.csv", {"a": [None], "b": [None]}),
         ("a/train_split.csv a/valid.tsv a/full_test.csv", {"": ["train", "dev", "test"]}),
         ("a/train/m.csv a/Test/m.csv", {"": ["train", "test"]}),
-        ("a/train-0-of-2.parquet a/train-1-of-2.parquet", {"": ["train", "train"]}),
+        ("a/train-0-of-2.parquet a/train-1-of-2.parquet", {"": [None, None]}),
         ("a/most.csv a/test.csv", {"": [None, "test"]}),
         ("a/train.csv b/train.csv b/test.csv", {"a": ["train"], "b": ["train", "test"]}),
         ("x/a_train.csv x/a_test.csv x/b_train.csv", {"a": ["train", "test"], "b": ["train"]}),

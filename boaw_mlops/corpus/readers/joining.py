@@ -24,15 +24,19 @@ def join_labels(audio: Listing, tables: Mapping[Path, Listing], findings: Findin
     for path, table in tables.items():
         if len(tables) > 1 and (split := split_in(path.stem)):
             table = table.with_splits([split] * len(table.rows))
-        key = _key(audio, table, path)
-        find = _by_file(audio.rows, path, findings) if key == "file" else _by_speaker(audio.rows)
+        for key in _keys(audio, table, path):
+            find = (
+                _by_file(audio.rows, path, findings) if key == "file" else _by_speaker(audio.rows)
+            )
+            if any(matches := [find(row) for row in table.rows]):
+                break
         unused = set()
-        for row in table.rows:
-            cells = {role: cell for role, cell in row.cells.items() if role != key}
-            for i in (found := find(row)):
+        for row, found in zip(table.rows, matches, strict=True):
+            cells = {role: cell for role, cell in row.cells.items() if role not in (key, "file")}
+            for i in found:
                 labels[i].append(replace(row, cells=cells))
             unused |= set() if found else {row[key]}
-        if unused >= {row[key] for row in table.rows}:
+        if not any(matches):
             findings.problem(
                 f"No recording fits a row of {path}, whose {key}s are {listed(unused)}. Those of "
                 f"the recordings are {listed({row[key] for row in audio.rows})}. Check --pattern, "
@@ -51,9 +55,10 @@ def join_labels(audio: Listing, tables: Mapping[Path, Listing], findings: Findin
     return replace(joined, rows=rows)
 
 
-def _key(audio: Listing, table: Listing, path: Path) -> str:
-    if "file" in table.columns:
-        return "file"
+def _keys(audio: Listing, table: Listing, path: Path) -> list[str]:
+    """Give the roles to try. What seems to be a file, such as `name`, may be a person."""
+    if keys := [r for r in ("file", "speaker") if r in table.columns and r in audio.columns]:
+        return keys
     if "speaker" not in table.columns:
         raise InputError(
             table.doubts.get("file")
@@ -61,12 +66,10 @@ def _key(audio: Listing, table: Listing, path: Path) -> str:
             or f"{path} has no column of speakers or of files: {list_columns(table.header)}. "
             "Name the one to join by with --speaker-column or --file-column."
         )
-    if "speaker" not in audio.columns:
-        raise InputError(
-            f"{path} has a row for each speaker, but nothing says who speaks in a recording. "
-            "Say where the paths hold the speaker, as in --pattern '{speaker}_*'."
-        )
-    return "speaker"
+    raise InputError(
+        f"{path} has a row for each speaker, but nothing says who speaks in a recording. "
+        "Say where the paths hold the speaker, as in --pattern '{speaker}_*'."
+    )
 
 
 def _by_speaker(rows: Sequence[Row]) -> Callable[[Row], list[int]]:

@@ -61,9 +61,10 @@ def split_tables(source: Source) -> list[Source]:
         found |= {path: split_called(path.parent.name) for path in source.holds(f"*/{name}")}
     tables = [replace(source, path=path, split=split) for path, split in found.items() if split]
     tables = [t for t in tables if t.suffix in _TABLE_FILES and not is_textgrid(t.path)]
-    if len({table.suffix for table in tables}) > 1 or not tables:
+    splits = {table.split for table in tables}
+    if len({table.suffix for table in tables}) > 1 or "train" not in splits:
         return [source]
-    if {table.split for table in tables} == {"train"}:
+    if splits == {"train"}:
         return [replace(table, split=source.split) for table in tables]
     return tables
 

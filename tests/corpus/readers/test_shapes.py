@@ -191,7 +191,7 @@ def test_labels_join_by_speaker(tmp_path, rows, load, refusal):
 
 def test_a_table_of_speakers_as_it_is_saved(tmp_path):
     (tmp_path / "300_AUDIO.wav").touch()
-    (tmp_path / "l.csv").write_text("Who,,Result\nParticipant ID,Age,Class\n300.0,41,patient\n")
+    (tmp_path / "l.csv").write_text("Who,,Result\nParticipant ID,Name,Class\n300.0,Ann,patient\n")
     (row,) = list_audio(tmp_path, DataSettings(pattern="{speaker}_*", labels=tmp_path / "l.csv"))
     assert (row.speaker, row.label) == ("300", "patient")
 
