@@ -55,7 +55,7 @@ def join_labels(audio: Listing, tables: Mapping[Path, Listing], findings: Findin
     return replace(joined, rows=rows)
 
 
-def _keys(audio: Listing, table: Listing, path: Path) -> list[str]:
+def _keys(audio: Listing, table: Listing, path: Path) -> Sequence[str]:
     """Give the roles to try. What seems to be a file, such as `name`, may be a person."""
     if keys := [r for r in ("file", "speaker") if r in table.columns and r in audio.columns]:
         return keys
