@@ -1,6 +1,6 @@
 """How scores are written for people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -14,15 +14,35 @@ class Measure(NamedTuple):
     def show(self, value: float | None, sign: str = "") -> str:
         return "" if value is None else f"{value * self.factor:{sign}z.{self.decimals}f}"
 
+    def estimate(self, key: str, values: Mapping[str, float]) -> str:
+        """Write a value by name, with its interval if `values` has one.
+
+        >>> MEASURES["uar"].estimate("x", {"x": 0.75, "x_low": 0.6, "x_high": 0.9})
+        'UAR (%) 75.0 [60.0, 90.0]'
+        """
+        low, high = (self.show(values.get(f"{key}_{end}")) for end in ("low", "high"))
+        return f"{self.title} {self.show(values[key])}" + (low and f" [{low}, {high}]")
+
 
 MEASURES = {
     "uar": Measure("UAR (%)", 100, 1, "wrong"),
     "accuracy": Measure("Accuracy (%)", 100, 1, "wrong"),
+    "f1": Measure("Macro F1 (%)", 100, 1, "wrong"),
+    "auc": Measure("AUC"),
+    "sensitivity": Measure("Sensitivity (%)", 100, 1),
+    "specificity": Measure("Specificity (%)", 100, 1),
     "spearman": Measure("Spearman"),
     "pearson": Measure("Pearson"),
     "ccc": Measure("CCC"),
     "mae": Measure("MAE"),
 }
+DETECTION = ("auc", "sensitivity", "specificity")
+
+
+def describe_detection(found: Mapping[str, float]) -> str:
+    names = [name for name in DETECTION if name in found]
+    estimates = ", ".join(MEASURES[name].estimate(name, found) for name in names)
+    return f"{estimates}, at a threshold of {found['threshold']:.3f}"
 
 
 def headline(note: str) -> str:

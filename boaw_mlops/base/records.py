@@ -51,6 +51,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
+class Values(Record):
+    """One array, for the cache."""
+
+    values: Array
+
+
 R = TypeVar("R", bound=Record)
 
 

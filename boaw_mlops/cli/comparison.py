@@ -31,15 +31,16 @@ SkipUnknown = Annotated[
 def evaluate(
     context: typer.Context,
     model: Registered,
-    data: o.Data,
+    data: o.Datas,
     split: Split = None,
     skip_unknown: SkipUnknown = False,
+    per_speaker: o.PerSpeaker = False,
     features: Features = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
     """Score a registered model on a corpus, and log that against its version."""
-    result = boaw_mlops.evaluate(model, data, **_shared_options(context))
+    result = boaw_mlops.evaluate(model, data, per_speaker=per_speaker, **_shared_options(context))
     logged = f"Logged against {result.model_uri} as run {result.run_id}"
     _show(result, f"{result.text(speakers=True)}\n\n{logged}", as_json)
 
@@ -51,17 +52,20 @@ def compare(
     first: Registered,
     second: Registered,
     data: Annotated[
-        Path | None,
+        list[Path] | None,
         Argument(metavar="DATA", help="Default: the test split of the second model's corpus."),
     ] = None,
     split: Split = None,
     skip_unknown: SkipUnknown = False,
+    per_speaker: o.PerSpeaker = False,
     features: Features = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
     """Score two registered models on rows that are new to both. It changes nothing."""
-    result = boaw_mlops.compare(first, second, data, **_shared_options(context))
+    result = boaw_mlops.compare(
+        first, second, data or None, per_speaker=per_speaker, **_shared_options(context)
+    )
     _show(result, result.text(), as_json)
 
 
@@ -71,7 +75,7 @@ def promote(
     context: typer.Context,
     name: Annotated[str, Argument(metavar="NAME", help="The registered model.")],
     data: Annotated[
-        Path | None,
+        list[Path] | None,
         Argument(metavar="DATA", help="Default: the test split of the challenger's corpus."),
     ] = None,
     split: Split = None,
@@ -82,7 +86,7 @@ def promote(
     as_json: o.Json = False,
 ) -> None:
     """Make the challenger the champion, if its lead on the same rows is more than chance."""
-    result = boaw_mlops.promote(name, data, force=force, **_shared_options(context))
+    result = boaw_mlops.promote(name, data or None, force=force, **_shared_options(context))
     _show(result, f"{result.text()}\nThe comparison is run {result.run_id}", as_json)
 
 

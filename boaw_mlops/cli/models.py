@@ -31,6 +31,7 @@ def predict(
     context: typer.Context,
     model: o.ModelUri,
     inputs: Annotated[list[Path], Argument(help="Audio files, folders or manifests.")],
+    per_speaker: o.PerSpeaker = False,
     cluster_speakers: Annotated[
         bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
     ] = False,
@@ -60,6 +61,7 @@ def predict(
         model,
         *inputs,
         data=data,
+        per_speaker=per_speaker,
         cluster_speakers=cluster_speakers,
         features=features,
         profile=profile or "",

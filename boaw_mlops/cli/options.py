@@ -31,6 +31,7 @@ Changes = Annotated[
 Task = Annotated[str | None, Option(help="classification (the default) or regression.")]
 Jobs = Annotated[int | None, Option(min=1, help="Threads. Default: one per core.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+PerSpeaker = Annotated[bool, Option("--per-speaker", help="One decision for each speaker.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 
 _DATA_OPTIONS = {

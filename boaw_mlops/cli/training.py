@@ -25,6 +25,15 @@ _SpeakerScaling = Annotated[
     bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
 ]
 _OuterFolds = Annotated[int | None, Option(metavar="K", help="Score by nested cross-validation.")]
+_LeaveCorpusOut = Annotated[
+    bool, Option("--leave-corpus-out", help="Score each corpus with a model from the others.")
+]
+_Positive = Annotated[
+    str | None, Option(metavar="LABEL", help="Of two classes, the one to detect.")
+]
+_Sensitivity = Annotated[
+    float | None, Option(metavar="SHARE", help="Choose a threshold that catches this, such as 0.9.")
+]
 
 
 @app.command()
@@ -42,13 +51,17 @@ def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
 @o.with_data_options
 def check(
     context: typer.Context,
-    data: o.Data,
+    data: o.Datas,
     preset: o.Preset = "default",
     config: o.Config = None,
     changes: o.Changes = None,
     task: o.Task = None,
     speaker_scaling: _SpeakerScaling = False,
+    per_speaker: o.PerSpeaker = False,
+    positive: _Positive = None,
+    sensitivity: _Sensitivity = None,
     outer_folds: _OuterFolds = None,
+    leave_corpus_out: _LeaveCorpusOut = False,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
@@ -65,7 +78,7 @@ def check(
 @o.with_data_options
 def run(
     context: typer.Context,
-    data: o.Data,
+    data: o.Datas,
     name: o.Name = None,
     experiment: _Experiment = None,
     preset: o.Preset = "default",
@@ -76,7 +89,11 @@ def run(
     codebook: Annotated[
         str | None, Option(metavar="URI", help="Borrow codebooks, or a model's x-vector networks.")
     ] = None,
+    per_speaker: o.PerSpeaker = False,
+    positive: _Positive = None,
+    sensitivity: _Sensitivity = None,
     outer_folds: _OuterFolds = None,
+    leave_corpus_out: _LeaveCorpusOut = False,
     jobs: o.Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -93,20 +110,15 @@ def run(
 
 def _show(summary: "Summary", as_json: bool) -> None:
     from boaw_mlops.tracking.connection import server_address
-    from boaw_mlops.tracking.links import runs_link
+    from boaw_mlops.tracking.links import report_link, runs_link
 
     if as_json:
         print(summary.to_json())
         return
     address = server_address()
-    print()
-    o.print_table(summary.table())
-    for note in summary.notes():
-        print(note)
-    if conditions := summary.robustness_table():
-        print()
-        o.print_table(conditions)
+    print(f"\n{summary}")
     print(f"\nRun {summary.run_id} is registered as {summary.model_uri}")
+    print(f"  Its report:  {report_link(summary.run_id)}")
     print(f"  Look at it:  {runs_link(address, summary.run_id) if address else 'boaw ui'}")
     print(f"  Serve it:    boaw serve {shlex.quote(str(summary.model_uri))}")
 
@@ -115,7 +127,7 @@ def _show(summary: "Summary", as_json: bool) -> None:
 @o.with_data_options
 def codebook(
     context: typer.Context,
-    data: o.Data,
+    data: o.Datas,
     hours: Annotated[float | None, Option(metavar="H", help="Use only the first H hours.")] = None,
     name: Annotated[str | None, Option(help="The experiment. Default: DATA's folder.")] = None,
     experiment: _Experiment = None,

@@ -53,6 +53,13 @@ class Settings(Record):
     folds: int = Field(10, ge=2)
     """Up to this many speakers, each is a fold. More are grouped into this many folds."""
     outer_folds: int | None = Field(None, ge=2)
+    leave_corpus_out: bool = False
+    per_speaker: bool = False
+    """Give each speaker one decision, from all their utterances."""
+    positive: str | None = Field(None, coerce_numbers_to_str=True)
+    """Of two classes, the one to detect."""
+    sensitivity: float | None = Field(None, gt=0, le=1)
+    """The share of the positive class that the threshold must catch in held-out predictions."""
     speaker_scaling: bool = False
     min_speaker_utterances: int = Field(8, ge=2)
     """A speaker with fewer is scaled globally."""
@@ -69,6 +76,14 @@ class Settings(Record):
     augmentation: AugmentationSettings = AugmentationSettings()
     search: SearchSettings = SearchSettings()
     streams: dict[StreamName, Stream] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.outer_folds and self.leave_corpus_out:
+            raise ValueError("--leave-corpus-out makes the outer folds. Leave out --outer-folds")
+        if self.task == "regression" and (self.positive or self.sensitivity):
+            raise ValueError("--positive and --sensitivity are for two classes, not regression")
+        return self
 
     def flattened(self) -> dict[str, Any]:
         """Give every setting under the key that `--set` knows it by."""
@@ -168,4 +183,4 @@ def _faults(error: ValidationError, tree: Any) -> Iterator[str]:
             keys.append(str(fault["loc"][-1]))
         reason = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
         value = "" if isinstance(node, dict) else f" = {node!r}"
-        yield f"  {'.'.join(keys)}{value}: {reason}"
+        yield f"  {'.'.join(keys)}{value}: {reason}" if keys else f"  {reason}"

@@ -4,14 +4,15 @@ Speakers are drawn with replacement, each with all their utterances. The interva
 fixed system on new speakers. They leave out what retraining or a new search would change.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from boaw_mlops.base.records import Array
+from boaw_mlops.learning.detection import worst_if_declined
 from boaw_mlops.learning.tasks import Classification, Task
 
 MIN_SPEAKERS = 6
@@ -24,6 +25,10 @@ N_RESAMPLES = 2000
 class Interval(NamedTuple):
     low: float
     high: float
+
+
+def interval_ends(name: str, interval: Interval | None) -> dict[str, float]:
+    return {f"{name}_low": interval.low, f"{name}_high": interval.high} if interval else {}
 
 
 def score_interval(
@@ -45,6 +50,33 @@ def difference_interval(
     """Give the interval of `first`'s score minus `second`'s, both scored on the same draws."""
     ahead, behind = (partial(resampled_scores, task, targets, x) for x in (first, second))
     return _interval(lambda *drawn: ahead(*drawn) - behind(*drawn), speakers, seed)
+
+
+def auc_interval(
+    present: Array, evidence: Array, speakers: Sequence[str], *, seed: int = 0
+) -> Interval | None:
+    rank = _ranker(worst_if_declined(present, evidence))
+
+    def aucs(owners: Array, draws: Array) -> Array:
+        scores = []
+        for repeats in _in_batches(owners, draws):
+            pairs = repeats[present].sum(axis=0) * repeats[~present].sum(axis=0)
+            leads = (repeats * rank(repeats))[present].sum(axis=0)
+            scores.append(0.5 + leads[pairs > 0] / (2 * pairs[pairs > 0]))
+        return np.concatenate(scores)
+
+    return _interval(aucs, speakers, seed)
+
+
+def share_interval(share: float, n_speakers: int) -> Interval:
+    """Give Wilson's interval, which unlike resampling has a width when no answer was wrong.
+
+    It takes each speaker as one observation, so it errs on the wide side if they have several.
+    """
+    spread = ndtri(0.975) ** 2 / n_speakers
+    reach = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    ends = (share + spread / 2 + np.array([-reach, reach])) / (1 + spread)
+    return Interval(*ends.clip(0, 1).tolist())
 
 
 def resampled_scores(
@@ -85,12 +117,16 @@ def _uars(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
 def _spearmans(true: Array, predicted: Array, owners: Array, draws: Array) -> Array:
     rankers = _ranker(true), _ranker(predicted)
     scores = []
-    for start in range(0, len(draws), 50):
-        repeats = draws[start : start + 50].T[owners]
+    for repeats in _in_batches(owners, draws):
         x, y = (rank(repeats) for rank in rankers)
         xy, xx, yy = (np.einsum("ub,ub,ub->b", repeats, *pair) for pair in ((x, y), (x, x), (y, y)))
         scores.append(np.divide(xy, np.sqrt(xx * yy), out=np.zeros_like(xy), where=xx * yy > 0))
     return np.concatenate(scores)
+
+
+def _in_batches(owners: Array, draws: Array) -> Iterator[Array]:
+    """Give how often each utterance is repeated, as (n_utterances, n_resamples)."""
+    return (draws[start : start + 50].T[owners] for start in range(0, len(draws), 50))
 
 
 def _ranker(values: Array) -> Callable[[Array], Array]:

@@ -20,11 +20,12 @@ class Svm(Record):
         """Give (n_utterances, n_columns) decision values, summed in float64."""
         return np.asarray(vectors @ self.weights.astype(np.float64) + self.bias)
 
-    def standardised(self, vectors: Array) -> Self:
-        """Give the machine whose values for these vectors have mean 0 and deviation 1."""
+    def standardised(self, vectors: Array, shares: Array) -> Self:
+        """Give the machine whose values for these weighted vectors have mean 0 and deviation 1."""
         values = (vectors @ self.weights).astype(np.float64)
-        unit = float(values.std()) or 1.0
-        return type(self)(weights=self.weights / unit, bias=-values.mean(axis=0) / unit)
+        mean = shares @ values
+        unit = float(np.sqrt(shares @ (values - mean) ** 2).item()) or 1.0
+        return type(self)(weights=self.weights / unit, bias=-mean / unit)
 
 
 class Ridge(Svm):

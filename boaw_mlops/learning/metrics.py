@@ -26,6 +26,18 @@ def uar(true: Array, predicted: Array) -> float:
     return float(np.mean(hits[sizes > 0] / sizes[sizes > 0]))
 
 
+def f1(true: Array, predicted: Array) -> float:
+    """The mean F1 of the classes that occur in `true`. A prediction below 0 is of no class.
+
+    >>> f1(np.array([0, 0, 1, 1]), np.array([0, -1, 1, 1])) == (2 / 3 + 1) / 2
+    True
+    """
+    sizes = np.bincount(true)
+    hits = np.bincount(true, weights=true == predicted)
+    claimed = np.bincount(predicted[predicted >= 0], minlength=len(sizes))[: len(sizes)]
+    return float(np.mean(2 * hits[sizes > 0] / (sizes + claimed)[sizes > 0]))
+
+
 def pearson(true: Array, predicted: Array) -> float:
     if np.ptp(true) == 0 or np.ptp(predicted) == 0:
         return 0.0

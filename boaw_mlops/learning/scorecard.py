@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.learning.intervals import Interval, score_interval
+from boaw_mlops.learning.intervals import Interval, interval_ends, score_interval
 from boaw_mlops.learning.metrics import confusion_matrix
+from boaw_mlops.learning.operating_point import detection_measures
 from boaw_mlops.learning.tasks import Classification, Task, declined
 
 
@@ -55,21 +56,36 @@ class Scorecard(Record):
     interval: Interval | None
     """None with too few speakers, or if some utterance's speaker is not known."""
     measures: dict[str, float]
+    unit: str
+    """What gets one decision: ``utterance`` or ``speaker``."""
     utterances: int
+    """The number of decisions."""
     declined: int
     """How many of them got no answer, and so count as wrong."""
     recall: dict[str, float | None]
     """Of each class, or None if no utterance has it. Empty for regression."""
     confusion: Confusion | None
+    detection: dict[str, float]
+    """For a model with a threshold: AUC, sensitivity and specificity, with their intervals."""
     speakers: list[SpeakerScore]
 
     @classmethod
-    def of(cls, task: Task, targets: Array, outputs: Array, speakers: Sequence[str]) -> Self:
-        """Score (n_utterances, n_outputs) outputs. An unknown speaker is an empty string."""
+    def of(
+        cls,
+        task: Task,
+        targets: Array,
+        outputs: Array,
+        speakers: Sequence[str],
+        posteriors: Array | None = None,
+    ) -> Self:
+        """Score finished (n_decisions, n_outputs) outputs. An unknown speaker is an empty string.
+
+        A task with a detector also needs the `posteriors` that were put to its threshold.
+        """
         by_speaker = [
             SpeakerScore(speaker=speaker, utterances=len(rows), score=measures[task.metric])
             for speaker, rows, measures in measures_by(speakers, task, targets, outputs)
-            if speaker
+            if speaker and not task.per_speaker
         ]
         confusion = Confusion.of(task, targets, outputs) if task.kind == "classification" else None
         return cls(
@@ -77,17 +93,18 @@ class Scorecard(Record):
             score=task.score(targets, outputs),
             interval=score_interval(task, targets, outputs, speakers) if all(speakers) else None,
             measures=task.measures(targets, outputs),
+            unit=task.unit,
             utterances=len(targets),
             declined=np.count_nonzero(declined(outputs)),
             recall=confusion.recall() if confusion else {},
             confusion=confusion,
+            detection=detection_measures(task, targets, posteriors, outputs, speakers),
             speakers=by_speaker,
         )
 
     def metrics(self) -> dict[str, float]:
-        return (
-            self.measures | interval_ends(self.metric, self.interval) | {"declined": self.declined}
-        )
+        interval = interval_ends(self.metric, self.interval)
+        return self.measures | interval | self.detection | {"declined": self.declined}
 
     def speaker_columns(self) -> dict[str, list[object]]:
         return {
@@ -109,7 +126,3 @@ def measures_by(
         if task.kind == "regression" and not np.ptp(targets[rows]):
             measures |= dict.fromkeys(("spearman", "pearson", "ccc"))
         yield value, rows, measures
-
-
-def interval_ends(name: str, interval: Interval | None) -> dict[str, float]:
-    return {f"{name}_low": interval.low, f"{name}_high": interval.high} if interval else {}

@@ -20,21 +20,24 @@ NU = 0.5
 MAX_GRAM_ROWS = 1500
 
 
-def fit_svc(vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
+def fit_svc(
+    vectors: Array, targets: Array, complexities: Sequence[float], weights: Array | float = 1.0
+) -> list[Svm]:
     """Fit a one-against-one C-SVC with upsampled classes for each C, ascending.
 
     `vectors` are standardised float32, and `targets` hold every class from 0 upwards.
     """
-    sizes = np.bincount(targets)
+    sizes, weights = np.bincount(targets), np.broadcast_to(weights, targets.shape)
+    totals = np.bincount(targets, weights)
+    # Wider bounds reproduce upsampling without repeating any vector.
+    widths = weights * (totals.max() / totals)[targets]
     blocks = [vectors[targets == label] for label in range(len(sizes))]
     own = None
     if _gram_pays(2 * sizes.max(), vectors.shape[1]):
         own = [block @ block.T for block in blocks]
     columns = []
     for first, second in combinations(range(len(sizes)), 2):
-        counts = sizes[[first, second]]
-        # Wider bounds reproduce upsampling without repeating any vector.
-        bounds = np.repeat([1, -1] * (sizes.max() / counts), counts)
+        bounds = np.r_[widths[targets == first], -widths[targets == second]]
         dual = Dual(np.sign(bounds), np.minimum(bounds, 0), np.maximum(bounds, 0))
         gram = None
         if own:
@@ -44,10 +47,15 @@ def fit_svc(vectors: Array, targets: Array, complexities: Sequence[float]) -> li
     return _machines(columns)
 
 
-def fit_svr(vectors: Array, targets: Array, complexities: Sequence[float]) -> list[Svm]:
-    """Fit a nu-SVR for each C, ascending, to standardised float32 vectors and targets."""
-    ones = np.ones(len(targets))
-    dual = Dual(targets.astype(np.float64), -ones, ones, NU)
+def fit_svr(
+    vectors: Array, targets: Array, complexities: Sequence[float], weights: Array | float = 1.0
+) -> list[Svm]:
+    """Fit a nu-SVR for each C, ascending, to standardised float32 vectors and targets.
+
+    `weights` have a mean of 1.
+    """
+    widths = weights * np.ones(len(targets))
+    dual = Dual(targets.astype(np.float64), -widths, widths, NU)
     gram = vectors @ vectors.T if _gram_pays(*vectors.shape) else None
     return _machines([_fit(dual, [vectors], gram, complexities)])
 

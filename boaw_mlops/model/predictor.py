@@ -79,9 +79,18 @@ class Model(Record):
         widths = {name: self.widths[name] for name in used}
         return self.model_copy(update={"frontends": used, "widths": widths})
 
+    def per_speaker(self) -> Self:
+        """Return a copy that gives all recordings of a speaker one answer."""
+        return self.model_copy(update={"task": self.task.model_copy(update={"per_speaker": True})})
+
     def members(self) -> list[tuple[str, Member]]:
         fusions = [self.fusion, *([self.by_speaker.fusion] if self.by_speaker else [])]
         return [(n, m) for f in fusions for n, stream in f.streams.items() for m in stream.members]
+
+    @property
+    def uses_speakers(self) -> bool:
+        """Whether an answer depends on the other recordings of its speaker."""
+        return self.by_speaker is not None or self.task.per_speaker
 
     @property
     def tables(self) -> dict[str, FeatureTable]:
@@ -121,7 +130,8 @@ class Model(Record):
 
         A recording is an array at `sample_rate`, a pair of an array and its rate, the bytes of an
         audio file, or its path.
-        `speakers` and `cluster_speakers` matter only to a model trained with speaker scaling.
+        A model that was trained per speaker gives all recordings of each of the `speakers` one
+        answer. One with speaker scaling scales them together, and can also `cluster_speakers`.
         `features` holds each recording's rows for the streams in `tables`.
         `profile` is the text from `enrol`, for all recordings or for each.
         """
@@ -150,6 +160,8 @@ class Model(Record):
     def profiles(self) -> Profiles:
         if self.task.kind != "classification":
             raise InputError("Profiles are for classification, but this model predicts a number.")
+        if self.task.per_speaker:
+            raise InputError("A profile would remove what this model judges: the speaker's voice.")
         if self.shifts is None:
             raise InputError("This model is from a release without profiles. Train it again.")
         return Profiles(self.task.classes, self.shifts)
@@ -217,6 +229,8 @@ class Model(Record):
             speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
         status = self.status(frames)
         outputs, groups = self.outputs(hearing(self.task, frames), status, speakers, profiles)
+        if speakers:
+            outputs = self.task.units(speakers).share(outputs)
         return self.answer(outputs, groups, status)
 
     def status(self, frames: Mapping[str, Frames]) -> Array | None:
@@ -254,7 +268,7 @@ class Model(Record):
         self, outputs: Array, groups: Sequence[Array] = (), status: Array | None = None
     ) -> pd.DataFrame:
         """Lay outputs out as the model's table. `groups` are the rows scaled by speaker."""
-        columns = self.task.columns(self.task.finish(outputs))
+        columns = self.task.columns(outputs, self.task.finish(outputs))
         if self.by_speaker:
             columns["scaling"] = np.full(len(outputs), "global", dtype=object)
             for rows in groups:

@@ -57,7 +57,15 @@ def score_answers(
     )
     if isinstance(own_task, Regression) and not classify:  # It knows the mean training label.
         task = own_task
-    return Scorecard.of(task, targets, np.where(answered[:, None], outputs, np.nan), speakers)
+    if own_task and own_task.per_speaker:
+        task = task.model_copy(update={"per_speaker": True})
+    units, outputs = task.units(speakers), np.where(answered[:, None], outputs, np.nan)
+    if (torn := targets != targets[units.leaders][units.owners]).any():
+        raise InputError(
+            f"This model decides about speakers, but {speakers[torn.argmax()]!r} has two labels."
+        )
+    speakers = [speakers[row] for row in units.leaders]
+    return Scorecard.of(task, targets[units.leaders], units.pool(outputs), speakers)
 
 
 def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> EvaluationResult:

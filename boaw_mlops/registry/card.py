@@ -57,7 +57,7 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    environment.filters |= {"table": table}
+    environment.filters |= {"table": table, "literal": lambda text: _legible(literal(text))}
     template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         title=_legible(literal(title)),

@@ -11,7 +11,7 @@ from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.registry.versions import Version, dataset_of
-from boaw_mlops.tracking.journal import log_dataset, prediction_table
+from boaw_mlops.tracking.journal import log_dataset, write_answers
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_rows
 from boaw_mlops.tracking.runs import NOTE, Run
 from boaw_mlops.training.results import Predictions
@@ -34,10 +34,11 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
         metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]
         client.log_batch(run.id, metrics)
         with run.artifacts() as folder:
-            write_csv(prediction_table(answers), folder / "predictions.csv")
+            write_answers(answers, folder)
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
         score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}"
+        score += ", by speaker" * answers.task.per_speaker
         text = " ".join([f"{score} (run {run.id}).", *rows.warnings])[:LONGEST_TEXT]
         tag = f"boaw.evaluation.{dataset.digest[:8]}"
         client.set_model_version_tag(version.name, version.number, tag, text)

@@ -34,7 +34,8 @@ class _Row(NamedTuple):
 
 def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
     """Give the rows of the test speakers. Those that the run scored are the test split."""
-    path, settings = version.corpus_path, version.settings()
+    paths, settings = version.data_paths, version.settings()
+    path = " and ".join(map(str, paths))
     test = _logged(version, "predictions.csv")
     if not test:
         raise InputError(f"{path}, the corpus of {version.uri}, has no labelled test rows.")
@@ -56,7 +57,7 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
 
     try:
         return load_test_corpus(
-            path, settings.data, task=settings.task, cache=cache, workers=workers, select=select
+            paths, settings.data, task=settings.task, cache=cache, workers=workers, select=select
         )
     except InputError as error:
         raise InputError(

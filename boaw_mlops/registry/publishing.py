@@ -12,6 +12,7 @@ from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
 
+from boaw_mlops.corpus.data import Data, title
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import read_model, write_model
@@ -32,11 +33,9 @@ _ALIASED = "boaw.aliased"
 _REGISTERED_AS = "boaw.registered_as"
 
 
-def job_names(data: Path, name: str | None, experiment: str | None) -> tuple[str, str]:
+def job_names(data: Data, name: str | None, experiment: str | None) -> tuple[str, str]:
     """Check the model's and the experiment's name. By default, both are the corpus's folder."""
-    if name is None:
-        folder = data.resolve() if data.is_dir() else data.resolve().parent
-        name = re.sub(r"\W+", "-", folder.name)[:100].strip("-") or "boaw"
+    name = title(data) if name is None else name
     check_name(name)
     experiment = name if experiment is None else experiment
     if not experiment.strip() or len(experiment) > MAX_EXPERIMENT_NAME_LENGTH:

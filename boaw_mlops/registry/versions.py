@@ -17,7 +17,7 @@ from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.tracking.connection import looking_up, missing_files
-from boaw_mlops.tracking.journal import TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
+from boaw_mlops.tracking.journal import DATA_PATHS, TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 
 log = logging.getLogger(__name__)
@@ -62,8 +62,12 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
     @property
-    def corpus_path(self) -> Path:
-        return Path(json.loads(dataset_of(self.origin).source)["uri"])
+    def data_paths(self) -> list[Path]:
+        if (listed := self.origin.data.tags.get(DATA_PATHS)) is None:
+            return [Path(json.loads(dataset_of(self.origin).source)["uri"])]
+        if None in (paths := json.loads(listed)):
+            raise InputError(f"{self.uri} was trained on a DataFrame, which is not kept.")
+        return list(map(Path, paths))
 
     def settings(self) -> Settings:
         return Settings.model_validate_json(self.artifact("settings.json"))

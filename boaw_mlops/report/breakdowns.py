@@ -16,14 +16,14 @@ _BINS = 10
 
 
 def confusions(scored: ScoredSet) -> Array:
-    """Count the utterances that were answered."""
-    targets, posteriors = _answered(scored)
-    return confusion_matrix(targets, posteriors.argmax(axis=1), posteriors.shape[1])
+    """Count the units that were answered."""
+    targets, decisions = _undeclined(scored, scored.answered)
+    return confusion_matrix(targets, decisions.argmax(axis=1), decisions.shape[1])
 
 
-def _answered(scored: ScoredSet) -> tuple[Array, Array]:
-    kept = ~declined(posteriors := scored.of_labelled())
-    return scored.targets[kept], posteriors[kept]
+def _undeclined(scored: ScoredSet, outputs: Array) -> tuple[Array, Array]:
+    kept = ~declined(outputs)
+    return scored.targets[kept], outputs[kept]
 
 
 def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
@@ -37,12 +37,13 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
             row[f"{scored.key}_utterances"] = true
             row[f"{scored.key}_recall"] = hits / true if true else None
             row[f"{scored.key}_precision"] = hits / predicted if predicted else None
+            row[f"{scored.key}_f1"] = 2 * hits / (true + predicted) if true else None
     return list(rows)
 
 
 def reliability_rows(scored: ScoredSet) -> list[Row]:
     """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
-    targets, posteriors = _answered(scored)
+    targets, posteriors = _undeclined(scored, scored.of_labelled())
     confidence, right = posteriors.max(axis=1), posteriors.argmax(axis=1) == targets
     weights = 1 / np.bincount(targets)[targets]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
@@ -71,6 +72,16 @@ def speaker_rows(sets: Sequence[ScoredSet]) -> list[Row]:
     ]
 
 
+def corpus_rows(sets: Sequence[ScoredSet]) -> list[Row]:
+    """Give nothing for a run on one corpus."""
+    return [
+        {"corpus": name, **row}
+        for scored in sets
+        for name, row in _groups(scored, [scored.utterances[i].corpus for i in scored.labelled])
+        if name
+    ]
+
+
 def extra_columns(sets: Sequence[ScoredSet]) -> tuple[list[str], list[str]]:
     """Give the manifest's other columns that divide the utterances into groups, and the rest."""
     usable: list[str] = []
@@ -93,12 +104,16 @@ def column_rows(sets: Sequence[ScoredSet], columns: Sequence[str]) -> list[Row]:
 
 
 def _values(scored: ScoredSet, column: str) -> list[str]:
-    return [scored.utterances[row].extras.get(column, "") for row in scored.labelled]
+    """A speaker's decision has a value only if all their utterances share it."""
+    values = [utterance.extras.get(column, "") for utterance in scored.utterances]
+    owners, leaders = scored.units.owners, scored.units.leaders
+    mixed = {
+        unit for unit, value in zip(owners, values, strict=True) if value != values[leaders[unit]]
+    }
+    return ["" if owners[row] in mixed else values[row] for row in scored.labelled]
 
 
 def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    for value, rows, measures in measures_by(
-        values, scored.task, scored.targets, scored.of_labelled()
-    ):
+    for value, rows, measures in measures_by(values, scored.task, scored.targets, scored.answered):
         sizes = {"utterances": len(rows), "labels": len(np.unique(scored.targets[rows]))}
         yield value, {"set": scored.key, **sizes, **measures}

@@ -16,10 +16,16 @@ from boaw_mlops.training.results import Results
 
 def mistakes(results: Results) -> Section:
     scoring, task = Scoring.least_biased(results), results.task
-    speakers = breakdowns.speaker_rows(scoring.sets)
     columns, skipped = breakdowns.extra_columns(scoring.sets)
-    labels = {**_number_cell([row["speaker"] for row in speakers]), "Speaker": _named("speaker")}
-    tables = [_group_table("speakers", "Scores of each speaker.", speakers, labels, scoring)]
+    tables = []
+    if rows := breakdowns.corpus_rows(scoring.sets):
+        labels = {"Corpus": field("corpus")}
+        tables.append(_group_table("corpora", "Scores of each corpus.", rows, labels, scoring))
+    if speakers := [] if task.per_speaker else breakdowns.speaker_rows(scoring.sets):
+        labels = {**_number_cell([r["speaker"] for r in speakers]), "Speaker": _named("speaker")}
+        tables.append(
+            _group_table("speakers", "Scores of each speaker.", speakers, labels, scoring)
+        )
     if rows := breakdowns.column_rows(scoring.sets, columns):
         labels = {"Column": field("column"), "Value": _named("value")}
         caption = "Scores by the manifest's other columns."
@@ -34,10 +40,11 @@ def mistakes(results: Results) -> Section:
     if skipped:
         text += (
             f" Not broken down, since they have one value, over {breakdowns.MOST_VALUES}, or "
-            f"nearly one for each utterance: {', '.join(skipped)}."
+            f"nearly one for each {task.unit}: {', '.join(skipped)}."
         )
-    charts.append(_speaker_chart(speakers, task.metric, scoring))
-    source = scoring.caveat or " Those of nested CV come from searches without their speakers."
+    if speakers:
+        charts.append(_speaker_chart(speakers, task.metric, scoring))
+    source = scoring.caveat or " Those of the outer folds come from searches that left them out."
     text = f"These are the whole model's predictions.{source} {text}"
     # Tables and figures are also files of their own, so each carries the caveat.
     tables = [replace(table, caption=table.caption + scoring.caveat) for table in tables]
@@ -49,7 +56,7 @@ def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:
     percent = MEASURES["uar"]
     return Table(
         "classes",
-        "Utterances, recall and precision (%) of each class.",
+        f"{scoring.units}, recall, precision and F1 (%) of each class.",
         breakdowns.class_rows(scoring.sets, classes),
         {**_number_cell(classes), "Class": field("class")},
         {
@@ -59,6 +66,7 @@ def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:
                 (f"{each.title} count", field(f"{each.key}_utterances", ",")),
                 (f"{each.title} recall", percent.cell(f"{each.key}_recall")),
                 (f"{each.title} precision", percent.cell(f"{each.key}_precision")),
+                (f"{each.title} F1", percent.cell(f"{each.key}_f1")),
             )
         },
     )
@@ -73,7 +81,7 @@ def _group_table(
         rows,
         {**labels, "Set": lambda row: scoring.title(row["set"])},
         {
-            "Utterances": field("utterances", ","),
+            scoring.units: field("utterances", ","),
             "Distinct labels": field("labels"),
             **{each.title: each.cell(key) for key, each in MEASURES.items() if key in rows[0]},
         },
@@ -97,7 +105,10 @@ def _confusions(classes: Sequence[str], scoring: Scoring) -> Chart:
         for (i, j), count in np.ndenumerate(matrices[each.title])
     ]
     png, wide = plots.confusions(matrices, drawable(classes))
-    caption = "Confusion matrix. Shades are shares of the true class, and numbers are utterances."
+    caption = (
+        "Confusion matrix. Shades are shares of the true class, and numbers are "
+        f"{scoring.units.lower()}."
+    )
     return Chart("confusion_matrix", caption, png, rows, wide)
 
 
@@ -105,7 +116,7 @@ def _calibration(scoring: Scoring) -> Chart:
     bins = {each.key: breakdowns.reliability_rows(each) for each in scoring.sets}
     caption = (
         "Calibration of the top posterior, with the classes weighted equally. A point's area "
-        "follows its share of the utterances. ECE is the expected calibration error."
+        f"follows its share of the {scoring.units.lower()}. ECE is the expected calibration error."
     )
     if scoring.caveat:
         caption += f" The posteriors were fitted to the {scoring.cv.title} predictions."

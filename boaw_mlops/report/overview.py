@@ -17,7 +17,7 @@ def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Sec
     scoring = Scoring.of(results)
     tables = [_scores(results, scoring), _measures(results, scoring)]
     if results.nested:
-        tables.insert(0, _nested(results.nested, scoring))
+        tables.insert(0, _nested(results.nested, results, scoring))
     if differences := list(_differences(results, scoring, studied)):
         tables.append(_comparisons(differences, scoring, fused=len(results.streams) > 1))
     if results.speakers and scoring.test.speakers:
@@ -25,8 +25,11 @@ def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Sec
     return Section("Scores", " ".join(_caveats(results, scoring)), tables)
 
 
-def _rounds(task: Task) -> bool:
-    return isinstance(task, Regression) and task.scale is not None
+def _finishing(task: Task) -> str:
+    """Say what the served model does to its outputs, if that can change a score."""
+    if isinstance(task, Regression):
+        return "rounded" if task.scale else ""
+    return "at its threshold" if task.detector else ""
 
 
 def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
@@ -41,12 +44,19 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
     for each in Scoring.least_biased(results).sets:
         if each.n_declined:
             yield (
-                f"In {each.title}, the model declined {counted(each.n_declined, 'utterance')}, "
+                f"In {each.title}, the model declined {counted(each.n_declined, each.task.unit)}, "
                 f"which its score counts as {scoring.measure.declined_as}. The streams' scores use "
                 "every answer."
             )
-    if _rounds(results.task):
-        yield "The model serves rounded values. Scores are taken before rounding unless marked."
+    if results.task.per_speaker:
+        yield "Each speaker gets one decision, from the mean of their utterances' outputs."
+    yield f"Guessing would score {scoring.measure.show(results.task.chance)}."
+    if _finishing(results.task):
+        yield (
+            "The model serves rounded values. Scores are taken before rounding unless marked."
+            if isinstance(results.task, Regression)
+            else "The model decides by a threshold. Unless marked, the higher posterior does here."
+        )
     if results.speakers and (few := _unscaled_speakers(results)):
         yield (
             f"Test speakers with too few utterances to be scaled by: {few}. The model answers "
@@ -87,9 +97,9 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         whole = estimates(results.cv.outputs, results.test.outputs)
         rows.append({"system": "fused model", **blank, **whole})
     model = rows[-1]
-    if _rounds(results.task):
+    if finishing := _finishing(results.task):
         served = estimates(results.cv.finished, results.test.finished)
-        rows.append({"system": "model, rounded", **blank, **served})
+        rows.append({"system": f"model, {finishing}", **blank, **served})
     return Table(
         "scores",
         f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
@@ -102,23 +112,24 @@ def _scores(results: Results, scoring: Scoring) -> Table:
 
 
 def _measures(results: Results, scoring: Scoring) -> Table:
+    finishing = _finishing(results.task)
     sets = {each.key: each for each in (*Scoring.least_biased(results).sets, *scoring.sets)}
     rows = [
         {
             "set": each.key,
             "rounded": rounded,
-            "utterances": len(each.speakers),
+            "utterances": sum(bool(utterance.label) for utterance in each.utterances),
             "speakers": len(set(each.speakers)),
             **each.measures(each.finished if rounded else None),
         }
         for _, each in sorted(sets.items())
-        for rounded in ((False, True) if _rounds(results.task) else (False,))
+        for rounded in ((False, True) if finishing else (False,))
     ]
     return Table(
         "measures",
         f"All measures of the model.{scoring.caveat}",
         rows,
-        {"Set": lambda row: sets[row["set"]].title + (", rounded" if row["rounded"] else "")},
+        {"Set": lambda row: sets[row["set"]].title + (f", {finishing}" if row["rounded"] else "")},
         {
             "Utterances": field("utterances", ","),
             "Speakers": field("speakers", ","),
@@ -168,7 +179,7 @@ def _estimates(
         {
             "case": case,
             **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(each.outputs),
-            "rounded": each.score(each.finished) if _rounds(each.task) else None,
+            "rounded": each.score(each.finished) if _finishing(each.task) else None,
         }
         for case, each in cases.items()
     ]
@@ -176,18 +187,21 @@ def _estimates(
     numbers = {
         measure.title: measure.cell("score"),
         "95%": measure.interval_cell("score"),
-        "Rounded": measure.cell("rounded"),
+        _finishing(scoring.cv.task).capitalize(): measure.cell("rounded"),
     }
     return Table(name, caption, rows, {"Case": field("case")}, numbers)
 
 
-def _nested(nested: Predictions, scoring: Scoring) -> Table:
+def _nested(nested: Predictions, results: Results, scoring: Scoring) -> Table:
     caption = (
         "Nested cross-validation. Each outer fold was predicted by a model whose whole search "
         "left it out, so this score is free of selection bias."
     )
-    table = _estimates("nested", caption, {"pooled outer folds": nested}, scoring)
-    return replace(table, stressed=lambda row: True)
+    cases = {"pooled outer folds": nested}
+    if results.settings.leave_corpus_out:
+        caption = "Each corpus, scored by a model that was searched and fitted on the others."
+        cases = nested.by_corpus()
+    return replace(_estimates("nested", caption, cases, scoring), stressed=lambda row: True)
 
 
 def _speaker_scaling(speakers: SpeakerResult, scoring: Scoring) -> list[Table]:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from boaw_mlops import __version__
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.report.blocks import Chart, Section, Table, field
+from boaw_mlops.report.detection import detection
 from boaw_mlops.report.latex import to_latex
 from boaw_mlops.report.members import members
 from boaw_mlops.report.mistakes import mistakes
@@ -18,6 +19,7 @@ from boaw_mlops.report.paper import variants_of
 from boaw_mlops.report.protocol import protocol
 from boaw_mlops.report.robustness import robustness
 from boaw_mlops.report.searches import searches
+from boaw_mlops.report.suspects import suspects
 from boaw_mlops.training.results import Results
 
 
@@ -53,8 +55,10 @@ def _sections(results: Results) -> list[Section]:
     )
     return [
         overview(results, studied),
+        *detection(results),
         *robustness(results),
         mistakes(results),
+        suspects(results),
         *map(members, studied.values()),
         searches(results),
         Section("Protocol", protocol(results), [settings]),

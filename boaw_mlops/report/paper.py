@@ -160,7 +160,7 @@ class Variants:
             tuple(float(trial.params[f"weight.{name}"]) for name in self.results.streams)
             for trial in self.results.fusion_trials
         ]
-        merits = self._judge.fusion_merits(cv, candidates)
+        merits = self._judge.fusion_merits(list(map(self.results.cv.of_labelled, cv)), candidates)
         return candidates[int(merits.round(12).argmax())]
 
     @cached_property

@@ -31,6 +31,13 @@ def _data(results: Results) -> Iterator[str]:
     task, test = results.task, results.test
     goal = f"{len(task.classes)} classes" if isinstance(task, Classification) else "numeric labels"
     yield f"The training set had {_amount(results.training.only('train').utterances)}, with {goal}."
+    if names := sorted({u.corpus for u in results.training.utterances} - {""}):
+        yield f"It came from the corpora {', '.join(names)}."
+    if task.per_speaker:
+        yield (
+            "Each speaker got one decision, from the mean of their utterances' outputs. Speakers "
+            "weighed the same in fitting, calibration, selection and scoring."
+        )
     if dev := results.training.only("dev").utterances:
         yield f"The dev set had {_amount(dev)}."
     if not test.utterances:
@@ -162,10 +169,17 @@ def _final(results: Results) -> Iterator[str]:
         "the training and dev sets" if results.training.only("dev") else "the whole training set"
     )
     yield f"The final model was fitted on {parts}."
-    if results.nested and (asked := results.settings.outer_folds):
-        n_folds = min(asked, len(set(results.training.speakers)))
+    if isinstance(task := results.task, Classification) and task.detector:
+        yield f"Its threshold for {task.detector.positive} was chosen on the held-out predictions."
+    if results.settings.leave_corpus_out:
         yield (
-            f"For the nested score, the whole search was repeated without each of {n_folds} "
-            "speaker-disjoint outer folds, and their predictions were pooled."
+            f"The whole search and fit were repeated without each of {results.n_outer_folds} "
+            "corpora, whose labelled utterances were then all scored."
+        )
+    elif results.nested:
+        yield (
+            "For the nested score, the whole search was repeated without each of "
+            f"{results.n_outer_folds} speaker-disjoint outer folds, and their predictions were "
+            "pooled."
         )
     yield f"The seed was {results.settings.seed}."

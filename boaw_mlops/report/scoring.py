@@ -41,7 +41,14 @@ class ScoredSet(Predictions):
     @classmethod
     def of(cls, key: str, title: str, predictions: Predictions, seed: int) -> Self:
         scored = predictions.task, predictions.utterances, predictions.outputs
-        return cls(*scored, key, title, seed, status=predictions.status)
+        return cls(
+            *scored, key, title, seed, status=predictions.status, decided=predictions.decided
+        )
+
+    @property
+    def answered(self) -> Array:
+        """What each labelled unit is scored by: a class's decision, or a value before rounding."""
+        return self.decisions if self.task.kind == "classification" else self.of_labelled()
 
     def estimate(self, outputs: Array, baseline: Array | None = None) -> Row:
         """Give a score, or its lead over a baseline, as ``cv``, ``cv_low`` and ``cv_high``."""
@@ -79,9 +86,13 @@ class Scoring:
         scoring = cls.of(results)
         if results.nested is None:
             return scoring
-        return replace(
-            scoring, cv=ScoredSet.of("nested", "Nested CV", results.nested, scoring.cv.seed)
-        )
+        title = "Left out" if results.settings.leave_corpus_out else "Nested CV"
+        return replace(scoring, cv=ScoredSet.of("nested", title, results.nested, scoring.cv.seed))
+
+    @property
+    def units(self) -> str:
+        """The heading for a count of what was scored."""
+        return f"{self.cv.task.unit.title()}s"
 
     def title(self, key: str) -> str:
         return next(each.title for each in (self.cv, self.test) if each.key == key)

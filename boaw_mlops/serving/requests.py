@@ -60,7 +60,7 @@ class AudioModel:
         """Give one row for each row of the request or, with ``timeline``, for each window."""
         columns = self.model.feature_columns
         _check_columns(request, ["audio", *columns.values()])
-        roles = ["start", "end", *(["speaker"] if self.model.by_speaker else [])]
+        roles = ["start", "end", *(["speaker"] if self.model.uses_speakers else [])]
         _check_misnamed(request, self.model, roles)
         _check_shifted(request)
         clustered = params.get("cluster_speakers") is True
@@ -173,7 +173,7 @@ def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
         *(ColSpec(kind, name) for name, kind in features.items()),
         # In CSV, MLflow would read the speakers 01 and 1 as one number, but for a string column.
         ColSpec(
-            DataType.string if model.by_speaker and reads_csv else anything,
+            DataType.string if model.uses_speakers and reads_csv else anything,
             "speaker",
             required=False,
         ),

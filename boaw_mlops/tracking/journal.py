@@ -1,6 +1,7 @@
 """What goes into the run tree: the parent, one run per trial and one per member."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,9 +15,11 @@ from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.corpus.audit.overview import describe
+from boaw_mlops.corpus.data import Data, parts
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, SummaryStream, XVector, openxbow
 from boaw_mlops.encoders import Summary as Pooled
+from boaw_mlops.model.decisions import one_row_each
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.screening import Screening
@@ -31,6 +34,7 @@ from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial
 
+DATA_PATHS = "boaw.data_paths"
 AUDIT = "audit.txt"
 TRAINING_AUDIO = "training_audio.json"
 TRAINING_SPEAKERS = "training_speakers.json"
@@ -47,6 +51,12 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         write_training_audio(corpus, folder, lender=settings.codebook)
         speakers = sorted(set(corpus.only("train", "dev").speakers))
         (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")
+
+
+def data_tags(data: Data) -> dict[str, str]:
+    """Say where the data can be read again, unless the dataset's one path does. Null: nowhere."""
+    paths = [str(part.path.absolute()) if part.frame is None else None for part in parts(data)]
+    return {DATA_PATHS: json.dumps(paths)} if paths[1:] or None in paths else {}
 
 
 def write_training_audio(corpus: Corpus, folder: Path, *, lender: str | None = None) -> None:
@@ -182,6 +192,9 @@ def log_scores(run: Run, results: Results, summary: Summary) -> None:
             metrics[f"{case}_{metric}"] = score
     for condition, score in (summary.robustness or {}).items():
         metrics[f"robustness.{condition}_{metric}"] = score
+    for name, score in (summary.corpora or {}).items():
+        metrics[f"left_out.{re.sub(r'[^0-9A-Za-z-]', '_', name)}_{metric}"] = score
+    metrics |= _prefixed(f"{results.least_biased[0]}_", summary.detection or {})
     if summary.declined is not None:
         metrics["declined"] = summary.declined
     params: dict[str, object] = {}
@@ -213,23 +226,29 @@ def write_predictions(results: Results, folder: Path) -> None:
     ]
     text = json.dumps(folds, indent=1, ensure_ascii=False)
     (folder / "folds.json").write_text(text, encoding="utf-8")
-    cases = {
-        "predictions": results.test,
-        "predictions_cv": results.cv,
-        "predictions_nested": results.nested,
-    }
-    for name, predictions in cases.items():
+    cases = {"": results.test, "_cv": results.cv, "_nested": results.nested}
+    for suffix, predictions in cases.items():
         if predictions and predictions.utterances:
-            write_csv(prediction_table(predictions), folder / f"{name}.csv")
+            write_answers(predictions, folder, suffix)
+
+
+def write_answers(predictions: Predictions, folder: Path, suffix: str = "") -> None:
+    table = prediction_table(predictions)
+    write_csv(table, folder / f"predictions{suffix}.csv")
+    if predictions.task.per_speaker:
+        decisions = one_row_each(table.loc[:, "true":], table["speaker"].tolist())
+        write_csv(decisions, folder / f"decisions{suffix}.csv")
 
 
 def prediction_table(predictions: Predictions) -> pd.DataFrame:
+    """Give the served model's answers, in the order of the manifest."""
     rows = pd.DataFrame(
-        {"file": u.file, "start": u.start, "end": u.end, "channel": u.channel}
-        | {"speaker": u.speaker, "true": u.label}
+        {"corpus": u.corpus or None, "file": u.file, "start": u.start, "end": u.end}
+        | {"channel": u.channel, "speaker": u.speaker, "true": u.label}
         for u in predictions.utterances
     ).dropna(axis="columns", how="all")
-    table = rows.assign(**predictions.task.columns(predictions.finished))
+    outputs = predictions.units.share(predictions.outputs)
+    table = rows.assign(**predictions.task.columns(outputs, predictions.finished))
     if predictions.status is not None:
         table["status"] = predictions.status
     return table.iloc[np.argsort([u.row for u in predictions.utterances], kind="stable")]

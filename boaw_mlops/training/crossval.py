@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.records import Array, Record, digest
+from boaw_mlops.base.records import Array, Record, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.encoders import Encoder, Stream
 from boaw_mlops.encoders.base import Encoded, Fitting, Value
@@ -24,11 +24,6 @@ from boaw_mlops.training.problem import Problem
 
 Params = Mapping[str, Value]
 """A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
-
-
-class _Scores(Record):
-    values: Array
-    """(n_complexities, n_held_out, n_outputs)"""
 
 
 class _Refit(Record):
@@ -52,21 +47,26 @@ class _Job:
     """For each codebook size."""
     folds: Sequence[int] = ()
 
-    def entry(self, size: int, fold: int | None = None) -> str:
-        return digest(self.key, self.member, self.options, size, self.complexities[size], fold)
+    def entry(self, size: int, rows: Array) -> str:
+        """Name the work by what it learns from, so that nested searches find each other's."""
+        point = self.member, self.options, size, self.complexities[size]
+        return digest(self.key, point, rows, self.encoder_rows(rows))
+
+    def encoder_rows(self, rows: Array) -> Array:
+        """A shared encoder learns from every original, and from no copy."""
+        return self.problem.originals if self.stream.shared else rows
 
     def fit(self, vectors: Array, rows: Array, size: int) -> tuple[Scaler, Sequence[Svm]]:
         learner = self.stream.learner(self.member)
         return self.problem.fit(vectors, rows, self.complexities[size], self.stream.clip, learner)
 
     def encode(self, rows: Array, sizes: Sequence[int]) -> Iterator[Encoded]:
-        """Learn from these rows. A shared encoder learns from every original, and from no copy."""
         if sizes:
             yield from self.stream.fit(
                 Fitting(
                     frames=self.frames.open(),
                     frames_key=self.frames.key,
-                    rows=self.problem.rows.originals if self.stream.shared else rows,
+                    rows=self.encoder_rows(rows),
                     speakers=self.problem.rows.speakers,
                     member=self.member,
                     seed=member_seed(self.problem.seed, self.member),
@@ -83,30 +83,36 @@ def member_seed(seed: int, member: int) -> int:
 
 
 def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
-    """Give the held-out scores for every C, by size and fold."""
-    problem = job.problem
-    wanted = [(size, fold) for size in job.complexities for fold in job.folds]
-    found = {key: job.cache.get("scores", job.entry(*key), _Scores) for key in wanted}
+    """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
+    problem, folds = job.problem, {index: job.problem.folds[index] for index in job.folds}
+    # All other rows are scored: an inner fold of one search is the outer fold of another.
+    every = np.arange(len(problem.targets))
+    others = {index: np.setdiff1d(every, fold.train) for index, fold in folds.items()}
+    entries = {(n, i): job.entry(n, folds[i].train) for n in job.complexities for i in folds}
+    found = {key: job.cache.get("scores", entry, Values) for key, entry in entries.items()}
     done = {key: scores.values for key, scores in found.items() if scores}
-    lacking = list({size for size, fold in wanted if (size, fold) not in done})
-    for size, _, vectors in job.encode(problem.folds[job.folds[0]].train, lacking):
-        for index in (fold for fold in job.folds if (size, fold) not in done):
-            fold = problem.folds[index]
-            scaler, machines = job.fit(vectors, fold.train, size)
-            held_out = problem.scale(scaler, vectors, fold.held_out).astype(np.float64)
-            done[size, index] = np.stack([problem.task.scores(svm, held_out) for svm in machines])
-            job.cache.put("scores", job.entry(size, index), _Scores(values=done[size, index]))
-    return done
+    lacking = list({size for size, _ in entries.keys() - done.keys()})
+    for size, _, vectors in job.encode(folds[job.folds[0]].train, lacking):
+        for index in (index for index in folds if (size, index) not in done):
+            scaler, machines = job.fit(vectors, folds[index].train, size)
+            scaled = problem.scale(scaler, vectors, others[index]).astype(np.float64)
+            done[size, index] = np.stack([problem.task.scores(svm, scaled) for svm in machines])
+            job.cache.put("scores", entries[size, index], Values(values=done[size, index]))
+    return {
+        (size, index): scores[:, others[index].searchsorted(folds[index].held_out)]
+        for (size, index), scores in done.items()
+    }
 
 
 def _refit(job: _Job) -> dict[int, _Refit]:
-    found = {size: job.cache.get("members", job.entry(size), _Refit) for size in job.complexities}
+    rows = job.problem.learnt
+    entries = {size: job.entry(size, rows) for size in job.complexities}
+    found = {size: job.cache.get("members", entry, _Refit) for size, entry in entries.items()}
     done = {size: refit for size, refit in found.items() if refit}
-    rows = job.problem.rows.learnt
     for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
         scaler, (svm,) = job.fit(vectors, rows, size)
         done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
-        job.cache.put("members", job.entry(size), done[size])
+        job.cache.put("members", entries[size], done[size])
     return done
 
 
@@ -130,10 +136,10 @@ class StreamEvaluator:
 
     @cached_property
     def key(self) -> str:
-        """Covers all that a member's result depends on, apart from the point and the seed."""
+        """Covers all that a member's result depends on, apart from its point, seed and rows."""
         unrelated = {"frontend", "members", "search_members", "C", "every_size"}
         fixed = self.stream.model_dump(mode="json", exclude={*unrelated, *self.stream.space()})
-        return digest(fixed, self.frames.key, self.problem.key)
+        return digest(fixed, self.frames.key, self.problem.rows_key)
 
     @cached_property
     def n_members(self) -> int:

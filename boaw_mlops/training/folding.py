@@ -1,27 +1,52 @@
-"""The folds that a run's settings give a corpus, plain and nested."""
+"""The folds that a run's settings give a corpus: those of the search, and outer ones."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from shlex import quote
 
+import numpy as np
+
+from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold, make_folds
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
+
+_FEWEST_SHARED = 4
+"""Fewer inner folds would each train on too little to choose settings for the whole."""
+
+
+@dataclass(frozen=True)
+class OuterFold:
+    """Utterances that are scored by a model whose whole search left them out."""
+
+    name: str
+    test: Corpus
+    inner: Sequence[Fold]
+    """Of the run's train and dev rows."""
 
 
 def search_folds(training: Corpus, settings: Settings) -> list[Fold]:
     return _folds(training, settings, settings.folds)
 
 
-def nested_corpora(corpus: Corpus, settings: Settings, n_folds: int) -> list[Corpus]:
-    """Give one corpus for each outer fold, in which that fold is the test split."""
+def outer_folds(corpus: Corpus, settings: Settings) -> list[OuterFold]:
+    """Give none if the run is not nested. Decisions for speakers need a test split, or these."""
+    if settings.leave_corpus_out:
+        return _by_corpus(corpus, settings)
+    n_folds = settings.outer_folds
+    if not n_folds and settings.per_speaker and not any(corpus.only("test").labels):
+        n_folds = workable_outer_folds(corpus, settings)
+    if not n_folds:
+        return []
     if corpus.only("dev"):
         raise InputError(
             "--outer-folds scores a search by cross-validation, but this corpus would be searched "
             "on its dev split. Call the dev rows train, or pass --split-column ''."
         )
     try:
-        return _nest(corpus, settings, n_folds)
+        return _by_speaker(corpus.only("train"), settings, n_folds)
     except InputError as error:
         other = workable_outer_folds(corpus, settings)
         raise InputError(
@@ -37,21 +62,73 @@ def workable_outer_folds(corpus: Corpus, settings: Settings) -> int | None:
     if not corpus.only("dev") and not settings.codebook:
         for n_folds in (5, 10, len(set(corpus.speakers))):
             with suppress(InputError):
-                return len(_nest(corpus, settings, n_folds))
+                return len(_by_speaker(corpus.only("train"), settings, n_folds))
     return None
 
 
-def _nest(corpus: Corpus, settings: Settings, n_folds: int) -> list[Corpus]:
-    training, corpora = corpus.only("train"), []
-    for fold in _folds(training, settings, n_folds):
-        search_folds(training.take(fold.train), settings)  # May refuse.
-        held_out = set(fold.held_out.tolist())
-        utterances = tuple(
-            replace(utterance, split="test") if row in held_out else utterance
-            for row, utterance in enumerate(training.utterances)
+def _by_speaker(training: Corpus, settings: Settings, n_folds: int) -> list[OuterFold]:
+    folds = _folds(training, settings, n_folds)
+    return [
+        OuterFold(
+            f"outer fold {number}",
+            training.take(fold.held_out),
+            _other_folds(training, settings, folds, fold)
+            or _within(training, settings, fold.train),
         )
-        corpora.append(Corpus(corpus.source, utterances))
-    return corpora
+        for number, fold in enumerate(folds, start=1)
+    ]
+
+
+def _other_folds(
+    training: Corpus, settings: Settings, folds: Sequence[Fold], outer: Fold
+) -> list[Fold]:
+    """Search on the other outer folds, if they will do.
+
+    A member that learnt without two folds then serves the searches of both, which halves the work.
+    """
+    inner = [
+        Fold(np.intersect1d(f.train, outer.train), f.held_out) for f in folds if f is not outer
+    ]
+    labels = np.array(training.labels)
+    whole = settings.task == "regression" or all({*labels[f.train]} == {*labels} for f in inner)
+    return inner if whole and _FEWEST_SHARED <= len(inner) <= settings.folds else []
+
+
+def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
+    training, names = corpus.only("train", "dev"), sorted({u.corpus for u in corpus.utterances})
+    if len(names) < 2:
+        raise InputError("--leave-corpus-out needs several corpora: boaw run DATA DATA ...")
+    if settings.task == "classification":
+        _check_shared_classes(training)
+    outer = []
+    for name in names:
+        others = np.flatnonzero([u.corpus != name for u in training.utterances])
+        own = corpus.take(
+            i for i, u in enumerate(corpus.utterances) if u.corpus == name and u.label
+        )
+        try:
+            outer.append(OuterFold(f"without {name}", own, _within(training, settings, others)))
+        except InputError as error:
+            raise InputError(f"Without {name}, too little is left to train on. {error}") from None
+    return [fold for fold in outer if fold.test]
+
+
+def _check_shared_classes(training: Corpus) -> None:
+    homes = {label: set[str]() for label in sorted(set(training.labels))}
+    for utterance in training.utterances:
+        homes[utterance.label].add(utterance.corpus)
+    if lonely := {label: min(names) for label, names in homes.items() if len(names) == 1}:
+        raise InputError(
+            "A model from the other corpora could never answer "
+            f"{', '.join(f'{label!r} (only in {name})' for label, name in lonely.items())}. "
+            "With --map-labels, give such classes a shared name (FROM=TO) or drop them: "
+            f"--map-labels {quote(','.join(f'{label}=' for label in lonely))}"
+        )
+
+
+def _within(training: Corpus, settings: Settings, rows: Array) -> list[Fold]:
+    folds = search_folds(training.take(rows), settings)
+    return [Fold(rows[fold.train], rows[fold.held_out]) for fold in folds]
 
 
 def _folds(training: Corpus, settings: Settings, max_folds: int) -> list[Fold]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import code_digest
-from boaw_mlops.base.records import Array, Record, digest
+from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.utterances import Corpus
@@ -24,10 +24,6 @@ _EXAMPLES = 128
 """Of each kind: whole rows, excerpts, and other sounds."""
 
 
-class _Vectors(Record):
-    values: Array
-
-
 def fit_gate(
     settings: Settings,
     training: Corpus,
@@ -40,9 +36,9 @@ def fit_gate(
     if not (settings.decline_unfamiliar and (telling := _telling(settings))):
         return None
     stream, encoder = telling
-    frontend, rows = settings.streams[stream].frontend, problem.rows
+    frontend = settings.streams[stream].frontend
     vectors = encoder.encode(frames[stream].open())
-    whole, cut = _spread(rows.learnt), _spread(rows.originals)
+    whole, cut = _spread(problem.learnt), _spread(problem.originals)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
     (file,) = extract(
@@ -52,7 +48,7 @@ def fit_gate(
     other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
     held_out = [
         Familiarity.fit(known[np.isin(origins, fold.train)], other).strangeness(
-            vectors[np.intersect1d(fold.held_out, rows.learnt)]
+            vectors[np.intersect1d(fold.held_out, problem.learnt)]
         )
         for fold in problem.folds
     ]
@@ -81,10 +77,10 @@ def _other_sounds(
     def summarise(seed: int) -> Array:
         return frontend.extract(preparation.apply(other_sound(np.random.default_rng(seed))))
 
-    def compute() -> _Vectors:
+    def compute() -> Values:
         summaries = workers.map(summarise, range(_EXAMPLES), "Extracting other sounds")
-        return _Vectors(values=encoder.encode(Frames.of(summaries)))
+        return Values(values=encoder.encode(Frames.of(summaries)))
 
     code = code_digest("frontends", "waveform")
     key = digest(frontend.identity(), encoder, preparation, _EXAMPLES, code)
-    return cache.get_or_compute("frames", key, _Vectors, compute).values
+    return cache.get_or_compute("frames", key, Values, compute).values

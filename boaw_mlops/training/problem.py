@@ -1,9 +1,9 @@
 """The training rows: their labels, how they belong together, and their folds."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler, speaker_groups
 from boaw_mlops.learning.selection import Judge, Rule
 from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.units import Units
 
 ORIGINAL = 0
 
@@ -29,7 +30,7 @@ class Rows:
     units: Array
     """What gets one decision, from the mean of its rows' outputs."""
     groups: Sequence[str]
-    """What folds keep together."""
+    """What folds keep together. Empty if that is unknown."""
     versions: Array
     """`ORIGINAL`, or a copy's number from 1 up. A row below 0 is only predicted when it is held
     out: nothing learns from it, and it has no say in any choice."""
@@ -40,21 +41,25 @@ class Rows:
         each = np.arange(len(speakers))
         return cls(speakers, each, each, speakers, np.full_like(each, ORIGINAL))
 
-    @cached_property
-    def originals(self) -> Array:
-        return np.flatnonzero(self.versions == ORIGINAL)
-
-    @cached_property
-    def learnt(self) -> Array:
-        return np.flatnonzero(self.versions >= ORIGINAL)
-
     def following(self, fold: Fold) -> Fold:
         """Put each row on the side of its origin."""
         train, held_out = (np.isin(self.origins, side) for side in (fold.train, fold.held_out))
         for name, values in (("unit", self.units), ("group", np.asarray(self.groups))):
-            if (torn := np.intersect1d(values[train], values[held_out])).size:
-                raise ValueError(f"The {name} {torn[0]} is on both sides of a fold.")
-        return Fold(self.learnt[train[self.learnt]], np.flatnonzero(held_out))
+            if torn := set(np.intersect1d(values[train], values[held_out]).tolist()) - {""}:
+                raise ValueError(f"The {name} {min(torn)} is on both sides of a fold.")
+        return Fold(np.flatnonzero(train & (self.versions >= ORIGINAL)), np.flatnonzero(held_out))
+
+
+class _Decisions(NamedTuple):
+    """Some positions in `Problem.held_out`, by unit."""
+
+    places: Array
+    units: Units
+    leaders: Array
+    """The first row of each unit."""
+
+    def pool(self, outputs: Array) -> Array:
+        return self.units.pool(outputs[self.places])
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Problem:
     targets: Array
     rows: Rows
     origin_folds: Sequence[Fold]
-    """Of the rows that are their own origin."""
+    """Of the rows that are their own origin. Rows in none of them have no part in anything."""
     seed: int
     min_speaker_utterances: int | None = None
     """Set if vectors are scaled by speaker."""
@@ -75,10 +80,24 @@ class Problem:
         return [self.rows.following(fold) for fold in self.origin_folds]
 
     @cached_property
+    def rows_key(self) -> str:
+        """Covers what a member depends on besides its training rows, so problems can share it."""
+        setup = (self.task.kind, self.seed, self.min_speaker_utterances, scoring_digest())
+        return digest(setup, self.targets, list(vars(self.rows).values()))
+
+    @cached_property
     def key(self) -> str:
-        folds = [fold.held_out for fold in self.folds]
-        setup = (self.task, self.seed, self.min_speaker_utterances, scoring_digest())
-        return digest(setup, self.targets, astuple(self.rows), folds)
+        return digest(self.rows_key, self.task, [(f.train, f.held_out) for f in self.folds])
+
+    @cached_property
+    def learnt(self) -> Array:
+        """The rows of the final fit."""
+        rows = np.union1d(self.held_out, np.concatenate([fold.train for fold in self.folds]))
+        return np.asarray(rows[self.rows.versions[rows] >= ORIGINAL])
+
+    @cached_property
+    def originals(self) -> Array:
+        return np.asarray(self.learnt[self.rows.versions[self.learnt] == ORIGINAL])
 
     @cached_property
     def held_out(self) -> Array:
@@ -89,42 +108,35 @@ class Problem:
         """Give the positions in `held_out` of one version's rows."""
         return np.flatnonzero(self.rows.versions[self.held_out] == version)
 
-    @cached_property
-    def judged(self) -> Array:
-        """The positions in `held_out` of originals and copies, by which all choices go."""
-        return np.flatnonzero(self.rows.versions[self.held_out] >= ORIGINAL)
-
     def score(self, outputs: Array) -> float:
         """Score the originals, pooled over the folds, because a fold may lack a class."""
-        return self._score(self.places(), outputs)
+        return self._score(self._scored, outputs)
 
     def fold_scores(self, outputs: Array) -> list[float]:
-        sizes = np.cumsum([len(fold.held_out) for fold in self.origin_folds])
-        return [self._score(places, outputs) for places in np.split(self.places(), sizes[:-1])]
+        return [self._score(fold, outputs) for fold in self._scored_folds]
 
     def judge(self, rule: Rule) -> Judge:
         """Give the judge of `decisions`."""
-        leaders, _ = self._decide(self.judged, np.zeros((len(self.held_out), 1)))
-        groups = [self.rows.groups[row] for row in leaders]
+        leaders = self._judged.leaders
+        groups = [self.rows.groups[row] or self.rows.origins[row] for row in leaders]
         # A dev split may have one speaker, whose utterances are then all the evidence there is.
-        evidence = np.array(groups) if len(set(groups)) > 1 else self.rows.origins[leaders]
+        evidence = Units.of(groups).owners if len(set(groups)) > 1 else self.rows.origins[leaders]
         return Judge(self.task, self.targets[leaders], evidence, rule)
 
     def decisions(self, outputs: Array) -> Array:
-        """Pool the outputs of the `judged` rows by unit."""
-        return self._decide(self.judged, outputs)[1]
+        """Pool the outputs of the originals and the copies by unit."""
+        return self._judged.pool(outputs)
 
     def calibrate(self, scores: Array) -> Calibration:
-        held_out, learnt = self.held_out[self.judged], self.rows.learnt
-        return self.task.calibrate(
-            scores[self.judged], self.targets[held_out], self.targets[learnt]
-        )
+        targets = self.targets[self._judged.leaders]
+        return self.task.calibrate(self.decisions(scores), targets, self._learnt_targets)
 
     def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
         if self.min_speaker_utterances is None:
             return scaler.apply(vectors[rows])
         # Each version by itself, so that copies neither move nor enlarge a speaker's group.
-        speakers = [f"{self.rows.versions[row]} {self.rows.speakers[row]}" for row in rows]
+        names, versions = self.rows.speakers, self.rows.versions
+        speakers = [names[row] and f"{versions[row]} {names[row]}" for row in rows]
         return scaler.apply(vectors[rows], speaker_groups(speakers, self.min_speaker_utterances))
 
     def fit(
@@ -135,19 +147,34 @@ class Problem:
         clip: float | None,
         learner: str,
     ) -> tuple[Scaler, Sequence[Svm]]:
-        """An utterance and its copies share the weight that it would have alone."""
+        """An utterance and its copies share the weight that it would have alone, as do units."""
         scaler = Scaler.fit(vectors[rows], clip)
         scaled, share = self.scale(scaler, vectors, rows), 1 / (1 + self.rows.versions.max())
         shared = [float(C * share) for C in complexities]
-        return scaler, self.task.fit(scaled, self.targets[rows], shared, learner)
+        weights = Units.of(self.rows.units[rows]).weights
+        return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, weights)
 
-    def _score(self, places: Array, outputs: Array) -> float:
-        leaders, decisions = self._decide(places, outputs)
-        return self.task.score(self.targets[leaders], decisions)
+    def _score(self, decisions: _Decisions, outputs: Array) -> float:
+        return self.task.score(self.targets[decisions.leaders], decisions.pool(outputs))
 
-    def _decide(self, places: Array, outputs: Array) -> tuple[Array, Array]:
-        """Give the first of each unit's rows, and the mean of their outputs."""
-        rows = self.held_out[places]
-        _, first, unit = np.unique(self.rows.units[rows], return_index=True, return_inverse=True)
-        sums = np.column_stack([np.bincount(unit, column) for column in outputs[places].T])
-        return rows[first], sums / np.bincount(unit)[:, None]
+    @cached_property
+    def _judged(self) -> _Decisions:
+        """Of originals and copies, by which all choices go."""
+        return self._by_unit(np.flatnonzero(self.rows.versions[self.held_out] >= ORIGINAL))
+
+    @cached_property
+    def _scored(self) -> _Decisions:
+        return self._by_unit(self.places())
+
+    @cached_property
+    def _scored_folds(self) -> list[_Decisions]:
+        sizes = np.cumsum([len(fold.held_out) for fold in self.origin_folds])
+        return list(map(self._by_unit, np.split(self.places(), sizes[:-1])))
+
+    @cached_property
+    def _learnt_targets(self) -> Array:
+        return self.targets[self.learnt[Units.of(self.rows.units[self.learnt]).leaders]]
+
+    def _by_unit(self, places: Array) -> _Decisions:
+        units = Units.of(self.rows.units[rows := self.held_out[places]])
+        return _Decisions(places, units, rows[units.leaders])

@@ -16,7 +16,9 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.learning.adaptation import SpeakerShifts
+from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Task, declined
+from boaw_mlops.learning.units import Units
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.training.crossval import Params
@@ -25,17 +27,39 @@ from boaw_mlops.training.trials import Trial
 
 @dataclass(frozen=True)
 class Predictions:
-    """The whole model's outputs for some utterances, which need not all have labels."""
+    """The whole model's outputs for some utterances, which need not all have labels.
+
+    Scores count the task's units. So with decisions for speakers, `labelled`, `targets`,
+    `speakers` and `of_labelled` have one entry for each speaker.
+    """
 
     task: Task
     utterances: Sequence[Utterance]
     outputs: Array
+    """Of each utterance by itself."""
     status: Array | None = field(default=None, kw_only=True)
     """Of each utterance, if they were screened. Those that were declined have outputs of NaN."""
+    decided: Array | None = field(default=None, kw_only=True)
+    """`finished`, if the outputs are from several models with thresholds of their own."""
+
+    @classmethod
+    def joined(cls, task: Task, parts: Sequence["Predictions"]) -> Self:
+        outputs, status, decided = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("outputs", "status", "finished")
+        )
+        utterances = [utterance for part in parts for utterance in part.utterances]
+        return cls(task, utterances, outputs, status=status, decided=decided)
+
+    @cached_property
+    def units(self) -> Units:
+        return self.task.units([utterance.speaker for utterance in self.utterances])
 
     @cached_property
     def labelled(self) -> Array:
-        return np.flatnonzero([bool(utterance.label) for utterance in self.utterances])
+        """The first row with a label of each unit that has one."""
+        rows = np.flatnonzero([bool(utterance.label) for utterance in self.utterances])
+        return rows[np.unique(self.units.owners[rows], return_index=True)[1]]
 
     @cached_property
     def targets(self) -> Array:
@@ -48,8 +72,9 @@ class Predictions:
         return [self.utterances[row].speaker for row in self.labelled]
 
     def of_labelled(self, outputs: Array | None = None) -> Array:
-        """Give the `labelled` rows of these outputs, or of a stream's or member's."""
-        return np.asarray((self.outputs if outputs is None else outputs)[self.labelled])
+        """Give the labelled units' share of these outputs, or of a stream's or member's."""
+        pooled = self.units.pool(self.outputs if outputs is None else outputs)
+        return np.asarray(pooled[self.units.owners[self.labelled]])
 
     def score(self, outputs: Array | None = None) -> float | None:
         return self.task.score(self.targets, self.of_labelled(outputs)) if self.speakers else None
@@ -57,17 +82,42 @@ class Predictions:
     def measures(self, outputs: Array | None = None) -> dict[str, float]:
         return self.task.measures(self.targets, self.of_labelled(outputs)) if self.speakers else {}
 
-    def speaker_shifts(self, outputs: Array | None = None) -> SpeakerShifts:
+    @cached_property
+    def scorecard(self) -> Scorecard:
+        """Of the answers that the served model gives. There must be labelled rows."""
+        outputs = self.of_labelled()
+        return Scorecard.of(self.task, self.targets, self.decisions, self.speakers, outputs)
+
+    def by_corpus(self) -> dict[str, "Predictions"]:
+        names = np.array([utterance.corpus for utterance in self.utterances])
+        return {
+            name: self._take(np.flatnonzero(names == name)) for name in np.unique(names).tolist()
+        }
+
+    def _take(self, rows: Array) -> "Predictions":
+        utterances = [self.utterances[row] for row in rows]
+        return Predictions(self.task, utterances, self.outputs[rows], decided=self.finished[rows])
+
+    def speaker_shifts(self, outputs: Array | None = None) -> SpeakerShifts | None:
+        if self.task.per_speaker:
+            return None
         return SpeakerShifts.fit(self.of_labelled(outputs), self.targets, self.speakers)
 
     @property
     def n_declined(self) -> int:
         return int(np.count_nonzero(declined(self.of_labelled())))
 
-    @property
+    @cached_property
     def finished(self) -> Array:
-        """The outputs as the served model gives them."""
-        return self.task.finish(self.outputs)
+        """The outputs as the served model decides by them."""
+        if self.decided is not None:
+            return self.decided
+        return self.task.finish(self.units.share(self.outputs))
+
+    @property
+    def decisions(self) -> Array:
+        """The `finished` outputs of the labelled units."""
+        return self.of_labelled(self.finished)
 
 
 @dataclass(frozen=True)
@@ -131,7 +181,8 @@ class Results:
     """By condition: one sample of `test` or, if that has no labels, of `cv`. Each clip is alone."""
     speakers: SpeakerResult | None = None
     nested: Predictions | None = None
-    """The pooled outer folds of nested cross-validation."""
+    """The pooled outer folds of nested cross-validation, or the corpora that were left out."""
+    n_outer_folds: int = 0
     warnings: Sequence[str] = ()
     globally_scaled: Mapping[str, StreamResult] = field(default_factory=dict)
     """With speaker scaling, the streams that answer for unknown speakers. They are not tested."""
@@ -141,3 +192,10 @@ class Results:
     @property
     def task(self) -> Task:
         return self.model.task
+
+    @property
+    def least_biased(self) -> tuple[str, Predictions]:
+        """The predictions to quote, and their key: ``test``, ``nested`` or ``cv``."""
+        if self.test.speakers:
+            return "test", self.test
+        return ("nested", self.nested) if self.nested else ("cv", self.cv)

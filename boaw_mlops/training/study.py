@@ -74,7 +74,8 @@ def _check_url(url: str) -> None:
 class Studies:
     """Where the studies of one run live, and who hears of their trials."""
 
-    storage: Storage
+    storage: Storage | None
+    """None keeps nothing."""
     prefix: str
     seed: int
     log: TrialLog
@@ -96,6 +97,8 @@ class Studies:
         settings never compete.
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
+        if self.storage is None:
+            return self._resume(name, subject, points, evaluate, budget, start)
         self.names[subject] = name
         with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
             return self._resume(name, subject, points, evaluate, budget, start)

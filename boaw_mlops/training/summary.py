@@ -1,11 +1,14 @@
 """The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
 
 import json
+from collections.abc import Iterator
 from typing import Self
 
-from boaw_mlops.base.display import MEASURES
+from boaw_mlops.base.display import MEASURES, describe_detection, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.encoders.base import Value
+from boaw_mlops.learning.intervals import interval_ends
+from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.training.results import Results, StreamResult
 from boaw_mlops.waveform.degradations import CONDITIONS
 
@@ -53,6 +56,16 @@ class Summary(Record):
     robustness: dict[str, float] | None = None
     """The score of the same held-out clips under each simulated condition."""
     robustness_clips: int | None = None
+    chance: float | None = None
+    recall: dict[str, float | None] | None = None
+    """Of each class. This and the next two are of `test`, or else of `nested`, or else of `cv`."""
+    per_speaker: dict[str, int | float] | None = None
+    """The score of the decisions for speakers, their number and, with two classes, `detection`."""
+    detection: dict[str, float] | None = None
+    """AUC, sensitivity and specificity, each with ``_low`` and ``_high``, and the threshold."""
+    positive: str | None = None
+    corpora: dict[str, float] | None = None
+    """The score of each corpus when it was left out."""
     streams: dict[str, StreamSummary]
     warnings: list[str]
 
@@ -66,8 +79,19 @@ class Summary(Record):
             cases["test_clustered"] = results.speakers.clustered
             cases["test_single"] = results.speakers.single
             optional["clustering"] = results.speakers.clustering
-        if scored := results.test if results.test.speakers else results.nested:
+        key, scored = results.least_biased
+        if key != "cv":
             optional["declined"] = scored.n_declined
+        task, card = results.task, scored.scorecard
+        optional |= {"recall": card.recall or None, "detection": card.detection or None}
+        if isinstance(task, Classification) and task.detector:
+            optional["positive"] = task.detector.positive
+        if task.per_speaker:
+            score = {task.metric: card.score, **interval_ends(task.metric, card.interval)}
+            optional["per_speaker"] = {"speakers": card.utterances, **score, **card.detection}
+        if results.nested and results.settings.leave_corpus_out:
+            corpora = results.nested.by_corpus()
+            optional["corpora"] = {name: c.score(c.finished) for name, c in corpora.items()}
         if conditions := results.robustness:
             optional["robustness"] = {n: c.score(c.finished) for n, c in conditions.items()}
             optional["robustness_clips"] = len(conditions["clean"].utterances)
@@ -78,6 +102,7 @@ class Summary(Record):
                 "run_id": run_id,
                 "metric": results.task.metric,
                 "cv": results.cv.score(),
+                "chance": task.chance,
                 "streams": {n: StreamSummary.of(s, results) for n, s in results.streams.items()},
                 "warnings": results.warnings,
                 **{name: case.score(case.finished) for name, case in cases.items()},
@@ -101,7 +126,8 @@ class Summary(Record):
             "before rounding": None if self.test_unrounded == self.test else self.test_unrounded,
             "clustered speakers": self.test_clustered,
             "one utterance at a time": self.test_single,
-            "nested CV": self.nested,
+            "nested CV": None if self.corpora else self.nested,
+            **{f"on {name}, left out": score for name, score in (self.corpora or {}).items()},
         }
         return rows + [
             (f"model, {condition}", "", shown(score), "", "")
@@ -115,6 +141,7 @@ class Summary(Record):
             return []
         measure, clean = MEASURES[self.metric], self.robustness["clean"]
         clips = f"{self.robustness_clips} {'CV' if self.test is None else 'test'} clips"
+        clips += ", by speaker" if self.per_speaker else ""
         rows = [
             (CONDITIONS[name], measure.show(score), measure.show(score - clean, "+"))
             for name, score in self.robustness.items()
@@ -122,10 +149,42 @@ class Summary(Record):
         return [("simulated condition", f"{measure.title} of {clips}", "change"), *rows]
 
     def notes(self) -> list[str]:
-        if not self.declined:
-            return []
-        counted = MEASURES[self.metric].declined_as
-        return [f"The model declined {self.declined} of the scored rows. They count as {counted}."]
+        """Give the sentences that belong beside the scores."""
+        return list(self._notes())
+
+    def __repr__(self) -> str:
+        parts = (
+            table_text(self.table()),
+            "\n".join(self.notes()),
+            table_text(self.robustness_table()),
+        )
+        return "\n\n".join(filter(None, parts))
+
+    __str__ = __repr__
+
+    def _notes(self) -> Iterator[str]:
+        measure, scored = MEASURES[self.metric], "CV"
+        if self.test is not None or self.nested is not None:
+            scored = "the test split" if self.test is not None else "the outer folds"
+        unit = "speakers" if self.per_speaker else "rows"
+        if self.per_speaker:
+            yield (
+                f"Scores count speakers. On the {self.per_speaker['speakers']} of {scored}: "
+                f"{measure.estimate(self.metric, self.per_speaker)}."
+            )
+        if self.detection:
+            yield f"Detecting {self.positive!r} in {scored}: {describe_detection(self.detection)}."
+        if self.chance is not None:
+            yield f"Guessing would score {measure.show(self.chance)}."
+        missed = [(r, name) for name, r in (self.recall or {}).items() if r is not None and r < 1]
+        if missed:
+            recall, name = min(missed)
+            yield f"The weakest class in {scored} is {name!r}, with a recall of {recall:.1%}."
+        if self.declined:
+            yield (
+                f"The model declined {self.declined} of the scored {unit}. They count as "
+                f"{measure.declined_as}."
+            )
 
 
 def describe_params(params: dict[str, Value]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import scoring_digest
-from boaw_mlops.base.records import Array, Record, digest
+from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends.frames import FrameFile
@@ -17,10 +17,6 @@ from boaw_mlops.learning.speakers import clustering_quality
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import VOICEPRINT, Model
 from boaw_mlops.training.results import Predictions, SpeakerResult, StreamResult
-
-
-class _Outputs(Record):
-    values: Array
 
 
 @dataclass(frozen=True)
@@ -61,10 +57,10 @@ class Exam:
         frames = self.frames[stream]
 
         def predict(member: Member) -> Array:
-            def compute() -> _Outputs:
-                return _Outputs(values=member.predict(self.model.task, frames.open(), groups))
+            def compute() -> Values:
+                return Values(values=member.predict(self.model.task, frames.open(), groups))
 
-            key = digest(scoring_digest(), self.model.task, member, frames.key, groups)
-            return self.cache.get_or_compute("scores", key, _Outputs, compute).values
+            key = digest(scoring_digest(), self.model.task.kind, member, frames.key, groups)
+            return self.cache.get_or_compute("scores", key, Values, compute).values
 
         return np.stack(self.workers.map(predict, members, f"{stream}: test"))

@@ -1,7 +1,7 @@
 """From a corpus to a model and its results: tune on the training rows, then meet the test rows."""
 
 import logging
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends import Voiceprint
 from boaw_mlops.frontends.base import BaseFrontEnd
@@ -17,10 +18,11 @@ from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.frontends.silence import Silence
 from boaw_mlops.learning.speakers import SpeakerSpace
-from boaw_mlops.learning.tasks import Classification, Regression, Task
+from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
 from boaw_mlops.model.screening import SILENCE, Screening, unless_declined
 from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.deciding import task_for, with_threshold
 from boaw_mlops.training.folding import search_folds
 from boaw_mlops.training.gating import fit_gate
 from boaw_mlops.training.problem import Problem
@@ -36,6 +38,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Material:
+    """The train and dev utterances in all their versions. Outer folds use parts of the same."""
+
+    versions: Versions
+    frames: Mapping[str, FrameFile]
+
+
+@dataclass(frozen=True)
 class Trainer:
     name: str
     settings: Settings
@@ -46,27 +56,37 @@ class Trainer:
     local: Workers
     """For work on fitted models, which would be costly to send to a cluster."""
 
-    def task(self, labels: Sequence[str]) -> Task:
-        if self.settings.task == "regression":
-            return Regression.of(labels, rounded=self.settings.round)
-        return Classification.of(labels)
-
     def exam(self, model: Model, versions: Versions, *, every_stream: bool = False) -> Exam:
         wanted = None if every_stream else model.needed_frontends(cluster_speakers=False)
         return Exam(model, versions.corpus, self._frames(versions, wanted), self.cache, self.local)
 
-    def train(self, corpus: Corpus, record: Callable[[str], TrialLog]) -> Results:
-        """`record` gives the log for the trials with ``global`` or ``speaker`` scaling."""
-        settings, training, test = self.settings, corpus.only("train", "dev"), corpus.only("test")
-        task, folds = self.task(training.labels), search_folds(training, settings)
+    def material(self, corpus: Corpus) -> Material:
+        training = corpus.only("train", "dev")
         versions = Versions.of(training, self.copies)
-        if not any(test.labels):  # Then each fold's members are scored under the conditions.
-            held_out = np.concatenate([fold.held_out for fold in folds])
+        if not any(corpus.only("test").labels):  # Then the folds are scored under the conditions.
+            held_out = np.concatenate([f.held_out for f in search_folds(training, self.settings)])
             versions = versions.with_conditions(self._sample(training, held_out))
-        targets = task.targets(versions.corpus.labels)
-        problem = Problem(task, targets, versions.rows, folds, settings.seed)
         log.info("Extracting features")
-        frames = self._frames(versions)
+        return Material(versions, self._frames(versions))
+
+    def train(
+        self,
+        material: Material,
+        folds: Sequence[Fold],
+        test: Corpus,
+        record: Callable[[str], TrialLog] | None = None,
+    ) -> Results:
+        """Search and fit on the rows of `folds` alone.
+
+        `record` gives the log for the trials with ``global`` or ``speaker`` scaling. Without it,
+        as for an outer fold, no trial is kept and no condition is simulated.
+        """
+        settings, frames, versions = self.settings, material.frames, material.versions
+        used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+        training = versions.source.take(used)
+        task = task_for(training, settings)
+        rows = versions.rows(per_speaker=task.per_speaker)
+        problem = Problem(task, task.targets(versions.corpus.labels), rows, folds, settings.seed)
         names: dict[str, str] = {}
 
         def search(problem: Problem, scaling: str) -> Tuned:
@@ -74,19 +94,20 @@ class Trainer:
                 StreamEvaluator(name, stream, frames[name], problem, self.cache, self.workers)
                 for name, stream in settings.streams.items()
             ]
-            studies = Studies(self.storage, self.name, settings.seed, record(scaling))
+            studies = Studies(None, self.name, settings.seed, lambda *_: "")
+            if record:
+                studies = replace(studies, storage=self.storage, log=record(scaling))
             tuned = tune(evaluators, settings.search, studies)
             names.update({f"{scaling}.{subject}": name for subject, name in studies.names.items()})
             return tuned
 
-        log.info("Searching, on %s", "the dev split" if len(folds) == 1 else f"{len(folds)} folds")
         plain = main = search(problem, "global")
         by_speaker = None
         if settings.speaker_scaling:
             log.info("Searching again, with speaker-wise scaling")
             minimum = settings.min_speaker_utterances
             main = search(replace(problem, min_speaker_utterances=minimum), "speaker")
-            voiceprints = frames[VOICEPRINT].open().values[problem.rows.originals]
+            voiceprints = frames[VOICEPRINT].open().values[problem.originals]
             by_speaker = SpeakerScaling(
                 fusion=main.fusion,
                 min_utterances=minimum,
@@ -95,9 +116,9 @@ class Trainer:
                 guarded=settings.spare_one_mood,
             )
         originals = problem.places()
-        scored = training.take(problem.held_out[originals])
+        scored = versions.source.take(problem.held_out[originals])
         alone = Predictions(task, scored.utterances, plain.cv[originals])
-        gate = fit_gate(settings, training, frames, problem, self.cache, self.local)
+        gate = fit_gate(settings, versions.source, frames, problem, self.cache, self.local)
         model = Model(
             task=task,
             frontends={name: stream.frontend for name, stream in settings.streams.items()},
@@ -109,28 +130,27 @@ class Trainer:
             shifts=alone.speaker_shifts(),
             utterance_seconds=float(np.median([u.seconds for u in training.utterances])),
         ).slimmed()
-
-        log.info("Testing")
         groups = model.groups(scored.speakers, alone.outputs)
+        cv = replace(alone, outputs=prefer_groups(alone.outputs, main.cv[originals], groups))
+        cv = with_threshold(cv, settings)
+        model = model.model_copy(update={"task": cv.task})
+
         exam = self.exam(model, Versions.of(test), every_stream=True)
-        if any(test.labels):
-            robustness = self._tested_robustness(model, test)
-        else:
-            status = model.status({name: file.open() for name, file in frames.items()})
-            outputs = unless_declined(plain.cv, np.asarray(status)[problem.held_out])
-            robustness = _by_condition(task, versions, problem.held_out, outputs)
+        degradable = record and not model.tables  # The user's features cannot degrade.
         return Results(
             settings=settings,
-            training=training,
+            training=versions.source,
             folds=folds,
             model=model,
             streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
             fusion_trials=main.fusion_trials,
-            cv=replace(alone, outputs=prefer_groups(alone.outputs, main.cv[originals], groups)),
+            cv=cv,
             test=exam.predictions(test.speakers),
-            robustness={} if model.tables else robustness,  # The user's features cannot degrade.
+            robustness=self._robustness(model, test, material, problem, plain)
+            if degradable
+            else {},
             speakers=exam.without_speakers(),
-            warnings=[*corpus.warnings, *(w for s in main.streams.values() for w in s.warnings)],
+            warnings=[warning for stream in main.streams.values() for warning in stream.warnings],
             globally_scaled=plain.streams,
             studies=names,
         )
@@ -153,7 +173,13 @@ class Trainer:
     def _sample(self, corpus: Corpus, rows: Array) -> Array:
         return bounded_sample(corpus, rows, self.settings.robustness_clips, self.settings.task)
 
-    def _tested_robustness(self, model: Model, test: Corpus) -> dict[str, Predictions]:
+    def _robustness(
+        self, model: Model, test: Corpus, material: Material, problem: Problem, tuned: Tuned
+    ) -> dict[str, Predictions]:
+        if not any(test.labels):
+            status = model.status({name: file.open() for name, file in material.frames.items()})
+            outputs = unless_declined(tuned.cv, np.asarray(status)[problem.held_out])
+            return _by_condition(model.task, material.versions, problem.held_out, outputs)
         sample = self._sample(test, np.flatnonzero(list(map(bool, test.labels))))
         versions = Versions(test, {}).with_conditions(sample)
         outputs = self.exam(model, versions).predictions().outputs
@@ -164,7 +190,7 @@ def _by_condition(
     task: Task, versions: Versions, rows: Array, outputs: Array
 ) -> dict[str, Predictions]:
     """Sort the outputs of these rows of `versions` by condition."""
-    numbers, corpus = versions.rows.versions[rows], versions.corpus
+    numbers, corpus = versions.numbers[rows], versions.corpus
     return {
         name: Predictions(task, corpus.take(rows[own]).utterances, outputs[own])
         for name, number in CONDITION_VERSIONS.items()

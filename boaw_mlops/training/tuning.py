@@ -48,7 +48,7 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
             for name, stream in streams.items()
             if weights[name]
         },
-        rescaling=problem.task.rescaling(fused[problem.judged]),
+        rescaling=problem.task.rescaling(problem.decisions(fused)),
     )
     originals = problem.places()
     weighted = {
@@ -73,7 +73,8 @@ def _tune_stream(
         ]
 
     points, warnings = _points(evaluator)
-    key = digest(evaluator.key, evaluator.stream.space(), evaluator.n_search_members, judge.rule)
+    search_space = evaluator.stream.space(), evaluator.n_search_members, judge.rule
+    key = digest(evaluator.key, problem.key, search_space)
     budget = search.trials if search.sampler == "tpe" else None
     trials = studies.search(evaluator.name, key, points, evaluate, budget)
 

@@ -18,6 +18,7 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
+from boaw_mlops.learning.units import Units
 from boaw_mlops.training.problem import ORIGINAL, Rows
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
 
@@ -46,11 +47,16 @@ class Versions:
         }
         return type(self)(self.source, {**self.parts, **added})
 
+    def rows(self, *, per_speaker: bool) -> Rows:
+        """With `per_speaker`, each version of a speaker's utterances is one unit."""
+        speakers = self.corpus.speakers
+        names = zip(self.numbers, speakers, strict=True) if per_speaker else range(len(speakers))
+        return Rows(speakers, self._origins, Units.of(list(names)).owners, speakers, self.numbers)
+
     @property
-    def rows(self) -> Rows:
-        origins, speakers = self._origins, self.corpus.speakers
-        versions = np.repeat(list(self.parts), [len(rows) for rows, _ in self.parts.values()])
-        return Rows(speakers, origins, np.arange(len(origins)), speakers, versions)
+    def numbers(self) -> Array:
+        """Of each row's version."""
+        return np.repeat(list(self.parts), [len(rows) for rows, _ in self.parts.values()])
 
     @property
     def corpus(self) -> Corpus:

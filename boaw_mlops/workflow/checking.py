@@ -1,52 +1,69 @@
 """Read and audit a corpus, as every run does first."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.config.settings import Settings, load_settings
+from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.learning.intervals import MIN_SPEAKERS
 from boaw_mlops.learning.scaling import single_label_share
-from boaw_mlops.training.folding import nested_corpora, search_folds, workable_outer_folds
+from boaw_mlops.training.deciding import check_decisions
+from boaw_mlops.training.folding import outer_folds, search_folds, workable_outer_folds
 from boaw_mlops.training.versions import copies_for
 
+_FEW_DECISIONS = 50
+"""An accuracy of 80% on so many is still uncertain by 11 points either way."""
 
-def check(data: Path | str, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
+
+def check(data: Data, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
     """Give the corpus that a run would use, or raise `InputError` with every problem in it."""
     settings, cache = settings or load_settings(), Cache.default()
     with local_workers(jobs) as workers:
-        corpus = audited_corpus(Path(data), settings, cache, workers)
+        corpus = audited_corpus(data, settings, cache, workers)
         copies_for(settings, cache, workers)  # May refuse the user's sounds.
     return corpus
 
 
-def audited_corpus(data: Path, settings: Settings, cache: Cache, workers: Workers) -> Corpus:
+def audited_corpus(data: Data, settings: Settings, cache: Cache, workers: Workers) -> Corpus:
     corpus = load_corpus(
         data,
         settings.data,
         task=settings.task,
         seed=settings.split_seed,
-        hold_out_test=settings.outer_folds is None,
+        hold_out_test=not (settings.outer_folds or settings.leave_corpus_out),
         cache=cache,
         workers=workers,
     )
-    search_folds(corpus, settings)  # May refuse, as may the outer folds.
-    if settings.outer_folds:
-        nested_corpora(corpus, settings, settings.outer_folds)
-    elif not any(corpus.only("test").labels) and (n := workable_outer_folds(corpus, settings)):
-        advice = f"For an unbiased score without test labels, use --outer-folds {n}."
-        corpus = replace(corpus, warnings=(*corpus.warnings, advice))
+    search_folds(corpus, settings)  # May refuse, as may what follows.
+    notes = [*check_decisions(corpus, settings), *_nesting_advice(corpus, settings)]
+    corpus = replace(corpus, warnings=(*corpus.warnings, *notes))
     if settings.speaker_scaling:
         _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
     _check_feature_tables(corpus, settings, cache, workers)
     return corpus
+
+
+def _nesting_advice(corpus: Corpus, settings: Settings) -> Iterator[str]:
+    if outer_folds(corpus, settings):
+        return
+    tested = len({u.speaker for u in corpus.only("test").utterances if u.label})
+    few = tested < (_FEW_DECISIONS if settings.per_speaker else MIN_SPEAKERS)
+    if not tested and (n_folds := workable_outer_folds(corpus, settings)):
+        yield f"For an unbiased score without test labels, use --outer-folds {n_folds}."
+    elif tested and few and (n_folds := workable_outer_folds(corpus, settings)):
+        yield (
+            f"A score from {tested} test speakers is uncertain. To score all "
+            f"{len(set(corpus.speakers))} speakers in turn, use --outer-folds {n_folds}."
+        )
 
 
 def _check_feature_tables(

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
-from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.config.settings import Settings, load_settings
+from boaw_mlops.corpus.data import Data, home
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders import BoawStream
@@ -27,7 +27,7 @@ _BATCH = 256
 
 
 def learn_codebooks(
-    data: Path | str,
+    data: Data,
     settings: Settings | None = None,
     *,
     name: str | None = None,
@@ -40,7 +40,7 @@ def learn_codebooks(
     With `hours`, only the first so many hours are read. Test rows are never used. `name`
     and `experiment` are as for `run`.
     """
-    data, settings, cache = Path(data), settings or load_settings(), Cache.default()
+    settings, cache = settings or load_settings(), Cache.default()
     name, experiment = publishing.job_names(data, name, experiment)
     if hours is not None and not hours > 0:
         raise InputError(f"--hours must be above 0, not {hours}.")
@@ -53,9 +53,9 @@ def learn_codebooks(
     with local_workers(jobs) as workers:
         measuring = partial(measure, cache=cache, workers=workers, skip_bad=settings.data.skip_bad)
         taken = _first_seconds(listed, 3600 * (hours or inf), partial(measuring, fingerprints=True))
-        corpus = Corpus(data, tuple(sorted(taken, key=lambda utterance: utterance.digest)))
+        corpus = Corpus(home(data), tuple(sorted(taken, key=lambda utterance: utterance.digest)))
         if not corpus:
-            raise InputError(f"{data} has no usable audio outside its test split.")
+            raise InputError(f"{home(data)} has no usable audio outside its test split.")
         (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers, settings.audio)
         seconds = sum(utterance.seconds for utterance in corpus.utterances)
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)

@@ -42,7 +42,10 @@ class Comparison(tables.Result):
         gap = tables.score_row("difference", "", self.first.metric, self.difference, self.interval)
         both = [(each.model_uri, each) for each in (self.first, self.second)]
         return tables.paragraphs(
-            tables.score_table(both, [gap]), tables.recall_table(self.scores), self.reason
+            tables.score_table(both, [gap]),
+            tables.detection_lines(self.scores),
+            tables.recall_table(self.scores),
+            self.reason,
         )
 
     def notes(self) -> list[str]:
@@ -57,6 +60,7 @@ def compare(
     data: DataSettings | None = None,
     split: str | None = None,
     skip_unknown: bool = False,
+    per_speaker: bool = False,
     features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> Comparison:
@@ -75,7 +79,7 @@ def compare(
             if corpus is None:
                 raise InputError(f"{error}\nGive DATA on which to compare.") from None
             raise
-        return weigh(*pair.score(rows, cache, workers), either_way=True)
+        return weigh(*pair.score(rows, cache, workers, per_speaker=per_speaker), either_way=True)
 
 
 @dataclass(frozen=True)
@@ -122,14 +126,21 @@ class Pair:
         rows = fair_rows(whole, both, choice.split, skip_unknown=choice.skip_unknown)
         return replace(self, first=first, second=second), rows
 
-    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> tuple[Scored, Scored]:
-        return self.first.score(rows, cache, workers), self.second.score(rows, cache, workers)
+    def score(
+        self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool = False
+    ) -> tuple[Scored, Scored]:
+        """If one of them decides about speakers, both do."""
+        both = self.first, self.second
+        per_speaker |= any(each.model.task.per_speaker for each in both)
+        first, second = (each.per_speaker(per_speaker).score(rows, cache, workers) for each in both)
+        return first, second
 
 
 def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
     """Test whether the second model is the better or, with `either_way`, whether one of them is."""
-    answers, rows = second.answers, second.answers.utterances
-    paired = answers.task, answers.targets, answers.outputs, first.answers.outputs
+    answers = second.answers
+    rows = [answers.utterances[row] for row in answers.labelled]
+    paired = answers.task, answers.targets, answers.decisions, first.answers.decisions
     speakers = [row.speaker for row in rows]
     voices = [row.speaker or str(row.path) for row in rows]
     evidence = Evidence.of(*paired, voices, either_way=either_way)

@@ -21,6 +21,7 @@ from boaw_mlops.registry.evaluations import log_evaluation
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.training.deciding import require_one_label_each
 from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
@@ -40,7 +41,8 @@ class Score(tables.Result, Scorecard):
             if speakers
         ]
         scores = tables.score_table([(self.model_uri, self)], rows)
-        return tables.paragraphs(scores, tables.confusion_table(self))
+        detection = tables.detection_lines({self.model_uri: self})
+        return tables.paragraphs(scores, detection, tables.confusion_table(self))
 
     def notes(self) -> list[str]:
         return [*self.warnings, *tables.cautions({self.model_uri: self})]
@@ -76,14 +78,19 @@ class Candidate:
     def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
+    def per_speaker(self, wanted: bool) -> Self:
+        return replace(self, model=self.model.per_speaker()) if wanted else self
+
     def score(self, rows: Corpus, cache: Cache, workers: Workers) -> Scored:
         """Score the answers that the served model would give."""
+        if self.model.task.per_speaker:
+            require_one_label_each(rows)
         task, table = self.model.task, answer(self.model, rows.utterances, cache, workers)
         status = table["status"].to_numpy() if "status" in table else None
         outputs = unless_declined(table.select_dtypes("number").to_numpy(), status)
         answers = Predictions(task, rows.utterances, outputs, status=status)
-        card = Scorecard.of(task, answers.targets, answers.outputs, rows.speakers)
-        score = Score(**dict(card), model_uri=self.version.uri, warnings=list(rows.warnings))
+        card = dict(answers.scorecard)
+        score = Score(**card, model_uri=self.version.uri, warnings=list(rows.warnings))
         return Scored(self.version, rows, answers, score)
 
 
@@ -94,6 +101,7 @@ def evaluate(
     data: DataSettings | None = None,
     split: str | None = None,
     skip_unknown: bool = False,
+    per_speaker: bool = False,
     features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
@@ -103,6 +111,7 @@ def evaluate(
     Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
     other rows of its speakers. Copies within the corpus count once.
     `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
+    `per_speaker` scores one decision for each speaker, as is always done for a model trained so.
     """
     cache = Cache.default()
     with connect() as client, local_workers(jobs) as workers:
@@ -112,7 +121,7 @@ def evaluate(
             corpus, data or DataSettings(), task=kind, cache=cache, workers=workers
         )
         rows = fair_rows(whole, [candidate], split, skip_unknown=skip_unknown)
-        return candidate.score(rows, cache, workers).log()
+        return candidate.per_speaker(per_speaker).score(rows, cache, workers).log()
 
 
 def fair_rows(
@@ -188,8 +197,8 @@ def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:
     if unknown and not skip_unknown:
         raise InputError(
             f"The model does not know the labels {names}. Its classes are "
-            f"{', '.join(map(repr, task.classes))}. Rename these labels, or leave their rows out "
-            "with --skip-unknown."
+            f"{', '.join(map(repr, task.classes))}. Rename these with --map-labels, or leave "
+            "their rows out with --skip-unknown."
         )
     rows = _without(rows, lambda u: u.label in unknown, f"with unknown labels ({names})")
     if absent := [repr(name) for name in task.classes if name not in rows.labels]:

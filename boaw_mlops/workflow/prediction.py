@@ -18,6 +18,7 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.model.decisions import one_row_each
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.profiles import is_profile
@@ -40,6 +41,7 @@ def predict(
     *inputs: "Input",  # Quoted, or help() would spell it out.
     sample_rate: float | None = None,
     data: DataSettings | None = None,
+    per_speaker: bool = False,
     cluster_speakers: bool = False,
     features: FeatureTables | None = None,
     profile: Path | str | None = None,
@@ -52,6 +54,9 @@ def predict(
 
     An input is the path of an audio file, a folder or a manifest; a DataFrame, whose index the
     answers keep; the bytes of a file; samples with their rate, or at `sample_rate`; or a list.
+
+    With `per_speaker` there is one row for each speaker, with ``speaker`` and ``recordings`` in
+    place of ``file``. Single recordings, which name no speaker, are then those of one.
 
     A model trained with speaker scaling uses a manifest's speakers, or with `cluster_speakers`
     finds them. A model trained on the user's own features needs their table as `features`, or
@@ -68,6 +73,8 @@ def predict(
         model = model if isinstance(model, Model) else load_model(model)
         if timeline:
             require_audio_only(model)
+        if per_speaker:
+            model, listed = model.per_speaker(), _with_speakers(listed, listing.paths, timeline)
         model = with_features(model, features)
         if output is not None:
             sources = [*listing.paths, *(table.path for table in model.tables.values())]
@@ -96,14 +103,33 @@ def predict(
             answers = answer(
                 model, rows, cache, workers, profile, cluster_speakers=cluster_speakers
             )
-            if any(row.start is not None or row.end is not None for row in rows):
-                answers[["start", "end"]] = np.array([(r.start, r.end) for r in rows], dtype=float)
-    answers.insert(0, "file", [row.file for row in rows])
-    if any(row.channel for row in listed):
-        answers["channel"] = pd.array([row.channel for row in rows], "Int64")
+    if per_speaker:
+        answers = one_row_each(answers, [row.speaker for row in rows])
+    else:
+        answers.insert(0, "file", [row.file for row in rows])
+        if not timeline and any(row.start is not None or row.end is not None for row in rows):
+            answers[["start", "end"]] = np.array([(r.start, r.end) for r in rows], dtype=float)
+        if any(row.channel for row in listed):
+            answers["channel"] = pd.array([row.channel for row in rows], "Int64")
     if output is not None:
         write_output(Path(output), answers, surveys)
-    return answers if timeline else listing.indexed(answers, rows)
+    return answers if timeline or per_speaker else listing.indexed(answers, rows)
+
+
+def _with_speakers(
+    listed: list[Utterance], paths: Sequence[Path], timeline: bool
+) -> list[Utterance]:
+    if timeline:
+        raise InputError("A timeline answers for each window. Leave out --per-speaker.")
+    unnamed = [row for row in listed if not row.speaker]
+    if unnamed == listed and not any(map(Path.is_dir, paths)) and not any(r.row for r in listed):
+        return [replace(row, speaker="speaker") for row in listed]
+    if unnamed:
+        raise InputError(
+            f"--per-speaker needs speakers, but {unnamed[0].place} has none. Name them with "
+            "--speaker-column or --pattern, or list one speaker's audio files."
+        )
+    return listed
 
 
 def _profile_text(profile: Path | str | None) -> str:

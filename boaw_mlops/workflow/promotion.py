@@ -7,8 +7,7 @@ from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.evidence import Evidence
-from boaw_mlops.learning.intervals import Interval
-from boaw_mlops.learning.scorecard import interval_ends
+from boaw_mlops.learning.intervals import Interval, interval_ends
 from boaw_mlops.registry.evaluations import log_rows
 from boaw_mlops.registry.publishing import check_name
 from boaw_mlops.registry.versions import Version, contenders, crown

@@ -10,9 +10,6 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-
-import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.dask import cluster_workers
@@ -20,6 +17,7 @@ from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.config.settings import Settings, load_settings
+from boaw_mlops.corpus.data import Data, home
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.registry import publishing
 from boaw_mlops.registry.probes import Probe, Probes
@@ -28,7 +26,8 @@ from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
 from boaw_mlops.tracking.runs import Run, find_or_create_run
-from boaw_mlops.training.folding import nested_corpora
+from boaw_mlops.training.deciding import task_for
+from boaw_mlops.training.folding import outer_folds, search_folds
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
 from boaw_mlops.training.summary import Summary
@@ -42,7 +41,7 @@ _N_PROBES = 12
 
 
 def run(
-    data: Path | str,
+    data: Data,
     settings: Settings | None = None,
     *,
     name: str | None = None,
@@ -50,19 +49,21 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Summary:
-    """Tune, train, test, track and register a model for a manifest or a folder.
+    """Tune, train, test, track and register a model for a manifest, a folder or a DataFrame.
+
+    A list of them is several corpora, or the splits of one.
 
     `name` is that of the registered model; by default, the corpus folder's. It also names the
     experiment, unless `experiment` does.
     Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
     """
-    data, settings, cache = Path(data), settings or load_settings(), Cache.default()
+    settings, cache = settings or load_settings(), Cache.default()
     name, experiment = publishing.job_names(data, name, experiment)
     for stream in settings.streams.values():
         stream.check()
     with (
         local_workers(jobs) as local,
-        cluster_workers(scheduler, data, cache.root)
+        cluster_workers(scheduler, home(data), cache.root)
         if scheduler
         else nullcontext(local) as workers,
     ):
@@ -89,7 +90,7 @@ def run(
                 log.info("This job has been done before, with the same data and settings.")
             with nullcontext() if done else parent.active():
                 if not trained:
-                    parent.log(tags=lineage)
+                    parent.log(tags=lineage | journal.data_tags(data))
                     _train_and_log(trainer, corpus, parent)
                     parent.log(tags={publishing.TRAINED: "true"})
                 log.info("Checking and registering the model")
@@ -102,17 +103,16 @@ def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
     project = f"{project_folder()}{os.sep}"  # A job stays the same when its folder moves.
     listed = corpus.utterances
     paths = [str(u.path).removeprefix(project) for u in listed]
-    rows = [(u.file, u.start, u.end, u.channel, sorted(u.extras.items())) for u in listed]
+    rows = [(u.file, u.start, u.end, u.channel, u.corpus, sorted(u.extras.items())) for u in listed]
     return digest(code_digest(), name, settings, frontends, corpus.digest, paths, rows)
 
 
 def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     journal.log_inputs(parent, trainer.settings, corpus)
-    n_folds = trainer.settings.outer_folds
-    nested = _nested(trainer, corpus, n_folds, parent) if n_folds else None
-    results = replace(_train(trainer, corpus, parent), nested=nested)
-    for warning in results.warnings[len(corpus.warnings) :]:
+    results = _train(trainer, corpus, parent)
+    for warning in results.warnings:
         log.warning(warning)
+    results = replace(results, warnings=[*corpus.warnings, *results.warnings])
 
     log.info("Logging the seed models and the report")
     summary = Summary.of(results, parent.id)
@@ -125,28 +125,27 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
         publishing.write_ensemble(results.model, probes, summary, folder)
 
 
-def _train(trainer: Trainer, corpus: Corpus, run: Run) -> Results:
-    metric = trainer.task(corpus.only("train").labels).metric
-    log_trial = partial(journal.log_trial, run, trainer.settings, metric)
-    return trainer.train(corpus, lambda scaling: partial(log_trial, scaling))
-
-
-def _nested(trainer: Trainer, whole: Corpus, n_folds: int, parent: Run) -> Predictions:
-    """Repeat the whole search without each outer fold's speakers, and pool their predictions."""
-    corpora, parts = nested_corpora(whole, trainer.settings, n_folds), []
-    trainer = replace(trainer, settings=trainer.settings.model_copy(update={"robustness_clips": 0}))
-    for number, corpus in enumerate(corpora, start=1):
-        log.info("Outer fold %d of %d", number, len(corpora))
-        run = parent.child(corpus.digest, f"outer fold {number}", "outer fold")
+def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
+    settings, material = trainer.settings, trainer.material(corpus)
+    training = material.versions.source
+    folds, metric = search_folds(training, settings), task_for(training, settings).metric
+    log.info("Searching, on %s", "the dev split" if len(folds) == 1 else f"{len(folds)} folds")
+    results = trainer.train(
+        material,
+        folds,
+        corpus.only("test"),
+        lambda scaling: partial(journal.log_trial, parent, settings, metric, scaling),
+    )
+    parts, outer = [], outer_folds(corpus, settings)
+    for number, fold in enumerate(outer, start=1):
+        log.info("Searching again: %s (%d of %d)", fold.name, number, len(outer))
+        run = parent.child(fold.test.digest, fold.name, "outer fold")
         with run.active():
-            results = _train(trainer, corpus, run)
-            journal.log_scores(run, results, Summary.of(results, run.id))
-        parts.append(results.test)
-    utterances = [utterance for part in parts for utterance in part.utterances]
-    task = trainer.task([utterance.label for utterance in utterances])
-    outputs = np.concatenate([part.outputs for part in parts])
-    status = np.concatenate([np.asarray(part.status) for part in parts])
-    return Predictions(task, utterances, outputs, status=status)
+            inner = trainer.train(material, fold.inner, fold.test)
+            journal.log_scores(run, inner, Summary.of(inner, run.id))
+        parts.append(inner.test)
+    nested = Predictions.joined(results.task, parts) if parts else None
+    return replace(results, nested=nested, n_outer_folds=len(outer))
 
 
 def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
-from boaw_mlops.base.display import MEASURES, headline, table_text
+from boaw_mlops.base.display import MEASURES, describe_detection, headline, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, Interval
 from boaw_mlops.learning.scorecard import Scorecard
@@ -29,7 +29,7 @@ class Result(Record):
 
 def score_table(cards: Sequence[tuple[str, Scorecard]], more: Iterable[Row] = ()) -> str:
     """Give a row to each titled card, and then the rows of `more`."""
-    header = "", "utterances", MEASURES[cards[0][1].metric].title, "95% interval"
+    header = "", f"{cards[0][1].unit}s", MEASURES[cards[0][1].metric].title, "95% interval"
     rows = [score_row(title, c.utterances, c.metric, c.score, c.interval) for title, c in cards]
     return table_text([header, *rows, *more])
 
@@ -59,10 +59,16 @@ def confusion_table(card: Scorecard) -> str:
     return table_text([("true \\ answered", *counts.columns, "recall (%)"), *rows])
 
 
+def detection_lines(cards: Mapping[str, Scorecard]) -> str:
+    found = {name: card.detection for name, card in cards.items() if card.detection}
+    return "\n".join(f"{name}: {describe_detection(each)}." for name, each in found.items())
+
+
 def cautions(cards: Mapping[str, Scorecard]) -> list[str]:
     """Say what a reader of these models' scores should know."""
     notes = [
-        f"{name} declined {card.declined} rows. They count as {MEASURES[card.metric].declined_as}."
+        f"{name} declined {card.declined} {'rows' if card.unit == 'utterance' else 'speakers'}. "
+        f"They count as {MEASURES[card.metric].declined_as}."
         for name, card in cards.items()
         if card.declined
     ]

@@ -148,3 +148,20 @@ def test_threads_give_identical_machines():
         for machine, first in zip(path, paths[0], strict=True):
             np.testing.assert_array_equal(machine.weights, first.weights)
             np.testing.assert_array_equal(machine.bias, first.bias)
+
+
+@given(SEEDS, WIDTHS)
+def test_weighted_machines_match_libsvm(seed, n_features):
+    weights = np.random.default_rng(seed).choice([0.2, 1, 5], 30)
+    weights /= weights.mean()
+    vectors, targets = classes(seed, [10, 20], n_features)
+    totals = np.bincount(targets, weights)
+    oracle = SVC(kernel="linear", C=0.1, tol=1e-5)
+    oracle.fit(vectors, targets, weights * (totals.max() / totals)[targets])
+    (machine,) = fit_svc(vectors, targets, [0.1], weights)
+    assert_same_but_for_bias(machine.decide(vectors)[:, 0], -oracle.decision_function(vectors))
+
+    vectors, values = ratings(seed, 30, n_features)
+    expected = NuSVR(kernel="linear", C=0.1, tol=1e-5).fit(vectors, values, weights)
+    (machine,) = fit_svr(vectors, values, [0.1], weights)
+    assert_same_but_for_bias(machine.decide(vectors)[:, 0], expected.predict(vectors))

@@ -9,14 +9,15 @@ from boaw_mlops.report.scoring import Scoring
 from tests.report.synthetic import make_results
 
 
-def test_recall_and_precision_equal_scikit_learn_on_the_labelled_rows():
+def test_recall_precision_and_f1_equal_scikit_learn_on_the_labelled_rows():
     results = make_results(unlabelled=7)
     rows = breakdowns.class_rows(Scoring.of(results).sets, results.task.classes)
     true = [utterance.label for utterance in results.test.utterances[:-7]]
-    predicted = results.task.columns(results.test.outputs)["label"][:-7]
-    precision, recall, _, counts = precision_recall_fscore_support(true, predicted)
-    found = [[row[f"test_{key}"] for row in rows] for key in ("precision", "recall", "utterances")]
-    np.testing.assert_allclose(found, [precision, recall, counts])
+    predicted = results.task.columns(results.test.outputs, results.test.finished)["label"][:-7]
+    precision, recall, f1, counts = precision_recall_fscore_support(true, predicted)
+    keys = "precision", "recall", "f1", "utterances"
+    found = [[row[f"test_{key}"] for row in rows] for key in keys]
+    np.testing.assert_allclose(found, [precision, recall, f1, counts])
 
 
 def test_reliability_weighs_classes_equally():

@@ -164,8 +164,7 @@ def test_nested_score_stands_in_for_a_missing_test_set(tmp_path):
         extras=lambda row: {"gender": "fm"[row // 12 % 2]},
     )
     nested = replace(results.cv, outputs=results.cv.outputs[:, ::-1])
-    settings = results.settings.model_copy(update={"outer_folds": 3})
-    report = Report(replace(results, nested=nested, settings=settings), tmp_path)
+    report = Report(replace(results, nested=nested, n_outer_folds=3), tmp_path)
     assert report.csv("nested").score.item() == pytest.approx(1 - results.cv.score())
     assert "each of 3 speaker-disjoint outer folds" in report.text
     assert "Test" not in report.text

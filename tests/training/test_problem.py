@@ -1,10 +1,12 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from boaw_mlops.corpus.splits.folds import Fold
-from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.training.problem import Problem, Rows
 
 TASK = Classification(classes=("a", "b"))
@@ -56,6 +58,20 @@ def test_exact_copies_are_no_new_evidence():
         streams = [np.tile(x, (len(problem.targets) // 20, 1)) for x in (outputs, outputs[::-1])]
         errors.append(problem.judge("steady").fusion_merits(streams, [[0.5, 0.5]]))
     assert errors[0] == pytest.approx(errors[1])
+
+
+@pytest.mark.parametrize("task", [TASK, Regression(mean=0.5, deviation=0.5, scale=None)])
+@pytest.mark.parametrize("learner", ["svm", "ridge"])
+def test_many_rows_give_a_unit_no_more_weight(task, learner):
+    vectors = np.random.default_rng(0).normal(size=(20, 5)).astype("f")
+    scaler, values = Scaler.fit(vectors), []
+    for units in (np.repeat(np.arange(20), 2), np.r_[np.arange(20), [0] * 20]):
+        rows = replace(Rows.of(["x"] * 40), units=units)
+        problem = Problem(task, 1 * (units < 7), rows, [], 0)
+        with patch.object(Scaler, "fit", return_value=scaler):
+            _, (machine,) = problem.fit(vectors[units], np.arange(40), [0.05], None, learner)
+        values.append(machine.decide(scaler.apply(vectors)))
+    np.testing.assert_allclose(*values, atol=0.05)
 
 
 def test_a_unit_gets_one_decision_from_the_mean_of_its_rows():

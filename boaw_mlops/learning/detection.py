@@ -1,0 +1,70 @@
+"""Two classes, of which one is to be detected: the threshold, and how well it separates them.
+
+*Evidence* is the posterior of the positive class, and `present` says which rows truly have it.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from boaw_mlops.base.records import Array, Record
+from boaw_mlops.learning.metrics import ranks
+
+_ABSENCE = re.compile(
+    r"0|false|no|none|neg(ative)?|absent|normal|neutral|typical|hc|healthy.*|control.*|no[nt]?\W.*",
+    re.IGNORECASE,
+)
+
+
+class Detector(Record):
+    positive: str
+    threshold: float
+    """A posterior of the positive class that reaches this is a detection."""
+
+
+def likely_positive(classes: Sequence[str]) -> str:
+    """Give the second class, as scikit-learn would, unless its name says that nothing is wrong.
+
+    >>> likely_positive(["als", "healthy"]), likely_positive(["covid", "non_covid"])
+    ('als', 'covid')
+    """
+    first, second = (bool(_ABSENCE.fullmatch(name.replace("_", " "))) for name in classes)
+    return classes[0] if second and not first else classes[1]
+
+
+def roc(present: Array, evidence: Array) -> tuple[Array, Array, Array]:
+    """Give every distinct threshold, from the highest down, with its sensitivity and specificity.
+
+    Each lies midway between two values of the evidence, but for 1 and 0 at the ends.
+    """
+    values, place = np.unique(-evidence, return_inverse=True)
+    caught, alarms = (np.r_[0, np.bincount(place, rows).cumsum()] for rows in (present, ~present))
+    thresholds = np.r_[1.0, -(values[1:] + values[:-1]) / 2, 0.0]
+    return thresholds, caught / caught[-1], 1 - alarms / alarms[-1]
+
+
+def choose_threshold(present: Array, evidence: Array, sensitivity: float | None) -> float:
+    """Give the highest threshold with this sensitivity, or the one that treats both classes alike.
+
+    The threshold of the highest UAR jumps about far more from one sample to the next.
+    """
+    thresholds, sensitivities, specificities = roc(present, evidence)
+    if sensitivity is not None:
+        return float(thresholds[np.argmax(sensitivities >= sensitivity)])
+    return float(thresholds[np.argmin(np.abs(sensitivities - specificities))])
+
+
+def worst_if_declined(present: Array, evidence: Array) -> Array:
+    """Rank a declined row beyond every row of the other class."""
+    return np.where(np.isnan(evidence), np.where(present, -1.0, 2.0), evidence)
+
+
+def auc(present: Array, evidence: Array) -> float:
+    """Give the area under the ROC curve: how often a positive row outranks a negative one.
+
+    >>> auc(np.array([False, False, True, True]), np.array([0.1, 0.4, 0.35, 0.8]))
+    0.75
+    """
+    lead = ranks(worst_if_declined(present, evidence))[present].mean() - (len(present) + 1) / 2
+    return float(0.5 + lead / np.count_nonzero(~present))

@@ -1,0 +1,33 @@
+"""What a clinical paper reports of a detector: AUC, sensitivity and specificity."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boaw_mlops.base.records import Array
+from boaw_mlops.learning.detection import auc
+from boaw_mlops.learning.intervals import auc_interval, interval_ends, share_interval
+from boaw_mlops.learning.tasks import Classification, Task
+
+
+def detection_measures(
+    task: Task, targets: Array, outputs: Array | None, finished: Array, speakers: Sequence[str]
+) -> dict[str, float]:
+    """Measure decisions, with intervals as ``auc_low`` and so on. Nothing without a detector."""
+    if outputs is None or not (isinstance(task, Classification) and task.detector):
+        return {}
+    positive = task.classes.index(task.detector.positive)
+    present, right = targets == positive, task.answers(finished) == targets
+    measures: dict[str, float] = {}
+    if 0 < present.sum() < len(present):
+        evidence = outputs[:, positive]
+        interval = auc_interval(present, evidence, speakers) if all(speakers) else None
+        measures |= {"auc": auc(present, evidence), **interval_ends("auc", interval)}
+    for name, rows in (("sensitivity", present), ("specificity", ~present)):
+        if rows.any():
+            measures[name] = share = float(right[rows].mean())
+            n_speakers = len(set(np.asarray(speakers)[rows]))
+            measures |= interval_ends(
+                name, share_interval(share, n_speakers) if all(speakers) else None
+            )
+    return measures | {"threshold": task.detector.threshold}

@@ -1,0 +1,81 @@
+"""The section on what to listen to: confident errors, and training labels in dispute."""
+
+import numpy as np
+
+from boaw_mlops.learning.tasks import Classification, declined
+from boaw_mlops.report.blocks import Row, Section, Table, field, number
+from boaw_mlops.report.scoring import ScoredSet, Scoring
+from boaw_mlops.training.results import Results
+
+MOST_LISTED = 20
+
+
+def suspects(results: Results) -> Section:
+    scoring, unit = Scoring.of(results), results.task.unit
+    tables = []
+    if results.least_biased[0] != "cv":
+        scored = Scoring.least_biased(results).sets[-1]
+        caption = f"{scored.title}: the errors of which the model was surest."
+        if not isinstance(results.task, Classification):
+            caption = f"{scored.title}: the largest errors."
+        tables.append(_table("confident_errors", caption, scored, disputed=False))
+    caption = (
+        f"Training labels that the {scoring.cv.title} predictions dispute most. Each {unit} was "
+        "judged by members that had not learnt from it."
+    )
+    tables.append(_table("disputed_labels", caption, scoring.cv, disputed=True))
+    text = (
+        "Listen to these. Each may be a wrong label, a bad recording, or just a hard case. Correct "
+        "what is wrong, but do not drop what is hard: the score would rise and the model would not "
+        "improve."
+    )
+    return Section("What to listen to", text, [table for table in tables if table.rows])
+
+
+def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
+    """List wrong answers, by the answer's posterior or, if `disputed`, against the label's."""
+    task, targets, outputs = scored.task, scored.targets, scored.of_labelled()
+    answers = task.answers(scored.decisions)
+    if isinstance(task, Classification):
+        every = np.arange(len(targets))
+        p_label, p_answer = outputs[every, targets], outputs[every, answers]
+        details = {
+            "answer": np.array(task.classes)[answers],
+            "p_answer": p_answer,
+            "p_label": p_label,
+        }
+        order = p_label if disputed else -p_answer
+    else:
+        details = {"answer": outputs[:, 0], "error": outputs[:, 0] - targets}
+        order = -np.abs(details["error"])
+    wrong = np.flatnonzero((answers != targets) & ~declined(outputs))
+    return [
+        _place(scored, scored.labelled[unit]) | {k: v[unit].item() for k, v in details.items()}
+        for unit in wrong[np.argsort(order[wrong], kind="stable")][:MOST_LISTED]
+    ]
+
+
+def _place(scored: ScoredSet, row: int) -> dict[str, object]:
+    """Name a unit by its first utterance in the manifest."""
+    own = np.flatnonzero(scored.units.owners == scored.units.owners[row])
+    first = min((scored.utterances[each] for each in own.tolist()), key=lambda u: (u.row, u.file))
+    where = {name: getattr(first, name) for name in ("file", "start", "end", "channel", "speaker")}
+    more = {"row": first.row or None, "utterances": len(own)}
+    return {"corpus": first.corpus, **where, **more, "label": scored.utterances[row].label}
+
+
+def _table(name: str, caption: str, scored: ScoredSet, *, disputed: bool) -> Table:
+    def file(row: Row) -> str:
+        others = row["utterances"] - 1
+        return f"{row['file']} and {others} more" if others else str(row["file"])
+
+    labels = {"Corpus": field("corpus"), "File": file, "Speaker": field("speaker")}
+    labels["Label"] = field("label")
+    if isinstance(scored.task, Classification):
+        labels["Answer"] = field("answer")
+        numbers = {"p(answer)": field("p_answer", ".3f"), "p(label)": field("p_label", ".3f")}
+    else:
+        numbers = {"Answer": number("answer", ".3g"), "Error": number("error", "+.3g")}
+    numbers |= {"Start (s)": field("start", ".2f"), "End (s)": field("end", ".2f")}
+    numbers |= {"Channel": field("channel"), "Row": field("row")}
+    return Table(name, caption, suspect_rows(scored, disputed=disputed), labels, numbers)

@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+from boaw_mlops.report.suspects import MOST_LISTED, suspects
+from tests.report.synthetic import make_results
+
+
+def tables(results):
+    return {table.name: table.rows for table in suspects(results).tables}
+
+
+def test_a_wrong_label_heads_the_lists_with_its_file_and_times():
+    results = make_results(speakers=(12, 3))
+    for name, key in (("confident_errors", "test"), ("disputed_labels", "cv")):
+        scored = getattr(results, key)
+        right = scored.outputs[range(len(scored.targets)), scored.targets]
+        rows, surest = list(scored.utterances), right.argmax()
+        wrong = results.task.classes[scored.outputs[surest].argmin()]
+        rows[surest] = replace(rows[surest], label=wrong, start=1.5, end=3.0)
+        listed = tables(replace(results, **{key: replace(scored, utterances=rows)}))[name]
+        first = [listed[0][column] for column in ("file", "start", "end", "label", "answer")]
+        assert first == [rows[surest].file, 1.5, 3, wrong, scored.utterances[surest].label]
+        assert all(row["label"] != row["answer"] for row in listed)
+        assert len(listed) <= MOST_LISTED
+
+
+def test_regression_lists_the_largest_errors():
+    results = make_results(labels=("1", "2.5", "4"), regression=True)
+    errors = results.test.outputs[:, 0] - results.test.targets
+    listed = [row["error"] for row in tables(results)["confident_errors"]]
+    assert listed[:3] == sorted(errors, key=abs, reverse=True)[:3]

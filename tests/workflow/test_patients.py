@@ -1,0 +1,153 @@
+"""One decision for each speaker, from the search to the served model."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+import boaw_mlops
+from boaw_mlops import InputError
+from boaw_mlops.corpus.synthetic import Style, write_corpus
+from tests.support import logged_table, tiny, working_in
+
+SMALL = {"streams.boaw.members": 2, "streams.boaw.N": [16]}
+
+
+@pytest.fixture(scope="module")
+def patients(manifest):
+    """Sixteen people with one to three clips each. Four have the other group's voice."""
+    rows = pd.read_csv(manifest).query("label != 'excited'").drop(columns="split")
+    rows["speaker"] += "-" + rows["label"]
+    ill = (rows["label"] == "tired") != rows["speaker"].str.match("s[01]")
+    rows = rows.assign(
+        label=np.where(ill, "ill", "well"), file=f"{manifest.parent}/" + rows["file"]
+    )
+    return rows[~rows["file"].str.contains(r"s[23]_calm_[12]|s4_tired_2")]
+
+
+@pytest.fixture(scope="module")
+def study(patients, tmp_path_factory):
+    settings = tiny(SMALL, per_speaker=True, positive="ill", sensitivity=0.85, outer_folds=5)
+    with working_in(tmp_path_factory.mktemp("study")) as folder:
+        summary = boaw_mlops.run(patients, settings, name="study")
+        tables = ["decisions_cv", "decisions_nested", "tables/disputed_labels", "tables/roc"]
+        found = {n.split("/")[-1]: logged_table(summary, f"{n}.csv") for n in tables}
+        model = boaw_mlops.load_model(summary.model_uri)
+        served = mlflow.pyfunc.load_model(summary.model_uri)
+    return SimpleNamespace(summary=summary, folder=folder, model=model, served=served, **found)
+
+
+def test_the_nested_measures_are_scikit_learns_of_the_logged_decisions(study, patients):
+    table, found = study.decisions_nested, study.summary.per_speaker
+    assert sorted(table["speaker"]) == sorted(set(patients["speaker"]))
+    assert found["speakers"] == 16
+    assert found["auc"] == pytest.approx(roc_auc_score(table["true"] == "ill", table["p_ill"]))
+    assert found["auc_low"] < found["auc"] < found["auc_high"]
+    recalls = recall_score(table["true"], table["label"], average=None)
+    assert [found["sensitivity"], found["specificity"]] == pytest.approx(recalls)
+    assert found["uar"] == study.summary.nested == pytest.approx(recalls.mean())
+    assert set(study.roc["set"]) == {"nested"}
+
+
+def test_the_stored_threshold_catches_the_asked_share_of_held_out_patients(study):
+    threshold = study.model.task.detector.threshold
+    ill = study.decisions_cv.query("true == 'ill'")
+    assert threshold == study.summary.per_speaker["threshold"]
+    assert (ill["p_ill"] >= threshold).sum() == (ill["label"] == "ill").sum() == 7  # Of 8.
+
+
+def test_the_served_model_answers_for_a_patient(study, patients):
+    audio = [Path(file).read_bytes() for file in patients["file"]]
+    request = pd.DataFrame({"audio": audio, "speaker": list(patients["speaker"])})
+    alone, together = study.served.predict(request[["audio"]]), study.served.predict(request)
+    means = alone["p_ill"].groupby(request["speaker"]).transform("mean")
+    np.testing.assert_allclose(together["p_ill"], means)
+    assert not np.allclose(alone["p_ill"], means)
+    assert ((together["label"] == "ill") == (means >= study.model.task.detector.threshold)).all()
+
+
+def test_a_silent_recording_has_no_say_in_its_speakers_decision(study, patients):
+    clip = patients["file"].iloc[0]
+    both = study.model.predict([clip, (np.zeros(16_000), 16_000)], ["x", "x"])
+    assert both["status"].tolist() == ["ok", "silent"]
+    assert both["p_ill"][0] == pytest.approx(study.model.predict(clip)["p_ill"][0])
+
+
+def test_the_report_lists_the_patients_whose_labels_are_most_disputed(study):
+    wrong = study.decisions_cv.query("true != label")
+    belief = np.where(wrong["true"] == "ill", wrong["p_ill"], wrong["p_well"])
+    assert study.disputed_labels["speaker"].tolist() == list(
+        wrong["speaker"].iloc[belief.argsort()]
+    )
+    assert len(wrong)
+
+
+def test_regression_pools_too_and_nests_itself_without_a_test_split(patients, workspace):
+    settings = tiny({"streams.boaw": False}, per_speaker=True, task="regression", round=False)
+    rated = patients.assign(label=patients["speaker"].str[1].astype(int) ** 2, split="train")
+    summary = boaw_mlops.run(rated, settings)
+    assert summary.per_speaker["spearman"] == summary.nested
+    model = boaw_mlops.load_model(summary.model_uri)
+    labels = rated.groupby("speaker")["label"].first()
+    assert model.task.mean == pytest.approx(labels.mean()) != rated["label"].mean()
+    together = model.predict(rated["file"], rated["speaker"])["value"]
+    alone = model.predict(rated["file"])["value"]
+    np.testing.assert_allclose(together, alone.groupby(list(rated["speaker"])).transform("mean"))
+
+
+def test_a_speaker_with_two_labels_is_refused(patients, workspace):
+    reused = patients.replace({"speaker": {"s5-calm": "s5-tired"}})
+    with pytest.raises(InputError, match=r"(?s)'s5-tired': 'well' in row \d+.*a patient and a c"):
+        boaw_mlops.check(reused, tiny(per_speaker=True))
+
+
+def test_labels_that_follow_speakers_are_pointed_out(patients, manifest, workspace):
+    def advised(data, **changes):
+        return any("--per-speaker" in w for w in boaw_mlops.check(data, tiny(**changes)).warnings)
+
+    assert advised(patients)
+    assert not advised(patients, per_speaker=True)
+    assert not advised(manifest)
+
+
+def test_a_threshold_needs_two_classes_and_one_of_them(patients, manifest, workspace):
+    with pytest.raises(InputError, match="need two classes, but there are 3"):
+        boaw_mlops.check(manifest, tiny(sensitivity=0.9))
+    with pytest.raises(InputError, match="'sick' is none of the classes: 'ill', 'well'"):
+        boaw_mlops.check(patients, tiny(positive="sick"))
+
+
+def test_predict_gives_a_row_for_each_speaker(study, patients, workspace):
+    rows = boaw_mlops.predict(study.model, patients)
+    table = boaw_mlops.predict(study.model, patients, per_speaker=True).set_index("speaker")
+    np.testing.assert_allclose(table["p_ill"][patients["speaker"]], rows["p_ill"])
+    assert table["recordings"].to_dict() == patients["speaker"].value_counts().to_dict()
+
+    files = list(patients.query("speaker == 's7-calm'")["file"])
+    (own,) = boaw_mlops.predict(study.model, files, per_speaker=True)["p_ill"]
+    assert own == pytest.approx(table["p_ill"]["s7-calm"])
+    with pytest.raises(InputError, match="--per-speaker needs speakers"):
+        boaw_mlops.predict(study.model, patients[["file"]], per_speaker=True)
+
+
+def test_evaluate_and_compare_count_new_patients(study, tmp_path):
+    styles = {"well": Style(1.05, 1.3, 4.0), "ill": Style(0.95, 1.6, 3.3)}
+    rows = pd.read_csv(write_corpus(tmp_path, speakers=6, clips=2, styles=styles))[2:]
+    rows = rows.drop(columns="split").assign(file=f"{tmp_path}/" + rows["file"])
+    new, uri = rows.assign(speaker="new " + rows["speaker"] + rows["label"]), "models:/study/1"
+    with working_in(study.folder):
+        score = boaw_mlops.evaluate(uri, new)
+        answers = boaw_mlops.predict(uri, new, per_speaker=True)
+        assert boaw_mlops.compare(uri, uri, new).second.detection == score.detection
+        with pytest.raises(InputError, match="several labels"):
+            boaw_mlops.evaluate(uri, rows)
+        with pytest.raises(InputError, match="trained on a DataFrame"):
+            boaw_mlops.compare(uri, uri)
+    true = new.groupby("speaker", sort=False)["label"].first()
+    assert (score.unit, score.utterances) == ("speaker", 11)
+    assert score.score == pytest.approx(recall_score(true, answers["label"], average="macro"))
+    assert score.detection["auc"] == pytest.approx(roc_auc_score(true == "ill", answers["p_ill"]))
