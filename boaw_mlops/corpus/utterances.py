@@ -98,6 +98,8 @@ class Corpus:
     source: Path
     utterances: tuple[Utterance, ...]
     warnings: tuple[str, ...] = ()
+    spared: bool = False
+    """Whether it came without splits, and its test speakers were chosen here."""
 
     @classmethod
     def of(cls, source: Path, rows: Iterable[Utterance], warnings: Iterable[str] = ()) -> Self:

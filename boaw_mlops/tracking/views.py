@@ -65,6 +65,7 @@ JOBS = _table(
     "attributes.`created`",
     [
         *_columns("metrics", "test_uar", "nested_uar", "test_spearman", "nested_spearman"),
+        *_columns("metrics", "test_auc", "nested_auc"),
         *_columns("tags", "N", "C", "weights"),
         *_columns("metrics", "cv_uar", "cv_spearman"),
         *_columns("attributes", "Experiment Name", "Dataset", "Models"),

@@ -41,7 +41,8 @@ def split(
     warnings += [n for part in ("dev", "test") for n in _scored_split_notes(corpus, part, task)]
     if hold_out_test and not corpus.only("test"):
         warnings.append(_NO_TEST)
-    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)))
+    spared = bool(test_speakers) and manifest.unsplit >= {u.corpus for u in rows}
+    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)), spared=spared)
 
 
 def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
