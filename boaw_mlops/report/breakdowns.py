@@ -65,7 +65,7 @@ def calibration_error(bins: Sequence[Row]) -> float:
 
 
 def speaker_rows(sets: Sequence[ScoredSet]) -> list[Row]:
-    groups = [group for scored in sets for group in _groups(scored, scored.speakers)]
+    groups = [group for scored in sets for group in _groups(scored, scored.speakers) if group[0]]
     return [
         {"number": position, "speaker": speaker, **row}
         for position, (speaker, row) in enumerate(groups, 1)

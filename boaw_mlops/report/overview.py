@@ -62,8 +62,11 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
             f"Test speakers with too few utterances to be scaled by: {few}. The model answers "
             "them with its globally scaled members, which the streams' scores do not use."
         )
-    counts = {each.title: len(set(each.speakers)) for each in scoring.sets}
-    if max(counts.values()) >= MIN_SPEAKERS:
+    counts = {each.title: len(set(each.speakers)) for each in scoring.sets if all(each.speakers)}
+    for each in scoring.sets:
+        if each.title not in counts:
+            yield f"The {each.title} scores have no interval, since some speakers are unknown."
+    if max(counts.values(), default=0) >= MIN_SPEAKERS:
         yield f"Brackets are 95% intervals from {N_RESAMPLES:,} resamples of the speakers."
     for title, count in counts.items():
         if count < MIN_SPEAKERS:
@@ -119,7 +122,7 @@ def _measures(results: Results, scoring: Scoring) -> Table:
             "set": each.key,
             "rounded": rounded,
             "utterances": sum(bool(utterance.label) for utterance in each.utterances),
-            "speakers": len(set(each.speakers)),
+            "speakers": len(set(each.speakers) - {""}) or None,
             **each.measures(each.finished if rounded else None),
         }
         for _, each in sorted(sets.items())

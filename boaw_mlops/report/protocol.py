@@ -22,7 +22,9 @@ def protocol(results: Results) -> str:
 
 
 def _amount(utterances: Sequence[Utterance]) -> str:
-    speakers = counted(len({u.speaker for u in utterances}), "speaker")
+    names = {u.speaker for u in utterances}
+    known = [counted(len(names - {""}), "speaker")] * any(names)
+    speakers = " and ".join(known + ["unknown speakers"] * ("" in names))
     minutes = sum(u.seconds for u in utterances) / 60
     return f"{counted(len(utterances), 'utterance')} ({minutes:,.1f} minutes) from {speakers}"
 

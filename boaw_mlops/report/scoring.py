@@ -60,7 +60,7 @@ class ScoredSet(Predictions):
             interval = difference_interval(
                 *ours, self.of_labelled(baseline), self.speakers, seed=self.seed
             )
-        low, high = interval or (None, None)
+        low, high = interval if interval and all(self.speakers) else (None, None)
         return {self.key: score, f"{self.key}_low": low, f"{self.key}_high": high}
 
 

@@ -49,7 +49,7 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
         (folder / AUDIT).write_text(audit, encoding="utf-8")
         write_training_audio(corpus, folder, lender=settings.codebook)
-        speakers = sorted(set(corpus.only("train", "dev").speakers))
+        speakers = sorted(set(corpus.only("train", "dev").speakers) - {""})
         (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")
 
 
@@ -251,7 +251,8 @@ def prediction_table(predictions: Predictions) -> pd.DataFrame:
     table = rows.assign(**predictions.task.columns(outputs, predictions.finished))
     if predictions.status is not None:
         table["status"] = predictions.status
-    return table.iloc[np.argsort([u.row for u in predictions.utterances], kind="stable")]
+    places = [(u.corpus, u.table, u.row) for u in predictions.utterances]
+    return table.iloc[sorted(range(len(places)), key=places.__getitem__)]
 
 
 def _prefixed(prefix: str, measures: Mapping[str, float]) -> dict[str, float]:

@@ -30,7 +30,7 @@ class Rows:
     units: Array
     """What gets one decision, from the mean of its rows' outputs."""
     groups: Sequence[str]
-    """What folds keep together. Empty if that is unknown."""
+    """What folds keep together."""
     versions: Array
     """`ORIGINAL`, or a copy's number from 1 up. A row below 0 is only predicted when it is held
     out: nothing learns from it, and it has no say in any choice."""
@@ -45,8 +45,8 @@ class Rows:
         """Put each row on the side of its origin."""
         train, held_out = (np.isin(self.origins, side) for side in (fold.train, fold.held_out))
         for name, values in (("unit", self.units), ("group", np.asarray(self.groups))):
-            if torn := set(np.intersect1d(values[train], values[held_out]).tolist()) - {""}:
-                raise ValueError(f"The {name} {min(torn)} is on both sides of a fold.")
+            if (torn := np.intersect1d(values[train], values[held_out])).size:
+                raise ValueError(f"The {name} {torn[0]} is on both sides of a fold.")
         return Fold(np.flatnonzero(train & (self.versions >= ORIGINAL)), np.flatnonzero(held_out))
 
 
@@ -118,9 +118,9 @@ class Problem:
     def judge(self, rule: Rule) -> Judge:
         """Give the judge of `decisions`."""
         leaders = self._judged.leaders
-        groups = [self.rows.groups[row] or self.rows.origins[row] for row in leaders]
+        groups = [self.rows.groups[row] for row in leaders]
         # A dev split may have one speaker, whose utterances are then all the evidence there is.
-        evidence = Units.of(groups).owners if len(set(groups)) > 1 else self.rows.origins[leaders]
+        evidence = np.array(groups) if len(set(groups)) > 1 else self.rows.origins[leaders]
         return Judge(self.task, self.targets[leaders], evidence, rule)
 
     def decisions(self, outputs: Array) -> Array:
@@ -135,8 +135,7 @@ class Problem:
         if self.min_speaker_utterances is None:
             return scaler.apply(vectors[rows])
         # Each version by itself, so that copies neither move nor enlarge a speaker's group.
-        names, versions = self.rows.speakers, self.rows.versions
-        speakers = [names[row] and f"{versions[row]} {names[row]}" for row in rows]
+        speakers = [f"{self.rows.versions[row]} {self.rows.speakers[row]}" for row in rows]
         return scaler.apply(vectors[rows], speaker_groups(speakers, self.min_speaker_utterances))
 
     def fit(

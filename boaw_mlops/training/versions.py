@@ -49,7 +49,7 @@ class Versions:
 
     def rows(self, *, per_speaker: bool) -> Rows:
         """With `per_speaker`, each version of a speaker's utterances is one unit."""
-        speakers = self.corpus.speakers
+        speakers = self.corpus.voices
         names = zip(self.numbers, speakers, strict=True) if per_speaker else range(len(speakers))
         return Rows(speakers, self._origins, Units.of(list(names)).owners, speakers, self.numbers)
 

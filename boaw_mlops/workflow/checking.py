@@ -85,6 +85,8 @@ def _check_feature_tables(
 
 
 def _check_speaker_scaling(training: Corpus, min_utterances: int) -> None:
+    if not all(training.speakers):
+        raise InputError("--speaker-scaling needs the speaker of every training utterance.")
     if (share := single_label_share(training.speakers, training.labels)) > 0.5:
         raise InputError(
             f"{share:.0%} of the training utterances come from speakers with a single label. "

@@ -5,12 +5,13 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
 from tests.corpus.samples import noise, write_audio, write_csv
-from tests.support import working_in
+from tests.support import logged_table, tiny, working_in
 
 
 @pytest.fixture
@@ -125,6 +126,15 @@ def test_outer_folds_are_advised_where_they_are_accepted(check, speakers, splits
     else:
         with pytest.raises(InputError, match=r"Add speakers, or leave|dev split"):
             check(speakers, splits, outer_folds=5)
+
+
+def test_a_run_needs_no_speakers_if_it_has_a_dev_split(manifest, workspace):
+    rows = pd.read_csv(manifest)
+    rows.loc[rows["speaker"].isin(["s4", "s5"]), "split"] = "dev"
+    unnamed = rows.drop(columns="speaker").assign(file=f"{manifest.parent}/" + rows["file"])
+    summary = boaw_mlops.run(unnamed, tiny({"streams.boaw": False}))
+    assert summary.cv > 0.5 < summary.test
+    assert (logged_table(summary, "tables/scores.csv")["cv_low"] == "").all()
 
 
 def test_too_few_outer_folds_are_refused_with_a_number_that_works(check):
