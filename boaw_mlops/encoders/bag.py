@@ -1,6 +1,6 @@
 """The fitted Bag-of-Audio-Words encoder: from frames to weighted histograms of words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,35 +14,27 @@ from boaw_mlops.frontends.frames import Frames
 
 Weighting = Literal["sqrt", "none", "log"]
 
-_BLOCK_FRAMES = 32_768
-
-
-def _blocks(frames: Frames) -> Iterator[tuple[slice, Frames]]:
-    """Split into runs of whole utterances. Only a single utterance can exceed the block size."""
-    start = 0
-    while start < len(frames):
-        first = frames.offsets[start]
-        fitting = int(np.searchsorted(frames.offsets, first + _BLOCK_FRAMES, side="right")) - 1
-        stop = max(fitting, start + 1)
-        offsets = frames.offsets[start : stop + 1]
-        yield slice(start, stop), Frames(frames.values[first : offsets[-1]], offsets - first)
-        start = stop
-
 
 def count_bags(
-    frames: Frames, vocabulary: Vocabulary, *, sizes: Sequence[int], a: int, sigma: float
+    frames: Frames,
+    vocabulary: Vocabulary,
+    *,
+    sizes: Sequence[int],
+    a: int,
+    sigma: float,
+    rows: Array | slice = slice(None),
 ) -> list[Array]:
     """Give float32 (n_utterances, size) counts for each nested total size, in one pass."""
     parts = len(vocabulary.codebooks)
     n_words = [size // parts for size in sizes]
-    bags = [np.empty((len(frames), size), np.float32) for size in sizes]
-    for rows, block in interruptible(_blocks(frames)):
+    bags = [np.empty((len(frames.lengths[rows]), size), np.float32) for size in sizes]
+    for places, block in interruptible(frames.blocks(rows)):
         for part, words in enumerate(vocabulary.first(sizes[-1])):
             columns = slice(part * words.shape[1], (part + 1) * words.shape[1])
             scaled = vocabulary.scaler.apply(block.values, columns)
             counts = count_words(scaled, block.offsets, words, sizes=n_words, a=a, sigma=sigma)
             for bag, count, n in zip(bags, counts, n_words, strict=True):
-                bag[rows, part * n : (part + 1) * n] = count
+                bag[places, part * n : (part + 1) * n] = count
     return bags
 
 

@@ -20,6 +20,7 @@ from boaw_mlops.errors import BoawError
 
 IN_MEMORY = 2**26
 """Bytes. Larger frames are mapped from a file that has no name, and so is out of harm's way."""
+_BLOCK_VALUES = 2**20
 _FETCHING = threading.Lock()
 
 
@@ -54,6 +55,19 @@ class Frames:
     @property
     def lengths(self) -> Array:
         return np.diff(self.offsets)
+
+    def blocks(self, rows: Array | slice = slice(None)) -> Iterator[tuple[slice, "Frames"]]:
+        """Copy some utterances a few at a time, and give each block's place among them."""
+        chosen = np.arange(len(self))[rows]
+        ends, start = np.cumsum(self.lengths[chosen]), 0
+        while start < len(chosen):
+            limit = _BLOCK_VALUES // self.values.shape[1] + (ends[start - 1] if start else 0)
+            stop = max(int(np.searchsorted(ends, limit, side="right")), start + 1)
+            own = [self[row] for row in chosen[start:stop].tolist()]
+            # An utterance that is a block by itself may be huge, and stays where it is.
+            alone = Frames(own[0], np.array([0, len(own[0])]))
+            yield slice(start, stop), Frames.of(own) if own[1:] else alone
+            start = stop
 
 
 @dataclass(frozen=True)
