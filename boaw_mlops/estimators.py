@@ -34,7 +34,8 @@ from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.ensemble import Ensemble, Fusion, hearing
-from boaw_mlops.training.crossval import StreamEvaluator, member_seed
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.jobs import member_seed
 from boaw_mlops.training.problem import Problem, Rows
 
 __all__ = ["BoawClassifier", "BoawRegressor", "BoawTransformer"]
@@ -131,7 +132,7 @@ class _Ensemble(_BagsOfWords):
     def _fit(
         self, X: Iterable[ArrayLike], task: Task, labels: Sequence[str], groups: ArrayLike | None
     ) -> Self:
-        stream = self._stream(C=[self.C], members=self.members)
+        stream = self._stream(C=[self.C], members=self.members, max_rows=0)
         frames = self._training_frames(X)
         check_consistent_length(frames.lengths, labels, groups)
         speakers = range(len(labels)) if groups is None else column_or_1d(groups)

@@ -11,12 +11,15 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError, mod
 
 from boaw_mlops.base.records import Record
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.selection import Rule
 from boaw_mlops.waveform.preparation import Preparation
 
 StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
+LARGE_CORPUS = 800
+"""Training utterances, beyond which a second copy and ten folds add more time than they help."""
 
 
 class SearchSettings(Record):
@@ -24,6 +27,8 @@ class SearchSettings(Record):
     trials: PositiveInt = 20
     """TPE's budget for each stream."""
     rule: Rule = "steady"
+    prune: bool = True
+    """Leave out large C and N once the score has peaked, and cut a hopeless stream short."""
 
 
 class AugmentationSettings(Record):
@@ -84,6 +89,17 @@ class Settings(Record):
         if self.task == "regression" and (self.positive or self.sensitivity):
             raise ValueError("--positive and --sensitivity are for two classes, not regression")
         return self
+
+    def sized_for(self, training: Corpus) -> Self:
+        """Give a large corpus fewer copies and folds, unless those were set."""
+        if len(training) <= LARGE_CORPUS:
+            return self
+        changes: dict[str, object] = {}
+        if "copies" not in self.augmentation.model_fields_set:
+            changes["augmentation"] = self.augmentation.model_copy(update={"copies": 1})
+        if "folds" not in self.model_fields_set and len(set(training.speakers)) > self.folds:
+            changes["folds"] = 5
+        return self.model_copy(update=changes)
 
     def flattened(self) -> dict[str, Any]:
         """Give every setting under the key that `--set` knows it by."""

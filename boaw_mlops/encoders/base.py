@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Record
@@ -35,6 +36,9 @@ class BaseEncoder(Record):
     def encode(self, frames: Frames) -> Array:
         """Give float32 (n_utterances, n_features). No row depends on another. Thread-safe."""
 
+    def encode_some(self, frames: Frames, rows: Array | slice) -> Array:
+        return np.concatenate([self.encode(block) for _, block in frames.blocks(rows)])
+
     def curves(self) -> Mapping[str, Sequence[float]]:
         """Give what was measured at each step of fitting, by metric name."""
         return {}
@@ -57,13 +61,15 @@ class Fitting:
     sizes: Sequence[int]
     """The values of ``N`` wanted, ascending. ``[0]`` if the stream has no ``N``."""
     cache: Cache
+    wanted: Array | slice = field(default_factory=lambda: slice(None))
+    """The utterances to encode, ascending."""
 
 
 class Encoded(NamedTuple):
     size: int
     encoder: BaseEncoder
     vectors: Array
-    """Equal to ``encoder.encode(fitting.frames)``, whatever other sizes were asked for."""
+    """What `encoder` gives for the wanted utterances, whatever other sizes were asked for."""
 
 
 class BaseStream(Record):
@@ -78,6 +84,8 @@ class BaseStream(Record):
     """SVM complexities. By default, those of the task."""
     clip: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Cut standardised features off at this many deviations, which tames heavy tails."""
+    max_rows: NonNegativeInt = 20_000
+    """Of more training rows, each member learns from its own sample, to bound memory. 0: all."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
 
@@ -85,6 +93,11 @@ class BaseStream(Record):
     def shared(self) -> bool:
         """Whether one encoder, fitted on all training audio, serves every fold."""
         return False
+
+    @property
+    def prunable(self) -> bool:
+        """What a user has spelt out is searched whole."""
+        return not (self.every_size or self.model_fields_set & {"N", "C", "members"})
 
     def space(self) -> dict[str, tuple[Value, ...]]:
         """Give the values of each encoder setting that can be searched, ``N`` among them."""

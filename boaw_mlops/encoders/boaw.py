@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, Self, cast
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders.bag import Boaw, Weighting, count_bags, inverse_document_frequency
@@ -38,6 +38,7 @@ class BoawStream(BaseStream):
     """Width of Gaussian soft assignment, in units of the scaled frames. 0 is hard assignment."""
     weighting: Choices[Weighting] = ("sqrt",)
     idf: Choices[bool] = (False,)
+    max_rows: NonNegativeInt = 8_000
     shared_codebook: bool = False
     """Draw each seed's words once from all training audio, as the papers do, not in each fold."""
     borrowed: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
@@ -145,15 +146,18 @@ class BoawStream(BaseStream):
         options, frames = fitting.options, fitting.frames
         a, sigma = int(options["a"]), float(options["sigma"])
         done = 0
+        learnt = np.flatnonzero(np.isin(np.arange(len(frames))[fitting.wanted], fitting.rows))
         for vocabulary in self._vocabularies(fitting):
             sizes = [size for size in fitting.sizes if done < size <= vocabulary.size]
             done = vocabulary.size
             if not sizes:
                 continue
-            bags = count_bags(frames, vocabulary, sizes=sizes, a=a, sigma=sigma)
+            bags = count_bags(
+                frames, vocabulary, sizes=sizes, a=a, sigma=sigma, rows=fitting.wanted
+            )
             for size in sizes:
                 counts = bags.pop(0)  # So that each size is freed once the caller has used it.
-                idf = inverse_document_frequency(counts, fitting.rows) if options["idf"] else None
+                idf = inverse_document_frequency(counts, learnt) if options["idf"] else None
                 encoder = Boaw(
                     scaler=vocabulary.scaler,
                     codebooks=vocabulary.first(size),
@@ -162,7 +166,7 @@ class BoawStream(BaseStream):
                     weighting=cast(Weighting, options["weighting"]),
                     idf=idf,
                 )
-                yield Encoded(size, encoder, encoder.weigh(counts, frames.lengths))
+                yield Encoded(size, encoder, encoder.weigh(counts, frames.lengths[fitting.wanted]))
 
     def _vocabularies(self, fitting: Fitting) -> Iterable[Vocabulary]:
         if self.borrowed is None:

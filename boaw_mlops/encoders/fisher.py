@@ -134,4 +134,4 @@ class FisherStream(BaseStream):
         for size in fitting.sizes:
             weights, means, variances = fit_mixture(points, kmeans(points, seeds[:size]))
             encoder = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
-            yield Encoded(size, encoder, encoder.encode(fitting.frames))
+            yield Encoded(size, encoder, encoder.encode_some(fitting.frames, fitting.wanted))

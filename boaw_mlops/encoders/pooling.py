@@ -107,7 +107,7 @@ class SummaryStream(BaseStream):
     def fit(self, fitting: Fitting) -> Iterator[Encoded]:
         row = None if self.frontend.gives_frames else fitting.member // len(self.learners)
         encoder = Summary(row=row)
-        yield Encoded(0, encoder, encoder.encode(fitting.frames))
+        yield Encoded(0, encoder, encoder.encode_some(fitting.frames, fitting.wanted))
 
 
 def usual_ranges(depth: int, last: int) -> set[str]:

@@ -95,7 +95,7 @@ class XVectorStream(BaseStream):
             _Embeddings,
             lambda: _Embeddings(vectors=network.encode(fitting.frames)),
         )
-        yield Encoded(0, network, embeddings.vectors)
+        yield Encoded(0, network, embeddings.vectors[fitting.wanted])
 
     def _borrow(self, fitting: Fitting) -> XVector:
         key = self.borrowed[fitting.member]

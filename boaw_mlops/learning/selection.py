@@ -47,6 +47,11 @@ class Judge:
         baseline = self._credits(streams[self.best_stream(streams)])
         return np.array([self._safe_gain(self._credits(outputs) - baseline) for outputs in fused])
 
+    def sure_lead(self, first: Array, second: Array) -> float:
+        """Give the first outputs' lead in the score, less two standard errors."""
+        ahead, behind = (self.task.credits(self.targets, outputs) for outputs in (first, second))
+        return self._safe_gain(ahead - behind, errors=2)
+
     def best_stream(self, streams: Sequence[Array]) -> int:
         return int(np.argmax(np.round([self.merit(outputs) for outputs in streams], 12)))
 
@@ -64,8 +69,8 @@ class Judge:
         likelihoods = outputs[np.arange(len(outputs)), self.targets]
         return np.asarray(self._shares * np.log(likelihoods + _LEAST_POSTERIOR))
 
-    def _safe_gain(self, gains: Array) -> float:
-        """Give the total less half its standard error, from how the groups' parts of it differ."""
+    def _safe_gain(self, gains: Array, errors: float = 0.5) -> float:
+        """Give the total less some standard errors, from how the groups' parts of it differ."""
         surprises = np.bincount(self._owners, gains - gains.sum() * self._shares)
         n = len(surprises)
-        return float(gains.sum() - np.sqrt(surprises @ surprises * n / max(n - 1, 1)) / 2)
+        return float(gains.sum() - errors * np.sqrt(surprises @ surprises * n / max(n - 1, 1)))

@@ -109,6 +109,8 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     used, members = len(found.trials[0].member_scores), len(found.chosen.cv)
     team = f" with {counted(used, 'member')} each" if members > 1 else ""
     yield f"{sampler} tried {counted(len(found.trials), 'point')} ({ranges}){team}."
+    if found.hopeless:
+        yield "It lay far behind another stream, so its larger N and other members were left out."
     if len(found.finalists) > 1:
         yield "Each N was then run with its best C and all members, and those results chose N."
     averaged = f", and the outputs of {members} members were averaged" if members > 1 else ""

@@ -29,7 +29,7 @@ from boaw_mlops.tracking.jobs import choice_tags
 from boaw_mlops.tracking.markdown import describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
 from boaw_mlops.tracking.views import save_views
-from boaw_mlops.training.crossval import Params, member_seed
+from boaw_mlops.training.jobs import Params, member_seed
 from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial

@@ -1,9 +1,10 @@
 """Held-out predictions of a stream's members, and their refit on all training utterances.
 
-Nothing here ever sees a test utterance. Every task caches what it finishes.
+Nothing here ever sees a test utterance.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -11,109 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.records import Array, Record, Values, digest
+from boaw_mlops.base.records import Array, digest
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.encoders import Encoder, Stream
-from boaw_mlops.encoders.base import Encoded, Fitting, Value
+from boaw_mlops.encoders import Stream
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.calibration import Calibration
-from boaw_mlops.learning.linear import Ridge, Svm
-from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.model.ensemble import Member
+from boaw_mlops.training.jobs import Job, Params
 from boaw_mlops.training.problem import Problem
-
-Params = Mapping[str, Value]
-"""A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
-
-
-class _Refit(Record):
-    encoder: Encoder
-    scaler: Scaler
-    svm: Svm | Ridge
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Job:
-    """The work on one member that a single pass over the frames can serve."""
-
-    stream: Stream
-    frames: FrameFile
-    problem: Problem
-    cache: Cache
-    key: str
-    member: int
-    options: Params
-    complexities: Mapping[int, tuple[float, ...]]
-    """For each codebook size."""
-    folds: Sequence[int] = ()
-
-    def entry(self, size: int, rows: Array) -> str:
-        """Name the work by what it learns from, so that nested searches find each other's."""
-        point = self.member, self.options, size, self.complexities[size]
-        return digest(self.key, point, rows, self.encoder_rows(rows))
-
-    def encoder_rows(self, rows: Array) -> Array:
-        """A shared encoder learns from every original, and from no copy."""
-        return self.problem.originals if self.stream.shared else rows
-
-    def fit(self, vectors: Array, rows: Array, size: int) -> tuple[Scaler, Sequence[Svm]]:
-        learner = self.stream.learner(self.member)
-        return self.problem.fit(vectors, rows, self.complexities[size], self.stream.clip, learner)
-
-    def encode(self, rows: Array, sizes: Sequence[int]) -> Iterator[Encoded]:
-        if sizes:
-            yield from self.stream.fit(
-                Fitting(
-                    frames=self.frames.open(),
-                    frames_key=self.frames.key,
-                    rows=self.encoder_rows(rows),
-                    speakers=self.problem.rows.speakers,
-                    member=self.member,
-                    seed=member_seed(self.problem.seed, self.member),
-                    options=self.options,
-                    sizes=sorted(sizes),
-                    cache=self.cache,
-                )
-            )
-
-
-def member_seed(seed: int, member: int) -> int:
-    """Give each member its own seed, such that runs with different seeds share none."""
-    return 10_000 * seed + member
-
-
-def _cross_validate(job: _Job) -> dict[tuple[int, int], Array]:
-    """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
-    problem, folds = job.problem, {index: job.problem.folds[index] for index in job.folds}
-    # All other rows are scored: an inner fold of one search is the outer fold of another.
-    every = np.arange(len(problem.targets))
-    others = {index: np.setdiff1d(every, fold.train) for index, fold in folds.items()}
-    entries = {(n, i): job.entry(n, folds[i].train) for n in job.complexities for i in folds}
-    found = {key: job.cache.get("scores", entry, Values) for key, entry in entries.items()}
-    done = {key: scores.values for key, scores in found.items() if scores}
-    lacking = list({size for size, _ in entries.keys() - done.keys()})
-    for size, _, vectors in job.encode(folds[job.folds[0]].train, lacking):
-        for index in (index for index in folds if (size, index) not in done):
-            scaler, machines = job.fit(vectors, folds[index].train, size)
-            scaled = problem.scale(scaler, vectors, others[index]).astype(np.float64)
-            done[size, index] = np.stack([problem.task.scores(svm, scaled) for svm in machines])
-            job.cache.put("scores", entries[size, index], Values(values=done[size, index]))
-    return {
-        (size, index): scores[:, others[index].searchsorted(folds[index].held_out)]
-        for (size, index), scores in done.items()
-    }
-
-
-def _refit(job: _Job) -> dict[int, _Refit]:
-    rows = job.problem.learnt
-    entries = {size: job.entry(size, rows) for size in job.complexities}
-    found = {size: job.cache.get("members", entry, _Refit) for size, entry in entries.items()}
-    done = {size: refit for size, refit in found.items() if refit}
-    for size, encoder, vectors in job.encode(rows, [size for size in found if size not in done]):
-        scaler, (svm,) = job.fit(vectors, rows, size)
-        done[size] = _Refit.model_validate({"encoder": encoder, "scaler": scaler, "svm": svm})
-        job.cache.put("members", entries[size], done[size])
-    return done
 
 
 class HeldOut(NamedTuple):
@@ -133,6 +39,8 @@ class StreamEvaluator:
     problem: Problem
     cache: Cache
     workers: Workers
+    first_complexities: int | None = None
+    """If set, only so many C are fitted together. Each larger one is fitted when it is tried."""
 
     @cached_property
     def key(self) -> str:
@@ -165,7 +73,7 @@ class StreamEvaluator:
             for job in self._jobs(points, n_members, all_complexities=self.n_search_members)
             for folds in fold_sets
         ]
-        results = self.workers.map(_cross_validate, jobs, f"{self.name}: cross-validation")
+        results = self.workers.map(Job.cross_validate, jobs, f"{self.name}: cross-validation")
         scores: dict[tuple[object, ...], Array] = {
             (job.member, digest(job.options), size, C, fold): values
             for job, result in zip(jobs, results, strict=True)
@@ -192,7 +100,7 @@ class StreamEvaluator:
     ) -> list[list[Member]]:
         """Fit all members on all training utterances, at points that differ in ``N``."""
         jobs = self._jobs(points, self.n_members, all_complexities=0)
-        results = self.workers.map(_refit, jobs, f"{self.name}: final fit")
+        results = self.workers.map(Job.refit, jobs, f"{self.name}: final fit")
         refits = {
             (job.member, size): refit
             for job, result in zip(jobs, results, strict=True)
@@ -206,6 +114,16 @@ class StreamEvaluator:
             for point, members in zip(points, held_out, strict=True)
         ]
 
+    def _complexities(
+        self, points: Sequence[Params], searching: bool
+    ) -> dict[int, tuple[float, ...]]:
+        """Give the C that a member is fitted with at each size."""
+        together = self.complexities[: self.first_complexities] if searching else ()
+        wanted: dict[int, set[float]] = defaultdict(set)
+        for point in points:
+            wanted[_size(point)].update(together if point["C"] in together else [float(point["C"])])
+        return {size: tuple(sorted(values)) for size, values in wanted.items()}
+
     def _options(self, point: Params) -> Params:
         """Give the settings that make another encoder. Sizes and teams share theirs."""
         space = {k: v for k, v in self.stream.space().items() if k not in ("N", "blocks")}
@@ -213,7 +131,7 @@ class StreamEvaluator:
 
     def _jobs(
         self, points: Sequence[Params], n_members: int, *, all_complexities: int
-    ) -> list[_Job]:
+    ) -> list[Job]:
         """Make a job for each member and encoder variant, covering all its sizes.
 
         The first `all_complexities` members get every C, which costs little once the Gram matrix
@@ -222,7 +140,7 @@ class StreamEvaluator:
         variants = {digest(options): options for options in map(self._options, points)}
         members = sorted({member for point in points for member in self.team(point, n_members)})
         return [
-            _Job(
+            Job(
                 stream=self.stream,
                 frames=self.frames,
                 problem=self.problem,
@@ -230,11 +148,9 @@ class StreamEvaluator:
                 key=self.key,
                 member=member,
                 options=options,
-                complexities={
-                    _size(p): self.complexities if member < all_complexities else (float(p["C"]),)
-                    for p in points
-                    if self._options(p) == options
-                },
+                complexities=self._complexities(
+                    [p for p in points if self._options(p) == options], member < all_complexities
+                ),
             )
             for options in variants.values()
             for member in members

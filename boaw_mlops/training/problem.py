@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, digest
@@ -131,12 +132,23 @@ class Problem:
         targets = self.targets[self._judged.leaders]
         return self.task.calibrate(self.decisions(scores), targets, self._learnt_targets)
 
+    def sample(self, rows: Array, most: int, seed: int) -> Array:
+        """Draw rows in turn from each class or unit, so that the rare ones keep all of theirs."""
+        if len(rows) <= most:
+            return rows
+        shuffled = np.random.default_rng(seed).permutation(rows)
+        kinds = self.targets if self.task.kind == "classification" else 0 * self.targets
+        strata = (self.rows.units if self.task.per_speaker else kinds)[shuffled]
+        turns = pd.Series(strata).groupby(strata).cumcount().to_numpy()
+        return np.sort(shuffled[np.argsort(turns, kind="stable")[:most]])
+
     def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
+        """`vectors` are those of `rows`, here and in `fit`."""
         if self.min_speaker_utterances is None:
-            return scaler.apply(vectors[rows])
+            return scaler.apply(vectors)
         # Each version by itself, so that copies neither move nor enlarge a speaker's group.
         speakers = [f"{self.rows.versions[row]} {self.rows.speakers[row]}" for row in rows]
-        return scaler.apply(vectors[rows], speaker_groups(speakers, self.min_speaker_utterances))
+        return scaler.apply(vectors, speaker_groups(speakers, self.min_speaker_utterances))
 
     def fit(
         self,
@@ -147,7 +159,7 @@ class Problem:
         learner: str,
     ) -> tuple[Scaler, Sequence[Svm]]:
         """An utterance and its copies share the weight that it would have alone, as do units."""
-        scaler = Scaler.fit(vectors[rows], clip)
+        scaler = Scaler.fit(vectors, clip)
         scaled, share = self.scale(scaler, vectors, rows), 1 / (1 + self.rows.versions.max())
         shared = [float(C * share) for C in complexities]
         weights = Units.of(self.rows.units[rows]).weights

@@ -21,7 +21,7 @@ from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.learning.units import Units
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.training.crossval import Params
+from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.trials import Trial
 
 
@@ -144,6 +144,8 @@ class StreamResult:
     width: int = 0
     """The length of the front end's rows."""
     warnings: Sequence[str] = ()
+    hopeless: bool = False
+    """Whether it lay so far behind another stream that only a small form of it was searched."""
 
     def with_each(self, change: Callable[[EnsembleResult], EnsembleResult]) -> Self:
         """Change every finalist, the chosen one among them."""

@@ -25,10 +25,16 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError, StoreError
-from boaw_mlops.training.crossval import Params
+from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.trials import Trial, TrialLog
 
 Storage = optuna.storages.RDBStorage
+Promising = Callable[[Sequence[Trial], list[Params]], list[Params]]
+"""Picks the points to try next, if any, given the trials so far and the untried points."""
+
+
+def every_point(trials: Sequence[Trial], untried: list[Params]) -> list[Params]:
+    return untried
 
 
 @contextmanager
@@ -90,18 +96,21 @@ class Studies:
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None = None,
         start: Sequence[Params] = (),
+        promising: Promising = every_point,
     ) -> list[Trial]:
-        """Try all points, or `budget` of them with TPE after `start`, in the points' order.
+        """Try the `promising` points, or `budget` of them with TPE after `start`.
+
+        The trials are in the points' order.
 
         `key` must cover all that the scores depend on, so that trials from different data or
         settings never compete.
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
         if self.storage is None:
-            return self._resume(name, subject, points, evaluate, budget, start)
+            return self._resume(name, subject, points, evaluate, budget, start, promising)
         self.names[subject] = name
         with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
-            return self._resume(name, subject, points, evaluate, budget, start)
+            return self._resume(name, subject, points, evaluate, budget, start, promising)
 
     def _resume(
         self,
@@ -111,6 +120,7 @@ class Studies:
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None,
         start: Sequence[Params],
+        promising: Promising,
     ) -> list[Trial]:
         study = optuna.create_study(
             storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
@@ -129,6 +139,8 @@ class Studies:
             if budget < len(points):
                 owed = [point for point in start if point in batch]
                 batch = owed or [_propose(space, trials, batch, self.seed + len(trials))]
+            elif not (batch := promising(trials, batch)):
+                break
             for trial in evaluate(batch):
                 run_id = self.log(name, subject, trial)
                 study.add_trial(_to_optuna(trial, distributions, run_id))

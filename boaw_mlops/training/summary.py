@@ -20,6 +20,8 @@ class StreamSummary(Record):
     params: dict[str, Value]
     member_cv: list[float]
     member_test: list[float]
+    hopeless: bool = False
+    """Whether it lay so far behind another stream that only a small form of it was searched."""
 
     @classmethod
     def of(cls, stream: StreamResult, results: Results) -> Self:
@@ -30,6 +32,7 @@ class StreamSummary(Record):
                 "test": results.test.score(chosen.test.mean(axis=0)),
                 "weight": stream.weight,
                 "params": chosen.params,
+                "hopeless": stream.hopeless,
                 "member_cv": [results.cv.score(outputs) for outputs in chosen.cv],
                 "member_test": [s for o in chosen.test if (s := results.test.score(o)) is not None],
             }
@@ -119,7 +122,9 @@ class Summary(Record):
         shown, metric = MEASURES[self.metric].show, MEASURES[self.metric].title
         rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
         for name, stream in self.streams.items():
-            chosen = describe_params(stream.params)
+            chosen = (
+                describe_params(stream.params) + " (far behind, so cut short)" * stream.hopeless
+            )
             rows.append((name, shown(stream.cv), shown(stream.test), f"{stream.weight:g}", chosen))
         rows.append(("model", shown(self.cv), shown(self.test), "", ""))
         conditions = {

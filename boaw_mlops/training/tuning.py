@@ -1,6 +1,6 @@
 """Choose each stream's settings and then the fusion weights, from held-out predictions alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
 
@@ -12,10 +12,12 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.fusion import candidate_weights, fuse
 from boaw_mlops.learning.selection import Judge
 from boaw_mlops.model.ensemble import Ensemble, Fusion
-from boaw_mlops.training.crossval import Params, StreamEvaluator
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.problem import Problem
+from boaw_mlops.training.pruning import FIRST_COMPLEXITIES, is_hopeless, small_form, worth_trying
 from boaw_mlops.training.results import EnsembleResult, StreamResult
-from boaw_mlops.training.study import Studies
+from boaw_mlops.training.study import Studies, every_point
 from boaw_mlops.training.trials import Trial, best
 
 _FUSION_BUDGET = 70
@@ -35,9 +37,15 @@ class Tuned:
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
     problem = evaluators[0].problem
     judge = problem.judge(search.rule)
-    streams = {each.name: _tune_stream(each, search, judge, studies) for each in evaluators}
+    streams: dict[str, StreamResult] = {}
+    for evaluator in sorted(evaluators, key=lambda each: small_form(each.stream) is not None):
+        small = search.prune and _if_hopeless(evaluator, streams.values(), judge)
+        tuned = _tune_stream(small or evaluator, search, judge, studies)
+        streams[evaluator.name] = replace(tuned, hopeless=bool(small))
+    streams = {each.name: streams[each.name] for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
-    trials = _search_weights(outputs, problem, judge, studies) if len(streams) > 1 else []
+    hopeless = [name for name, stream in streams.items() if stream.hopeless]
+    trials = _search_weights(outputs, hopeless, problem, judge, studies) if evaluators[1:] else []
     weights = {
         name: float(best(trials).params[f"weight.{name}"]) if trials else 1.0 for name in streams
     }
@@ -60,10 +68,27 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
     return Tuned(weighted, trials, fusion, fusion.combine(outputs))
 
 
+def _if_hopeless(
+    evaluator: StreamEvaluator, rivals: Iterable[StreamResult], judge: Judge
+) -> StreamEvaluator | None:
+    """Give the stream's small form, if that shows that the stream cannot help."""
+    problem, small = evaluator.problem, small_form(evaluator.stream)
+    known = [problem.decisions(rival.chosen.cv.mean(axis=0)) for rival in rivals]
+    if not (small and known and evaluator.stream.prunable):
+        return None
+    evaluator = replace(evaluator, stream=small, first_complexities=FIRST_COMPLEXITIES)
+    points = worth_trying([], _points(evaluator)[0])
+    probes = [problem.decisions(member.outputs) for (member,) in evaluator.held_out(points, 1)]
+    leader, probe = (each[judge.best_stream(each)] for each in (known, probes))
+    return evaluator if is_hopeless(probe, leader, judge) else None
+
+
 def _tune_stream(
     evaluator: StreamEvaluator, search: SearchSettings, judge: Judge, studies: Studies
 ) -> StreamResult:
-    problem = evaluator.problem
+    problem, budget = evaluator.problem, search.trials if search.sampler == "tpe" else None
+    if pruned := search.prune and evaluator.stream.prunable and not budget:
+        evaluator = replace(evaluator, first_complexities=FIRST_COMPLEXITIES)
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
         held_out = evaluator.held_out(points, evaluator.n_search_members)
@@ -74,9 +99,9 @@ def _tune_stream(
 
     points, warnings = _points(evaluator)
     search_space = evaluator.stream.space(), evaluator.n_search_members, judge.rule
-    key = digest(evaluator.key, problem.key, search_space)
-    budget = search.trials if search.sampler == "tpe" else None
-    trials = studies.search(evaluator.name, key, points, evaluate, budget)
+    key = digest(evaluator.key, problem.key, search_space, pruned)
+    promising = worth_trying if pruned else every_point
+    trials = studies.search(evaluator.name, key, points, evaluate, budget, promising=promising)
 
     if evaluator.stream.every_size:
         by_size = groupby(trials, lambda trial: trial.params.get("N"))
@@ -131,7 +156,11 @@ def _points(evaluator: StreamEvaluator) -> tuple[list[Params], list[str]]:
 
 
 def _search_weights(
-    outputs: Mapping[str, Array], problem: Problem, judge: Judge, studies: Studies
+    outputs: Mapping[str, Array],
+    hopeless: Sequence[str],
+    problem: Problem,
+    judge: Judge,
+    studies: Studies,
 ) -> list[Trial]:
     keys, streams = [f"weight.{name}" for name in outputs], list(outputs.values())
     decisions = [problem.decisions(each) for each in streams]
@@ -152,6 +181,7 @@ def _search_weights(
         ]
 
     points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
+    points = [point for point in points if not any(point[f"weight.{n}"] for n in hopeless)]
     alone = [point for point in points if point[keys[judge.best_stream(decisions)]] == 1]
     key = digest(problem.key, outputs, judge.rule)
     return studies.search("fusion", key, points, evaluate, _FUSION_BUDGET, start=alone)

@@ -43,6 +43,7 @@ def audited_corpus(data: Data, settings: Settings, cache: Cache, workers: Worker
         cache=cache,
         workers=workers,
     )
+    settings = settings.sized_for(corpus.only("train", "dev"))
     search_folds(corpus, settings)  # May refuse, as may what follows.
     notes = [*check_decisions(corpus, settings), *_nesting_advice(corpus, settings)]
     corpus = replace(corpus, warnings=(*corpus.warnings, *notes))

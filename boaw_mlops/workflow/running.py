@@ -70,6 +70,7 @@ def run(
         corpus = audited_corpus(data, settings, cache, workers)
         for warning in corpus.warnings:
             log.warning(warning)
+        settings = settings.sized_for(corpus.only("train", "dev"))
         copies = copies_for(settings, cache, workers)
         # Only now, so that a bad manifest is refused before an encoder is downloaded.
         pinned = {key: stream.pinned() for key, stream in settings.streams.items()}
@@ -99,7 +100,7 @@ def run(
 
 
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
-    frontends = [stream.frontend.identity() for stream in settings.streams.values()]
+    frontends = [(s.frontend.identity(), s.prunable) for s in settings.streams.values()]
     project = f"{project_folder()}{os.sep}"  # A job stays the same when its folder moves.
     listed = corpus.utterances
     paths = [str(u.path).removeprefix(project) for u in listed]

@@ -3,6 +3,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.encoders import BoawStream
 from boaw_mlops.frontends.frames import FrameFile, Frames
@@ -77,3 +78,28 @@ def test_held_out_scores_are_those_of_an_svm_on_really_upsampled_bags(
         expected.extend(svm.decision_function(bags[fold.held_out]))
     margins = np.c_[np.negative(expected), expected]
     np.testing.assert_allclose(member.outputs, member.calibration.apply(margins), atol=0.01)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_past_max_rows_members_learn_from_samples_and_still_score_every_row(
+    frames, cache, workers, fitted, monkeypatch, shared
+):
+    machines, fit = [], Problem.fit
+
+    def spy(problem, vectors, rows, *settings):
+        machines.append((rows, *(result := fit(problem, vectors, rows, *settings))))
+        return result
+
+    monkeypatch.setattr(Problem, "fit", spy)
+    with local_workers(1) as one:
+        bounded = evaluator(frames, cache, one, max_rows=16, shared_codebook=shared)
+        (members,) = bounded.held_out([{"N": 64, "C": 0.01}], 2)
+    assert max(len(each.vectors) for _, each in fitted) == 20
+    assert not np.array_equal(machines[0][0], machines[4][0])
+    margins = []
+    for number, (fold, (rows, scaler, (svm, _))) in enumerate(zip(FOLDS, machines, strict=False)):
+        assert set(rows) < set(fold.train)
+        assert shared or np.bincount(TARGETS[rows]).tolist() == [8, 8]
+        bags = fitted[0 if shared else number][1].encoder.encode(frames.open())[fold.held_out]
+        margins.extend(PROBLEM.task.scores(svm, scaler.apply(bags)))
+    np.testing.assert_allclose(members[0].outputs, members[0].calibration.apply(np.array(margins)))

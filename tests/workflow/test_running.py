@@ -94,7 +94,7 @@ def test_nested_cv_scores_every_speaker_and_then_fits_on_all(manifest, workspace
     summary = boaw_mlops.run(data, tiny(BOAW_ONLY, outer_folds=2))
     nested, cv = (logged_table(summary, f"predictions_{name}.csv") for name in ("nested", "cv"))
     assert summary.test is None
-    assert len(study_names()) == 3
+    assert len(study_names()) == 1
     assert (
         sorted(nested["file"]) == sorted(cv["file"]) == sorted(r["file"] for r in read_rows(data))
     )

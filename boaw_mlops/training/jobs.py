@@ -1,0 +1,166 @@
+"""The tasks that workers get: one member's held-out scores, or its final fit.
+
+Each caches what it finishes, and holds the vectors of a bounded number of utterances.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.records import Array, Record, Values, digest
+from boaw_mlops.encoders import Encoder, Stream
+from boaw_mlops.encoders.base import Encoded, Fitting, Value
+from boaw_mlops.frontends.frames import FrameFile
+from boaw_mlops.learning.linear import Ridge, Svm
+from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.training.problem import Problem
+
+Params = Mapping[str, Value]
+"""A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
+_Machines = tuple[Scaler, Sequence[Svm]]
+
+
+class Refit(Record):
+    encoder: Encoder
+    scaler: Scaler
+    svm: Svm | Ridge
+
+
+def member_seed(seed: int, member: int) -> int:
+    """Give each member its own seed, such that runs with different seeds share none."""
+    return 10_000 * seed + member
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """The work on one member that a single pass over the frames can serve."""
+
+    stream: Stream
+    frames: FrameFile
+    problem: Problem
+    cache: Cache
+    key: str
+    member: int
+    options: Params
+    complexities: Mapping[int, tuple[float, ...]]
+    """For each codebook size."""
+    folds: Sequence[int] = ()
+    """Several only if they share the encoder."""
+
+    def cross_validate(self) -> dict[tuple[int, int], Array]:
+        """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
+        folds = {index: self.problem.folds[index] for index in self.folds}
+        # All other rows are scored: an inner fold of one search is the outer fold of another.
+        every = np.arange(len(self.problem.targets))
+        others = {index: np.setdiff1d(every, fold.train) for index, fold in folds.items()}
+        entries = {(n, i): self._entry(n, folds[i].train) for n in self.complexities for i in folds}
+        found = {key: self.cache.get("scores", entry, Values) for key, entry in entries.items()}
+        done = {key: scores.values for key, scores in found.items() if scores}
+        if lacking := {size for size, _ in entries.keys() - done.keys()}:
+            train = folds[self.folds[0]].train
+            learnt = self._sample(self.problem.learnt if self.stream.shared else train)
+            rest = np.setdiff1d(np.concatenate(list(others.values())), learnt)
+            first, *later = np.split(rest, range(self._at_once, len(rest), self._at_once))
+            wanted = np.union1d(learnt, first)
+            for size, encoder, vectors in self._encode(train, wanted, lacking):
+                fitted = {
+                    index: self._fit(vectors, wanted, np.intersect1d(learnt, fold.train), size)
+                    for index, fold in folds.items()
+                    if (size, index) not in done
+                }
+                frames = self.frames.open()
+                blocks = chain(
+                    [(wanted, vectors)], ((r, encoder.encode_some(frames, r)) for r in later)
+                )
+                for index, scores in self._scores(fitted, others, blocks).items():
+                    done[size, index] = scores
+                    self.cache.put("scores", entries[size, index], Values(values=scores))
+        return {
+            (size, index): scores[:, others[index].searchsorted(folds[index].held_out)]
+            for (size, index), scores in done.items()
+        }
+
+    def refit(self) -> dict[int, Refit]:
+        entries = {size: self._entry(size, self.problem.learnt) for size in self.complexities}
+        found = {size: self.cache.get("members", entry, Refit) for size, entry in entries.items()}
+        done = {size: refit for size, refit in found.items() if refit}
+        if lacking := entries.keys() - done.keys():
+            rows = self._sample(self.problem.learnt)
+            for size, encoder, vectors in self._encode(self.problem.learnt, rows, lacking):
+                scaler, (svm,) = self._fit(vectors, rows, rows, size)
+                parts = {"encoder": encoder, "scaler": scaler, "svm": svm}
+                done[size] = Refit.model_validate(parts)
+                self.cache.put("members", entries[size], done[size])
+        return done
+
+    @property
+    def _most_rows(self) -> int:
+        """Scaling by speaker needs all of a speaker's rows at once."""
+        bounded = self.stream.max_rows and self.problem.min_speaker_utterances is None
+        return self.stream.max_rows if bounded else 4 * len(self.problem.targets)
+
+    @property
+    def _at_once(self) -> int:
+        """How many rows are encoded together only to be scored."""
+        return -(-self._most_rows // 4)
+
+    def _sample(self, rows: Array) -> Array:
+        return self.problem.sample(rows, self._most_rows, self._seed)
+
+    @property
+    def _seed(self) -> int:
+        return member_seed(self.problem.seed, self.member)
+
+    def _entry(self, size: int, rows: Array) -> str:
+        """Name the work by what it learns from, so that nested searches find each other's."""
+        point = self.member, self.options, size, self.complexities[size]
+        return digest(self.key, point, rows, self._encoder_rows(rows))
+
+    def _encoder_rows(self, rows: Array) -> Array:
+        """A shared encoder learns from every original, and from no copy."""
+        return self.problem.originals if self.stream.shared else rows
+
+    def _encode(self, rows: Array, wanted: Array, sizes: Iterable[int]) -> Iterator[Encoded]:
+        return self.stream.fit(
+            Fitting(
+                frames=self.frames.open(),
+                frames_key=self.frames.key,
+                rows=self._encoder_rows(rows),
+                speakers=self.problem.rows.speakers,
+                member=self.member,
+                seed=self._seed,
+                options=self.options,
+                sizes=sorted(sizes),
+                cache=self.cache,
+                wanted=wanted,
+            )
+        )
+
+    def _fit(self, vectors: Array, encoded: Array, rows: Array, size: int) -> _Machines:
+        """Learn from `rows`, which are among the `encoded` rows that have these vectors."""
+        own, stream = vectors[encoded.searchsorted(rows)], self.stream
+        learner = stream.learner(self.member)
+        return self.problem.fit(own, rows, self.complexities[size], stream.clip, learner)
+
+    def _scores(
+        self,
+        fitted: Mapping[int, _Machines],
+        others: Mapping[int, Array],
+        blocks: Iterable[tuple[Array, Array]],
+    ) -> dict[int, Array]:
+        """Score each fold's `others`, whose vectors come in blocks."""
+        problem, pieces = self.problem, defaultdict(list)
+        for rows, vectors in blocks:
+            for index, (scaler, machines) in fitted.items():
+                own = np.isin(rows, others[index])
+                scaled = problem.scale(scaler, vectors[own], rows[own]).astype(np.float64)
+                scores = np.stack([problem.task.scores(svm, scaled) for svm in machines])
+                pieces[index].append((rows[own], scores))
+        return {
+            index: np.hstack([s for _, s in own])[:, np.hstack([r for r, _ in own]).argsort()]
+            for index, own in pieces.items()
+        }

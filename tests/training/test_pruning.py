@@ -1,0 +1,74 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from boaw_mlops import load_settings
+from boaw_mlops.corpus.splits.folds import Fold
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.encoders import BoawStream, SummaryStream
+from boaw_mlops.frontends.frames import FrameFile, Frames
+from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.training.crossval import StreamEvaluator
+from boaw_mlops.training.problem import Problem, Rows
+from boaw_mlops.training.pruning import worth_trying
+from boaw_mlops.training.study import Studies
+from boaw_mlops.training.trials import Trial
+from boaw_mlops.training.tuning import tune
+
+SPEAKERS, TARGETS = np.repeat(np.arange(4), 30), np.tile([0, 1], 60)
+FOLDS = [Fold(np.flatnonzero(s != SPEAKERS), np.flatnonzero(s == SPEAKERS)) for s in range(4)]
+STUDIES = Studies(None, "name", 0, lambda *_: "")
+
+
+@pytest.mark.parametrize(("peak", "last"), [(0, 4), (3, 4), (4, 5), (5, 6), (7, 7)])
+@pytest.mark.parametrize(("best_size", "largest"), [(3, 4), (4, 6), (6, 6)])
+def test_larger_values_are_tried_only_while_the_last_one_leads(peak, last, best_size, largest):
+    grid = Regression.complexities
+    points = [{"N": N, "C": C} for N in range(1, 7) for C in grid]
+
+    def evaluate(batch):
+        merits = [-abs(grid.index(p["C"]) - peak) - abs(p["N"] - best_size) for p in batch]
+        return [Trial(params=p, score=0, merit=m) for p, m in zip(batch, merits, strict=True)]
+
+    tried = [t.params for t in STUDIES.search("x", "", points, evaluate, promising=worth_trying)]
+    assert tried == [p for p in points if p["C"] <= grid[last] and p["N"] <= largest]
+
+
+def tuned(cache, workers, signals, **search):
+    """A stream of summaries and one of frames, each with so much of the label in it."""
+    rng, streams = np.random.default_rng(0), {}
+    problem = Problem(
+        Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
+    )
+    boaw = BoawStream.model_construct(set(), N=(16, 32), C=(0.01,), members=3)  # As if defaults.
+    for (name, stream, n), signal in zip(
+        [("boaw", boaw, 20), ("summary", SummaryStream(C=[0.01]), 1)], signals, strict=True
+    ):
+        frames = Frames.of([rng.normal(signal * target, 1, (n, 26)) for target in TARGETS])
+        file = FrameFile(f"{name} {signal}", frames=frames)
+        streams[name] = StreamEvaluator(name, stream, file, problem, cache, workers)
+    settings = load_settings("quick").search.model_copy(update=search)
+    return tune(list(streams.values()), settings, STUDIES)
+
+
+def test_a_hopeless_stream_is_cut_short_and_the_model_is_the_same(cache, workers):
+    cut, whole = (tuned(cache, workers, (0, 0.7), prune=prune) for prune in (True, False))
+    assert (cut.streams["boaw"].hopeless, whole.streams["boaw"].hopeless) == (True, False)
+    assert [len(each.streams["boaw"].chosen.members) for each in (cut, whole)] == [1, 3]
+    np.testing.assert_array_equal(cut.cv, whole.cv)
+
+
+def test_a_stream_that_keeps_up_is_searched_whole(cache, workers):
+    assert not tuned(cache, workers, (0.2, 0.3)).streams["boaw"].hopeless
+
+
+def test_a_large_corpus_gets_fewer_copies_and_folds_unless_they_were_set():
+    def sized(n_rows, n_speakers, **changes):
+        rows = tuple(SimpleNamespace(speaker=str(row % n_speakers)) for row in range(n_rows))
+        settings = load_settings("classic", changes=changes).sized_for(Corpus(Path(), rows))
+        return settings.augmentation.copies, settings.folds
+
+    assert [sized(800, 40), sized(801, 40), sized(801, 10)] == [(2, 10), (1, 5), (1, 10)]
+    assert sized(801, 40, folds=10, **{"augmentation.copies": 2}) == (2, 10)
