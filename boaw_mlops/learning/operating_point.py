@@ -19,15 +19,22 @@ def detection_measures(
     positive = task.classes.index(task.detector.positive)
     present, right = targets == positive, task.answers(finished) == targets
     measures: dict[str, float] = {}
+
+    def n_speakers(rows: Array) -> int:
+        return len(set(np.asarray(speakers)[rows]))
+
     if 0 < present.sum() < len(present):
         evidence = outputs[:, positive]
+        area = auc(present, evidence)
         interval = auc_interval(present, evidence, speakers) if all(speakers) else None
-        measures |= {"auc": auc(present, evidence), **interval_ends("auc", interval)}
+        if interval and area in (0, 1):
+            # Resampling finds no width. An AUC varies at most as a share of the smaller class does.
+            interval = share_interval(area, min(n_speakers(present), n_speakers(~present)))
+        measures |= {"auc": area, **interval_ends("auc", interval)}
     for name, rows in (("sensitivity", present), ("specificity", ~present)):
         if rows.any():
             measures[name] = share = float(right[rows].mean())
-            n_speakers = len(set(np.asarray(speakers)[rows]))
             measures |= interval_ends(
-                name, share_interval(share, n_speakers) if all(speakers) else None
+                name, share_interval(share, n_speakers(rows)) if all(speakers) else None
             )
     return measures | {"threshold": task.detector.threshold}

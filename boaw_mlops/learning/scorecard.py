@@ -67,6 +67,8 @@ class Scorecard(Record):
     confusion: Confusion | None
     detection: dict[str, float]
     """For a model with a threshold: AUC, sensitivity and specificity, with their intervals."""
+    positive: str | None
+    """The class that it detects."""
     speakers: list[SpeakerScore]
 
     @classmethod
@@ -88,6 +90,7 @@ class Scorecard(Record):
             if speaker and not task.per_speaker
         ]
         confusion = Confusion.of(task, targets, outputs) if task.kind == "classification" else None
+        detector = task.detector if task.kind == "classification" else None
         return cls(
             metric=task.metric,
             score=task.score(targets, outputs),
@@ -99,6 +102,7 @@ class Scorecard(Record):
             recall=confusion.recall() if confusion else {},
             confusion=confusion,
             detection=detection_measures(task, targets, posteriors, outputs, speakers),
+            positive=detector.positive if detector else None,
             speakers=by_speaker,
         )
 

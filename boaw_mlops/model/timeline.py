@@ -124,6 +124,8 @@ def _batches(
     if model.by_speaker:
         size = math.ceil(_SPEAKER_BATCH_SECONDS / window_seconds(model))
         size = max(size, 2 * model.by_speaker.min_utterances)
+    if model.task.per_speaker:  # It would give all of a speaker's windows in a batch one answer.
+        size = 1
     tracks: dict[tuple[Source, int | None], int] = {}
     order = [(tracks.setdefault((s.source, s.channel), len(tracks)), s.start) for s in surveys]
     by_speaker: dict[str, list[_Window]] = defaultdict(list)

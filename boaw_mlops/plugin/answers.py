@@ -55,17 +55,28 @@ def score_answers(
     task, targets, outputs = (
         _classes(true, predicted, classes) if classify else _values(true, predicted)
     )
-    if isinstance(own_task, Regression) and not classify:  # It knows the mean training label.
-        task = own_task
-    if own_task and own_task.per_speaker:
-        task = task.model_copy(update={"per_speaker": True})
-    units, outputs = task.units(speakers), np.where(answered[:, None], outputs, np.nan)
+    posteriors = outputs
+    if own_task and own_task.kind == task.kind and column in (None, "label", "value"):
+        task = own_task  # It knows its units, its threshold and the mean training label.
+        posteriors = answers.filter(regex="^p_").to_numpy() if classify else outputs
+    both = (np.where(answered[:, None], each, np.nan) for each in (outputs, posteriors))
+    return _by_unit(task, targets, speakers, *both)
+
+
+def _by_unit(
+    task: Task, targets: Array, speakers: list[str], outputs: Array, posteriors: Array
+) -> Scorecard:
+    units = task.units(speakers)
+    if task.per_speaker and not all(speakers):
+        raise InputError("This model decides about speakers. Give each row a `speaker`.")
     if (torn := targets != targets[units.leaders][units.owners]).any():
         raise InputError(
             f"This model decides about speakers, but {speakers[torn.argmax()]!r} has two labels."
         )
     speakers = [speakers[row] for row in units.leaders]
-    return Scorecard.of(task, targets[units.leaders], units.pool(outputs), speakers)
+    return Scorecard.of(
+        task, targets[units.leaders], units.pool(outputs), speakers, units.pool(posteriors)
+    )
 
 
 def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> EvaluationResult:
@@ -115,7 +126,7 @@ def _classes(true: Array, predicted: Array, classes: list[str] | None) -> tuple[
             f"No prediction is one of the labels: the first row has the label {labels[0]!r} and "
             f"the prediction {guesses[0]!r}. Name the classes in the same way in both."
         )
-    task = Classification.of([*labels, *guesses])
+    task = Classification.of([*labels, *guesses, *(classes or ())])
     chosen = task.targets(guesses)[:, None] == np.arange(len(task.classes))
     return task, task.targets(labels), chosen
 

@@ -57,10 +57,11 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    environment.filters |= {"table": table, "literal": lambda text: _legible(literal(text))}
+    environment.filters["table"] = table
     template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         title=_legible(literal(title)),
+        literal=lambda text: _legible(literal(text)),
         version=__version__,
         model=model,
         answers=_legible(describe_answers(model.task)),

@@ -24,9 +24,9 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
     run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
     if run.was_finished and run.holds("predictions.csv"):
         return run.id
-    measure = MEASURES[card.metric]
+    measure, unit = MEASURES[card.metric], ", by speaker" * answers.task.per_speaker
     with run.active():
-        log_rows(run, rows, [version], f"{measure.title}: {measure.show(card.score)}.")
+        log_rows(run, rows, [version], f"{measure.title}: {measure.show(card.score)}{unit}.")
         run.log({"model": version.uri, "utterances": len(rows)})
         dataset = dataset_of(client.get_run(run.id))
         links = (version.model_id, dataset.name, dataset.digest)
@@ -37,10 +37,9 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
             write_answers(answers, folder)
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
-        score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}"
-        score += ", by speaker" * answers.task.per_speaker
+        score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}{unit}"
         text = " ".join([f"{score} (run {run.id}).", *rows.warnings])[:LONGEST_TEXT]
-        tag = f"boaw.evaluation.{dataset.digest[:8]}"
+        tag = f"boaw.evaluation.{dataset.digest[:8]}" + ".per_speaker" * answers.task.per_speaker
         client.set_model_version_tag(version.name, version.number, tag, text)
     return run.id
 

@@ -39,7 +39,8 @@ def mistakes(results: Results) -> Section:
         text = "A group whose labels are all the same has no correlation."
     if skipped:
         text += (
-            f" Not broken down, since they have one value, over {breakdowns.MOST_VALUES}, or "
+            f" Not broken down, since they {'vary within speakers or ' * task.per_speaker}have one "
+            f"value, over {breakdowns.MOST_VALUES}, or "
             f"nearly one for each {task.unit}: {', '.join(skipped)}."
         )
     if speakers:

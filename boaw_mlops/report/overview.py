@@ -55,7 +55,8 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
         yield (
             "The model serves rounded values. Scores are taken before rounding unless marked."
             if isinstance(results.task, Regression)
-            else "The model decides by a threshold. Unless marked, the higher posterior does here."
+            else "The model decides by a threshold. In this section, scores that are not marked so "
+            "take the class with the higher posterior."
         )
     if results.speakers and (few := _unscaled_speakers(results)):
         yield (
@@ -178,19 +179,23 @@ def _estimates(
     name: str, caption: str, cases: Mapping[str, Predictions], scoring: Scoring
 ) -> Table:
     """Tabulate the model's score in each case."""
+    measure, finishing = scoring.measure, _finishing(scoring.cv.task)
+    regression = isinstance(scoring.cv.task, Regression)
     rows = [
         {
             "case": case,
-            **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(each.outputs),
-            "rounded": each.score(each.finished) if _finishing(each.task) else None,
+            **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(
+                each.outputs if regression else each.finished
+            ),
+            "rounded": each.score(each.finished) if regression and finishing else None,
         }
         for case, each in cases.items()
     ]
-    measure = scoring.measure
+    title = f"{measure.title}, {finishing}" if finishing and not regression else measure.title
     numbers = {
-        measure.title: measure.cell("score"),
+        title: measure.cell("score"),
         "95%": measure.interval_cell("score"),
-        _finishing(scoring.cv.task).capitalize(): measure.cell("rounded"),
+        "Rounded": measure.cell("rounded"),
     }
     return Table(name, caption, rows, {"Case": field("case")}, numbers)
 

@@ -45,7 +45,7 @@ def _data(results: Results) -> Iterator[str]:
     if not test.utterances:
         yield "There was no test set."
         return
-    unlabelled = len(test.utterances) - len(test.labelled)
+    unlabelled = sum(not utterance.label for utterance in test.utterances)
     rest = f"; {unlabelled:,} had no label and were not scored" if unlabelled else ""
     yield f"The test set had {_amount(test.utterances)}{rest}."
 

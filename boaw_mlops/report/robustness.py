@@ -23,10 +23,13 @@ def robustness(results: Results) -> Iterator[Section]:
         }
         for name, each in results.robustness.items()
     ]
+    judged = "each clip judged by itself"
+    if results.task.per_speaker:
+        judged = f"with one decision for each of their {counted(len(clean.speakers), 'speaker')}"
     table = Table(
         "robustness",
         f"{source.title} {measure.title} of the same {counted(len(clean.utterances), 'clip')} "
-        "under simulated conditions, each clip judged by itself.",
+        f"under simulated conditions, {judged}.",
         rows,
         {"Condition": field("condition"), "Simulates": lambda row: CONDITIONS[row["condition"]]},
         {

@@ -21,7 +21,7 @@ def suspects(results: Results) -> Section:
         tables.append(_table("confident_errors", caption, scored, disputed=False))
     caption = (
         f"Training labels that the {scoring.cv.title} predictions dispute most. Each {unit} was "
-        "judged by members that had not learnt from it."
+        f"judged by members that had not learnt from {'them' if unit == 'speaker' else 'it'}."
     )
     tables.append(_table("disputed_labels", caption, scoring.cv, disputed=True))
     text = (
@@ -35,7 +35,8 @@ def suspects(results: Results) -> Section:
 def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
     """List wrong answers, by the answer's posterior or, if `disputed`, against the label's."""
     task, targets, outputs = scored.task, scored.targets, scored.of_labelled()
-    answers = task.answers(scored.decisions)
+    # A threshold for screening raises many false alarms, which say nothing against a label.
+    answers = task.answers(outputs if disputed else scored.decisions)
     if isinstance(task, Classification):
         every = np.arange(len(targets))
         p_label, p_answer = outputs[every, targets], outputs[every, answers]

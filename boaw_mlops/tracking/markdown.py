@@ -58,8 +58,8 @@ def describe_trial(trial: Trial, metric: str) -> str:
 
 
 def describe_scores(summary: Summary, links: str = "") -> str:
-    tables = [_spaced(rows) for rows in (summary.table(), summary.robustness_table()) if rows]
-    notes = " ".join(map(literal, summary.notes()))
+    scores, notes = summary.table(literal), " ".join(summary.notes(literal))
+    tables = [_spaced(rows) for rows in (scores, summary.robustness_table()) if rows]
     return _paragraphs(_headline(summary), links, notes, _warnings(summary.warnings), *tables)
 
 
@@ -108,7 +108,8 @@ def describe_version(client: MlflowClient, model: Model, summary: Summary, run: 
 
 def _headline(summary: Summary) -> str:
     measure = MEASURES[summary.metric]
-    cases = {"Test": summary.test, "Nested": summary.nested, "CV": summary.cv}
+    outer = "Left out" if summary.corpora else "Nested"
+    cases = {"Test": summary.test, outer: summary.nested, "CV": summary.cv}
     scores = [f"{case} {measure.show(score)}" for case, score in cases.items() if score is not None]
     text = f"{' · '.join(scores)} · {measure.title}. CV chose the settings, so it is optimistic."
     return f"{text} **Read the warnings below.**" if summary.warnings else text

@@ -75,7 +75,14 @@ def require_one_label_each(corpus: Corpus) -> None:
         raise InputError(
             itemise("One decision for each speaker, but these have no speaker", unknown)
         )
-    if torn := {name: labels for name, labels in _labels_of(corpus).items() if len(labels) > 1}:
+    known = _labels_of(corpus)
+    # A run would pool these with their speaker's other rows, and `evaluate` would leave them out.
+    if gaps := [u.place for u in corpus.utterances if not u.label and u.speaker in known]:
+        raise InputError(
+            f"{itemise('One decision for each speaker, but only these rows lack the label', gaps)}"
+            "\nGive the label in all of a speaker's rows, or in none."
+        )
+    if torn := {name: labels for name, labels in known.items() if len(labels) > 1}:
         cases = (
             f"{name!r}: "
             + ", ".join(f"{label!r} in {place}" for label, place in [*labels.items()][:3])

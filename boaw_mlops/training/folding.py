@@ -98,6 +98,11 @@ def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
     training, names = corpus.only("train", "dev"), sorted({u.corpus for u in corpus.utterances})
     if len(names) < 2:
         raise InputError("--leave-corpus-out needs several corpora: boaw run DATA DATA ...")
+    if len(trained := {u.corpus for u in training.utterances}) < 2:
+        raise InputError(
+            f"--leave-corpus-out needs training rows in several corpora, but only {min(trained)} "
+            "has any. To train on test rows too, pass --split-column ''."
+        )
     if settings.task == "classification":
         _check_shared_classes(training)
     outer = []
@@ -107,9 +112,16 @@ def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
             i for i, u in enumerate(corpus.utterances) if u.corpus == name and u.label
         )
         try:
-            outer.append(OuterFold(f"without {name}", own, _within(training, settings, others)))
+            inner = _within(training, settings, others)
         except InputError as error:
             raise InputError(f"Without {name}, too little is left to train on. {error}") from None
+        held_out = training.take(np.concatenate([fold.held_out for fold in inner]))
+        if len(labels := set(held_out.labels)) == 1:
+            raise InputError(
+                f"Without {name}, every row by which settings are chosen has the label "
+                f"{min(labels)!r}. Add other rows, or ignore dev splits with --split-column ''."
+            )
+        outer.append(OuterFold(f"without {name}", own, inner))
     return [fold for fold in outer if fold.test]
 
 

@@ -1,7 +1,7 @@
 """The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from boaw_mlops.base.display import MEASURES, describe_detection, table_text
@@ -11,6 +11,9 @@ from boaw_mlops.learning.intervals import interval_ends
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.training.results import Results, StreamResult
 from boaw_mlops.waveform.degradations import CONDITIONS
+
+Quote = Callable[[str], str]
+"""Makes the user's name for a class or a corpus safe where it is shown."""
 
 
 class StreamSummary(Record):
@@ -56,6 +59,8 @@ class Summary(Record):
     nested: float | None = None
     declined: int | None = None
     """How many rows of `test`, or else of `nested`, got no answer and so count as wrong."""
+    nested_declined: int | None = None
+    """The same of `nested`, in a run that has both."""
     robustness: dict[str, float] | None = None
     """The score of the same held-out clips under each simulated condition."""
     robustness_clips: int | None = None
@@ -85,6 +90,8 @@ class Summary(Record):
         key, scored = results.least_biased
         if key != "cv":
             optional["declined"] = scored.n_declined
+        if key == "test" and results.nested:
+            optional["nested_declined"] = results.nested.n_declined
         task, card = results.task, scored.scorecard
         optional |= {"recall": card.recall or None, "detection": card.detection or None}
         if isinstance(task, Classification) and task.detector:
@@ -117,7 +124,7 @@ class Summary(Record):
         """Leave out the scores that do not apply to this kind of run."""
         return json.dumps(self.model_dump(exclude_defaults=True), indent=2)
 
-    def table(self) -> list[tuple[str, ...]]:
+    def table(self, quote: Quote = str) -> list[tuple[str, ...]]:
         """Give a header, each stream, and the whole model under each condition, as text."""
         shown, metric = MEASURES[self.metric].show, MEASURES[self.metric].title
         rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
@@ -132,7 +139,7 @@ class Summary(Record):
             "clustered speakers": self.test_clustered,
             "one utterance at a time": self.test_single,
             "nested CV": None if self.corpora else self.nested,
-            **{f"on {name}, left out": score for name, score in (self.corpora or {}).items()},
+            **{f"on {quote(name)}, left out": s for name, s in (self.corpora or {}).items()},
         }
         return rows + [
             (f"model, {condition}", "", shown(score), "", "")
@@ -153,9 +160,9 @@ class Summary(Record):
         ]
         return [("simulated condition", f"{measure.title} of {clips}", "change"), *rows]
 
-    def notes(self) -> list[str]:
+    def notes(self, quote: Quote = str) -> list[str]:
         """Give the sentences that belong beside the scores."""
-        return list(self._notes())
+        return list(self._notes(quote))
 
     def __repr__(self) -> str:
         parts = (
@@ -167,29 +174,40 @@ class Summary(Record):
 
     __str__ = __repr__
 
-    def _notes(self) -> Iterator[str]:
-        measure, scored = MEASURES[self.metric], "CV"
-        if self.test is not None or self.nested is not None:
-            scored = "the test split" if self.test is not None else "the outer folds"
-        unit = "speakers" if self.per_speaker else "rows"
+    def _notes(self, quote: Quote) -> Iterator[str]:
+        measure = MEASURES[self.metric]
+        outer = "the left-out corpora" if self.corpora else "nested CV"
+        scored = "the test split" if self.test is not None else "CV"
+        scored = outer if self.test is None and self.nested is not None else scored
         if self.per_speaker:
             yield (
-                f"Scores count speakers. On the {self.per_speaker['speakers']} of {scored}: "
+                "Scores count speakers, with one decision each. For the "
+                f"{self.per_speaker['speakers']} speakers in {scored}: "
                 f"{measure.estimate(self.metric, self.per_speaker)}."
             )
         if self.detection:
-            yield f"Detecting {self.positive!r} in {scored}: {describe_detection(self.detection)}."
+            found = describe_detection(self.detection)
+            yield f"Detecting {quote(repr(self.positive))} in {scored}: {found}."
+            if scored == outer:
+                yield "That threshold is the registered model's. Each outer fold chose its own."
+        if any(key.endswith("_low") for key in self.per_speaker or self.detection or ()):
+            yield "Brackets hold 95% intervals."
         if self.chance is not None:
             yield f"Guessing would score {measure.show(self.chance)}."
         missed = [(r, name) for name, r in (self.recall or {}).items() if r is not None and r < 1]
         if missed:
             recall, name = min(missed)
-            yield f"The weakest class in {scored} is {name!r}, with a recall of {recall:.1%}."
-        if self.declined:
             yield (
-                f"The model declined {self.declined} of the scored {unit}. They count as "
-                f"{measure.declined_as}."
+                f"The weakest class in {scored} is {quote(repr(name))}, with a recall of "
+                f"{recall:.1%}."
             )
+        for count, where in ((self.declined, scored), (self.nested_declined, outer)):
+            if count:
+                yield (
+                    f"The model declined {count} of the "
+                    f"{'speakers' if self.per_speaker else 'rows'} in {where}. They count as "
+                    f"{measure.declined_as}."
+                )
 
 
 def describe_params(params: dict[str, Value]) -> str:

@@ -73,8 +73,13 @@ def predict(
         model = model if isinstance(model, Model) else load_model(model)
         if timeline:
             require_audio_only(model)
+        if per_speaker and (timeline or cluster_speakers):
+            raise InputError(
+                "--per-speaker gives one answer for each named speaker. Leave it out, or "
+                f"{'--timeline' if timeline else '--cluster-speakers'}."
+            )
         if per_speaker:
-            model, listed = model.per_speaker(), _with_speakers(listed, listing.paths, timeline)
+            model, listed = model.per_speaker(), _with_speakers(listed, listing.paths)
         model = with_features(model, features)
         if output is not None:
             sources = [*listing.paths, *(table.path for table in model.tables.values())]
@@ -116,11 +121,7 @@ def predict(
     return answers if timeline or per_speaker else listing.indexed(answers, rows)
 
 
-def _with_speakers(
-    listed: list[Utterance], paths: Sequence[Path], timeline: bool
-) -> list[Utterance]:
-    if timeline:
-        raise InputError("A timeline answers for each window. Leave out --per-speaker.")
+def _with_speakers(listed: list[Utterance], paths: Sequence[Path]) -> list[Utterance]:
     unnamed = [row for row in listed if not row.speaker]
     if unnamed == listed and not any(map(Path.is_dir, paths)) and not any(r.row for r in listed):
         return [replace(row, speaker="speaker") for row in listed]

@@ -60,8 +60,11 @@ def confusion_table(card: Scorecard) -> str:
 
 
 def detection_lines(cards: Mapping[str, Scorecard]) -> str:
-    found = {name: card.detection for name, card in cards.items() if card.detection}
-    return "\n".join(f"{name}: {describe_detection(each)}." for name, each in found.items())
+    return "\n".join(
+        f"{name}, detecting {card.positive!r}: {describe_detection(card.detection)}."
+        for name, card in cards.items()
+        if card.detection
+    )
 
 
 def cautions(cards: Mapping[str, Scorecard]) -> list[str]:

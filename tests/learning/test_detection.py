@@ -118,3 +118,12 @@ def test_pooling_is_the_mean_of_each_speakers_answered_rows(seed):
     np.testing.assert_allclose(units.pool(outputs), expected)
     assert np.ptp(np.bincount(units.owners, units.weights)) < 1e-12
     assert units.weights.mean() == pytest.approx(1)
+
+
+def test_a_perfect_auc_of_few_patients_is_still_uncertain():
+    task = Classification(classes=("ill", "well"), detector=Detector(positive="ill", threshold=0.5))
+    targets = np.repeat([0, 1], [4, 9])
+    outputs = np.eye(2)[targets]
+    found = detection_measures(task, targets, outputs, outputs, list("abcdefghijklm"))
+    wilson = binomtest(4, 4).proportion_ci(method="wilson")
+    assert [found["auc_low"], found["auc"], found["auc_high"]] == pytest.approx([wilson.low, 1, 1])

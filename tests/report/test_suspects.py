@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from boaw_mlops.learning.detection import Detector
 from boaw_mlops.report.suspects import MOST_LISTED, suspects
 from tests.report.synthetic import make_results
 
@@ -21,6 +22,15 @@ def test_a_wrong_label_heads_the_lists_with_its_file_and_times():
         assert first == [rows[surest].file, 1.5, 3, wrong, scored.utterances[surest].label]
         assert all(row["label"] != row["answer"] for row in listed)
         assert len(listed) <= MOST_LISTED
+
+
+def test_a_low_threshold_makes_errors_but_disputes_no_label():
+    results = make_results(labels=("ill", "well"))
+    task = results.task.model_copy(update={"detector": Detector(positive="ill", threshold=0.01)})
+    eager = replace(results, **{k: replace(getattr(results, k), task=task) for k in ("cv", "test")})
+    before, after = tables(results), tables(eager)
+    assert after["disputed_labels"] == before["disputed_labels"]
+    assert len(after["confident_errors"]) > len(before["confident_errors"])
 
 
 def test_regression_lists_the_largest_errors():

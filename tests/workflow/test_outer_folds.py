@@ -95,3 +95,17 @@ def test_outer_folds_share_their_fits_and_never_learn_their_own_speakers(
         chosen_on = set(outer.cv.speakers)
         assert len(chosen_on) == 5
         assert not chosen_on & set(outer.test.speakers)
+
+
+def test_corpora_that_could_not_choose_settings_without_each_other_are_refused(corpora):
+    settings = tiny({"data.map_labels": "sleepy=tired"}, leave_corpus_out=True)
+    tables = list(map(pd.read_csv, corpora))
+    tables[1].assign(split="test").to_csv(corpora[1], index=False)
+    with pytest.raises(InputError, match="training rows in several corpora, but only north"):
+        boaw_mlops.check(corpora, settings)
+
+    for table, path, label in zip(tables, corpora, ("calm", "excited"), strict=True):
+        table["split"] = np.where(table["speaker"] == 0, "dev", "train")
+        table[(table["split"] == "train") | (table["label"] == label)].to_csv(path, index=False)
+    with pytest.raises(InputError, match=r"Without north, every row .* has the label 'excited'"):
+        boaw_mlops.check(corpora, settings)

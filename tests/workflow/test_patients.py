@@ -1,5 +1,6 @@
 """One decision for each speaker, from the search to the served model."""
 
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.corpus.synthetic import Style, write_corpus
+from boaw_mlops.tracking.connection import connect
 from tests.support import logged_table, tiny, working_in
 
 SMALL = {"streams.boaw.members": 2, "streams.boaw.N": [16]}
@@ -35,6 +37,7 @@ def study(patients, tmp_path_factory):
     with working_in(tmp_path_factory.mktemp("study")) as folder:
         summary = boaw_mlops.run(patients, settings, name="study")
         tables = ["decisions_cv", "decisions_nested", "tables/disputed_labels", "tables/roc"]
+        tables.append("tables/nested")
         found = {n.split("/")[-1]: logged_table(summary, f"{n}.csv") for n in tables}
         model = boaw_mlops.load_model(summary.model_uri)
         served = mlflow.pyfunc.load_model(summary.model_uri)
@@ -51,6 +54,15 @@ def test_the_nested_measures_are_scikit_learns_of_the_logged_decisions(study, pa
     assert [found["sensitivity"], found["specificity"]] == pytest.approx(recalls)
     assert found["uar"] == study.summary.nested == pytest.approx(recalls.mean())
     assert set(study.roc["set"]) == {"nested"}
+
+
+def test_the_report_opens_with_the_score_that_the_terminal_gives(study):
+    opening, found = study.nested.iloc[0], study.summary.per_speaker
+    assert [opening[f"score{end}"] for end in ("", "_low", "_high")] == pytest.approx(
+        [found[f"uar{end}"] for end in ("", "_low", "_high")]
+    )
+    assert "For the 16 speakers in nested CV: UAR" in repr(study.summary)
+    assert "Each outer fold chose its own" in repr(study.summary)
 
 
 def test_the_stored_threshold_catches_the_asked_share_of_held_out_patients(study):
@@ -70,6 +82,32 @@ def test_the_served_model_answers_for_a_patient(study, patients):
     assert ((together["label"] == "ill") == (means >= study.model.task.detector.threshold)).all()
 
 
+def test_a_timeline_judges_each_window_alone(study, patients):
+    audio = [Path(file).read_bytes() for file in patients["file"][:3]]
+    request = pd.DataFrame({"audio": audio})
+    alone, named = (
+        study.served.predict(each, params={"timeline": True})["p_ill"]
+        for each in (request, request.assign(speaker="x"))
+    )
+    assert alone.nunique() >= 3
+    np.testing.assert_allclose(named, alone)
+
+
+def test_mlflows_evaluator_counts_patients_and_gives_their_auc(study, patients):
+    audio = [Path(file).read_bytes() for file in patients["file"]]
+    table = patients[["speaker", "label"]].assign(audio=audio)
+    options = {"targets": "label", "model_type": "classifier", "evaluators": "boaw"}
+    with working_in(study.folder), connect():
+        found = mlflow.models.evaluate(study.served, table, **options).metrics
+        with pytest.raises(InputError, match="Give each row a `speaker`"):
+            mlflow.models.evaluate(study.served, table[["audio", "label"]], **options)
+        answers = boaw_mlops.predict(study.model, patients, per_speaker=True)
+    true = patients.groupby("speaker", sort=False)["label"].first()
+    assert found["auc"] == pytest.approx(roc_auc_score(true == "ill", answers["p_ill"]))
+    recalls = recall_score(true, answers["label"], average=None)
+    assert [found["sensitivity"], found["specificity"]] == pytest.approx(recalls)
+
+
 def test_a_silent_recording_has_no_say_in_its_speakers_decision(study, patients):
     clip = patients["file"].iloc[0]
     both = study.model.predict([clip, (np.zeros(16_000), 16_000)], ["x", "x"])
@@ -78,7 +116,7 @@ def test_a_silent_recording_has_no_say_in_its_speakers_decision(study, patients)
 
 
 def test_the_report_lists_the_patients_whose_labels_are_most_disputed(study):
-    wrong = study.decisions_cv.query("true != label")
+    wrong = study.decisions_cv.query("(true == 'ill') != (p_ill > p_well)")
     belief = np.where(wrong["true"] == "ill", wrong["p_ill"], wrong["p_well"])
     assert study.disputed_labels["speaker"].tolist() == list(
         wrong["speaker"].iloc[belief.argsort()]
@@ -103,6 +141,15 @@ def test_a_speaker_with_two_labels_is_refused(patients, workspace):
     reused = patients.replace({"speaker": {"s5-calm": "s5-tired"}})
     with pytest.raises(InputError, match=r"(?s)'s5-tired': 'well' in row \d+.*a patient and a c"):
         boaw_mlops.check(reused, tiny(per_speaker=True))
+
+
+def test_a_test_speaker_is_labelled_in_all_rows_or_in_none(patients, workspace):
+    rows = patients.assign(split=np.where(patients["speaker"] >= "s6", "test", "train"))
+    rows.loc[rows["speaker"] == "s7-calm", "label"] = ""
+    boaw_mlops.check(rows, tiny(per_speaker=True))
+    rows.loc[rows["file"].str.endswith("s6_calm_0.wav"), "label"] = ""
+    with pytest.raises(InputError, match=r"(?s)lack the label.*s6_calm_0"):
+        boaw_mlops.check(rows, tiny(per_speaker=True))
 
 
 def test_labels_that_follow_speakers_are_pointed_out(patients, manifest, workspace):
@@ -132,6 +179,8 @@ def test_predict_gives_a_row_for_each_speaker(study, patients, workspace):
     assert own == pytest.approx(table["p_ill"]["s7-calm"])
     with pytest.raises(InputError, match="--per-speaker needs speakers"):
         boaw_mlops.predict(study.model, patients[["file"]], per_speaker=True)
+    with pytest.raises(InputError, match="Leave it out, or --cluster-speakers"):
+        boaw_mlops.predict(study.model, patients, per_speaker=True, cluster_speakers=True)
 
 
 def test_evaluate_and_compare_count_new_patients(study, tmp_path):
@@ -149,5 +198,20 @@ def test_evaluate_and_compare_count_new_patients(study, tmp_path):
             boaw_mlops.compare(uri, uri)
     true = new.groupby("speaker", sort=False)["label"].first()
     assert (score.unit, score.utterances) == ("speaker", 11)
+    assert f"{uri}, detecting 'ill': AUC" in repr(score)
     assert score.score == pytest.approx(recall_score(true, answers["label"], average="macro"))
     assert score.detection["auc"] == pytest.approx(roc_auc_score(true == "ill", answers["p_ill"]))
+
+
+def test_scores_by_speaker_and_by_utterance_are_both_kept(finished, manifest, workspace):
+    rows = pd.read_csv(manifest).query("split == 'test'")
+    rows = rows.assign(speaker=rows["speaker"] + rows["label"])
+    data = boaw_mlops.DataSettings(audio_root=manifest.parent)
+    shutil.copy(finished.folder / "mlflow.db", workspace)
+    shutil.copytree(finished.folder / "mlruns", workspace / "mlruns")
+    for per_speaker in (False, True):
+        boaw_mlops.evaluate("models:/tiny/1", rows, data=data, per_speaker=per_speaker)
+    with connect() as client:
+        tags = client.get_model_version("tiny", "1").tags
+    texts = [text for key, text in tags.items() if key.startswith("boaw.evaluation.")]
+    assert sorted("by speaker" in text for text in texts) == [False, True]

@@ -1,0 +1,34 @@
+from dataclasses import replace
+
+import numpy as np
+
+from boaw_mlops.registry.card import Training, model_card
+from boaw_mlops.tracking.markdown import describe_scores
+from boaw_mlops.training.summary import Summary
+from tests.report.synthetic import make_results
+
+
+def left_out(corpus):
+    """A run with a test split, whose one left-out corpus had four rows declined."""
+    results = make_results(labels=("*a*", "*b*"), members=(1,), sizes=(64,))
+    rows = [replace(utterance, corpus=corpus) for utterance in results.cv.utterances]
+    outputs = np.where(np.arange(len(rows))[:, None] < 4, np.nan, results.cv.outputs)
+    settings = results.settings.model_copy(update={"leave_corpus_out": True})
+    nested = replace(results.cv, utterances=rows, outputs=outputs)
+    return results.model, Summary.of(replace(results, settings=settings, nested=nested), "id")
+
+
+def test_what_was_declined_in_left_out_corpora_is_said_beside_a_test_score():
+    _, summary = left_out("north")
+    assert (summary.declined, summary.nested_declined) == (0, 4)
+    assert "declined 4 of the rows in the left-out corpora" in repr(summary)
+
+
+def test_markdown_escapes_the_names_of_corpora_and_classes_and_nothing_else():
+    model, summary = left_out("a|<b>")
+    card = model_card(model, "m", Training(summary, ""), has_record=False)
+    for text in (card, describe_scores(summary)):
+        assert "on a&#124;&#60;b&#62;, left out" in text
+        assert "*a*" not in text
+        assert "*b*" not in text
+        assert "They count as wrong." in text
