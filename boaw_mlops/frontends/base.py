@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 from boaw_mlops.base.provenance import versions
 from boaw_mlops.base.records import Array, Record
+from boaw_mlops.frontends.spectra import Analysis
 
 
 class BaseFrontEnd(Record):
@@ -46,6 +47,10 @@ class BaseFrontEnd(Record):
     @abstractmethod
     def extract(self, samples: Array) -> Array:
         """Map 16 kHz mono float32 samples to finite float32 (n_rows, n_dims). Thread-safe."""
+
+    def extract_from(self, analysis: Analysis) -> Array:
+        """As `extract`, sharing spectra with the other front ends of the same waveform."""
+        return self.extract(analysis.samples)
 
     def check(self) -> None:
         """Raise `InputError` now if extraction cannot work, for example without an extra."""

@@ -24,50 +24,51 @@ class Functionals(BaseFrontEnd):
     gives_frames: ClassVar[bool] = False
 
     def extract(self, samples: Array) -> Array:
-        frames = descriptors(samples)
-        return np.concatenate([statistics(frames), statistics(spectra.deltas(frames))])[None]
+        return self.extract_from(spectra.Analysis(samples))
+
+    def extract_from(self, analysis: spectra.Analysis) -> Array:
+        frames = descriptors(analysis)
+        return statistics(np.hstack([frames, spectra.deltas(frames)]))[None]
 
 
-def descriptors(samples: Array) -> Array:
+def descriptors(analysis: spectra.Analysis) -> Array:
     """Give float32 (n_frames, 54).
 
     The columns are 14 MFCCs, 26 log mel bands less their mean, log energy, loudness, the spectrum's
     centroid, spread, entropy, four roll-offs and flux, the zero-crossing rate, pitch, voicing
     strength, and whether the frame is voiced.
     """
-    spectral = np.concatenate(list(_spectral_blocks(samples)), dtype=np.float32)
-    pitch = track_pitch(samples)
+    spectral = np.concatenate(list(_spectral_blocks(analysis)), dtype=np.float32)
+    pitch = track_pitch(analysis.samples)
     return np.column_stack([spectral, _contour(pitch), pitch.strength, pitch.voiced])
 
 
-def _spectral_blocks(samples: Array) -> Iterator[Array]:
+def _spectral_blocks(analysis: spectra.Analysis) -> Iterator[Array]:
     previous = None
-    for windows in spectra.window_blocks(samples):
-        power = spectra.magnitudes(windows) ** 2
-        bands = power @ spectra.mel_filters(spectra.BANDS)
-        log_bands = spectra.log_power(bands)
+    for windows, power, bands, log_bands, log_energy in analysis.blocks():
         shares = power + spectra.FLOOR
         shares /= shares.sum(axis=1, keepdims=True)
         shape = np.sqrt(shares)
         change = np.diff(shape, axis=0, prepend=shape[:1] if previous is None else previous)
         previous = shape[-1:]
         negative = windows < 0
+        crossings = (negative[:, 1:] != negative[:, :-1]).sum(axis=1, dtype=np.int16)
         yield np.column_stack(
             [
                 spectra.cepstra(log_bands, COEFFICIENTS),
                 log_bands - log_bands.mean(axis=1, keepdims=True),
-                spectra.log_energy(windows),
+                log_energy,
                 np.cbrt(bands).sum(axis=1),
                 *_distribution(shares),
                 np.sqrt(np.vecdot(change, change)),
-                (negative[:, 1:] != negative[:, :-1]).mean(axis=1, dtype=np.float32),
+                crossings / np.float32(spectra.WINDOW - 1),
             ]
         )
 
 
 def _distribution(shares: Array) -> list[Array]:
     """Describe (n_frames, n_bins) spectra that sum to 1. Frequency runs from 0 to 1."""
-    frequencies = np.linspace(0, 1, shares.shape[1], dtype=np.float32)
+    frequencies = np.arange(shares.shape[1], dtype=np.float32) / (shares.shape[1] - 1)
     centroid = shares @ frequencies
     spread = np.sqrt(np.maximum(shares @ frequencies**2 - centroid**2, 0))
     entropy = -np.vecdot(shares, np.log(shares))

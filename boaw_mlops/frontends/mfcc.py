@@ -25,13 +25,15 @@ class Mfcc(BaseFrontEnd):
         return self.deltas
 
     def extract(self, samples: Array) -> Array:
-        static = np.concatenate([self._static(block) for block in spectra.window_blocks(samples)])
+        return self.extract_from(spectra.Analysis(samples))
+
+    def extract_from(self, analysis: spectra.Analysis) -> Array:
+        static = np.concatenate([self._static(block) for block in analysis.blocks()])
         return np.hstack([static, spectra.deltas(static)]) if self.deltas else static
 
-    def _static(self, windows: Array) -> Array:
-        bands = spectra.magnitudes(windows) ** 2 @ spectra.mel_filters(spectra.BANDS)
-        cepstra = spectra.cepstra(spectra.log_power(bands), self.coefficients)
+    def _static(self, block: spectra.Block) -> Array:
+        cepstra = spectra.cepstra(block.log_bands, self.coefficients)
         # HTK's liftering, without which the first coefficients rule distances between raw frames.
         orders = np.arange(1, self.coefficients + 1, dtype=np.float32)
         lifter = 1 + LIFTER / 2 * np.sin(np.pi * orders / LIFTER)
-        return np.column_stack([cepstra * lifter, spectra.log_energy(windows)])
+        return np.column_stack([cepstra * lifter, block.log_energy])

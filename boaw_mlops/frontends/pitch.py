@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.frontends import spectra
+from boaw_mlops.waveform.sliding import sliding
 
 LOWEST_HZ, HIGHEST_HZ = 62.5, 600
 DECIMATION = 4
@@ -47,25 +47,30 @@ def _decimate(samples: Array) -> Array:
     """Low-pass and thin out, with padding that centres our windows on those of the spectra."""
     taps = spectra.hann(4 * DECIMATION)
     margin = WINDOW * DECIMATION - spectra.WINDOW + len(taps) - DECIMATION
-    windows = sliding_window_view(np.pad(samples, margin // 2), len(taps))[::DECIMATION]
+    padding = np.zeros(margin // 2, samples.dtype)
+    windows = sliding(np.concatenate([padding, samples, padding]), len(taps), DECIMATION)
     return np.asarray(np.einsum("ij,j->i", windows, taps))
 
 
-def _autocorrelation(windows: Array) -> Array:
-    power = spectra.magnitudes(windows, FFT_SIZE) ** 2
-    return np.asarray(scipy.fft.irfft(power, 2 * FFT_SIZE)[:, : int(LAG_RATE / LOWEST_HZ) + 1])
-
-
 @cache
-def _taper() -> Array:
-    """Give the factor by which the Hann window alone shrinks the correlation at each lag."""
-    correlation = _autocorrelation(np.ones((1, WINDOW), np.float32))[0]
-    return np.asarray(correlation / correlation[0])
+def _to_lags() -> Array:
+    """Give the matrix from a power spectrum to the autocorrelation.
+
+    It also undoes the factor by which the Hann window alone shrinks each lag.
+    """
+    bins = np.eye(FFT_SIZE // 2 + 1)
+    inverse = scipy.fft.irfft(bins, 2 * FFT_SIZE)[:, : int(LAG_RATE / LOWEST_HZ) + 1]
+    taper = _power(np.ones((1, WINDOW), np.float32))[0] @ inverse
+    return np.asarray(inverse * (taper[0] / taper), np.float32)
+
+
+def _power(windows: Array) -> Array:
+    return spectra.magnitudes(windows, FFT_SIZE) ** 2
 
 
 def _best_periods(windows: Array) -> Array:
     """Give frequency, strength and power as (3, n_frames)."""
-    correlation = _autocorrelation(windows - windows.mean(axis=1, keepdims=True)) / _taper()
+    correlation = _power(windows - windows.mean(axis=1, keepdims=True)) @ _to_lags()
     power = correlation[:, 0] + spectra.FLOOR
     shortest = int(LAG_RATE / HIGHEST_HZ)
     curve = correlation[:, shortest - 1 :] / power[:, None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.waveform.pauses import is_silent
+from boaw_mlops.waveform.pauses import Envelope
 
 
 class Silence(BaseFrontEnd):
@@ -16,4 +16,4 @@ class Silence(BaseFrontEnd):
     gives_frames: ClassVar[bool] = False
 
     def extract(self, samples: Array) -> Array:
-        return np.array([[is_silent(samples)]], np.float32)
+        return np.array([[Envelope.of(samples).is_silent()]], np.float32)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # It imports its FFT on first use.
-from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.waveform.sliding import sliding
 
 WINDOW = 400
 HOP = 160
@@ -17,10 +18,43 @@ FFT_SIZE = 512
 BANDS = 26
 BLOCK = 1024
 """Frames analysed at a time, which bounds the memory that a long recording needs."""
+_KEPT_BLOCKS = 8
 FLOOR = 1e-8
 """About the power that 16-bit rounding puts in a bin. It keeps digital silence near quiet sound."""
 
 
+class Block(NamedTuple):
+    """Up to `BLOCK` frames of a waveform. Each field has a row for each."""
+
+    windows: Array
+    power: Array
+    bands: Array
+    """The power in `BANDS` mel bands."""
+    log_bands: Array
+    log_energy: Array
+
+
+class Analysis:
+    """A waveform whose spectra are worked out once, however many front ends ask for them."""
+
+    def __init__(self, samples: Array) -> None:
+        self.samples = samples
+        self._first: list[Block] = []
+
+    def blocks(self) -> Iterator[Block]:
+        for index, windows in enumerate(window_blocks(self.samples)):
+            if index == len(self._first) < _KEPT_BLOCKS:
+                self._first.append(_analyse(windows))
+            yield self._first[index] if index < _KEPT_BLOCKS else _analyse(windows)
+
+
+def _analyse(windows: Array) -> Block:
+    power = magnitudes(windows) ** 2
+    bands = power @ mel_filters(BANDS)
+    return Block(windows, power, bands, log_power(bands), log_energy(windows))
+
+
+@cache
 def hann(length: int) -> Array:
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
@@ -29,7 +63,7 @@ def window_blocks(samples: Array, length: int = WINDOW, hop: int = HOP) -> Itera
     """Yield views of (at most `BLOCK`, length) samples. A last partial window is dropped."""
     if len(samples) < length:
         samples = np.pad(samples, (0, length - len(samples)))
-    windows = sliding_window_view(samples, length)[::hop]
+    windows = sliding(samples, length, hop)
     for start in interruptible(range(0, len(windows), BLOCK)):
         yield windows[start : start + BLOCK]
 

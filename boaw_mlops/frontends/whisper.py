@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends import spectra
 from boaw_mlops.frontends.checkpoint import Blueprint
+from boaw_mlops.waveform.sliding import sliding
 
 # ONNX Runtime otherwise reports its use to Microsoft. It reads this as it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -63,7 +63,7 @@ def quantised(name: str, weights: Array) -> dict[str, Array]:
 def log_mel(samples: Array, bands: int) -> Array:
     """Give Whisper's input, (n_frames, bands), without its padding to 30 s."""
     padded = np.pad(samples, spectra.WINDOW // 2, "reflect")
-    windows = sliding_window_view(padded, spectra.WINDOW)[:: spectra.HOP][:-1]
+    windows = sliding(padded, spectra.WINDOW, spectra.HOP)[:-1]
     filters = spectra.mel_filters(bands, size=spectra.WINDOW, lowest=0, slaney=True)
     # Not BLAS, whose last digits change with the number of threads, and would move the integers.
     power = np.einsum("tf,fb->tb", spectra.magnitudes(windows, spectra.WINDOW) ** 2, filters)

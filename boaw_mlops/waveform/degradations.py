@@ -76,7 +76,8 @@ class Copy(Degradation):
         if noise:
             samples = effects.mixed(samples, self._noise(len(samples), rng), rng.uniform(3, 25))
         if phone:
-            samples = effects.phoned(samples, rng.uniform(150, 400), rng.uniform(3200, 3800))
+            low, high = rng.choice(range(150, 401, 25)), rng.choice(range(3200, 3801, 50))
+            samples = effects.phoned(samples, low, high)
         if codec:
             name, bit_rate = rng.choice(list(effects.CODECS)), rng.choice([16, 24, 32])
             samples = effects.compressed(samples, name, 1000 * int(bit_rate))

@@ -1,6 +1,8 @@
 """What rooms, lines, codecs and recorders do to a waveform."""
 
 import io
+import math
+from functools import cache
 
 import av
 import numpy as np
@@ -8,16 +10,28 @@ import scipy
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode
+from boaw_mlops.waveform.noises import fft_size
 
-CODECS = {"mp3": ("mp3", "libmp3lame"), "opus": ("ogg", "libopus"), "aac": ("adts", "aac")}
-"""The container and the encoder of each."""
+CODECS = {
+    "mp3": ("mp3", "libmp3lame", {"compression_level": "7"}),
+    "opus": ("ogg", "libopus", {"compression_level": "2", "application": "voip"}),
+    "aac": ("adts", "aac", {"aac_coder": "fast"}),
+}
+"""The container and the encoder of each, and the options with which it works in haste."""
 _MU = 255
+_AT_ONCE = 2**18
+"""Samples. More are convolved in pieces."""
 
 
 def as_loud(samples: Array, other: Array) -> Array:
     """Give the samples the energy of the other ones."""
-    own, wanted = (x.var() * len(x) for x in (samples, other))
-    return np.asarray(samples * np.sqrt(wanted / own) if own else samples)
+    own, wanted = _energy(samples), _energy(other)
+    return samples * (wanted / own) ** 0.5 if own else samples
+
+
+def _energy(samples: Array) -> float:
+    centred = samples - samples.mean()
+    return float(np.einsum("i,i", centred, centred))
 
 
 def mixed(samples: Array, noise: Array, decibels: float) -> Array:
@@ -27,24 +41,42 @@ def mixed(samples: Array, noise: Array, decibels: float) -> Array:
 
 def reverberated(samples: Array, response: Array) -> Array:
     """Convolve with an impulse response, and keep the loudness."""
-    return as_loud(scipy.signal.oaconvolve(samples, response.astype(np.float32)), samples)
+    response, length = response.astype(np.float32), len(samples) + len(response) - 1
+    if length > _AT_ONCE:
+        return as_loud(scipy.signal.oaconvolve(samples, response), samples)
+    size = fft_size(length)
+    spectrum = scipy.fft.rfft(samples, size) * scipy.fft.rfft(response, size)
+    return as_loud(scipy.fft.irfft(spectrum, size)[:length], samples)
 
 
-def phoned(samples: Array, low: float = 300, high: float = 3400) -> Array:
+def phoned(samples: Array, low: int = 300, high: int = 3400) -> Array:
     """Pass the band between `low` and `high` hertz through an 8 kHz, 8-bit mu-law line."""
-    band = scipy.signal.butter(4, [low, high], "bandpass", fs=SAMPLE_RATE, output="sos")
-    narrow = scipy.signal.resample_poly(scipy.signal.sosfilt(band, samples), 1, 2).clip(-1, 1)
-    steps = np.round(127 * np.log1p(_MU * np.abs(narrow)) / np.log1p(_MU))
-    received = np.sign(narrow) * np.expm1(steps / 127 * np.log1p(_MU)) / _MU
-    return np.asarray(scipy.signal.resample_poly(received, 2, 1))
+    band = np.vstack([_edge(low, "highpass"), _edge(high, "lowpass")])
+    passed = scipy.signal.sosfilt(band, samples).astype(np.float32)
+    narrow = scipy.signal.resample_poly(passed, 1, 2, window=_half_band()).clip(-1, 1)
+    step = math.log1p(_MU) / 127
+    sizes = np.expm1(np.rint(np.log1p(_MU * np.abs(narrow)) / step) * step) / _MU
+    received = np.copysign(sizes, narrow)
+    return np.asarray(scipy.signal.resample_poly(received, 2, 1, window=_half_band()))
+
+
+@cache
+def _edge(hertz: int, kind: str) -> Array:
+    return np.asarray(scipy.signal.butter(4, hertz, kind, fs=SAMPLE_RATE, output="sos"))
+
+
+@cache
+def _half_band() -> Array:
+    """The filter that `resample_poly` would design on each call."""
+    return np.asarray(scipy.signal.firwin(41, 0.5, window=("kaiser", 5)), np.float32)
 
 
 def compressed(samples: Array, codec: str, bit_rate: int) -> Array:
-    container, encoder = CODECS[codec]
+    container, encoder, options = CODECS[codec]
     frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1).astype(np.float32)[None], "flt", "mono")
     frame.sample_rate = SAMPLE_RATE
     with av.open(file := io.BytesIO(), "w", container) as output:
-        stream = output.add_stream(encoder, SAMPLE_RATE, layout="mono", bit_rate=bit_rate)
+        stream = output.add_stream(encoder, SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
         assert isinstance(stream, av.AudioStream)
         output.mux([*stream.encode(frame), *stream.encode(None)])
     return decode(file.getvalue())
@@ -52,5 +84,5 @@ def compressed(samples: Array, codec: str, bit_rate: int) -> Array:
 
 def recorded(samples: Array, decibels: float = 0) -> Array:
     """Change the gain, then round and clip as a 16-bit recorder would."""
-    steps = np.round(samples * (2**15 * 10 ** (decibels / 20)))
+    steps = np.rint(samples * (2**15 * 10 ** (decibels / 20)))
     return np.asarray(steps.clip(-(2**15), 2**15) / 2**15, np.float32)

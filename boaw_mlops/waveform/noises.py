@@ -1,5 +1,7 @@
 """Generated sounds and rooms, so that degrading audio needs no data."""
 
+import math
+
 import numpy as np
 import scipy
 
@@ -14,14 +16,17 @@ _LONGEST = 30 * SAMPLE_RATE
 def noise(length: int, rng: Rng) -> Array:
     """Give a hiss, a rumble or a pitched sound, which is steady, swells, or comes in bursts."""
     n = min(length, _LONGEST)
-    source = _pitched(n, rng) if rng.random() < 0.25 else rng.standard_normal(n)
-    sound = coloured(source, rng.uniform(-6, 1), 6, rng)
+    if rng.random() < 0.25:
+        sound = coloured(_pitched(n, rng), rng.uniform(-6, 1), 6, rng)
+    else:  # White noise has white noise for its spectrum.
+        white = rng.standard_normal(fft_size(n) + 2, np.float32).view(np.complex64)
+        sound = _tilted(white, rng.uniform(-6, 1), 6, rng)[:n]
     shape = rng.random()
     if shape < 0.25:
-        sound *= 10 ** (rng.uniform(2, 8) / 20 * _wander(n, rng.uniform(0.5, 20), rng))
+        sound *= _gains(rng.uniform(2, 8) * _wander(n, rng.uniform(0.5, 20), rng))
     elif shape < 0.55:
         sound *= _bursts(n, rng)
-    return np.resize(sound, length)
+    return sound if n == length else np.resize(sound, length)
 
 
 def calls(length: int, rng: Rng) -> Array:
@@ -32,8 +37,7 @@ def calls(length: int, rng: Rng) -> Array:
     count = 1 + rng.poisson(rng.uniform(0.3, 2) * length / SAMPLE_RATE)
     for start in rng.integers(max(1, length - n), size=count):
         octaves = rng.uniform(0.1, 0.7) * (arc - 1) + 0.3 * roughness * _wander(n, 200, rng)
-        phase = 2 * np.pi * np.cumsum(pitch * 2**octaves) / SAMPLE_RATE
-        cry = sum(np.sin(k * phase) for k in range(1, 8)) + rng.normal(0, 3 * roughness, n)
+        cry = _harmonics(pitch * np.exp2(octaves), 7) + rng.normal(0, 3 * roughness, n)
         sound[start : start + n] += (arc**2 * cry)[: length - start]
     return coloured(sound, rng.uniform(-6, 0), 8, rng)
 
@@ -41,11 +45,10 @@ def calls(length: int, rng: Rng) -> Array:
 def room(rng: Rng) -> Array:
     """Give an impulse response: the direct sound, then noise whose treble dies away first."""
     seconds = rng.uniform(0.15, 0.9)
-    time = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
-    full = rng.standard_normal(len(time))
-    bass = np.convolve(full, np.hanning(9) / 4, "same")
-    decay = 1000 ** (-time / seconds)
-    tail = bass * decay + (full - bass) * decay ** rng.uniform(1, 2.5)
+    decibels = np.linspace(0, -60, round(seconds * SAMPLE_RATE), dtype=np.float32)
+    full = rng.standard_normal(len(decibels), np.float32)
+    bass = np.convolve(full, np.hanning(9).astype(np.float32) / 4, "same")
+    tail = bass * _gains(decibels) + (full - bass) * _gains(decibels * rng.uniform(1, 2.5))
     tail[: rng.integers(16, 240)] = 0
     tail *= 10 ** (rng.uniform(-10, 10) / 20) / np.linalg.norm(tail)
     tail[0] = 1
@@ -54,20 +57,47 @@ def room(rng: Rng) -> Array:
 
 def coloured(samples: Array, slope: float, ripple: float, rng: Rng) -> Array:
     """Tilt the spectrum by `slope` dB an octave, and add random bumps of about `ripple` dB."""
-    size = scipy.fft.next_fast_len(len(samples) + 256, real=True)
-    octaves = np.log2(np.maximum(np.fft.rfftfreq(size, 1 / SAMPLE_RATE), 62.5) / 1000)
+    spectrum = scipy.fft.rfft(samples, fft_size(len(samples) + 256))
+    return _tilted(spectrum, slope, ripple, rng)[: len(samples)]
+
+
+def fft_size(length: int) -> int:
+    """Round up to one of so few sizes that SciPy keeps its plans, which cost as much as an FFT.
+
+    >>> [fft_size(length) for length in (1024, 1025, 1281, 1537)]
+    [1024, 1280, 1536, 2048]
+    """
+    eighth = 2 ** max(1, (length - 1).bit_length() - 3)
+    return next(n * eighth for n in (5, 6, 8) if n * eighth >= length)
+
+
+def _tilted(spectrum: Array, slope: float, ripple: float, rng: Rng) -> Array:
+    """Give the waveform of a spectrum, `coloured`."""
+    kilohertz = np.arange(len(spectrum), dtype=np.float32) * (SAMPLE_RATE / 2000 / len(spectrum))
     knots = np.linspace(-4, 3, 11)
-    decibels = np.interp(octaves, knots, slope * knots + rng.normal(0, ripple, len(knots)))
-    spectrum = scipy.fft.rfft(samples, size) * 10 ** (decibels / 20)
-    return np.asarray(scipy.fft.irfft(spectrum, size)[: len(samples)])
+    bumps = slope * knots + rng.normal(0, ripple, len(knots))
+    decibels = np.interp(np.log2(np.maximum(kilohertz, 2**-4)), knots, bumps)
+    return np.asarray(scipy.fft.irfft(spectrum * _gains(decibels)))
+
+
+def _gains(decibels: Array) -> Array:
+    return np.asarray(np.exp(decibels * (math.log(10) / 20), dtype=np.float32))
 
 
 def _pitched(n: int, rng: Rng) -> Array:
     """A hum, an engine, an alarm or an animal: harmonics of a pitch that may waver."""
-    pitch = 50 * 2 ** (rng.uniform(0, 4.5) + rng.choice([0, 0.05, 0.3]) * _wander(n, 6, rng))
-    phase = 2 * np.pi * np.cumsum(pitch) / SAMPLE_RATE
-    harmonics = range(1, 1 + int(np.clip(SAMPLE_RATE / 2 / pitch.max(), 1, 12)))
-    return np.asarray(sum(np.sin(k * phase) for k in harmonics) + rng.normal(0, rng.random(), n))
+    pitch = 50 * np.exp2(rng.uniform(0, 4.5) + rng.choice([0, 0.05, 0.3]) * _wander(n, 6, rng))
+    count = int(np.clip(SAMPLE_RATE / 2 / pitch.max(), 1, 12))
+    return np.asarray(_harmonics(pitch, count) + rng.random() * rng.standard_normal(n, np.float32))
+
+
+def _harmonics(pitch: Array, count: int) -> Array:
+    """Add up equally loud harmonics. `pitch` has the hertz at each sample."""
+    turns = np.cumsum(pitch) / SAMPLE_RATE
+    phase = (turns - np.rint(turns)).astype(np.float32)
+    # Lagrange's identity for a sum of sines.
+    pulses = count * np.sinc(count * phase) / np.sinc(phase)
+    return np.asarray(pulses * np.sin((count + 1) * np.pi * phase))
 
 
 def _wander(n: int, turns_a_second: float, rng: Rng) -> Array:

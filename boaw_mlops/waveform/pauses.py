@@ -3,11 +3,14 @@
 Only energy decides, because a detector of speech would drop coughs, snores and sustained vowels.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.waveform.sliding import sliding
 
 FRAME = SAMPLE_RATE // 100
 """Samples in a frame. The lengths below are in frames, and the levels in decibels."""
@@ -31,24 +34,67 @@ NOTHING, _FAINT = -75, -50
 
 def frame_levels(samples: Array) -> Array:
     """Give each frame's level, averaged with its neighbours' and without any offset."""
-    whole = np.pad(samples, (0, max(0, FRAME - len(samples))))
-    power = whole[: len(whole) // FRAME * FRAME].reshape(-1, FRAME).var(axis=1).astype(float)
-    smooth = sliding_window_view(np.pad(power, 1, "edge"), 3).mean(axis=1)
-    return np.asarray(10 * np.log10(smooth + 1e-20))
+    return _levels(_powers(samples))
 
 
-def is_silent(samples: Array) -> bool:
-    """Whether there is next to nothing, or only a faint and steady background.
+def _powers(samples: Array) -> Array:
+    whole = samples if len(samples) >= FRAME else np.pad(samples, (0, FRAME - len(samples)))
+    frames = whole[: len(whole) // FRAME * FRAME].reshape(-1, FRAME)
+    centred = frames - np.einsum("ij->i", frames)[:, None] / FRAME
+    return np.asarray(np.vecdot(centred, centred), float) / FRAME
 
-    >>> hiss = np.random.default_rng(0).normal(size=16_000)
-    >>> is_silent(0 * hiss), is_silent(0.001 * hiss), is_silent(0.1 * hiss)
-    (True, True, False)
-    """
-    levels = _levels_without_knocks(samples)
-    if (peak := levels.max()) < NOTHING or np.sum(levels > peak - _INAUDIBLE) < _TICK_LENGTH:
-        return True
-    steady = peak - np.quantile(levels[levels > peak - _INAUDIBLE], 0.2) < 1.5 * _STEADY_RANGE
-    return bool(peak < _FAINT and steady and not _is_voiced(samples, int(levels.argmax())))
+
+def _levels(powers: Array) -> Array:
+    padded = np.concatenate([powers[:1], powers, powers[-1:]])
+    return np.asarray(10 * np.log10((padded[:-2] + powers + padded[2:]) / 3 + 1e-20))
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """A waveform with its frames' power and level, which are measured once for all questions."""
+
+    samples: Array
+    powers: Array
+    levels: Array
+    """With knocks brought down to the voice."""
+
+    @classmethod
+    def of(cls, samples: Array, powers: Array | None = None) -> Self:
+        powers = _powers(samples) if powers is None else powers
+        return cls(samples, powers, _without_knocks(_levels(powers), samples))
+
+    def is_silent(self) -> bool:
+        """Whether there is next to nothing, or only a faint and steady background.
+
+        >>> hiss = np.random.default_rng(0).normal(size=16_000)
+        >>> [Envelope.of(gain * hiss).is_silent() for gain in (0, 0.001, 0.1)]
+        [True, True, False]
+        """
+        peak = self.levels.max()
+        audible = self.levels[self.levels > peak - _INAUDIBLE]
+        if peak < NOTHING or len(audible) < _TICK_LENGTH:
+            return True
+        return bool(
+            peak < _FAINT
+            and peak - np.quantile(audible, 0.2) < 1.5 * _STEADY_RANGE
+            and not _is_voiced(self.samples, int(self.levels.argmax()))
+        )
+
+    def trimmed(self) -> Self:
+        """Cut the pauses at both ends, with any click in them. Pauses within the sound stay."""
+        found = stretches(sounding(self.levels), _GAP)
+        if len(found) > 1:
+            lengths = found[:, 1] - found[:, 0]
+            energy = np.diff(np.cumsum(np.r_[0, 10 ** (self.levels / 10)])[found])[:, 0]
+            loud = (energy >= _CLICK_SHARE * energy.sum()) & (lengths >= _TICK_LENGTH)
+            kept = found[(lengths >= CLICK_LENGTH) | loud]
+            found = kept if len(kept) else found
+        start, end = found[0, 0], found[-1, 1]
+        return self.of(self.samples[start * FRAME : end * FRAME], self.powers[start:end])
+
+    def active_level(self) -> float:
+        """Give the root mean square of the frames that are no pause."""
+        return float(np.sqrt(np.mean(10 ** (self.levels[sounding(self.levels)] / 10))))
 
 
 def _is_voiced(samples: Array, frame: int) -> bool:
@@ -58,15 +104,14 @@ def _is_voiced(samples: Array, frame: int) -> bool:
     return bool(np.diff(around).std() > least_slope * around.std()) and has_pitch(around)
 
 
-def _levels_without_knocks(samples: Array) -> Array:
+def _without_knocks(levels: Array, samples: Array) -> Array:
     """Bring knocks down to the voice, which would otherwise pass for their background.
 
     Where nothing voiced lasts, the brief sound is what matters: it may be a cough.
     """
-    levels = frame_levels(samples)
     if len(levels) <= 2 * _KNOCK_LENGTH:
         return levels
-    lasting = np.median(sliding_window_view(levels, 2 * _KNOCK_LENGTH + 1)[::3], axis=1)
+    lasting = np.sort(sliding(levels, 2 * _KNOCK_LENGTH + 1, 3))[:, _KNOCK_LENGTH]  # Medians.
     voice = lasting.max()
     if _KNOCK_RISE < levels.max() - voice < _KNOCK_RISE + _INAUDIBLE:
         middles = 3 * np.argsort(lasting)[-5:] + _KNOCK_LENGTH
@@ -87,9 +132,9 @@ def sounding(levels: Array) -> Array:
     peak = levels.max()
     pause = levels < peak - _INAUDIBLE
     if len(levels) >= _STEADY_LENGTH:
-        windows = sliding_window_view(levels, _STEADY_LENGTH)
-        highest = windows.max(axis=1)
-        steady = (highest - windows.min(axis=1) < _STEADY_RANGE) & (highest < peak - BACKGROUND)
+        windows = sliding(levels, _STEADY_LENGTH).T.copy()
+        highest = windows.max(axis=0)
+        steady = (highest - windows.min(axis=0) < _STEADY_RANGE) & (highest < peak - BACKGROUND)
         pause |= np.convolve(steady, np.ones(_STEADY_LENGTH)) > 0
     return np.asarray(~pause)
 
@@ -100,24 +145,8 @@ def stretches(marked: Array, gap: int) -> Array:
     >>> stretches(np.array([0, 1, 0, 1, 0, 0, 1], bool), gap=2).tolist()
     [[1, 4], [6, 7]]
     """
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
-    short = np.flatnonzero(edges[2::2] - edges[1:-1:2] < gap)
-    return np.delete(edges, [2 * short + 1, 2 * short + 2]).reshape(-1, 2)
-
-
-def trim(samples: Array) -> Array:
-    """Cut the pauses at both ends, with any click in them. Pauses within the sound stay."""
-    levels = _levels_without_knocks(samples)
-    found = stretches(sounding(levels), _GAP)
-    lengths = found[:, 1] - found[:, 0]
-    energy = np.diff(np.cumsum(np.r_[0, 10 ** (levels / 10)])[found])[:, 0]
-    loud = (energy >= _CLICK_SHARE * energy.sum()) & (lengths >= _TICK_LENGTH)
-    kept = found[(lengths >= CLICK_LENGTH) | loud]
-    kept = kept if len(kept) else found
-    return samples[kept[0, 0] * FRAME : kept[-1, 1] * FRAME]
-
-
-def active_level(samples: Array) -> float:
-    """Give the root mean square of the frames that are no pause."""
-    levels = _levels_without_knocks(samples)
-    return float(np.sqrt(np.mean(10 ** (levels[sounding(levels)] / 10))))
+    padded = np.concatenate([[False], marked, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
+    kept = np.ones(len(edges), bool)
+    kept[1:-1:2] = kept[2::2] = edges[2::2] - edges[1:-1:2] >= gap
+    return edges[kept].reshape(-1, 2)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.waveform import pauses
+from boaw_mlops.waveform.pauses import Envelope
 
 LEVEL = 0.1
 """20 dB below full scale."""
@@ -20,12 +20,13 @@ class Preparation(Record):
 
     def apply(self, samples: Array) -> Array:
         """Silence stays as it is, so that it can still be told from sound."""
-        if not (self.trim or self.level) or pauses.is_silent(samples):
+        if not (self.trim or self.level) or (envelope := Envelope.of(samples)).is_silent():
             return samples
         if self.trim:
-            samples = pauses.trim(samples)
+            envelope = envelope.trimmed()
+            samples = envelope.samples
         if self.level:
-            samples = (samples - samples.mean()) * (LEVEL / pauses.active_level(samples))
+            samples = (samples - samples.mean()) * (LEVEL / envelope.active_level())
         return samples
 
 

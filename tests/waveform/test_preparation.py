@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boaw_mlops.waveform.pauses import is_silent, stretches, trim
+from boaw_mlops.waveform.pauses import Envelope, stretches
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 RATE = 16_000
@@ -44,7 +44,7 @@ def test_neither_pauses_nor_gain_change_what_is_kept(name, before, after, floor,
 
 def test_a_click_in_a_pause_goes_but_a_short_word_stays():
     def kept(edge):
-        return len(trim(np.concatenate([edge, np.zeros(RATE), VOWEL]))) / RATE
+        return len(Preparation().apply(np.concatenate([edge, np.zeros(RATE), VOWEL]))) / RATE
 
     assert kept(hiss(0.01, 0.2)) == pytest.approx(1, abs=0.03)
     assert kept(VOWEL[:3200] / 4) == pytest.approx(2.2, abs=0.03)
@@ -84,7 +84,8 @@ def test_each_can_be_turned_off():
     ],
 )
 def test_silence_is_told_from_faint_sound_before_and_after_preparing(samples, silent):
-    assert is_silent(samples) == is_silent(Preparation().apply(samples)) == silent
+    for each in (samples, Preparation().apply(samples)):
+        assert Envelope.of(each).is_silent() == silent
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=40), st.integers(1, 5))
