@@ -6,7 +6,6 @@ import logging
 import os
 import shutil
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,10 +22,12 @@ from boaw_mlops.base.records import R, Record, dump, parse
 
 log = logging.getLogger(__name__)
 
-_BLOCK = 2**20
+_BLOCK, _BUFFER = 2**20, 2**16
+_ENTRIES = "boaw-entries"
+"""A folder of our own, because deleting must be safe wherever the user points the cache."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-READING_ARRAYS = threading.Lock()
+_READING_ARRAYS = threading.Lock()
 """NumPy reads headers with `ast`, which two threads can crash in Python 3.11.5-7 and 3.12.0-1."""
 
 
@@ -44,14 +45,22 @@ def naming(path: Path | str) -> Iterator[None]:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file that appears under its name only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+    partial = Path(f"{path}.{os.urandom(16).hex()}.partial")
     try:
-        with naming(path), partial.open("wb") as file:
+        with naming(path), _created(partial) as file:
             yield file
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def _created(path: Path) -> BinaryIO:
+    with suppress(FileNotFoundError):
+        return path.open("wb", _BUFFER)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("wb", _BUFFER)
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,7 @@ class Entry:
         """Fill and rewind `copy`, and tell whether it holds what was written."""
         checksum = self._checksum()
         try:
-            with self.path.open("rb") as file:
+            with self.path.open("rb", _BUFFER) as file:
                 size = os.fstat(file.fileno()).st_size - checksum.digest_size
                 for start in range(0, size, _BLOCK):
                     block = file.read(min(_BLOCK, size - start))
@@ -122,17 +131,16 @@ class Cache:
 
     @property
     def _entries(self) -> Path:
-        # A folder of our own, because `clear` must be safe wherever the user points the cache.
-        return self.root / "boaw-entries"
+        return self.root / _ENTRIES
 
     def path(self, section: str, key: str, suffix: str = ".npz") -> Path:
-        return self._entries / section / f"{key}{suffix}"
+        return self.root.joinpath(_ENTRIES, section, key + suffix)
 
     def get(self, section: str, key: str, kind: type[R]) -> R | None:
         """Return the entry, or None if it is absent or damaged."""
         if Entry(self.path(section, key)).read_into(content := BytesIO()):
             with np.load(content) as stored, suppress(ValidationError):  # JSON has no NaN.
-                with READING_ARRAYS:
+                with _READING_ARRAYS:
                     arrays = dict(stored)
                 return parse(kind, arrays["json"].tobytes(), arrays)
         return None

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_LEAST_SIZE = 128
+"""An adaptive cluster grows only for the tasks that it is given."""
+
 
 @contextmanager
 def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers]:
@@ -35,7 +38,8 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
     with client:
         try:
             _check_cluster(client, data, cache)
-            yield Workers(_ClusterExecutor(client))
+            size = max(sum(client.nthreads().values()), _LEAST_SIZE)
+            yield Workers(_ClusterExecutor(client), size, remote=True)
         except KilledWorker as error:
             raise BoawError(
                 "Several Dask workers died on the same task, which usually means that it ran out "

@@ -25,6 +25,8 @@ class Workers:
     executor: Executor
     size: int = 1
     """How many tasks `stream` keeps at work."""
+    remote: bool = False
+    """Whether tasks run in other processes, which get large inputs through the cache."""
 
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], description: str
@@ -41,17 +43,22 @@ class Workers:
     def stream(
         self, task: Callable[[Item], Result], items: Iterable[Item], total: int, description: str
     ) -> Iterator[Result]:
-        """As `map`, for items that do not fit in memory together."""
+        """As `map`, for items or results that do not fit in memory together."""
+        pending: deque[Future[Result]] = deque()
 
         def submitted() -> Iterator[Future[Result]]:
-            pending: deque[Future[Result]] = deque()
             for item in items:
                 pending.append(self.executor.submit(task, item))
                 if len(pending) >= 2 * self.size:  # Or one slow task would leave the rest idle.
                     yield pending.popleft()
-            yield from pending
+            while pending:
+                yield pending.popleft()
 
-        return (future.result() for future in with_progress(submitted(), description, total))
+        try:
+            yield from (f.result() for f in with_progress(submitted(), description, total))
+        finally:
+            for future in pending:
+                future.cancel()
 
 
 def with_progress(

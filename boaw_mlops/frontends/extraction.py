@@ -1,16 +1,18 @@
 """Run front ends over a corpus, through the cache."""
 
+import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
-from itertools import chain, starmap, zip_longest
+from itertools import chain, product, starmap, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from boaw_mlops.base.cache import READING_ARRAYS, Cache, Entry
+from boaw_mlops.base.cache import Cache, Entry
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.base.workers import Workers
@@ -20,17 +22,29 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.frontends.frames import FrameFile, read_frames, write_frames
+from boaw_mlops.frontends.frames import FrameFile, Shelf, as_bytes, read_frames, write_frames
+from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.waveform.degradations import Degradation
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
+MOST_SECONDS = 3600
+"""A task holds its rows in memory, so a recording with more is divided, and decoded again."""
 
 
 class _Take(NamedTuple):
     utterance: Utterance
     degradation: Degradation | None
+
+    @property
+    def key(self) -> str:
+        audio = self.utterance.digest
+        return audio if self.degradation is None else f"{audio} {self.degradation.key}"
+
+
+_Rows = dict[str, bytes]
+"""Of one take, by the identity of the front end."""
 
 
 def extract(
@@ -47,134 +61,119 @@ def extract(
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
     takes = list(starmap(_Take, zip_longest(utterances, degradations)))
-    keys: list[str] = []
+    order = [take.key for take in takes]
     files: dict[str, FrameFile] = {}
-    unpacked: dict[str, _Entries] = {}
-    audio = digest([_key(u.digest, degradation) for u, degradation in takes])
+    wanted: dict[str, BaseFrontEnd] = {}
+    identities = []
     for frontend in frontends:
         if isinstance(frontend, FeatureTable):
             table = _looked_up(frontend, utterances, cache)
-            keys.append(table.key)
-            files[table.key] = table
-            continue
-        identity = digest(frontend.identity(), preparation, code_digest("frontends", "waveform"))
-        keys.append(key := digest(audio, identity))
-        if file := files.get(key) or _packed(key, cache):
-            files[key] = file
+            files[identity := table.key] = table
         else:
-            unpacked[key] = _Entries(frontend, preparation, identity, cache)
-    if unpacked:
-        task = partial(_fill, list(unpacked.values()))
-        results = workers.map(task, _chunks(takes), "Extracting")
-        unsaved = {entry: rows for result in results for entry, rows in result.items()}
-        for key, entries in unpacked.items():
-            files[key] = _pack((entries.rows(take, unsaved) for take in takes), key, cache)
-    return [files[key] for key in keys]
+            wanted[identity := digest(frontend.identity())] = frontend
+        identities.append(identity)
+    if not wanted:
+        return [files[identity] for identity in identities]
+    with ExitStack() as stack:
+        shelves = {identity: stack.enter_context(Shelf.within(cache.root)) for identity in wanted}
+        task, chunks = partial(_rows, wanted, preparation, cache), _chunks(takes)
+        for rows in workers.stream(task, chunks, len(chunks), "Extracting"):
+            for take, identity in product(rows, shelves):
+                shelves[identity].put(take, rows[take][identity])
+        heard = digest(order, _method(preparation))
+        for identity, shelf in shelves.items():
+            in_order, key = map(shelf.get, order), digest(heard, identity)
+            files[identity] = _pack(in_order, key, cache, keep=workers.remote)
+    return [files[identity] for identity in identities]
+
+
+def _method(preparation: Preparation) -> str:
+    return digest(preparation, code_digest("frontends", "waveform"))
 
 
 def _looked_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
     """A table's rows follow file names, not audio, so a degraded copy has its original's."""
     names = [(u.file, u.start, u.end, u.channel) for u in utterances]
     key = digest(names, table.identity(), code_digest("frontends", "corpus"))
-    if file := _packed(key, cache):
-        return file
+    entry = _packed(key, cache)
+    if (frames := read_frames(entry, cache.root)) is not None:
+        return FrameFile(key, entry, frames)
     distinct = dict(zip(names, utterances, strict=True))
     if len(distinct) == len(names):
-        return _pack(table.rows_for(utterances), key, cache)
+        return _pack(table.rows_for(utterances), key, cache, keep=True)
     once = _looked_up(table, list(distinct.values()), cache).open()
-    rows = dict(zip(distinct, once, strict=True))
-    return _pack((rows[name] for name in names), key, cache)
+    places = {name: place for place, name in enumerate(distinct)}
+    blocks = once.blocks(np.array([places[name] for name in names]))
+    return _pack(chain.from_iterable(block for _, block in blocks), key, cache, keep=True)
 
 
-def _key(audio: str, degradation: Degradation | None) -> str:
-    return audio if degradation is None else f"{audio} {degradation.key}"
-
-
-def _heard(
-    samples: Array, audio: str, degradation: Degradation | None, preparation: Preparation
-) -> Array:
-    return preparation.apply(degradation.apply(samples, audio) if degradation else samples)
-
-
-@dataclass(frozen=True)
-class _Entries:
-    """One front end's rows in the cache, a file for each distinct take."""
-
-    frontend: BaseFrontEnd
-    preparation: Preparation
-    identity: str
-    cache: Cache
-
-    def entry(self, audio: str, degradation: Degradation | None) -> Entry:
-        name = digest(_key(audio, degradation), self.identity)
-        return Entry(self.cache.path("frames", name, ".npy"))
-
-    def holds(self, take: _Take) -> bool:
-        return self.entry(take.utterance.digest, take.degradation).read_into(BytesIO())
-
-    def rows(self, take: _Take, unsaved: Mapping[Entry, Array]) -> Array:
-        """Read an entry, which may have been lost since its task wrote it."""
-        utterance, degradation = take
-        if (entry := self.entry(utterance.digest, degradation)) in unsaved:
-            return unsaved[entry]
-        if entry.read_into(content := BytesIO()):
-            with READING_ARRAYS:
-                return np.asarray(np.load(content))
-        ((_, samples),) = read_recording([utterance])
+def _rows(
+    frontends: Mapping[str, BaseFrontEnd],
+    preparation: Preparation,
+    cache: Cache,
+    takes: Sequence[_Take],
+) -> dict[str, _Rows]:
+    """Read these takes' rows from the cache, and compute and store those that it lacks."""
+    rows: dict[str, _Rows] = {}
+    lacking: dict[str, list[tuple[_Take, Entry]]] = defaultdict(list)
+    method = _method(preparation)
+    for take in takes:
+        entry = Entry(cache.path("frames", digest(take.key, method), ""))
+        rows[take.key] = _read(entry)
+        if frontends.keys() - rows[take.key].keys():
+            lacking[take.utterance.digest].append((take, entry))
+    recordings = by_recording([each[0][0].utterance for each in lacking.values()])
+    for utterance, samples in chain.from_iterable(map(read_recording, recordings)):
         if samples_digest(samples) != utterance.digest:
             raise InputError(f"{utterance.path} has changed since it was checked. Run again.")
-        heard = _heard(samples, utterance.digest, degradation, self.preparation)
-        _save(rows := self.frontend.extract(heard), entry)
-        return rows
+        for take, entry in lacking[utterance.digest]:
+            degradation = take.degradation
+            heard = degradation.apply(samples, utterance.digest) if degradation else samples
+            analysis = Analysis(preparation.apply(heard))
+            own = rows[take.key]
+            for identity, frontend in frontends.items():
+                if identity not in own:
+                    own[identity] = as_bytes(frontend.extract_from(analysis))
+            _write(own, entry)
+    return {take: {identity: own[identity] for identity in frontends} for take, own in rows.items()}
 
 
-def _save(rows: Array, entry: Entry) -> bool:
-    np.save(content := BytesIO(), rows)
-    return entry.write(content)
+def _read(entry: Entry) -> _Rows:
+    if not entry.read_into(content := BytesIO()):
+        return {}
+    sizes = json.loads(content.readline())
+    return {identity: content.read(size) for identity, size in sizes.items()}
 
 
-def _fill(targets: Sequence[_Entries], takes: Sequence[_Take]) -> dict[Entry, Array]:
-    """Write the entries that these takes lack, and give those that the cache did not take."""
-    lacking: dict[str, list[tuple[Degradation | None, list[_Entries]]]] = defaultdict(list)
-    for take in takes:
-        if missing := [entries for entries in targets if not entries.holds(take)]:
-            lacking[take.utterance.digest].append((take.degradation, missing))
-    recordings = by_recording(list({u.digest: u for u, _ in takes if u.digest in lacking}.values()))
-    unsaved = {}
-    for utterance, samples in chain.from_iterable(map(read_recording, recordings)):
-        # Filed by what was really read, lest a file edited just now spoil later runs.
-        audio = samples_digest(samples)
-        for degradation, missing in lacking[utterance.digest]:
-            heard = _heard(samples, audio, degradation, targets[0].preparation)
-            for entries in missing:
-                rows, entry = entries.frontend.extract(heard), entries.entry(audio, degradation)
-                if not _save(rows, entry):
-                    unsaved[entry] = rows
-    return unsaved
+def _write(rows: _Rows, entry: Entry) -> None:
+    """A take's front ends share one entry, because a file costs more than most of them."""
+    sizes = json.dumps({identity: len(content) for identity, content in rows.items()})
+    entry.write(BytesIO(b"".join([sizes.encode(), b"\n", *rows.values()])))
 
 
 def _chunks(takes: Sequence[_Take]) -> list[list[_Take]]:
     """Group the distinct takes of whole recordings into tasks of about `TASK_SECONDS`."""
     distinct: dict[str, dict[str, _Take]] = defaultdict(dict)
     for take in takes:
-        distinct[take.utterance.digest][_key("", take.degradation)] = take
+        distinct[take.utterance.digest][take.key] = take
     chunks: list[list[_Take]] = []
-    room = 0.0
+    seconds = math.inf
     for recording in by_recording(list({u.digest: u for u, _ in takes}.values())):
-        if room <= 0:
-            chunks.append([])
-            room = TASK_SECONDS
-        own = [_Take(u, t.degradation) for u in recording for t in distinct[u.digest].values()]
-        chunks[-1] += own
-        room -= sum(take.utterance.seconds for take in own)
+        for index, utterance in enumerate(recording):
+            if seconds >= (MOST_SECONDS if index else TASK_SECONDS):
+                chunks.append([])
+                seconds = 0
+            own = distinct[utterance.digest].values()
+            chunks[-1] += [_Take(utterance, take.degradation) for take in own]
+            seconds += utterance.seconds * len(own)
     return chunks
 
 
-def _packed(key: str, cache: Cache) -> FrameFile | None:
-    frames = read_frames(entry := Entry(cache.path("packed", key, ".npy")), cache.root)
-    return None if frames is None else FrameFile(key, entry, frames)
+def _packed(key: str, cache: Cache) -> Entry:
+    return Entry(cache.path("packed", key, ""))
 
 
-def _pack(utterances: Iterable[Array], key: str, cache: Cache) -> FrameFile:
-    entry = Entry(cache.path("packed", key, ".npy"))
+def _pack(utterances: Iterable[Array], key: str, cache: Cache, *, keep: bool) -> FrameFile:
+    """Join rows into this process's own frames. With `keep`, the cache gets a copy."""
+    entry = _packed(key, cache) if keep else None
     return FrameFile(key, entry, write_frames(utterances, entry, cache.root))

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import struct
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +13,17 @@ from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Self
 
 import numpy as np
-from numpy.lib.format import read_array_header_1_0, read_magic, write_array_header_1_0
 
-from boaw_mlops.base.cache import READING_ARRAYS, Entry, naming
+from boaw_mlops.base.cache import Entry, naming
 from boaw_mlops.base.records import Array
 from boaw_mlops.errors import BoawError
 
 IN_MEMORY = 2**26
 """Bytes. Larger frames are mapped from a file that has no name, and so is out of harm's way."""
 _BLOCK_VALUES = 2**20
+_SPAN = 2**25
+"""Bytes of a mapped file that `Frames.take` reads before it lets go of them."""
+_SHAPE = struct.Struct("<qq")
 _FETCHING = threading.Lock()
 
 
@@ -37,6 +40,8 @@ class Frames:
     """(n_frames, n_dims) float32. Often a read-only memory map, so work on it in blocks."""
     offsets: Array
     """(n_utterances + 1,) int64."""
+    mapping: mmap.mmap | None = field(default=None, compare=False, repr=False)
+    """Behind `values`. What is read stays in memory, unless by `blocks`, `take` or iteration."""
 
     @classmethod
     def of(cls, utterances: Sequence[Array]) -> Self:
@@ -50,7 +55,7 @@ class Frames:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
     def __iter__(self) -> Iterator[Array]:
-        return (self[index] for index in range(len(self)))
+        return (block[index] for _, block in self.blocks() for index in range(len(block)))
 
     @property
     def lengths(self) -> Array:
@@ -67,12 +72,29 @@ class Frames:
             # An utterance that is a block by itself may be huge, and stays where it is.
             alone = Frames(own[0], np.array([0, len(own[0])]))
             yield slice(start, stop), Frames.of(own) if own[1:] else alone
+            self._let_go()
             start = stop
+
+    def take(self, rows: Array) -> Array:
+        """Copy these rows of `values`. It is quickest if they ascend."""
+        if self.mapping is None:
+            return self.values.take(rows, axis=0)
+        taken = np.empty((len(rows), self.values.shape[1]), self.values.dtype)
+        cuts = np.flatnonzero(np.diff(rows * self.values.strides[0] // _SPAN)) + 1
+        for near, part in zip(np.split(rows, cuts), np.split(taken, cuts), strict=True):
+            part[:] = self.values.take(near, axis=0)
+            self._let_go()
+        return taken
+
+    def _let_go(self) -> None:
+        """Take the file's pages off this process's account. Any thread can still read them."""
+        if self.mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self.mapping.madvise(mmap.MADV_DONTNEED)
 
 
 @dataclass(frozen=True)
 class FrameFile:
-    """This process's own `Frames`, and their entry in the cache, which is all that is pickled."""
+    """This process's own `Frames`, and their copy in the cache, if a cluster's workers need one."""
 
     key: str
     """Of the audio and the front end, so equal keys mean equal frames."""
@@ -80,6 +102,7 @@ class FrameFile:
     frames: Frames | None = field(default=None, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[object, ...]:
+        assert self.entry, "Only frames that were extracted for a cluster can be sent to one."
         return FrameFile, (self.key, self.entry)
 
     def open(self) -> Frames:
@@ -89,7 +112,7 @@ class FrameFile:
             return _fetch(self.entry)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _fetch(entry: Entry) -> Frames:
     """Give a cluster's worker its copy, once for all its tasks."""
     if (frames := read_frames(entry)) is None:
@@ -106,25 +129,53 @@ def read_frames(entry: Entry, scratch: Path | None = None) -> Frames | None:
         return _view(file) if entry.read_into(file) else None
 
 
-def write_frames(utterances: Iterable[Array], entry: Entry, scratch: Path | None = None) -> Frames:
-    """Join the utterances' rows, holding one utterance at a time, and leave a copy in the cache."""
-
-    def write_header(*shape: int) -> None:
-        file.seek(0)
-        write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-
+def write_frames(
+    utterances: Iterable[Array], entry: Entry | None, scratch: Path | None = None
+) -> Frames:
+    """Join the utterances' rows, holding one utterance at a time, and leave a copy in `entry`."""
     with _private_file(scratch) as file:
-        # The header is padded to 128 bytes for any matrix, so it can be corrected in place.
-        write_header(0, 0)
         offsets, width = [0], 0
         for rows in utterances:
             file.write(np.ascontiguousarray(rows, "<f4").data)
             offsets.append(offsets[-1] + len(rows))
             width = rows.shape[1]
-        file.write(np.array(offsets, "<i8").data)
-        write_header(offsets[-1], width)
-        entry.write(file)
+        file.write(np.array(offsets, "<i8").tobytes() + _SHAPE.pack(offsets[-1], width))
+        if entry:
+            entry.write(file)
         return _view(file)
+
+
+class Shelf:
+    """Keeps matrices on disk, so that they can be read back in another order."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._end = file, 0
+        self._places: dict[str, tuple[int, int]] = {}
+
+    @classmethod
+    @contextmanager
+    def within(cls, scratch: Path) -> Iterator[Self]:
+        with _private_file(scratch) as file:
+            yield cls(file)
+
+    def put(self, name: str, content: bytes) -> None:
+        """Take what `as_bytes` gave. All of this comes before the first `get`."""
+        self._places[name] = self._end, self._file.write(content)
+        self._end += len(content)
+
+    def get(self, name: str) -> Array:
+        start, size = self._places[name]
+        self._file.seek(start)
+        return _matrix(self._file.read(size))
+
+
+def as_bytes(rows: Array) -> bytes:
+    return rows.astype("<f4", copy=False).tobytes() + _SHAPE.pack(*rows.shape)
+
+
+def _matrix(content: bytes | mmap.mmap) -> Array:
+    """Read the numbers with which `content` begins, in the shape with which it ends."""
+    return np.ndarray(_SHAPE.unpack(content[-_SHAPE.size :]), "<f4", content)
 
 
 @contextmanager
@@ -135,13 +186,10 @@ def _private_file(scratch: Path | None) -> Iterator[IO[bytes]]:
 
 
 def _view(file: IO[bytes]) -> Frames:
-    """Read an ``.npy`` matrix, and the offsets that follow it."""
+    """Read a matrix that has the offsets between its numbers and its shape."""
     large = file.seek(0, os.SEEK_END) > IN_MEMORY
     file.seek(0)
-    read_magic(file)
-    with READING_ARRAYS:
-        shape, _, dtype = read_array_header_1_0(file)
-    start = file.tell() if large else 0
-    content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
-    values = np.frombuffer(content, dtype, shape[0] * shape[1], start).reshape(shape)
-    return Frames(values, np.frombuffer(content, "<i8", offset=start + values.nbytes).copy())
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else None
+    content = file.read() if mapping is None else mapping
+    values = _matrix(content)
+    return Frames(values, np.frombuffer(content[values.nbytes : -_SHAPE.size], "<i8"), mapping)

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
 
-SECTIONS = ["audio", "frames", "packed", "scores", "members"]
+SECTIONS = ["audio", "frames", "scores", "members"]
 ROWS = np.arange(8)
 FOLDS = [Fold(ROWS[:4], ROWS[4:]), Fold(ROWS[4:], ROWS[:4])]
 PROBLEM = Problem(Classification(classes=("a", "b")), ROWS % 2, Rows.of(list("xxxxyyyy")), FOLDS, 0)
@@ -56,9 +57,10 @@ def entries(cache, section="*"):
 
 @pytest.fixture(scope="module")
 def features(manifest, workers):
-    def features(cache):
+    def features(cache, *, remote=False):
         utterances = measure(list_audio(manifest, DataSettings())[:8], cache, workers)
-        return extract(utterances, [Mfcc(), Mfcc(coefficients=5)], cache, workers)[0]
+        frontends = [Mfcc(), Mfcc(coefficients=5)]
+        return extract(utterances, frontends, cache, replace(workers, remote=remote))[0]
 
     return features
 
@@ -126,11 +128,12 @@ def test_a_cache_that_cannot_be_written_changes_nothing(
 
 
 def test_a_clusters_worker_refuses_damaged_frames_and_keeps_good_ones(features, cache):
-    expected, sent = features(cache).open().values.copy(), pickle.dumps(features(cache))
+    file = features(cache, remote=True)
+    expected, sent = file.open().values, pickle.dumps(file)
     zero_a_part(entries(cache, "packed"))
     with pytest.raises(BoawError, match=r"packed.*damaged"):
         pickle.loads(sent).open()
-    features(cache)
+    features(cache, remote=True)
     pickle.loads(sent).open()
     truncate(entries(cache))
     np.testing.assert_array_equal(pickle.loads(sent).open().values, expected)

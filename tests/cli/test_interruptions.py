@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("interruptions")]
 JOB = TINY | BOAW_ONLY | {"search.sampler": "tpe", "search.trials": 3}
 NAME = "job"
 
-EXTRACTION = "boaw_mlops.frontends.Mfcc.extract"
+EXTRACTION = "boaw_mlops.frontends.Mfcc.extract_from"
 FIT = "boaw_mlops.training.problem.Problem.fit"
 FINAL_FIT = "boaw_mlops.training.crossval._refit"
 RUN_LOG = "boaw_mlops.tracking.runs.Run.log"

@@ -1,19 +1,22 @@
 import errno
+import os
 import pickle
-import shutil
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import Functionals, Mfcc, extraction
+from boaw_mlops.frontends import Functionals, Mfcc, extraction, frames, spectra
 from boaw_mlops.frontends.extraction import extract
 from tests.frontends.signals import noise
 
@@ -72,10 +75,11 @@ def test_each_recording_is_decoded_once_for_all_front_ends(
 
 def test_warm_runs_and_subsets_decode_nothing(utterances, decoded, cache, workers):
     (cold,) = extract(utterances, [Mfcc()], cache, workers)
-    written = cold.entry.path.stat().st_ino
+    written = {path: path.stat().st_ino for path in cache.root.glob("*/*/*")}
+    assert len(written.keys() - set(section(cache, "audio").iterdir())) == len(utterances)
     decoded.clear()
     assert extract(utterances, [Mfcc()], cache, workers) == [cold]
-    assert cold.entry.path.stat().st_ino == written
+    assert {path: path.stat().st_ino for path in cache.root.glob("*/*/*")} == written
     (subset,) = extract(utterances[::-2], [Mfcc()], cache, workers)
     assert_right(subset, Mfcc(), utterances[::-2])
     assert not decoded
@@ -96,34 +100,63 @@ def test_a_file_overwritten_during_a_run_cannot_poison_the_cache(record, cache, 
     assert_right(*extract(before, [Mfcc()], cache, workers), Mfcc(), before)
 
 
-def test_settings_are_in_the_key(utterances, cache, workers):
-    for frontend in (Mfcc(), Mfcc(coefficients=5)):
+def test_each_front_end_keeps_its_own_rows(utterances, decoded, cache, workers):
+    for frontend in 2 * [Mfcc(), Mfcc(coefficients=5)]:
         assert_right(*extract(utterances, [frontend], cache, workers), frontend, utterances)
+    assert len(decoded) == 2 * len(utterances)
+
+
+def test_front_ends_that_share_spectra_agree_with_themselves_alone(
+    record, cache, workers, monkeypatch
+):
+    monkeypatch.setattr(spectra, "BLOCK", 3)  # So that only the first blocks are kept.
+    utterances, frontends = record("a.wav", 1), [Mfcc(), Functionals()]
+    for file, frontend in zip(
+        extract(utterances, frontends, cache, workers), frontends, strict=True
+    ):
+        assert_right(file, frontend, utterances)
+
+
+def test_memory_holds_a_few_tasks_even_of_one_recording_and_without_a_cache(
+    record, workers, monkeypatch
+):
+    class Wide(Mfcc):
+        def extract_from(self, analysis):
+            return np.full((256, 256), analysis.samples[0], np.float32)
+
+    utterances = record("long.wav", 1, 20, [(n / 10, n / 10 + 0.1) for n in range(199)])
+    monkeypatch.setattr(extraction, "MOST_SECONDS", 0.5)
+    monkeypatch.setattr(frames, "IN_MEMORY", 1000)
+    tracemalloc.start()
+    (file,) = extract(utterances, [Wide()], Cache(Path(os.devnull)), workers)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < file.open().values.nbytes / 2
+    assert [rows[-1, -1] for rows in file.open()] == noise(20, 1)[:-1600:1600].tolist()
 
 
 @pytest.mark.parametrize("kept", [0, 0.05, 0.5])
 def test_damaged_files_are_recomputed(utterances, decoded, cache, workers, kept):
-    (file,) = extract(utterances, [Mfcc()], cache, workers)
-    for path in (file.entry.path, min(section(cache, "frames").iterdir())):
-        path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    extract(utterances, [Mfcc()], cache, workers)
+    path = min(section(cache, "frames").iterdir())
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     decoded.clear()
     assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
     assert len(decoded) == 1
 
 
 def test_after_a_full_disk_extraction_resumes(utterances, decoded, cache, workers, monkeypatch):
-    def save_two(file, rows):
+    def save_two(partial, path):
         if len(decoded) > 2:
-            file.write(b"\x93NUMPY")
             raise OSError(errno.ENOSPC, "No space left on device")
-        save(file, rows)
+        rename(partial, path)
 
-    save = np.save
+    rename = Path.replace
     with monkeypatch.context() as patch:
-        patch.setattr(np, "save", save_two)
+        patch.setattr(Path, "replace", save_two)
         with pytest.raises(OSError, match="No space"):
             extract(utterances, [Mfcc()], cache, workers)
-    assert [path.suffix for path in section(cache, "frames").iterdir()] == [".npy"] * 2
+    assert [path.suffix for path in section(cache, "frames").iterdir()] == [""] * 2
     decoded.clear()
     assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
     assert decoded == [u.file for u in utterances[2:]]
@@ -135,26 +168,12 @@ def test_runs_at_once_agree(utterances, cache, workers):
             assert_right(file, Mfcc(), utterances)
 
 
-def test_a_cache_cleared_before_packing_is_filled_again(utterances, cache, workers):
-    class Forgetful(Workers):
-        def map(self, *arguments):
-            results = super().map(*arguments)
-            shutil.rmtree(section(cache, "frames"))
-            return results
-
-    (file,) = extract(utterances, [Mfcc()], cache, Forgetful(workers.executor))
-    assert_right(file, Mfcc(), utterances)
-
-
 def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch):
-    results = []
-
     class Remote(Workers):
-        def map(self, *arguments):
-            results.extend(super().map(*pickle.loads(pickle.dumps(arguments))))
-            return results
+        def stream(self, *arguments):
+            return super().stream(*pickle.loads(pickle.dumps(arguments)))
 
     monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
-    (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor))
-    assert_right(file, Mfcc(), utterances)
-    assert results == [{}, {}]
+    (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor, remote=True))
+    assert len(sent := pickle.dumps(file)) < file.open().values.nbytes / 10
+    assert_right(pickle.loads(sent), Mfcc(), utterances)
