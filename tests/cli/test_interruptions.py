@@ -100,7 +100,7 @@ def outcome(result):
 
 def finished_work():
     """When each cache entry was written. Whatever is computed again is also written again."""
-    entries = Path("cache").rglob("*.np[yz]")
+    entries = Path("cache").glob("boaw-entries/*/*")
     return {str(path): (path.stat().st_ino, path.stat().st_mtime_ns) for path in entries}
 
 

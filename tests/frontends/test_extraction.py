@@ -175,5 +175,6 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
 
     monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
     (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor, remote=True))
-    assert len(sent := pickle.dumps(file)) < file.open().values.nbytes / 10
+    sent = pickle.dumps(file)
+    assert len(sent) < file.open().values.nbytes / 10
     assert_right(pickle.loads(sent), Mfcc(), utterances)
