@@ -47,7 +47,7 @@ def sample_frames(
     owner = np.searchsorted(ends, drawn, side="right")
     position = (drawn - (ends - shares)[owner]) * lengths[owner] // shares[owner]
     # Read in file order and shuffle afterwards, since the frames may be on disk.
-    sample: Array = frames.values.take(frames.offsets[rows][owner] + position, axis=0)
+    sample = frames.take(frames.offsets[rows][owner] + position)
     return sample.take(rng.permutation(len(sample)), axis=0)
 
 

@@ -34,7 +34,7 @@ class Summary(BaseEncoder):
     def encode(self, frames: Frames) -> Array:
         if self.row is None:
             return np.stack([statistics(utterance) for utterance in frames])
-        return frames.values.take(frames.offsets[:-1] + self.row, axis=0)
+        return frames.take(frames.offsets[:-1] + self.row)
 
 
 class SummaryStream(BaseStream):
