@@ -1,6 +1,7 @@
 """Teach a model to tell audio like its training audio from other sounds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -37,21 +38,24 @@ def fit_gate(
         return None
     stream, encoder = telling
     frontend = settings.streams[stream].frontend
-    vectors = encoder.encode(frames[stream].open())
+
+    def summaries(rows: Array) -> Iterator[Array]:
+        return (encoder.encode(block) for _, block in frames[stream].open().blocks(rows))
+
     whole, cut = _spread(problem.learnt), _spread(problem.originals)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
     (file,) = extract(
         training.take(cut).utterances, [frontend], cache, workers, settings.audio, excerpts
     )
-    known, origins = np.vstack([vectors[whole], encoder.encode(file.open())]), np.r_[whole, cut]
+    known, origins = np.vstack([*summaries(whole), encoder.encode(file.open())]), np.r_[whole, cut]
     other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
-    held_out = [
-        Familiarity.fit(known[np.isin(origins, fold.train)], other).strangeness(
-            vectors[np.intersect1d(fold.held_out, problem.learnt)]
+    held_out: list[Array] = []
+    for fold in problem.folds:
+        unaware = Familiarity.fit(known[np.isin(origins, fold.train)], other)
+        held_out += map(
+            unaware.strangeness, summaries(np.intersect1d(fold.held_out, problem.learnt))
         )
-        for fold in problem.folds
-    ]
     familiarity = Familiarity.fit(known, other).accepting(np.concatenate(held_out))
     return Gate(stream=stream, encoder=encoder, familiarity=familiarity)
 
@@ -74,13 +78,15 @@ def _other_sounds(
 ) -> Array:
     """They are the same for every corpus."""
 
-    def summarise(seed: int) -> Array:
-        return frontend.extract(preparation.apply(other_sound(np.random.default_rng(seed))))
-
     def compute() -> Values:
-        summaries = workers.map(summarise, range(_EXAMPLES), "Extracting other sounds")
+        task = partial(_other_sound, frontend, preparation)
+        summaries = workers.map(task, range(_EXAMPLES), "Extracting other sounds")
         return Values(values=encoder.encode(Frames.of(summaries)))
 
     code = code_digest("frontends", "waveform")
     key = digest(frontend.identity(), encoder, preparation, _EXAMPLES, code)
     return cache.get_or_compute("frames", key, Values, compute).values
+
+
+def _other_sound(frontend: FrontEnd, preparation: Preparation, seed: int) -> Array:
+    return frontend.extract(preparation.apply(other_sound(np.random.default_rng(seed))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.errors import BoawError
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import clustering_quality
+from boaw_mlops.learning.tasks import Task
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import VOICEPRINT, Model
 from boaw_mlops.training.results import Predictions, SpeakerResult, StreamResult
@@ -54,13 +56,31 @@ class Exam:
         """Give (n_members, n_utterances, n_outputs)."""
         if not self.corpus:
             return np.empty((len(members), 0, len(members[0].calibration.bias)))
-        frames = self.frames[stream]
+        task = partial(_predict, self.model.task, self.frames[stream], groups, self.cache)
+        return np.stack(
+            self.workers.map(task, list(map(self._to_send, members)), f"{stream}: test")
+        )
 
-        def predict(member: Member) -> Array:
-            def compute() -> Values:
-                return Values(values=member.predict(self.model.task, frames.open(), groups))
+    def _to_send(self, member: Member) -> Member | str:
+        """A cluster gets a member through the cache, where it is put once for all its tasks."""
+        if not self.workers.remote:
+            return member
+        self.cache.get_or_compute("members", key := digest(member), Member, lambda: member)
+        return key
 
-            key = digest(scoring_digest(), self.model.task.kind, member, frames.key, groups)
-            return self.cache.get_or_compute("scores", key, Values, compute).values
 
-        return np.stack(self.workers.map(predict, members, f"{stream}: test"))
+def _predict(
+    task: Task, frames: FrameFile, groups: Sequence[Array], cache: Cache, sent: Member | str
+) -> Array:
+    def compute() -> Values:
+        member = sent if isinstance(sent, Member) else cache.get("members", sent, Member)
+        if member is None:
+            raise BoawError(
+                f"A worker cannot use the member {cache.path('members', name)}. It was deleted or "
+                "damaged during the run. The same command resumes from here."
+            )
+        return Values(values=member.predict(task, frames.open(), groups))
+
+    name = sent if isinstance(sent, str) else digest(sent)
+    key = digest(scoring_digest(), task.kind, name, frames.key, groups)
+    return cache.get_or_compute("scores", key, Values, compute).values

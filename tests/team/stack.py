@@ -84,6 +84,7 @@ def bare_environment(home):
     postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
     return {
         "PATH": os.pathsep.join(map(str, [BIN, *postgres, os.environ["PATH"]])),
+        "PYTHONPATH": str(ROOT),
         "HOME": str(home),
         "LANG": "C.UTF-8",
         "MLFLOW_DISABLE_TELEMETRY": "true",

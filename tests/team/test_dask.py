@@ -3,6 +3,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -15,6 +16,8 @@ import boaw_mlops
 from boaw_mlops.base.dask import cluster_workers
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.model.ensemble import Member
+from boaw_mlops.waveform.preparation import Preparation
 from tests.support import (
     ROBUST,
     copy_package,
@@ -68,20 +71,33 @@ def tasks_done(dask_worker):
     return dask_worker.state.executed_count
 
 
-def test_two_workers_give_the_local_result_and_are_sent_no_frames(
+def only_to_register(work):
+    """The caller may try the finished model out, but extracts and scores nothing before that."""
+
+    def checked(*arguments):
+        assert any(frame.name == "register_run" for frame in traceback.extract_stack())
+        return work(*arguments)
+
+    return checked
+
+
+def test_two_workers_do_the_work_without_being_sent_frames_or_models(
     cluster, manifest, local, workspace, monkeypatch
 ):
     sent, submit = [], type(cluster.client).submit
+    for owner, work in [(Preparation, "apply"), (Member, "predict")]:
+        monkeypatch.setattr(owner, work, only_to_register(getattr(owner, work)))
 
     def record(client, task, **options):
-        sent.append(len(pickle.dumps(task)))
+        sent.append(pickle.dumps(task))
         return submit(client, task, **options)
 
     monkeypatch.setattr(type(cluster.client), "submit", record)
     assert result(run(manifest, cluster)) == local
     assert sum(count > 0 for count in cluster.client.run(tasks_done).values()) == 2
     frames = max(file.stat().st_size for file in workspace.glob("cache/*/packed/*"))
-    assert max(sent) < frames / 10
+    assert max(map(len, sent)) < frames / 10
+    assert not any(Member.__module__.encode() in task for task in sent)
 
 
 def test_xvectors_trained_by_workers_are_those_trained_here(cluster, manifest, tmp_path):
