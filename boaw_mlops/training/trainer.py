@@ -53,12 +53,12 @@ class Trainer:
     cache: Cache
     storage: Storage
     workers: Workers
-    local: Workers
-    """For work on fitted models, which would be costly to send to a cluster."""
 
     def exam(self, model: Model, versions: Versions, *, every_stream: bool = False) -> Exam:
         wanted = None if every_stream else model.needed_frontends(cluster_speakers=False)
-        return Exam(model, versions.corpus, self._frames(versions, wanted), self.cache, self.local)
+        return Exam(
+            model, versions.corpus, self._frames(versions, wanted), self.cache, self.workers
+        )
 
     def material(self, corpus: Corpus) -> Material:
         training = corpus.only("train", "dev")
@@ -118,7 +118,7 @@ class Trainer:
         originals = problem.places()
         scored = versions.source.take(problem.held_out[originals])
         alone = Predictions(task, scored.utterances, plain.cv[originals])
-        gate = fit_gate(settings, versions.source, frames, problem, self.cache, self.local)
+        gate = fit_gate(settings, versions.source, frames, problem, self.cache, self.workers)
         model = Model(
             task=task,
             frontends={name: stream.frontend for name, stream in settings.streams.items()},

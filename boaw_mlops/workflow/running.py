@@ -78,7 +78,7 @@ def run(
         key = digest(_job_key(name, settings, corpus), copies)
         waiting = "The same job is already running. Waiting for its result."
         with lock(key, waiting), connect("create") as client, open_storage() as storage:
-            trainer = Trainer(name, settings, copies, cache, storage, workers, local)
+            trainer = Trainer(name, settings, copies, cache, storage, workers)
             title = f"{name}: {' + '.join(settings.streams)}"
             parent = find_or_create_run(client, experiment, key, title, "ensemble")
             trained = publishing.TRAINED in client.get_run(parent.id).data.tags
