@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 _BLOCK, _BUFFER = 2**20, 2**16
 _ENTRIES = "boaw-entries"
 """A folder of our own, because deleting must be safe wherever the user points the cache."""
+TALLY, TALLY_UNIT = "tally", 4096
+"""A file among the sections that grows by a byte for each unit that any process stores."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _READING_ARRAYS = threading.Lock()
@@ -87,11 +89,13 @@ class Entry:
                 raise
             _mention_unwritable(self.path.parents[1], error.strerror)
             return False
+        count(self.path, source.tell())
         return True
 
     def read_into(self, copy: IO[bytes]) -> bool:
         """Fill and rewind `copy`, and tell whether it holds what was written."""
         checksum = self._checksum()
+        mark_used(self.path)
         try:
             with self.path.open("rb", _BUFFER) as file:
                 size = os.fstat(file.fileno()).st_size - checksum.digest_size
@@ -108,6 +112,26 @@ class Entry:
 
     def _checksum(self) -> "hashlib._Hash":
         return hashlib.sha256("/".join(self.path.parts[-2:]).encode())
+
+
+def mark_used(path: Path) -> None:
+    """Make a file of the cache the last to be dropped, and safe while this job runs."""
+    with suppress(OSError):
+        os.utime(path)
+
+
+def count(path: Path, size: int) -> None:
+    """Add a new file of the cache to the tally, if there is one yet."""
+    with suppress(OSError):
+        tally = os.open(path.parents[1] / TALLY, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(tally, bytes(units(size)))
+        finally:
+            os.close(tally)
+
+
+def units(size: int) -> int:
+    return size // TALLY_UNIT + 1
 
 
 @cache
@@ -130,7 +154,7 @@ class Cache:
             return cls(Path(os.devnull))
 
     @property
-    def _entries(self) -> Path:
+    def entries(self) -> Path:
         return self.root / _ENTRIES
 
     def path(self, section: str, key: str, suffix: str = ".npz") -> Path:
@@ -157,15 +181,19 @@ class Cache:
             self.put(section, key, record)
         return record
 
+    def files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        for file in self.entries.glob("*/*"):
+            with suppress(FileNotFoundError):  # A run may be at work.
+                yield file, file.stat()
+
     def usage(self) -> dict[str, tuple[int, int]]:
         """Give the number of files and of bytes in each section."""
         sizes: dict[str, list[int]] = {}
-        for file in self._entries.glob("*/*"):
-            with suppress(FileNotFoundError):  # A run may be at work.
-                sizes.setdefault(file.parent.name, []).append(file.stat().st_size)
+        for file, status in self.files():
+            sizes.setdefault(file.parent.name, []).append(status.st_size)
         return {name: (len(files), sum(files)) for name, files in sorted(sizes.items())}
 
     def clear(self) -> None:
-        for file in self._entries.glob("*/*"):
+        for file in self.entries.glob("*/*"):
             file.unlink(missing_ok=True)
-        shutil.rmtree(self._entries, ignore_errors=True)  # A run may be filling it again.
+        shutil.rmtree(self.entries, ignore_errors=True)  # A run may be filling it again.

@@ -164,10 +164,12 @@ def encode(
 def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] = False) -> None:
     """Show or clear the cache. Runs, studies and models do not depend on it."""
     from boaw_mlops.base.cache import Cache
+    from boaw_mlops.base.cache_limit import size_limit
 
     store = Cache.default()
     if clear:
         store.clear()
     usage = store.usage()
+    print(f"Limit: {size_limit() / 1e9:g} GB (BOAW_CACHE_GB)")
     print(f"{store.root}: {sum(size for _, size in usage.values()) / 1e6:.1f} MB")
     o.print_table([("", k, f"{n} files", f"{size / 1e6:.1f} MB") for k, (n, size) in usage.items()])

@@ -45,7 +45,9 @@ def test_check_reads_a_folder_by_pattern_and_tells_of_the_test_fifth(manifest, w
     assert audit["splits"] == {"train": 54, "test": 18}
     assert "test" in done.stderr
 
-    assert " files" in boaw("cache").stdout
+    shown = boaw("cache").stdout
+    assert " files" in shown
+    assert "Limit: 10 GB" in shown
     assert boaw("cache", "--clear").stdout.endswith("0.0 MB\n")
 
 

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
+from boaw_mlops.base.records import Values
+from boaw_mlops.errors import InputError
+
+ENTRY = Values(values=np.zeros(100_000, np.uint8))
+JOB = """
+from boaw_mlops.base.cache_limit import using_cache
+with using_cache():
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.fixture(autouse=True)
+def room_for_four(cache, monkeypatch):
+    monkeypatch.setenv("BOAW_CACHE_DIR", str(cache.root))
+    monkeypatch.setenv("BOAW_CACHE_GB", "0.00048")
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    seen, files = [], Cache.files
+    monkeypatch.setattr(Cache, "files", lambda cache: seen.append(cache) or files(cache))
+    return seen
+
+
+def store(cache, keys, *, long_ago=False):
+    for order, key in enumerate(keys):
+        cache.put("s", key, ENTRY)
+        if long_ago:
+            os.utime(cache.path("s", key), (order, order))
+
+
+def kept(cache):
+    return "".join(sorted(file.stem for file in cache.entries.glob("s/*")))
+
+
+def finish_a_job():
+    with using_cache():
+        pass
+
+
+def test_what_was_used_longest_ago_goes_first(cache):
+    store(cache, "abcd", long_ago=True)
+    (own := cache.root / "thesis.tex").write_bytes(bytes(10**6))
+    with using_cache():
+        cache.get("s", "a", Values)
+        store(cache, "ef")
+    assert kept(cache) == "adef"
+    assert own.exists()
+
+
+def test_the_files_are_listed_only_once_they_may_be_too_many(cache, scans, monkeypatch):
+    for key in "abcd":
+        with using_cache():
+            store(cache, key, long_ago=True)
+    assert len(scans) == 1
+    with using_cache():
+        store(cache, "e")
+    finish_a_job()
+    assert (len(scans), len(kept(cache))) == (2, 4)
+    monkeypatch.setenv("BOAW_CACHE_GB", "0.00015")
+    finish_a_job()
+    assert kept(cache) == "e"
+
+
+def test_another_process_keeps_what_it_uses_until_it_dies(cache, scans):
+    store(cache, "abc", long_ago=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", JOB], **pipes) as job:
+        job.stdout.readline()
+        cache.get("s", "a", Values)  # As one of its workers would.
+        store(cache, "defgh")
+        finish_a_job()
+        finish_a_job()
+        assert (kept(cache), len(scans)) == ("adefgh", 1)
+        job.kill()
+    finish_a_job()
+    assert len(kept(cache)) == 4
+    assert {file.name for file in cache.root.glob("boaw-jobs/*")} <= {"trimming.lock"}
+
+
+def test_a_job_that_fails_keeps_its_work(cache):
+    with suppress(KeyboardInterrupt), using_cache():
+        store(cache, "abcdef")
+        raise KeyboardInterrupt
+    assert kept(cache) == "abcdef"
+
+
+@pytest.mark.parametrize("limit", ["10 GB", "-1", "nan"])
+def test_a_limit_that_is_no_size_is_refused(monkeypatch, limit):
+    monkeypatch.setenv("BOAW_CACHE_GB", limit)
+    with pytest.raises(InputError, match=f"BOAW_CACHE_GB is '{limit}'"):
+        finish_a_job()
