@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.dask import cluster_workers
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import digest
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _N_PROBES = 12
 
 
+@using_cache()
 def run(
     data: Data,
     settings: Settings | None = None,
