@@ -67,7 +67,7 @@ def fft_size(length: int) -> int:
     >>> [fft_size(length) for length in (1024, 1025, 1281, 1537)]
     [1024, 1280, 1536, 2048]
     """
-    eighth = 2 ** max(1, (length - 1).bit_length() - 3)
+    eighth = 1 << max(1, (length - 1).bit_length() - 3)
     return next(n * eighth for n in (5, 6, 8) if n * eighth >= length)
 
 

@@ -41,7 +41,7 @@ def _powers(samples: Array) -> Array:
     whole = samples if len(samples) >= FRAME else np.pad(samples, (0, FRAME - len(samples)))
     frames = whole[: len(whole) // FRAME * FRAME].reshape(-1, FRAME)
     centred = frames - np.einsum("ij->i", frames)[:, None] / FRAME
-    return np.asarray(np.vecdot(centred, centred), float) / FRAME
+    return np.asarray(np.vecdot(centred, centred) / FRAME, float)
 
 
 def _levels(powers: Array) -> Array:

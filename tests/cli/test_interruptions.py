@@ -99,9 +99,9 @@ def outcome(result):
 
 
 def finished_work():
-    """When each cache entry was written. Whatever is computed again is also written again."""
+    """Each cache entry's file number. Whatever is computed again is written to a new file."""
     entries = Path("cache").glob("boaw-entries/*/*")
-    return {str(path): (path.stat().st_ino, path.stat().st_mtime_ns) for path in entries}
+    return {str(path): path.stat().st_ino for path in entries}
 
 
 def sections(work):
