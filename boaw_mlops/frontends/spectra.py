@@ -18,7 +18,7 @@ FFT_SIZE = 512
 BANDS = 26
 BLOCK = 1024
 """Frames analysed at a time, which bounds the memory that a long recording needs."""
-_KEPT_BLOCKS = 8
+_KEPT_BLOCKS = 4
 FLOOR = 1e-8
 """About the power that 16-bit rounding puts in a bin. It keeps digital silence near quiet sound."""
 

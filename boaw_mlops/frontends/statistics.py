@@ -12,7 +12,7 @@ NAMES = (
     *("range", "interquartile range"),
     *("slope", "curvature", "mean absolute step", "crossing rate"),
 )
-BLOCK_VALUES = 2**20
+BLOCK_VALUES = 2**19
 
 
 def statistics(frames: Array) -> Array:
