@@ -36,7 +36,7 @@ def load_corpus(
     With `hold_out_test`, `seed` chooses the test speakers of each corpus that has no splits.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_data(data, settings, findings, cache, ("label", "speaker"))
+    manifest = read_data(data, settings, findings, cache, ("label", "speaker"), task)
     measured = measure_all(manifest.utterances, cache, workers, findings)
     takes = audit(replace(manifest, utterances=measured), task, findings)
     return split(manifest, takes, findings, task, seed, hold_out_test)
@@ -56,7 +56,7 @@ def load_test_corpus(
     `select` chooses among them before any audio is read.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_data(data, settings, findings, cache, ("label",))
+    manifest = read_data(data, settings, findings, cache, ("label",), task)
     labelled = check_labels([u for u in manifest.utterances if u.label], task, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")

@@ -1,5 +1,6 @@
 """What the names of files, splits and speakers say by themselves."""
 
+import os
 import re
 import unicodedata
 from functools import lru_cache
@@ -22,7 +23,7 @@ _AUDIO = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 
 
 def is_audio(name: str | PurePath) -> bool:
-    return PurePath(name).suffix.lower() in _AUDIO
+    return os.path.splitext(name)[1].lower() in _AUDIO  # noqa: PTH122  Far quicker.
 
 
 def is_textgrid(name: PurePath) -> bool:
@@ -43,6 +44,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+@lru_cache(1024)
 def split_in(name: str) -> Split | None:
     """Give the split that a name mentions, if it mentions one alone.
 

@@ -25,6 +25,7 @@ def relabel(
     kept = [u for u in utterances if names.get(u.label) != ""]
     if utterances and not kept:
         findings.problem("--map-labels drops every row. Keep some labels.")
+    names = {old: "" if new == "?" else new for old, new in names.items()}
     return [replace(u, label=names[u.label]) if u.label in names else u for u in kept]
 
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator
 
@@ -55,3 +55,7 @@ class DataSettings(Record):
     encoding: str | None = None
     separator: str | None = None
     skip_bad: bool = False
+
+    def with_columns(self, names: Mapping[str, str | None]) -> Self:
+        """Choose other columns, given by their roles."""
+        return self.model_copy(update={f"{role}_column": name for role, name in names.items()})

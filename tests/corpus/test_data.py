@@ -138,3 +138,31 @@ def test_labels_are_mapped_at_once_and_dropped_before_decoding(rows, load, refus
     for text in "anger", "a=b=c", "a=b,a=c":
         with pytest.raises(ValidationError):
             DataSettings(map_labels=text)
+
+
+def test_a_label_can_be_mapped_to_none(tmp_path):
+    table = write_csv(tmp_path / "m.csv", [{"file": "a.wav", "label": "hidden"}])
+    assert [u.label for u in list_audio(table, DataSettings(map_labels="hidden=?"))] == [""]
+
+
+@pytest.mark.parametrize(
+    "dataset", [lambda row: row["label"], lambda row: row["speaker"], lambda row: row["file"][-5]]
+)
+def test_corpora_that_are_not_split_alone_are_split_together(rows, load, dataset):
+    plain = without(rows, "split")
+    assert load([row | {"dataset": dataset(row)} for row in plain]).digest == load(plain).digest
+
+
+def test_tables_of_a_folder_that_are_not_read_are_named(tmp_path, rows, load):
+    write_csv(tmp_path / "train.csv", rows[:16])
+    write_csv(tmp_path / "holdout.csv", rows[16:])
+    mention(load(tmp_path).warnings, "'holdout.csv' is not named after a split")
+
+
+def test_several_test_tables_are_named_unless_they_are_shards(tmp_path, rows, load):
+    def warnings(*names):
+        shares = zip(("train", *names), (rows[:16], rows[16:20], rows[20:]), strict=True)
+        return load(tuple(write_csv(tmp_path / f"{n}.csv", own) for n, own in shares)).warnings
+
+    mention(warnings("eval", "test"), "eval.csv', ", "scored together")
+    assert "scored together" not in "".join(warnings("test-0-of-2", "test-1-of-2"))

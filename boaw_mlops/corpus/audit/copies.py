@@ -33,8 +33,8 @@ class Takes:
     def of(cls, utterances: Sequence[Utterance]) -> Self:
         return cls(utterances, _alike(utterances), list(_overlaps(utterances)))
 
-    def within(self, corpus: str) -> Self:
-        own = [u for u in self.utterances if u.corpus == corpus]
+    def within(self, corpora: Container[str]) -> Self:
+        own = [u for u in self.utterances if u.corpus in corpora]
         return type(self)(own, self.alike, list(_overlaps(own)))
 
     def distinct(self, test_speakers: Container[str] = ()) -> tuple[list[Utterance], list[str]]:

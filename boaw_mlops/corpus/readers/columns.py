@@ -28,14 +28,16 @@ _RARER = {
     "patient_id person_id subj subj_id",
     "split": "split_set split_name data_split dataset_split",
     "start": "start_ms start_time_ms begin_ms onset_ms onset_s start_sample start_samples "
-    "begin_sample segment_start seg_start time_start t_start",
+    "begin_sample segment_start seg_start time_start t_start xmin",
     "end": "end_ms end_time_ms stop_ms offset_ms offset_s end_sample end_samples stop_sample "
-    "segment_end seg_end time_end t_end",
+    "segment_end seg_end time_end t_end xmax",
     "duration": "duration_ms dur_ms duration_samples",
 }
 """Taken only where a table has no usual name, and just one of these."""
 NESTED = " > "
 """Joins the name of a nested record to that of its field."""
+CHANNEL = "channel of the file"
+"""The column that a reader adds where its format says which channel is meant."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _FOR_A_TITLE = (
@@ -99,6 +101,11 @@ def named_column(name: str, header: Sequence[str]) -> list[int]:
 def role_of(name: str, settings: DataSettings) -> str | None:
     """Give the role that a column would have if it were alone."""
     return next((role for role in ROLES if find_column(role, [name], settings) is not None), None)
+
+
+def is_usual(name: str) -> bool:
+    """Tell whether a column has one of the names that leave no doubt of their meaning."""
+    return plain(name) in map(plain, " ".join([*ROLES, *SYNONYMS.values()]).split())
 
 
 def chosen_column(role: str, settings: DataSettings) -> str | None:

@@ -1,6 +1,7 @@
 """From all that the user gave to one manifest."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from boaw_mlops.corpus.readers.sources import read_source, split_tables
 from boaw_mlops.corpus.readers.tables import Source
 from boaw_mlops.corpus.relabelling import relabel
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.utterances import Manifest, Utterance
+from boaw_mlops.corpus.utterances import Manifest, Task, Utterance
 
 _CORPUS_COLUMNS = "corpus", "dataset", "database"
 
@@ -27,6 +28,7 @@ def read_data(
     findings: Findings,
     cache: Cache,
     needed: Collection[str] = (),
+    task: Task = "classification",
 ) -> Manifest:
     """List the utterances. `needed` says which of label and speaker they are to have."""
     given, root = parts(data), home(data)
@@ -36,9 +38,10 @@ def read_data(
         for corpus, own in named.items()
         for part in own
         for source in split_tables(
-            Source(part.path, settings, findings, cache, needed, part.split, part.frame)
+            Source(part.path, settings, findings, cache, needed, part.split, part.frame, task=task)
         )
     ]
+    findings.warnings += _pooled_tests(sources) if needed else ()
     findings.one_table = len(sources) == 1
     readings, rows, split = [], [], []
     for corpus, source in sources:
@@ -72,6 +75,16 @@ def read_data(
                 findings.problem(reading.no_speakers)
                 manifest = replace(manifest, complete=False)
     return manifest
+
+
+def _pooled_tests(sources: Iterable[tuple[str, Source]]) -> Iterator[str]:
+    """Shards, as in `test-00000-of-00002`, are one table."""
+    tables = defaultdict(set)
+    for corpus, source in sources:
+        if source.split == "test":
+            tables[corpus].add(re.sub(r"-\d+-of-\d+.*", "", str(source)))
+    for names in (names for names in tables.values() if len(names) > 1):
+        yield f"{listed(names)} are scored together, as the test split."
 
 
 def _read(source: Source) -> Reading:

@@ -43,7 +43,8 @@ def _bare_cells(text: str, settings: DataSettings) -> list[list[str]]:
 
 
 def _quoted_cells(text: str, separator: str, path: Path) -> list[list[str]]:
-    lines = io.StringIO(text, newline="")
+    # With an end to the last line, a quote that swallows its cells shows as any other does.
+    lines = io.StringIO(text.rstrip("\r\n") + "\n", newline="")
     remedy = 'Put quotes around the whole cell, and write a quote within it as "".'
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     grid: list[list[str]] = []

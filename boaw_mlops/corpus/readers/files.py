@@ -6,7 +6,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -31,6 +31,12 @@ def spelling(name: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", _bare(name)))
 
 
+def name_within(folder: Path, file: str, path: Path | None) -> str:
+    """Give a file's name from this folder, with the suffix of its path if it lacks that."""
+    name = spelling(file).removeprefix(f"{spelling(str(folder))}/")
+    return name + path.suffix if path and path.stem == posixpath.basename(name) else name
+
+
 def _bare(name: str) -> str:
     if len(name) > 2 and name[0] == name[-1] == "'":  # As openSMILE writes it.
         name = name[1:-1]
@@ -39,7 +45,18 @@ def _bare(name: str) -> str:
 
 def is_unicode(name: str | Path) -> bool:
     """Python keeps the bytes of a name that are not UTF-8 as surrogates, which no record takes."""
-    return not re.search("[\ud800-\udfff]", str(name))
+    return str(name).isascii() or not re.search("[\ud800-\udfff]", str(name))
+
+
+def link_follower() -> Callable[[Path], Path]:
+    """Make a function that gives a file's real path, and looks into each folder only once."""
+    real = cache(lambda name: Path(os.path.realpath(name)))
+
+    def follow(path: Path) -> Path:
+        folder, name = os.path.split(path)
+        return real(path) if os.path.islink(path) else real(folder) / name  # noqa: PTH114
+
+    return follow
 
 
 def files_below(folder: Path, pattern: str = "**/*.*") -> list[Path]:

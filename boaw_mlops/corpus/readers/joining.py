@@ -6,53 +6,88 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from boaw_mlops.corpus.findings import Findings, listed
-from boaw_mlops.corpus.names import speaker_in, split_in
-from boaw_mlops.corpus.readers.columns import list_columns
+from boaw_mlops.corpus.findings import listed
+from boaw_mlops.corpus.names import SPLITS, speaker_in, split_in
+from boaw_mlops.corpus.readers.columns import list_columns, plain
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Endings
 from boaw_mlops.corpus.readers.listings import Listing, Row
+from boaw_mlops.corpus.readers.tables import Source, Table
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
+_LAST_WORDS: dict[Task, tuple[str, str]] = {
+    "classification": ("label", "binary"),
+    "regression": ("label", "score"),
+}
+"""Of the names of columns that hold labels, such as `PHQ8_Binary`."""
 
-def join_labels(audio: Listing, tables: Mapping[Path, Listing], findings: Findings) -> Listing:
+
+def join_labels(audio: Listing, tables: Mapping[Path, Table], source: Source) -> Listing:
     """Give each recording once for each of its rows of labels, whose cells prevail.
 
-    Of several tables, one that is named after a split is that split.
+    Of several tables, each is the split that it or its folder is named after, or else train.
     """
     labels: dict[int, list[Row]] = defaultdict(list)
     joined = audio
-    for path, table in tables.items():
-        if len(tables) > 1 and (split := split_in(path.stem)):
-            table = table.with_splits([split] * len(table.rows))
-        for key in _keys(audio, table, path):
-            find = (
-                _by_file(audio.rows, path, findings) if key == "file" else _by_speaker(audio.rows)
-            )
-            if any(matches := [find(row) for row in table.rows]):
-                break
-        unused = set()
+    splits = {path: split_in(path.stem) or SPLITS.get(path.parent.name.lower()) for path in tables}
+    for path, raw in tables.items():
+        table = Listing.of(raw, source.settings)
+        key, matches = _matches(audio, table, path, source)
+        columns = _label_column(audio, table, path, source) | _no_times(table, key, source.settings)
+        table = Listing.of(raw, source.settings.with_columns(columns))
+        if len(tables) > 1 and {"dev", "test"} & {*splits.values()}:
+            table = table.with_splits([splits[path] or "train"] * len(table.rows))
         for row, found in zip(table.rows, matches, strict=True):
             cells = {role: cell for role, cell in row.cells.items() if role not in (key, "file")}
             for i in found:
                 labels[i].append(replace(row, cells=cells))
-            unused |= set() if found else {row[key]}
-        if not any(matches):
-            findings.problem(
-                f"No recording fits a row of {path}, whose {key}s are {listed(unused)}. Those of "
-                f"the recordings are {listed({row[key] for row in audio.rows})}. Check --pattern, "
-                "or name the column to join by with --speaker-column or --file-column."
-            )
-        elif unused:
-            findings.warnings.append(
-                f"{len(unused)} {key}s in {path} have no recording: {listed(unused)}."
-            )
         joined = joined.extended(table, [])
     if left := [row["file"] for i, row in enumerate(audio.rows) if i not in labels]:
-        findings.warnings.append(
+        source.warn(
             f"{len(left)} recordings have no row in --labels, and were left out: {listed(left)}."
         )
     rows = [row.updated(own) for i, row in enumerate(audio.rows) for own in labels.get(i, ())]
     return replace(joined, rows=rows)
+
+
+def _matches(
+    audio: Listing, table: Listing, path: Path, source: Source
+) -> tuple[str, list[list[int]]]:
+    """Give the role by which the table joins, and the positions of each row's recordings."""
+    for key in _keys(audio, table, path):
+        find = _by_file(audio, path, source) if key == "file" else _by_speaker(audio, table)
+        if any(matches := [find(row) for row in table.rows]):
+            break
+    unused = {row[key] for row, found in zip(table.rows, matches, strict=True) if not found}
+    if not any(matches):
+        source.findings.problem(
+            f"No recording fits a row of {path}, whose {key}s are {listed(unused)}. Those of "
+            f"the recordings are {listed(audio.values(key))}. Check --pattern, "
+            "or name the column to join by with --speaker-column or --file-column."
+        )
+    elif unused:
+        source.warn(f"{len(unused)} {key}s in {path} have no recording: {listed(unused)}.")
+    return key, matches
+
+
+def _label_column(audio: Listing, table: Listing, path: Path, source: Source) -> dict[str, str]:
+    """Where nothing else gives the labels, choose the one column whose name hints at them."""
+    settled = "label" in audio.columns | table.columns | table.doubts
+    if settled or "label" not in source.needed or source.settings.label_column is not None:
+        return {}
+    hinted = [name for name in table.spare if plain(name).endswith(_LAST_WORDS[source.task])]
+    if len(hinted) != 1:
+        return {}
+    source.warn(f"The labels are taken from {hinted[0]!r} in {path}. --label-column picks others.")
+    return {"label": hinted[0]}
+
+
+def _no_times(table: Listing, key: str, settings: DataSettings) -> dict[str, str]:
+    """In a table with one row for each person, `onset` and `duration` are those of an illness."""
+    of_people = key == "speaker" and len(table.values(key)) == len(table.rows)
+    has_segments = table.columns.keys() >= {"start", "end"} or settings.start_column
+    return {"start": ""} if of_people and not has_segments else {}
 
 
 def _keys(audio: Listing, table: Listing, path: Path) -> Sequence[str]:
@@ -72,22 +107,30 @@ def _keys(audio: Listing, table: Listing, path: Path) -> Sequence[str]:
     )
 
 
-def _by_speaker(rows: Sequence[Row]) -> Callable[[Row], list[int]]:
-    positions = defaultdict(list)
-    for i, row in enumerate(rows):
-        positions[_speaker(row)].append(i)
+def _by_speaker(audio: Listing, table: Listing) -> Callable[[Row], list[int]]:
+    """A number also finds the one speaker without a row whom it would be saved as."""
+    positions, numbered = defaultdict(list), defaultdict(list)
+    for i, row in enumerate(audio.rows):
+        positions[speaker_in(row["speaker"])].append(i)
     positions.pop("", None)
-    return lambda row: positions[_speaker(row)]
+    for speaker in positions.keys() - table.values("speaker"):
+        numbered[_as_number(speaker)].append(positions[speaker])
+
+    def find(row: Row) -> list[int]:
+        alike = numbered[_as_number(row["speaker"])]
+        return positions[speaker_in(row["speaker"])] or (alike[0] if len(alike) == 1 else [])
+
+    return find
 
 
-def _speaker(row: Row) -> str:
-    """pandas writes the ID 300 as 300.0 if its column has a gap."""
-    return re.sub(r"^(\d+)\.0$", r"\1", speaker_in(row["speaker"]))
+def _as_number(speaker: str) -> str:
+    """A spreadsheet saves the ID 07 as 7, and pandas as 7.0 if its column has a gap."""
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", speaker)
 
 
-def _by_file(rows: Sequence[Row], table: Path, findings: Findings) -> Callable[[Row], list[int]]:
+def _by_file(audio: Listing, table: Path, source: Source) -> Callable[[Row], list[int]]:
     positions = defaultdict(list)
-    for i, row in enumerate(rows):
+    for i, row in enumerate(audio.rows):
         positions[row.path or Path(row["file"])].append(i)
     endings = Endings(positions)
 
@@ -97,7 +140,7 @@ def _by_file(rows: Sequence[Row], table: Path, findings: Findings) -> Callable[[
         )
         if paths[1:]:
             detail = f"row {row.number} of {table} ({row['file']}): {listed(map(str, paths))}"
-            findings.fault(AMBIGUOUS, row.number, detail)
+            source.findings.fault(AMBIGUOUS, row.number, detail)
         return positions[paths[0]] if paths else []
 
     return find

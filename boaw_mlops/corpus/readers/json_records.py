@@ -3,10 +3,9 @@
 import io
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
 from boaw_mlops.corpus.readers import lhotse
-from boaw_mlops.corpus.readers.columns import role_of
+from boaw_mlops.corpus.readers.columns import CHANNEL, role_of
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.errors import InputError
 
@@ -22,10 +21,7 @@ def read(source: Source) -> Table:
             raise InputError(f"{place} is not the object of one row. {_REMEDY}")
         rows = lhotse.segments(record, place) if lhotse.recognises(record) else [record]
         records += [(number, row) for row in rows]
-    table = Table.of_records(records)
-    return (
-        replace(table, channel_column=lhotse.CHANNEL) if lhotse.CHANNEL in table.header else table
-    )
+    return Table.of_records(records, channel=CHANNEL)
 
 
 def _values(text: str, source: Source) -> Iterator[tuple[int, object]]:

@@ -1,7 +1,6 @@
 """A Kaldi data directory, or a folder that holds one for each split."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, itemise
@@ -59,7 +58,7 @@ def read(source: Source) -> Table:
             if split:
                 record["split"] = split
             records.append((number, record))
-    return replace(Table.of_records(records), channel_column="channel")
+    return Table.of_records(records, channel="channel")
 
 
 def _is_split(directory: Path) -> bool:
@@ -83,7 +82,7 @@ def _directories(source: Source) -> dict[Path, str]:
         )
         if not chosen:
             raise InputError(f"{path} holds no corpus.\n{note}")
-        source.findings.warnings.append(note)
+        source.warn(note)
     return chosen
 
 

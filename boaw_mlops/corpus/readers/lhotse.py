@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from boaw_mlops.corpus.readers.columns import CHANNEL
 from boaw_mlops.errors import InputError
 
-CHANNEL = "channel of the file"
 _TO_KALDI = (
     "Give simple cuts of audio files, or run `lhotse kaldi export RECORDINGS SUPERVISIONS FOLDER`, "
     "add a file `utt2label` to that folder, and give the folder."

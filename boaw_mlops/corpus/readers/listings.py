@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from boaw_mlops.corpus.names import Split, split_called
+from boaw_mlops.corpus.names import Split
 from boaw_mlops.corpus.readers.columns import (
     PLACEHOLDER,
     ROLES,
     chosen_column,
     find_column,
+    is_usual,
     named_column,
     plain,
 )
@@ -49,6 +50,9 @@ class Listing:
 
     @classmethod
     def of(cls, table: Table, settings: DataSettings) -> Self:
+        settings = settings.with_columns(
+            {role: chosen_column(role, settings) or name for role, name in table.columns.items()}
+        )
         for role in ROLES:
             table = _with_composed(table, chosen_column(role, settings) or "")
         found, doubts = {}, {}
@@ -59,10 +63,6 @@ class Listing:
             except InputError as error:
                 doubts[role] = str(error)
         _settle_times(found, table.header, settings)
-        if "split" not in found and settings.split_column is None:
-            others = (i for i in range(len(table.header)) if i not in found.values())
-            holding = [i for i in others if _are_splits([cells[i] for _, cells in table.rows])]
-            found |= {"split": holding[0]} if len(holding) == 1 else {}
         extras = {
             name: i for i, name in enumerate(table.header) if name and i not in found.values()
         }
@@ -89,6 +89,14 @@ class Listing:
             for row, split in zip(self.rows, splits, strict=True)
         ]
         return replace(self, rows=rows, columns={"split": "split"} | self.columns)
+
+    def values(self, role: str) -> set[str]:
+        return {row[role] for row in self.rows}
+
+    @property
+    def spare(self) -> list[str]:
+        """The columns that have no role."""
+        return list(dict.fromkeys(name for row in self.rows for name in row.extras))
 
     @property
     def has_splits(self) -> bool:
@@ -125,10 +133,6 @@ def _settle_times(found: dict[str, int], header: Sequence[str], settings: DataSe
         found.pop("end", None)
     if "start" not in found or "end" in found:
         found.pop("duration", None)
-
-
-def _are_splits(cells: Sequence[str]) -> bool:
-    if not (cells and split_called(cells[0])):
-        return False
-    splits = set(map(split_called, set(cells)))
-    return None not in splits and "train" in splits and len(splits) > 1
+    match [role for role in ("start", "end", "duration") if role in found]:
+        case [role] if not (is_usual(header[found[role]]) or chosen_column(role, settings)):
+            del found[role]  # Alone, `onset_ms` is a measurement, and `t_start` a time of day.

@@ -1,10 +1,8 @@
 """From a table of text to utterances. Every way in ends here."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault
 from boaw_mlops.corpus.names import speaker_in, split_called
@@ -16,8 +14,8 @@ from boaw_mlops.corpus.readers.columns import (
     named_column,
 )
 from boaw_mlops.corpus.readers.completion import complete
-from boaw_mlops.corpus.readers.files import is_unicode
-from boaw_mlops.corpus.readers.hints import unheeded
+from boaw_mlops.corpus.readers.files import is_unicode, link_follower
+from boaw_mlops.corpus.readers.hints import unheeded, with_splits
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.readers.times import BAD_TIME as BAD_TIME
@@ -53,12 +51,14 @@ class Reading:
 
 def read_manifest(table: Table, source: Source) -> Reading:
     listing, settings = complete(table, source)
+    listing = with_splits(listing, source)
     findings, has_splits = source.findings, listing.has_splits
     problems = list(_column_problems(listing, settings, source))
     for problem in problems:
         findings.problem(source.about(problem))
     findings.warnings.extend(unheeded(listing, source))
     utterances, read_segment = [], segment_reader(listing, settings.time_unit)
+    followed = link_follower()
     for row in listing.rows if "file" in listing.columns else ():
         segment = read_segment(row) if row.path else (None, None)
         faults = list(_faults(row, segment, has_splits, source))
@@ -69,7 +69,7 @@ def read_manifest(table: Table, source: Source) -> Reading:
             utterances.append(
                 Utterance(
                     file=row["file"],
-                    path=Path(os.path.realpath(row.path)),
+                    path=followed(row.path),
                     start=segment[0],
                     end=segment[1],
                     channel=channel_number(row["channel"]),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.findings import Findings, listed
 from boaw_mlops.corpus.names import is_textgrid, split_called, split_in
 from boaw_mlops.corpus.readers import (
     arff,
@@ -64,6 +64,9 @@ def split_tables(source: Source) -> list[Source]:
     splits = {table.split for table in tables}
     if len({table.suffix for table in tables}) > 1 or "train" not in splits:
         return [source]
+    read = {table.path for table in tables}
+    if unread := [p.name for p in source.holds(f"[!.]*{tables[0].suffix}") if p not in read]:
+        source.warn(f"In {source}, {listed(unread)} is not named after a split, and was not read.")
     if splits == {"train"}:
         return [replace(table, split=source.split) for table in tables]
     return tables

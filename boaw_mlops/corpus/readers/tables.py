@@ -17,12 +17,14 @@ from boaw_mlops.corpus.findings import Findings, row_ranges
 from boaw_mlops.corpus.names import Split
 from boaw_mlops.corpus.readers.columns import NESTED, SYNONYMS, plain, role_of
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _HEADER_WITHIN = 50
+_INVISIBLE = re.compile("[\0\ufeff\u200b]")
 _LONGEST_LIST = 100
 """A longer list in a cell is samples or features, of which no text is kept."""
 
@@ -44,6 +46,7 @@ class Source:
     """Tells its rows from those of other sources, if there are any."""
     one_of_several: bool = False
     """Whether there are other corpora, for which a flag may be meant."""
+    task: Task = "classification"
 
     def __str__(self) -> str:
         return self.name or (str(self.path) if self.frame is None else "the DataFrame")
@@ -59,6 +62,9 @@ class Source:
     def about(self, message: str) -> str:
         return f"{self.name}: {message}" if self.name else message
 
+    def warn(self, message: str) -> None:
+        self.findings.warnings.append(message)
+
     def holds(self, pattern: str) -> list[Path]:
         """Find files that describe the folder's audio. With --pattern, none does."""
         found = self.path.glob(pattern) if self.settings.pattern is None else ()
@@ -71,27 +77,36 @@ class Table:
 
     header: list[str]
     rows: list[tuple[int, list[str]]]
-    channel_column: str = ""
-    """Set where the source's format says which column picks a channel."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role, the columns that the source's format settles, unless the user names others."""
     root: Path | None = None
     """Set where relative paths start neither at the source nor at --audio-root."""
     embedded: Mapping[int, Path] = field(default_factory=dict)
     """Where the audio that was within the table now lies, by row."""
 
     @classmethod
-    def of_records(cls, records: Sequence[tuple[int, Mapping[str, object]]]) -> Self:
+    def of_records(
+        cls, records: Sequence[tuple[int, Mapping[str, object]]], **columns: str
+    ) -> Self:
         flat = [(number, dict(_flatten(record))) for number, record in records]
+        if lists := {k for _, r in flat for k, v in r.items() if isinstance(v, list) and v[1:]}:
+            flat = [(number, dict(_flatten(record, lists))) for number, record in records]
         names = list(dict.fromkeys(name for _, record in flat for name in record))
         rows = [(n, [as_text(record.get(name)) for name in names]) for n, record in flat]
-        return cls([as_text(name) for name in names], [row for row in rows if any(row[1])])
+        return cls(list(map(as_text, names)), [row for row in rows if any(row[1])], columns)
 
 
-def _flatten(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """Give the fields of nested records as columns. A list of one record counts as that record."""
+def _flatten(
+    record: Mapping[str, object], lists: Collection[str] = (), prefix: str = ""
+) -> Iterator[tuple[str, object]]:
+    """Give the fields of nested records as columns.
+
+    A list of one record counts as that record, unless other rows have several there: `lists`.
+    """
     for name, value in record.items():
         match value:
-            case (dict() as inner) | [dict() as inner]:
-                yield from _flatten(inner, f"{prefix}{name}{NESTED}")
+            case (dict() as inner) | [dict() as inner] if f"{prefix}{name}" not in lists:
+                yield from _flatten(inner, lists, f"{prefix}{name}{NESTED}")
             case _:
                 yield f"{prefix}{name}", value
 
@@ -117,17 +132,14 @@ def read_text(path: Path, settings: DataSettings) -> str:
 
 
 def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return _INVISIBLE.sub("", value).strip()
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float):
-        return "" if math.isnan(value) else repr(value).removesuffix(".0")
-    if value is None or isinstance(value, bytes | dict) or _is_long_list(value):
-        return ""
-    return re.sub("[\0\ufeff\u200b]", "", str(value)).strip()
-
-
-def _is_long_list(value: object) -> bool:
-    return isinstance(value, list) and len(value) > _LONGEST_LIST
+        return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+    is_long = isinstance(value, list) and len(value) > _LONGEST_LIST
+    return "" if value is None or is_long or isinstance(value, bytes | dict) else str(value).strip()
 
 
 def header_row(grid: Sequence[Iterable[object]], settings: DataSettings) -> int | None:

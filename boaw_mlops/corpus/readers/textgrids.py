@@ -4,12 +4,11 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.names import is_audio, is_textgrid
-from boaw_mlops.corpus.readers.columns import find_column, role_of
+from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, role_of
 from boaw_mlops.corpus.readers.files import files_below
 from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
@@ -19,7 +18,6 @@ SUFFIXES = (".textgrid",)
 _OF_CHANNEL = re.compile(r"(?:channel (\d+) )?(.*)", re.DOTALL)
 _OF_A_MODEL = "posterior", "status"
 """The tiers of a timeline that no longer hold once its labels are corrected."""
-_CHANNEL = "channel of the file"
 
 _Tier = list[tuple[float, float, str]]
 
@@ -39,16 +37,14 @@ def read(source: Source) -> Table:
     grids = list(filter(is_textgrid, files))
     annotated = {name for grid in grids for name in (grid.stem, Path(grid.stem).stem)}
     if bare := [str(file) for file in files if is_audio(file) and file.stem not in annotated]:
-        source.findings.warnings.append(
-            f"{len(bare)} recordings have no TextGrid, and were left out: {listed(bare)}."
-        )
+        source.warn(f"{len(bare)} recordings have no TextGrid, and were left out: {listed(bare)}.")
     records = [
-        (0, {"file": grid.with_suffix("").as_posix(), _CHANNEL: channel, **record})
+        (0, {"file": grid.with_suffix("").as_posix(), CHANNEL: channel, **record})
         for grid in grids
         for channel, tiers in _channels(folder / grid, source).items()
         for record in _intervals(tiers, folder / grid, source)
     ]
-    return replace(Table.of_records(records), channel_column=_CHANNEL)
+    return Table.of_records(records, channel=CHANNEL)
 
 
 def _channels(path: Path, source: Source) -> Mapping[str, Mapping[str, _Tier]]:
@@ -56,7 +52,9 @@ def _channels(path: Path, source: Source) -> Mapping[str, Mapping[str, _Tier]]:
     from praatio.utilities.errors import PraatioException
     from praatio.utilities.textgrid_io import parseTextgridStr
 
-    text, channels = read_text(path, source.settings), defaultdict[str, dict[str, _Tier]](dict)
+    # praatio drops an interval whose last line has no end.
+    text = "".join(f"{line}\n" for line in read_text(path, source.settings).splitlines())
+    channels = defaultdict[str, dict[str, _Tier]](dict)
     try:
         for tier in parseTextgridStr(text)["tiers"]:
             channel, name = _OF_CHANNEL.findall(tier["name"].strip())[0]

@@ -31,7 +31,6 @@ _UNITS = {
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], "ms"),
     **dict.fromkeys(["sample", "samples"], "samples"),
 }
-"""By the last word of a column's name."""
 _TIMES = "start", "end", "duration"
 
 Segment = tuple[float | None, float | None]
@@ -48,12 +47,23 @@ def read_times(cells: Iterable[str]) -> dict[str, float]:
     [0.0, 0.5, 62.5, 600.12]
     """
     distinct = set(cells)
-    times = read_numbers(distinct)
-    for cell in distinct - times.keys():
+    numbers = read_numbers(distinct)
+    return numbers | _read_clocks(distinct - numbers.keys())
+
+
+def _read_clocks(cells: Iterable[str]) -> dict[str, float]:
+    seconds = {}
+    for cell in cells:
         if clock := next(filter(None, (re.fullmatch(form, cell) for form in _CLOCKS)), None):
             amounts = (float(text.replace(",", ".")) if text else 0 for text in clock.groups())
-            times[cell] = round(sum(map(mul, _CLOCK_UNITS, amounts)), 9)
-    return times
+            seconds[cell] = round(sum(map(mul, _CLOCK_UNITS, amounts)), 9)
+    return seconds
+
+
+def _unit_of(column: str) -> str:
+    """Give the unit that a column's name ends in. ELAN's `ss.msec` is seconds with decimals."""
+    last = words(column)[-2:]
+    return "s" if "ss" in last else _UNITS.get("".join(last[-1:]), "s")
 
 
 def segment_reader(listing: Listing, unit: str | None) -> Callable[[Row], Segment | None]:
@@ -61,20 +71,23 @@ def segment_reader(listing: Listing, unit: str | None) -> Callable[[Row], Segmen
     columns = {role: name for role, name in listing.columns.items() if role in _TIMES}
     if not columns:
         return lambda row: (None, None)
-    values = read_times(row[role] for row in listing.rows for role in columns)
-    units = {
-        role: unit or _UNITS.get("".join(words(name)[-1:]), "s") for role, name in columns.items()
-    }
+    distinct = {cell for role in columns for cell in listing.values(role)}
+    numbers = read_numbers(distinct)
+    clocks = _read_clocks(distinct - numbers.keys())
+    units = {role: unit or _unit_of(name) for role, name in columns.items()}
     rate = cache(_sample_rate)
     is_offset = "duration" in columns and words(columns["start"])[:1] == ["offset"]
     unstated = {"start": 0.0} if is_offset else {}
 
     def segment(row: Row) -> Segment | None:
         cells = {role: row[role] for role in columns if not is_blank(row[role])}
-        if not values.keys() >= set(cells.values()):
+        if not all(cell in numbers or cell in clocks for cell in cells.values()):
             return None
         per_second = {"s": 1, "ms": 1000, "samples": "samples" in units.values() and rate(row.path)}
-        seconds = {role: values[cell] / per_second[units[role]] for role, cell in cells.items()}
+        seconds = {
+            role: clocks[cell] if cell in clocks else numbers[cell] / per_second[units[role]]
+            for role, cell in cells.items()
+        }
         return _span(unstated | seconds if seconds else {})
 
     return segment

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from boaw_mlops.corpus.audit.copies import Takes
 from boaw_mlops.corpus.findings import Findings, listed, where
@@ -27,11 +28,8 @@ def split(
     manifest: Manifest, takes: Takes, findings: Findings, task: Task, seed: int, hold_out_test: bool
 ) -> Corpus:
     """Give the corpus with its warnings, or raise one error with all problems found so far."""
-    stratify, test_speakers, notes = task == "classification", set(), []
-    for name in sorted(manifest.unsplit) if hold_out_test else ():
-        chosen, note = hold_out_speakers(takes.within(name), stratify=stratify, seed=seed)
-        test_speakers |= chosen
-        notes.append(f"{name}: {note}" if name else note)
+    stratify, unsplit = task == "classification", manifest.unsplit if hold_out_test else frozenset()
+    test_speakers, notes = _test_speakers(takes, unsplit, stratify, seed)
     rows, left_out = takes.distinct(test_speakers)
     corpus = Corpus.of(manifest.source, rows)
     _check_trainable(corpus, task, seed, findings)
@@ -43,6 +41,20 @@ def split(
         warnings.append(_NO_TEST)
     spared = bool(test_speakers) and manifest.unsplit >= {u.corpus for u in rows}
     return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)), spared=spared)
+
+
+def _test_speakers(
+    takes: Takes, corpora: frozenset[str], stratify: bool, seed: int
+) -> tuple[set[str], list[str]]:
+    """Choose within each corpus, or among all if they share speakers or one can spare none."""
+    choose = partial(hold_out_speakers, stratify=stratify, seed=seed)
+    each = {name: choose(takes.within({name})) for name in sorted(corpora)}
+    homes = Counter(speaker for speaker, _ in {(u.speaker, u.corpus) for u in takes.utterances})
+    shared = any(count > 1 for speaker, count in homes.items() if speaker)
+    if len(each) > 1 and (shared or not all(chosen for chosen, _ in each.values())):
+        each = {"": choose(takes.within(corpora))}
+    notes = [f"{name}: {note}" if name else note for name, (_, note) in each.items()]
+    return {speaker for chosen, _ in each.values() for speaker in chosen}, notes
 
 
 def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:

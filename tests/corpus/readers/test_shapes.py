@@ -56,6 +56,9 @@ def expected(rows):
         ("start_sample,end_sample", "9600,12000", {}, (1.2, 1.5)),
         ("StartTime,EndTime", '"0:01:01,2",1:01.5', {}, (61.2, 61.5)),
         ("StartTime,EndTime", "soon,later", {"start_column": ""}, (None, None)),
+        ("start_ms,end_ms", "1:01.2,1:01.5", {}, (61.2, 61.5)),
+        ("start,End Time - ss.msec", "1.2,1.5", {"end_column": "End Time - ss.msec"}, (1.2, 1.5)),
+        ("xmin,xmax", "1.2,1.5", {}, (1.2, 1.5)),
         ("start,end", "0 days,NaT", {}, (0, None)),
     ],
 )
@@ -310,3 +313,117 @@ def test_tiers_are_columns(tmp_path):
     path.write_text("something else")
     with pytest.raises(InputError, match="not a TextGrid"):
         list_audio(path, DataSettings())
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\r"])
+def test_the_last_interval_needs_no_end_of_line(listed, end):
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", 0, 2, "<exists>", 1]
+    lines += ['"IntervalTier"', '"label"', 0, 2, 2, 0, 1, '"x"', 1, 2, '"y"']
+    found = listed("a.TextGrid", (end or "\n").join(map(str, lines)) + end)
+    assert [u.label for u in found] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "doubt"),
+    [
+        (lambda i: {"phase": ["training", "test"][i % 2]}, "share the speakers 's0'"),
+        (lambda i: {"usage": ["train", "test", "unused"][i // 8]}, "in none of"),
+        (lambda i: {"old": ["train", "test"][i > 7], "new": ["train", "test"][i > 15]}, "disagree"),
+    ],
+)
+def test_a_doubtful_split_is_named_and_not_used(rows, load, columns, doubt):
+    plain = without(rows, "split")
+    corpus = load([row | columns(i) for i, row in enumerate(plain)])
+    mention(corpus.warnings, *(f"column {name!r}" for name in columns(0)), doubt)
+    assert corpus.digest == load(plain).digest
+
+
+def test_several_test_splits_are_told_apart_in_breakdowns(rows, load):
+    names = {"s4": "Test1", "s5": "Test2"}
+    corpus = load([row | {"split": names.get(row["speaker"], "Train")} for row in rows])
+    assert {u.speaker: u.extras["split"] for u in corpus.only("test").utterances} == names
+    mention(corpus.warnings, "'test1', 'test2' are scored together")
+
+
+@pytest.mark.parametrize("column", ["onset_ms", "t_start", "offset_ms", "time_end"])
+def test_a_lone_time_with_a_rare_name_is_no_segment(listed, caplog, column):
+    (row,) = listed("m.csv", f"file,{column}\na.wav,40\n")
+    assert (row.start, row.end, row.extras) == (None, None, {column: "40"})
+    assert "looks like a time" in caplog.text
+
+
+def test_a_list_of_words_cuts_no_utterance_of_one_word(listed):
+    word = {"start": 0.1, "end": 0.2}
+    found = listed("m.jsonl", [{"file": f"{n}.wav", "words": [word] * n} for n in (1, 2)])
+    assert [u.end for u in found] == [None, None]
+
+
+def test_a_field_called_name_is_kept_for_breakdowns(tmp_path):
+    (tmp_path / "ann_1.wav").touch()
+    (row,) = list_audio(tmp_path, DataSettings(pattern="{name}_{label}"))
+    assert row.extras == {"name": "ann"}
+
+
+def test_the_name_of_a_column_hints_at_the_labels(tmp_path, rows, load, refusal):
+    people = [{"patient": f"s{i}", "PHQ_Binary": i % 2, "PHQ_Score": 3 * i} for i in range(6)]
+    options = {"pattern": "{speaker}_*", "labels": write_csv(tmp_path / "l.csv", people)}
+    for task, column in ("classification", "PHQ_Binary"), ("regression", "PHQ_Score"):
+        corpus = load(tmp_path / "wav", task=task, **options)
+        found = {(u.speaker, u.label) for u in corpus.utterances}
+        assert found == {(each["patient"], str(each[column])) for each in people}
+        mention(corpus.warnings, f"labels are taken from {column!r}")
+    write_csv(options["labels"], [each | {"PTSD_Binary": 0} for each in people])
+    mention(refusal(tmp_path / "wav", **options), "--label-column")
+
+
+@pytest.mark.parametrize(
+    ("table", "ends"),
+    [
+        ("onset,duration\nann,55,3", [None]),
+        ("onset,age\nann,bulbar,60", [None]),
+        ("start,end\nann,1,2", [2]),
+        ("onset,duration\nann,1,2\nann,5,1", [3, 6]),
+    ],
+)
+def test_the_onset_of_an_illness_is_no_segment(tmp_path, table, ends):
+    (tmp_path / "ann_1.wav").touch()
+    (tmp_path / "l.csv").write_text(f"speaker,{table}")
+    found = list_audio(tmp_path, DataSettings(pattern="{speaker}_*", labels=tmp_path / "l.csv"))
+    assert [u.end for u in found] == ends
+
+
+@pytest.mark.parametrize("file_column", [None, "path"])
+def test_embedded_audio_beside_the_paths_of_its_makers(tmp_path, rows, load, file_column):
+    rows.append(rows[0] | {"file": "copy.wav", "label": "calm"})
+    (tmp_path / "copy.wav").write_bytes((tmp_path / rows[0]["file"]).read_bytes())
+    frame = pd.DataFrame(rows)
+    files = frame.pop("file")
+    frame["path"] = "/elsewhere/" + files
+    frame["audio"] = [{"bytes": (tmp_path / f).read_bytes(), "path": f} for f in files]
+    assert load(frame, file_column=file_column).digest == load(rows).digest
+
+
+def test_a_split_anywhere_in_a_name(listed):
+    found = listed("m.csv", "file,speaker\nmeld_train/1.wav,a\nmeld_test/1.wav,b\n")
+    assert [u.split for u in found] == ["train", "test"]
+
+
+@pytest.mark.parametrize("names", [("train/l.csv", "test/l.csv"), ("l.csv", "test.csv")])
+def test_tables_of_labels_give_splits_and_may_have_lost_zeros(tmp_path, names):
+    tables = [tmp_path / name for name in names]
+    for table, text in zip(tables, ["7,a\n1,b", "01,c"], strict=True):
+        table.parent.mkdir(exist_ok=True)
+        table.write_text(f"speaker,label\n{text}")
+    for speaker in "07", "1", "01":
+        (tmp_path / f"{speaker}.wav").touch()
+    found = list_audio(tmp_path, DataSettings(pattern="{speaker}", labels=tables))
+    assert sorted((u.label, u.speaker, u.split) for u in found) == [
+        ("a", "07", "train"),
+        ("b", "1", "train"),
+        ("c", "01", "test"),
+    ]
+
+
+def test_an_unclosed_quote_in_the_last_line_loses_no_cell(listed):
+    (row,) = listed("m.tsv", 'path\tsentence\tlabel\na.mp3\t"Come in\tx')
+    assert row.label == "x"
