@@ -54,9 +54,9 @@ class Job:
     def cross_validate(self) -> dict[tuple[int, int], Array]:
         """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
         folds = {index: self.problem.folds[index] for index in self.folds}
-        # All other rows are scored: an inner fold of one search is the outer fold of another.
-        every = np.arange(len(self.problem.targets))
-        others = {index: np.setdiff1d(every, fold.train) for index, fold in folds.items()}
+        # All other utterances are scored: one search's inner fold is another's outer fold.
+        origins = self.problem.rows.origins
+        others = {i: np.flatnonzero(~np.isin(origins, fold.train)) for i, fold in folds.items()}
         entries = {(n, i): self._entry(n, folds[i].train) for n in self.complexities for i in folds}
         found = {key: self.cache.get("scores", entry, Values) for key, entry in entries.items()}
         done = {key: scores.values for key, scores in found.items() if scores}
