@@ -32,6 +32,9 @@ class _Task(Record):
     def unit(self) -> str:
         return "speaker" if self.per_speaker else "utterance"
 
+    def without_threshold(self) -> Self:
+        return self.model_copy(update={"detector": None} if "detector" in vars(self) else {})
+
     def units(self, speakers: Sequence[str]) -> Units:
         return Units.of(speakers if self.per_speaker else [""] * len(speakers))
 

@@ -50,7 +50,8 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
 
 
 def _refuse_leak(heard: Heard, settings: Settings, corpus: Corpus) -> None:
-    scored = corpus if settings.outer_folds else corpus.only("test")
+    nested = settings.outer_folds or settings.leave_corpus_out
+    scored = corpus if nested else corpus.only("test")
     # Where a test turn brushes a training turn, the run hears that moment with or without a lender.
     brushing = {u.digest for u in Heard.of(corpus.only("train", "dev")).among(corpus.only("test"))}
     brushing -= {u.digest for u in heard.among(scored, share=MOSTLY)}

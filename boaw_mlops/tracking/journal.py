@@ -169,7 +169,7 @@ def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index
         ensemble = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
         index = int(np.abs(np.subtract(ensemble.numbers, number)).argmin())
     return Model(
-        task=results.task,
+        task=results.task.without_threshold(),  # That was chosen for the fused posteriors.
         frontends={stream: results.settings.streams[stream].frontend},
         widths={stream: results.streams[stream].width},
         fusion=Fusion.of_one(stream, ensemble.members[index]),
@@ -193,7 +193,7 @@ def log_scores(run: Run, results: Results, summary: Summary) -> None:
     for condition, score in (summary.robustness or {}).items():
         metrics[f"robustness.{condition}_{metric}"] = score
     for name, score in (summary.corpora or {}).items():
-        metrics[f"left_out.{re.sub(r'[^0-9A-Za-z-]', '_', name)}_{metric}"] = score
+        metrics[re.sub(r"[^\w.-]", "_", f"left_out.{name}_{metric}")] = score
     metrics |= _prefixed(f"{results.least_biased[0]}_", summary.detection or {})
     if summary.declined is not None:
         metrics["declined"] = summary.declined

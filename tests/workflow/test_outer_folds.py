@@ -69,6 +69,13 @@ def test_nothing_of_the_left_out_corpus_is_fitted_or_chosen_on(corpora, trained)
     assert [a == b for a, b in zip(before, after, strict=True)] == [False, False, True]
 
 
+def test_codebooks_from_a_corpus_that_will_be_left_out_are_refused(corpora):
+    uri = boaw_mlops.learn_codebooks(corpora[0], tiny(SMALL))
+    settings = tiny(SMALL, {"data.map_labels": "sleepy=tired"}, leave_corpus_out=True, codebook=uri)
+    with pytest.raises(InputError, match="was learnt from"):
+        boaw_mlops.run(corpora, settings)
+
+
 def test_a_class_that_only_the_left_out_corpus_has_is_refused_with_a_way_out(corpora):
     with pytest.raises(InputError, match=r"'sleepy' \(only in south.*--map-labels sleepy=,tired="):
         boaw_mlops.check(corpora, tiny(leave_corpus_out=True))
