@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.data import Data
@@ -24,6 +25,7 @@ _FEW_DECISIONS = 50
 """An accuracy of 80% on so many is still uncertain by 11 points either way."""
 
 
+@using_cache()
 def check(data: Data, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
     """Give the corpus that a run would use, or raise `InputError` with every problem in it."""
     settings, cache = settings or load_settings(), Cache.default()

@@ -7,6 +7,7 @@ from functools import partial
 from math import inf
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.config.settings import Settings, load_settings
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _BATCH = 256
 
 
+@using_cache()
 def learn_codebooks(
     data: Data,
     settings: Settings | None = None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.loading import load_test_corpus
@@ -52,6 +53,7 @@ class Comparison(tables.Result):
         return [*self.second.warnings, *tables.cautions(self.scores)]
 
 
+@using_cache()
 def compare(
     first: str,
     second: str,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.settings import DataSettings
@@ -19,6 +20,7 @@ from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 log = logging.getLogger(__name__)
 
 
+@using_cache()
 def enrol(
     model: Model | Path | str,
     *inputs: "Input",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self, get_args
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
 from boaw_mlops.corpus.data import Data
@@ -94,6 +95,7 @@ class Candidate:
         return Scored(self.version, rows, answers, score)
 
 
+@using_cache()
 def evaluate(
     model_uri: str,
     corpus: Data,

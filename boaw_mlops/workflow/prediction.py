@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.readers.columns import channel_number
@@ -36,6 +37,7 @@ Channels = int | str | Sequence[int | str]
 """Counted from 1, or named as in a manifest: ``A``, ``right``."""
 
 
+@using_cache()
 def predict(
     model: Model | Path | str,
     *inputs: "Input",  # Quoted, or help() would spell it out.

@@ -1,6 +1,7 @@
 """The challenger against the champion, on the same rows."""
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.data import Data
@@ -60,6 +61,7 @@ class Promotion(tables.Result):
         return [*self.challenger.warnings, *tables.cautions(both)]
 
 
+@using_cache()
 def promote(
     name: str,
     corpus: "Data | None" = None,

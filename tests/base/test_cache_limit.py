@@ -4,11 +4,17 @@ import sys
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import boaw_mlops
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.records import Values
+from boaw_mlops.corpus import loading
+from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.measuring import measure_all
+from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
 ENTRY = Values(values=np.zeros(100_000, np.uint8))
@@ -101,3 +107,26 @@ def test_a_limit_that_is_no_size_is_refused(monkeypatch, limit):
     monkeypatch.setenv("BOAW_CACHE_GB", limit)
     with pytest.raises(InputError, match=f"BOAW_CACHE_GB is '{limit}'"):
         finish_a_job()
+
+
+def test_audio_within_a_table_counts_and_stays_while_it_is_needed(
+    cache, manifest, tmp_path, monkeypatch
+):
+    rows, table = pd.read_csv(manifest), tmp_path / "corpus.parquet"
+    audio = [(manifest.parent / file).read_bytes() for file in rows.pop("file")]
+    rows.assign(audio=audio).to_parquet(table)
+    store(cache, "a")
+    finish_a_job()
+    with using_cache():
+        unpacked = [utterance.path for utterance in list_audio(table, DataSettings())]
+    assert sum(path.stat().st_size for path in unpacked if path.exists()) < 480_000
+    for path in [utterance.path for utterance in list_audio(table, DataSettings())]:
+        os.utime(path, (0, 0))
+
+    def meanwhile_another_job_ends(*arguments):
+        finish_a_job()
+        return measure_all(*arguments)
+
+    monkeypatch.setattr(loading, "measure_all", meanwhile_another_job_ends)
+    assert len(boaw_mlops.check(table)) == len(audio)
+    assert not all(path.exists() for path in unpacked)

@@ -25,7 +25,7 @@ NAME = "job"
 
 EXTRACTION = "boaw_mlops.frontends.Mfcc.extract_from"
 FIT = "boaw_mlops.training.problem.Problem.fit"
-FINAL_FIT = "boaw_mlops.training.crossval._refit"
+FINAL_FIT = "boaw_mlops.training.jobs.Job.refit"
 RUN_LOG = "boaw_mlops.tracking.runs.Run.log"
 RUN_END = "mlflow.MlflowClient.set_terminated"
 STORE_TRIAL = "optuna.Study.add_trial"

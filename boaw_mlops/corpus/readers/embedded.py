@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from boaw_mlops.base.cache import Cache, atomic_write
+from boaw_mlops.base.cache import Cache, atomic_write, count, mark_used
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.readers.columns import role_of
 from boaw_mlops.corpus.readers.tables import Source, Table
@@ -39,6 +39,7 @@ def _stored(content: bytes, name: object, cache: Cache) -> Path:
     """The same audio under two names makes two files, which the audit knows as copies."""
     key = digest(hashlib.sha256(content).hexdigest(), str(name))
     path = cache.path("embedded", key, suffix="")
+    mark_used(path)
     with suppress(OSError):
         if path.read_bytes() == content:
             return path
@@ -50,4 +51,5 @@ def _stored(content: bytes, name: object, cache: Cache) -> Path:
             f"Audio within a table is unpacked into {path.parent}, which fails: {error.strerror}. "
             "Set BOAW_CACHE_DIR to a folder with room."
         ) from error
+    count(path, len(content))
     return path
