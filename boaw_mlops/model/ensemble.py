@@ -25,8 +25,9 @@ class Member(Record):
 
     def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:
         """Give each utterance's outputs, scaling each group of rows by itself."""
-        vectors = self.scaler.apply(self.encoder.encode(frames), groups)
-        return self.calibration.apply(task.scores(self.svm, vectors))
+        parts = [frames] if groups or len(frames) == 1 else (b for _, b in frames.blocks())
+        scaled = (self.scaler.apply(self.encoder.encode(part), groups) for part in parts)
+        return self.calibration.apply(np.vstack([task.scores(self.svm, x) for x in scaled]))
 
 
 MemberOutputs = Callable[[str, Sequence[Member], Sequence[Array]], Array]

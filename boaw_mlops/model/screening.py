@@ -29,9 +29,8 @@ class Screening(Record):
     def status(self, frames: Mapping[str, Frames]) -> Array:
         status = np.full(len(frames[SILENCE]), OK, dtype=object)
         if gate := self.gate:
-            status[gate.familiarity.is_strange(gate.encoder.encode(frames[gate.stream]))] = (
-                UNFAMILIAR
-            )
+            for rows, block in frames[gate.stream].blocks():
+                status[rows][gate.familiarity.is_strange(gate.encoder.encode(block))] = UNFAMILIAR
         status[frames[SILENCE].values[:, 0] > 0] = SILENT
         return status
 
