@@ -1,6 +1,8 @@
-"""Time whole commands against their yardsticks. Needs the opensmile extra and an idle machine.
+"""Time whole commands and served clips against their yardsticks. Needs an idle machine.
 
-Every run starts with empty stores and an empty feature cache, but with Numba's code compiled.
+A run starts with new stores and an empty cache, but with Numba's code compiled. Each run is done
+once, however many figures need it. The yardstick of `classic` and `default` needs the opensmile
+extra.
 """
 
 import argparse
@@ -14,12 +16,20 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import Request, urlopen
 
 import numpy as np
-import requests
+import pandas as pd
+import psutil
 from common import print_table
+
+import boaw_mlops
+from boaw_mlops.base.workers import one_blas_thread
+from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
 
 BIN = Path(sys.executable).parent
 STORES = ("MLFLOW_TRACKING_URI", "BOAW_OPTUNA_STORAGE")
@@ -27,6 +37,11 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in 
     "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
     "MLFLOW_DISABLE_TELEMETRY": "true",
 }
+SERVERS = {
+    "boaw serve": ["boaw", "serve"],
+    "mlflow models serve": ["mlflow", "models", "serve", "--env-manager", "local", "-m"],
+}
+N_REQUESTS = 30
 
 OPENSMILE = """
 import sys, pathlib, opensmile, pandas
@@ -34,36 +49,6 @@ manifest = pathlib.Path(sys.argv[1])
 files = [str(manifest.parent / file) for file in pandas.read_csv(manifest)["file"]]
 smile = opensmile.Smile(opensmile.FeatureSet.ComParE_2016, opensmile.FeatureLevel.Functionals)
 assert smile.process_files(files).shape == (len(files), 6373)
-"""
-
-# Every 5 ms, note whether the main thread is inside tracking, MLflow, Optuna or SQLAlchemy.
-SAMPLED_RUN = """
-import atexit, collections, json, re, sys, threading, time, traceback
-from boaw_mlops.cli import main
-seconds, thread = collections.Counter(), threading.get_ident()
-def sample():
-    last = time.perf_counter()
-    while True:
-        time.sleep(0.005)
-        stack = traceback.walk_stack(sys._current_frames()[thread])
-        modules = " ".join(frame.f_globals.get("__name__", "") for frame, _ in stack)
-        now, kind = time.perf_counter(), "import" if "importlib._b" in modules else "calls"
-        kind = "new stores" if "boaw_mlops.base.sqlite" in modules else kind
-        inside = re.search("mlflow|optuna|sqlalchemy|boaw_mlops.tracking", modules)
-        seconds[kind if inside else "other"] += now - last
-        last = now
-threading.Thread(target=sample, daemon=True).start()
-atexit.register(lambda: open("samples.json", "w").write(json.dumps(seconds)))
-main()
-"""
-
-IDLE_MODEL = """
-import mlflow, pandas
-class Idle(mlflow.pyfunc.PythonModel):
-    def predict(self, context, model_input, params=None):
-        return ["label"]
-signature = mlflow.models.infer_signature(pandas.DataFrame({"audio": [b""]}), ["label"])
-mlflow.pyfunc.save_model("idle", python_model=Idle(), signature=signature, pip_requirements=[])
 """
 
 
@@ -80,74 +65,154 @@ def timed(command, folder):
 
 
 @contextmanager
-def served(model, folder):
+def served(command):
+    """Give the server's URL for requests, and its processes."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["mlflow", "models", "serve", "-m", model, "-p", str(port), "--env-manager", "local"]
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, process_group=0, **quiet) as server:
+    with psutil.Popen(command, env=ENVIRONMENT, process_group=0, **quiet) as server:
         try:
-            for _ in range(300):
-                with suppress(requests.ConnectionError):
-                    requests.get(f"http://127.0.0.1:{port}/ping")
+            while server.poll() is None:
+                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/ping"):
                     break
                 time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}/invocations"
+            yield f"http://127.0.0.1:{port}/invocations", [server, *server.children(recursive=True)]
         finally:
             os.killpg(server.pid, signal.SIGTERM)
 
 
-def latency_ms(model, folder, manifest):
-    from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
+def in_turns(works, processes):
+    """Give each work's median milliseconds, and its mean CPU milliseconds in these processes."""
 
-    speech = decode(sorted(manifest.parent.glob("*/*.*"))[0])
-    clip = base64.b64encode(to_wav(np.resize(speech, 3 * SAMPLE_RATE))).decode()
-    times = []
-    with served(model, folder) as url:
-        for _ in range(120):
-            start = time.perf_counter()
-            requests.post(url, json={"dataframe_records": [{"audio": clip}]}).raise_for_status()
-            times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times[20:])
+    def clocks():
+        return np.array([time.perf_counter(), sum(sum(p.cpu_times()[:2]) for p in processes)])
+
+    def spent(work):
+        start = clocks()
+        work()
+        return 1000 * (clocks() - start)
+
+    turns = np.array([list(map(spent, works)) for _ in range(5 + N_REQUESTS)])[5:]
+    return np.median(turns[..., 0], axis=0), turns[..., 1].mean(axis=0)
 
 
-def measure(manifest, preset, scratch):
-    run = ["run", str(manifest), "--preset", preset, "--json"]
-    timed(["boaw", "demo"], scratch / "warm-up")
-    two, memory, output = timed(["boaw", *run, "--jobs", "2"], scratch / "two")
-    one, _, other = timed(["boaw", *run, "--jobs", "1"], scratch / "one")
-    assert json.loads(output)["streams"] == json.loads(other)["streams"]
-    smile, _, _ = timed([sys.executable, "-c", OPENSMILE, str(manifest)], scratch)
-    yield f"{preset} run, two threads", f"{two:.1f} s, {memory:.2f} GB"
-    yield "openSMILE extracting ComParE", f"{smile:.1f} s, {smile / two:.2f} times as long"
-    yield f"{preset} run, one thread", f"{one:.1f} s, {one / two:.2f} times as long"
+def ratio(ours, yardstick, unit="s", note=""):
+    return {
+        "measured": f"{ours:.1f} {unit}",
+        "yardstick": f"{yardstick:.1f} {unit}",
+        "ratio": f"{ours / yardstick:.2f}",
+        "note": note,
+    }
 
-    timed([sys.executable, "-c", SAMPLED_RUN, *run, "--jobs", "2"], scratch / "sampled")
-    seconds = json.loads((scratch / "sampled" / "samples.json").read_text())
-    yield "tracking and Optuna", f"{1 - seconds['other'] / sum(seconds.values()):.1%}"
-    for part in ("calls", "new stores", "import"):
-        yield f"of which {part}", f"{seconds[part] / sum(seconds.values()):.1%}"
 
-    timed([sys.executable, "-c", IDLE_MODEL], scratch / "two")
-    ours = latency_ms(json.loads(output)["model_uri"], scratch / "two", manifest)
-    idle = latency_ms("idle", scratch / "two", manifest)
-    yield "served, one 3 s clip", f"{ours:.1f} ms, {ours - idle:.1f} more than an idle model"
+@dataclass
+class Bench:
+    """Each of the `FIGURES` is a method that gives rows of the table."""
 
-    commands = (["boaw", "--help"], [sys.executable, "-c", "import mlflow"])
-    usage, mlflow = (statistics.median(timed(c, scratch)[0] for _ in range(5)) for c in commands)
-    yield "boaw --help", f"{usage:.2f} s, {usage / mlflow:.2f} of importing MLflow"
+    options: argparse.Namespace
+    scratch: Path
+    runs: dict = field(default_factory=dict)
+
+    def classic(self):
+        return self._against_opensmile("classic")
+
+    def default(self):
+        return self._against_opensmile("default")
+
+    def relabelled(self):
+        preset = self.options.preset
+        cold, _, _ = self._run(preset)
+        column = f"--label-column={self.options.other_labels}"
+        warm, _, _ = timed([*self._command(preset, 2), column], self._folder(preset, 2))
+        yield f"{preset}: other labels on a warm cache, against the cold run", ratio(warm, cold)
+
+    def jobs(self):
+        preset = self.options.preset
+        (one, _, result), (two, _, other) = self._run(preset, jobs=1), self._run(preset)
+        assert json.loads(result)["streams"] == json.loads(other)["streams"]
+        yield f"{preset}: one thread, against two", ratio(one, two)
+
+    def serving(self):
+        folder = self.options.model or self._exported()
+        model = boaw_mlops.load_model(folder)
+        (encoder,) = (each for each in model.frontends.values() if each.kind == "pretrained")
+        first = self.options.manifest.parent / pd.read_csv(self.options.manifest)["file"][0]
+        speech = model.preparation.apply(decode(first))  # Pauses would shorten our side's work.
+        samples = np.resize(speech, 3 * SAMPLE_RATE)
+        clip = to_wav(samples)
+
+        def against_encoder(work, processes=()):
+            with one_blas_thread:
+                works = work, partial(encoder.extract, samples)
+                wall, cpu = in_turns(works, [psutil.Process(), *processes])
+            return ratio(*wall, "ms", f"{cpu[0] / cpu[1]:.2f} in CPU time, with the client's")
+
+        yield "Model.predict, against the encoder", against_encoder(partial(model.predict, clip))
+        body = json.dumps({"dataframe_records": [{"audio": base64.b64encode(clip).decode()}]})
+        for name, command in SERVERS.items():
+            with served([*command, str(folder)]) as (url, processes):
+                row = against_encoder(partial(_post, url, body.encode()), processes)
+            yield f"{name}, against the encoder", row
+
+    def start(self):
+        commands = (["boaw", "--help"], [sys.executable, "-c", "import mlflow"])
+        medians = (statistics.median(timed(c, self.scratch)[0] for _ in range(5)) for c in commands)
+        yield "boaw --help, against importing MLflow", ratio(*(1000 * m for m in medians), "ms")
+
+    def _against_opensmile(self, preset):
+        seconds, memory, _ = self._run(preset)
+        yield f"{preset}, against openSMILE", ratio(seconds, self._smile, note=f"{memory:.2f} GB")
+
+    @cached_property
+    def _smile(self):
+        return timed([sys.executable, "-c", OPENSMILE, self.options.manifest], self.scratch)[0]
+
+    def _run(self, preset, jobs=2):
+        if not self.runs:
+            timed(["boaw", "demo"], self.scratch / "warm-up")
+        if (preset, jobs) not in self.runs:
+            self.runs[preset, jobs] = timed(self._command(preset, jobs), self._folder(preset, jobs))
+        return self.runs[preset, jobs]
+
+    def _command(self, preset, jobs):
+        options = [f"--preset={preset}", f"--jobs={jobs}", "--json"]
+        return ["boaw", "run", self.options.manifest, *options]
+
+    def _folder(self, preset, jobs):
+        return self.scratch / f"{preset}-{jobs}"
+
+    def _exported(self):
+        uri, folder = json.loads(self._run("default")[2])["model_uri"], self.scratch / "model"
+        timed(["boaw", "export", uri, folder], self._folder("default", 2))
+        return folder
+
+
+def _post(url, body):
+    with urlopen(Request(url, body, {"Content-Type": "application/json"})) as response:
+        response.read()
+
+
+FIGURES = ("classic", "default", "relabelled", "jobs", "serving", "start")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("manifest", type=Path)
-    parser.add_argument("--preset", default="default")
-    arguments = parser.parse_args()
-    manifest = arguments.manifest.absolute()
+    parser.add_argument("manifest", type=lambda text: Path(text).absolute())
+    parser.add_argument("--only", nargs="+", choices=FIGURES, default=FIGURES)
+    parser.add_argument("--preset", default="classic", help="for `relabelled` and `jobs`")
+    parser.add_argument("--other-labels", metavar="COLUMN", help="for `relabelled`")
+    parser.add_argument("--model", type=Path, help="for `serving`: a folder, in place of a new run")
+    options, rows = parser.parse_args(), {}
+    if "relabelled" in options.only and not options.other_labels:
+        parser.error("`relabelled` needs --other-labels, a second column of labels")
     with TemporaryDirectory() as scratch:
-        figures = measure(manifest, arguments.preset, Path(scratch))
-        rows = {name: {"measured": value} for name, value in figures}
-    print_table(str(manifest.parent.name), rows)
+        bench = Bench(options, Path(scratch))
+        for figure in options.only:
+            for name, row in getattr(bench, figure)():
+                print(name, *row.values(), sep="\t", file=sys.stderr, flush=True)
+                rows[name] = row
+    print_table(options.manifest.parent.name, rows)
 
 
 if __name__ == "__main__":
