@@ -1,6 +1,7 @@
 """The BoAW stream as scikit-learn estimators. ``X`` is a list of (n_frames, n_dims) arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -156,7 +157,8 @@ class _Ensemble(_BagsOfWords):
 
     def _outputs(self, X: Iterable[ArrayLike]) -> Array:
         check_is_fitted(self, "model_")
-        return self.model_.predict(hearing(self.task_, {_STREAM: _frames(X)}))
+        with ThreadPoolExecutor(effective_n_jobs(self.n_jobs)) as threads:
+            return self.model_.predict(hearing(self.task_, {_STREAM: _frames(X)}, threads))
 
 
 class BoawClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """Members, streams and their fusion: the fitted path from frames to outputs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Self
 
 import numpy as np
@@ -34,11 +35,18 @@ MemberOutputs = Callable[[str, Sequence[Member], Sequence[Array]], Array]
 """Gives (n_members, n_utterances, n_outputs) for a stream's name, its members, and groups."""
 
 
-def hearing(task: Task, frames: Mapping[str, Frames]) -> MemberOutputs:
-    """Work the members' outputs out from each stream's frames."""
-    return lambda stream, members, groups: np.stack(
-        [member.predict(task, frames[stream], groups) for member in members]
-    )
+def hearing(
+    task: Task, frames: Mapping[str, Frames], threads: Executor | None = None
+) -> MemberOutputs:
+    """Work the members' outputs out from each stream's frames, side by side on any `threads`."""
+
+    def outputs(stream: str, members: Sequence[Member], groups: Sequence[Array]) -> Array:
+        def predict(member: Member) -> Array:
+            return member.predict(task, frames[stream], groups)
+
+        return np.stack(list(threads.map(predict, members) if threads else map(predict, members)))
+
+    return outputs
 
 
 class Ensemble(Record):

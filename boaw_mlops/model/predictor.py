@@ -1,6 +1,7 @@
 """The whole model, from waveforms to the table that users get."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any, Self
 
@@ -224,11 +225,12 @@ class Model(Record):
         profiles: Sequence[str] = (),
         *,
         cluster_speakers: bool = False,
+        threads: Executor | None = None,
     ) -> pd.DataFrame:
         if cluster_speakers and self.by_speaker:
             speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        status = self.status(frames)
-        outputs, groups = self.outputs(hearing(self.task, frames), status, speakers, profiles)
+        status, outputs_of = self.status(frames), hearing(self.task, frames, threads)
+        outputs, groups = self.outputs(outputs_of, status, speakers, profiles)
         if speakers:
             outputs = self.task.units(speakers).share(outputs)
         return self.answer(outputs, groups, status)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from boaw_mlops.base.records import Array
@@ -68,8 +68,8 @@ class Answers:
             self._labels = {}
             self._numbers = histogram("boaw_value", "Predicted values.", _edges(task))
 
-    def count(self, answers: pd.DataFrame) -> None:
-        for row in answers.to_dict("records"):
+    def count(self, answers: Sequence[Mapping[Any, Any]]) -> None:
+        for row in answers:
             status = row.get("status", OK)
             self._statuses[status].inc()
             if status == OK and self._labels:

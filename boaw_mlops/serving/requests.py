@@ -81,7 +81,8 @@ class AudioModel:
         else:
             answers = judge(request, request_waveforms(request, limited=self.limited))
         # JSON has no NaN. A gap in a nullable column becomes null.
-        return answers.astype(dict.fromkeys(answers.columns[answers.isna().any()], "Float64"))
+        gaps = [name for name, column in answers.items() if column.hasnans]
+        return answers.astype(dict.fromkeys(gaps, "Float64")) if gaps else answers
 
     def enrol(self, request: pd.DataFrame) -> str:
         """Give the profile of the request's one speaker. It may have a column ``label``."""

@@ -53,6 +53,6 @@ class Served:
         return Service(names, lambda question: {"profile": self._model.enrol(question.table)})
 
     def _predict(self, question: Question) -> dict[str, Any]:
-        answers = self._model.answer(question.table, question.params)
+        answers = self._model.answer(question.table, question.params).to_dict("records")
         self.metrics.count(answers)
-        return {"predictions": answers.to_dict("records")}
+        return {"predictions": answers}

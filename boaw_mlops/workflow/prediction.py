@@ -219,4 +219,6 @@ def answer(
     files = extract(utterances, list(frontends.values()), cache, workers, model.preparation)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
     speakers, profiles = [u.speaker for u in utterances], [profile] * len(utterances)
-    return model.predict_frames(frames, speakers, profiles, cluster_speakers=cluster_speakers)
+    return model.predict_frames(
+        frames, speakers, profiles, cluster_speakers=cluster_speakers, threads=workers.executor
+    )
