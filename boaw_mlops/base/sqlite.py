@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,6 +28,12 @@ def sqlite_file(url: str) -> Path | None:
         return None
     file = Path(str(parts.database))
     return file.parent.resolve() / file.name
+
+
+def require_lasting(url: str) -> None:
+    """Refuse a store in memory, of which each thread would see its own."""
+    if re.fullmatch(r"sqlite(\+\w+)?://(/(:memory:)?)?", url):
+        raise InputError(f"The store {url} is in memory. Name a file, as in sqlite:///store.db.")
 
 
 def sqlite_url(file: Path, like: str = _IN_MEMORY) -> str:
@@ -66,11 +73,18 @@ def create_if_missing(url: str, create_tables: Callable[[str], Engine]) -> None:
     """
     if (file := sqlite_file(url)) is None or file.exists():
         return
-    engine = create_tables(_IN_MEMORY)
-    with engine.connect() as connection:
-        content = connection.connection.serialize()
-    engine.dispose()
+    content = _empty_store(create_tables)
     with store_lock(url, "saving"):
         if not file.exists():  # Any other program may have been quicker.
             with atomic_write(file.resolve()) as new:
                 new.write(content)
+
+
+@cache
+def _empty_store(create_tables: Callable[[str], Engine]) -> bytes:
+    """MLflow takes a second to build one, since it goes through all its migrations."""
+    engine = create_tables(_IN_MEMORY)
+    with engine.connect() as connection:
+        content: bytes = connection.connection.serialize()
+    engine.dispose()
+    return content

@@ -1,8 +1,9 @@
 """The registry step: package a run's ensemble, check it, and make it a model version."""
 
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,6 +32,9 @@ _ENSEMBLE = "ensemble"
 _SUMMARY = "summary.json"
 _ALIASED = "boaw.aliased"
 _REGISTERED_AS = "boaw.registered_as"
+
+_Ensemble = Callable[[], tuple[Model, Probes]]
+"""Downloads a run's ensemble when it is first needed."""
 
 
 def job_names(data: Data, name: str | None, experiment: str | None) -> tuple[str, str]:
@@ -86,9 +90,10 @@ def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None
     """Give the URI of the run's version of `name`, which is made unless it exists."""
     with looking_up(f"the run {run_id!r}"):
         run = Run(client, client.get_run(run_id).info)
-    with name_lock(name):
-        model_id = _logged_model(run, name)
-        version = _version_of(run, name) or _create(run, name, model_id)
+    with name_lock(name), TemporaryDirectory() as scratch:
+        ensemble = cache(partial(_read_ensemble, run, scratch))
+        model_id = _logged_model(run, name, ensemble)
+        version = _version_of(run, name) or _create(run, name, model_id, ensemble)
         if alias or _ALIASED not in version.tags:
             champion = client.get_registered_model(name).aliases.get(CHAMPION, version.version)
             automatic = CHAMPION if str(champion) == str(version.version) else CHALLENGER
@@ -96,6 +101,11 @@ def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None
             # Set last, so that a repeated command finishes an interrupted one but moves no alias.
             client.set_model_version_tag(name, version.version, _ALIASED, "true")
     return f"models:/{name}/{version.version}"
+
+
+def _read_ensemble(run: Run, scratch: str) -> tuple[Model, Probes]:
+    folder = _fetch(run, _ENSEMBLE, scratch)
+    return read_model(folder), Probes.model_validate_json((folder / "probes.json").read_bytes())
 
 
 def _fetch(run: Run, artifact: str, scratch: str) -> Path:
@@ -115,10 +125,8 @@ def _version_of(run: Run, name: str) -> ModelVersion | None:
     return None if number is None else run.client.get_model_version(name, number)
 
 
-def _create(run: Run, name: str, model_id: str) -> ModelVersion:
-    client, summary = run.client, read_summary(run)
-    with TemporaryDirectory() as scratch:
-        model = read_model(_fetch(run, _ENSEMBLE, scratch))
+def _create(run: Run, name: str, model_id: str, ensemble: _Ensemble) -> ModelVersion:
+    client, summary, (model, _) = run.client, read_summary(run), ensemble()
     logged = client.get_run(run.id)
     scores = {k: v for k, v in logged.data.metrics.items() if k.startswith(("cv_", "test_"))}
     stamp = run.info.start_time
@@ -134,7 +142,7 @@ def _create(run: Run, name: str, model_id: str) -> ModelVersion:
     )
 
 
-def _logged_model(run: Run, name: str) -> str:
+def _logged_model(run: Run, name: str, ensemble: _Ensemble) -> str:
     """Give the ID of the run's model for `name`, once its files are checked and wholly uploaded.
 
     That of an interrupted attempt is finished, and one that has lost its files gets them back.
@@ -145,7 +153,7 @@ def _logged_model(run: Run, name: str) -> str:
     if logged and logged.status == LoggedModelStatus.READY and _has_files(client, logged.model_id):
         return str(logged.model_id)
     with TemporaryDirectory() as scratch:
-        source, package = _fetch(run, _ENSEMBLE, scratch), Path(scratch, "model")
+        (model, probes), package = ensemble(), Path(scratch, "model")
         tags = {_REGISTERED_AS: name}
         model_id = (
             logged or client.create_logged_model(experiment, "model", run.id, tags)
@@ -153,11 +161,10 @@ def _logged_model(run: Run, name: str) -> str:
         outputs = client.get_run(run.id).outputs
         if not outputs or model_id not in {output.model_id for output in outputs.model_outputs}:
             client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
-        model = read_model(source)
         description = mlflow.models.Model(run_id=run.id, model_id=model_id, model_uuid=model_id)
         save_model(model, package, mlflow_model=description)
         _fetch(run, TRAINING_AUDIO, str(package))
-        Probes.model_validate_json((source / "probes.json").read_bytes()).verify(model, package)
+        probes.verify(model, package)
         client.log_model_artifacts(model_id, str(package))
     client.finalize_logged_model(model_id, LoggedModelStatus.READY)
     return str(model_id)

@@ -16,9 +16,16 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from requests import RequestException
+from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
+from boaw_mlops.base.sqlite import (
+    create_if_missing,
+    require_lasting,
+    sqlite_file,
+    sqlite_url,
+    store_lock,
+)
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
 
@@ -53,7 +60,7 @@ def lock(key: str, waiting: str | None = None) -> AbstractContextManager[None]:
 @contextmanager
 def connect(access: Access = "write") -> Iterator[MlflowClient]:
     """Open the store. Parts of MLflow ignore the client, so it is also the default meanwhile."""
-    uri = tracking_uri()
+    require_lasting(uri := tracking_uri())
     file = sqlite_file(uri)
     with (
         _reporting(f" in {file}" if file else ""),
@@ -103,8 +110,8 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with store_lock(uri, "opening"):  # Processes that race to fill an empty file crash.
-            create_if_missing(uri, lambda new: SqlAlchemyStore(new, root).engine)
-            MlflowClient(uri)
+            create_if_missing(uri, _create_tables)
+            SqlAlchemyStore(uri, root)  # It adds the default experiment.
     elif not file.is_file():
         raise InputError(
             f"There is no MLflow store here: {file} does not exist. Go to the folder in which "
@@ -120,6 +127,16 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
             relocate(file, copy)
             uri = sqlite_url(copy)
         yield uri
+
+
+def _create_tables(uri: str) -> Engine:
+    """Leave out the default experiment, whose folder and time of creation are one store's own."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    engine: Engine = SqlAlchemyStore(uri, ARTIFACTS).engine
+    with engine.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM experiments")
+    return engine
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
@@ -131,7 +132,7 @@ def log_members(parent: Run, results: Results) -> None:
     """Log each member as a run from which it loads by itself."""
     for stream, result in results.streams.items():
         for ensemble in result.finalists:
-            for index, member in enumerate(ensemble.members):
+            for index, member in interruptible(enumerate(ensemble.members)):
                 number = ensemble.numbers[index]
                 name = f"member {number}: {stream} {describe_params(dict(ensemble.params))}"
                 tags = {"boaw.stream": stream, CHOSEN: str(ensemble is result.chosen).lower()}

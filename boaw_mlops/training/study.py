@@ -1,13 +1,15 @@
 """A persistent Optuna study over a finite list of points.
 
 A trial enters the study only when it is complete, in one transaction. So a killed process leaves
-no trial running, and a resumed search goes on exactly as an undisturbed one would.
+no trial running, and a resumed search goes on exactly as an undisturbed one would. Trials are
+stored in a `Backlog`, while the work goes on.
 """
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +20,25 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from sqlalchemy import make_url
+from optuna.storages import RDBStorage
+from sqlalchemy import Engine, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
+from boaw_mlops.base.backlog import Backlog
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
-from boaw_mlops.base.sqlite import create_if_missing, sqlite_file, sqlite_url, store_lock
+from boaw_mlops.base.sqlite import (
+    create_if_missing,
+    require_lasting,
+    sqlite_file,
+    sqlite_url,
+    store_lock,
+)
 from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.trials import Trial, TrialLog
 
-Storage = optuna.storages.RDBStorage
 Promising = Callable[[Sequence[Trial], list[Params]], list[Params]]
 """Picks the points to try next, if any, given the trials so far and the untried points."""
 
@@ -37,17 +47,25 @@ def every_point(trials: Sequence[Trial], untried: list[Params]) -> list[Params]:
     return untried
 
 
+@dataclass(frozen=True)
+class Storage:
+    database: RDBStorage
+    backlog: Backlog
+    """Stores the trials. Whoever reads them, or their logs, must wait for it."""
+
+
 @contextmanager
 def open_storage() -> Iterator[Storage]:
     url = os.environ.get("BOAW_OPTUNA_STORAGE") or sqlite_url(Path.cwd() / "optuna.db")
     _check_url(url)
+    require_lasting(url)
     name = f"Optuna's storage ({sqlite_file(url) or 'BOAW_OPTUNA_STORAGE'})"
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         with store_lock(url, "opening"):
-            create_if_missing(url, lambda new: Storage(new).engine)
-            storage = Storage(url.replace("{", "{{").replace("}", "}}"))  # It takes a template.
+            create_if_missing(url, _create_tables)
+            database = RDBStorage(url.replace("{", "{{").replace("}", "}}"))  # A template.
     except ImportError as error:
         raise InputError(
             "BOAW_OPTUNA_STORAGE needs a database driver that is not installed. For PostgreSQL, "
@@ -56,13 +74,18 @@ def open_storage() -> Iterator[Storage]:
     except (SQLAlchemyError, RuntimeError) as error:  # The latter: tables of another release.
         raise InputError(f"Cannot open {name}: {error}") from error
     try:
-        yield storage
+        with Backlog() as backlog:
+            yield Storage(database, backlog)
     except optuna.exceptions.StorageInternalError as error:
         reason = str(error.__cause__).partition("\n")[0]  # The other lines quote SQL.
         raise StoreError(f"{name} failed: {reason}") from None
     finally:
-        storage.engine.dispose()
+        database.engine.dispose()
         optuna.logging.set_verbosity(verbosity)
+
+
+def _create_tables(url: str) -> Engine:
+    return RDBStorage(url).engine
 
 
 def _check_url(url: str) -> None:
@@ -106,33 +129,33 @@ class Studies:
         settings never compete.
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
-        if self.storage is None:
-            return self._resume(name, subject, points, evaluate, budget, start, promising)
+        if (storage := self.storage) is None:
+            return self._resume([], points, evaluate, budget, start, promising, lambda _: None)
         self.names[subject] = name
-        with store_lock(self.storage.url, name, "Another run is doing this search. Waiting."):
-            return self._resume(name, subject, points, evaluate, budget, start, promising)
+        with store_lock(storage.database.url, name, "Another run is doing this search. Waiting."):
+            study = optuna.create_study(
+                storage=storage.database, study_name=name, direction="maximize", load_if_exists=True
+            )
+
+            def keep(trials: Sequence[Trial]) -> None:
+                storage.backlog.add(partial(self._store, storage, study, subject, points, trials))
+
+            return self._resume(_stored(study), points, evaluate, budget, start, promising, keep)
 
     def _resume(
         self,
-        name: str,
-        subject: str,
+        stored: Sequence[Trial],
         points: Sequence[Params],
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None,
         start: Sequence[Params],
         promising: Promising,
+        keep: Callable[[Sequence[Trial]], None],
     ) -> list[Trial]:
-        study = optuna.create_study(
-            storage=self.storage, study_name=name, direction="maximize", load_if_exists=True
-        )
-        budget = min(budget or len(points), len(points))
-        stored = [_from_optuna(frozen) for frozen in study.trials if frozen.value is not None]
+        budget, space = min(budget or len(points), len(points)), _space(points)
         # Two machines that ran the same study at once have stored the same trials twice.
         trials = list({points.index(trial.params): trial for trial in stored}.values())[:budget]
-        for trial in trials:
-            self.log(name, subject, trial)
-        space = _space(points)
-        distributions = {key: _distribution(key, values) for key, values in space.items()}
+        keep(trials.copy())
         while len(trials) < budget:
             tried = [trial.params for trial in trials]
             batch = [point for point in points if point not in tried]
@@ -141,11 +164,30 @@ class Studies:
                 batch = owed or [_propose(space, trials, batch, self.seed + len(trials))]
             elif not (batch := promising(trials, batch)):
                 break
-            for trial in evaluate(batch):
-                run_id = self.log(name, subject, trial)
-                study.add_trial(_to_optuna(trial, distributions, run_id))
-                trials.append(trial)
+            keep(new := evaluate(batch))
+            trials += new
         return sorted(trials, key=lambda trial: points.index(trial.params))
+
+    def _store(
+        self,
+        storage: Storage,
+        study: optuna.Study,
+        subject: str,
+        points: Sequence[Params],
+        trials: Sequence[Trial],
+    ) -> None:
+        """Log the trials, and add those that neither an earlier nor another run has added."""
+        distributions = {key: _distribution(key, values) for key, values in _space(points).items()}
+        with store_lock(storage.database.url, f"{study.study_name}/trials"):
+            known = [trial.params for trial in _stored(study)]
+            for trial in interruptible(trials):
+                run_id = self.log(study.study_name, subject, trial)
+                if trial.params not in known:
+                    study.add_trial(_to_optuna(trial, distributions, run_id))
+
+
+def _stored(study: optuna.Study) -> list[Trial]:
+    return [_from_optuna(t) for t in study.get_trials(deepcopy=False) if t.value is not None]
 
 
 def _space(points: Sequence[Params]) -> dict[str, list[Value]]:

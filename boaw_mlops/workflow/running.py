@@ -118,14 +118,15 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     results = replace(results, warnings=[*corpus.warnings, *results.warnings])
 
     log.info("Logging the seed models and the report")
-    summary = Summary.of(results, parent.id)
-    journal.log_members(parent, results)
-    journal.log_scores(parent, results, summary)
+    summary, backlog = Summary.of(results, parent.id), trainer.storage.backlog
+    backlog.add(partial(journal.log_members, parent, results))
     with parent.artifacts() as folder:
         write_report(results, trainer.name, folder, parent.id)
         journal.write_predictions(results, folder)
         probes = Probes(probes=tuple(_probes(trainer, results)))
         publishing.write_ensemble(results.model, probes, summary, folder)
+        backlog.wait()
+    journal.log_scores(parent, results, summary)
 
 
 def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
@@ -142,6 +143,7 @@ def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
     parts, outer = [], outer_folds(corpus, settings)
     for number, fold in enumerate(outer, start=1):
         log.info("Searching again: %s (%d of %d)", fold.name, number, len(outer))
+        trainer.storage.backlog.wait()  # It adds children too.
         run = parent.child(fold.test.digest, fold.name, "outer fold")
         with run.active():
             inner = trainer.train(material, fold.inner, fold.test)

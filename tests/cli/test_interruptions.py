@@ -139,6 +139,9 @@ def test_a_kill_in_each_stage_loses_nothing_and_repeats_nothing(manifest, worksp
     kill(RUN_END, 2)
     assert ("trial", "RUNNING") in statuses()
     kill(STORE_TRIAL, 2)  # MLflow has this trial, and Optuna has not.
+    for path in [path for path in work if Path(path).parent.name == "members"]:
+        Path(path).unlink()  # The work runs ahead of the storing of trials, by any distance.
+        del work[path]
     assert 0 < kill(FINAL_FIT, 4)["members"] < whole["members"]
     kill("mlflow.MlflowClient.log_outputs", 1)
     (report,) = workspace.rglob("report.html")

@@ -43,6 +43,28 @@ def test_a_store_that_appears_during_creation_is_kept(tmp_path):
         assert store.execute("SELECT name FROM sqlite_master").fetchall() == [("theirs",)]
 
 
+def test_each_new_store_has_a_default_experiment_of_its_own(tmp_path):
+    defaults = []
+    for name in ("a", "b"):
+        with working_in(tmp_path / name), connect("create") as client:
+            defaults += client.search_experiments()
+    assert [each.artifact_location for each in defaults] == [
+        str(tmp_path / name / "mlruns" / "0") for name in ("a", "b")
+    ]
+    assert defaults[0].creation_time < defaults[1].creation_time
+
+
+@pytest.mark.parametrize(
+    ("variable", "opening"),
+    [("MLFLOW_TRACKING_URI", connect), ("BOAW_OPTUNA_STORAGE", open_storage)],
+)
+@pytest.mark.usefixtures("workspace")
+def test_a_store_in_memory_is_refused(variable, opening, monkeypatch):
+    monkeypatch.setenv(variable, "sqlite:///:memory:")
+    with pytest.raises(InputError, match="Name a file"), opening():
+        pass
+
+
 @pytest.mark.parametrize("uri", ["sqlite:///../store/shared.db", "http://127.0.0.1:9"])
 def test_commands_in_two_folders_share_the_locks_of_their_store(uri, tmp_path, monkeypatch):
     """Taking a lock opens no store."""

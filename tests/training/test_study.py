@@ -1,10 +1,13 @@
+from functools import partial
 from itertools import product
+from threading import Event
 
 import optuna
 import pytest
 
 from boaw_mlops.training.study import Studies, open_storage
 from boaw_mlops.training.trials import Trial, best
+from tests.support import PATIENCE
 
 POINTS = [
     {"N": n, "C": c, "weighting": w}
@@ -34,6 +37,7 @@ def test_the_grid_tries_each_point_once_and_ties_go_to_small_n_and_c(studies):
     objective = Objective()
     for _ in range(2):
         trials = studies.search("boaw", "key", POINTS, objective)
+        studies.storage.backlog.wait()
     assert objective.asked == POINTS
     assert best(trials).params == {"N": 64, "C": 0.1, "weighting": "log"}
 
@@ -49,12 +53,25 @@ def test_an_interrupted_tpe_search_goes_on_as_an_undisturbed_one(studies):
     studies.search("boaw", "other", POINTS, undisturbed, budget=10)
     with pytest.raises(KeyboardInterrupt):
         studies.search("boaw", "key", POINTS, before, budget=10)
+    studies.storage.backlog.wait()
     studies.search("boaw", "key", POINTS, after, budget=10)
     assert before.asked + after.asked == undisturbed.asked
 
 
 def test_plain_optuna_opens_the_study_and_each_trial_names_its_run(studies):
     studies.search("boaw", "key", POINTS[:2], Objective())
+    studies.storage.backlog.wait()
     study = optuna.load_study(study_name=studies.names["boaw"], storage="sqlite:///optuna.db")
     assert [trial.params for trial in study.trials] == POINTS[:2]
     assert study.best_trial.user_attrs["mlflow_run_id"] == "run 16"
+
+
+def test_a_search_that_is_repeated_before_its_trials_are_stored_stores_each_once(studies):
+    backlog, go = studies.storage.backlog, Event()
+    backlog.add(partial(go.wait, PATIENCE))
+    for _ in range(2):
+        studies.search("boaw", "key", POINTS[:3], Objective())
+    go.set()
+    backlog.wait()
+    study = optuna.load_study(study_name=studies.names["boaw"], storage="sqlite:///optuna.db")
+    assert [trial.params for trial in study.trials] == POINTS[:3]
