@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from mlflow.pyfunc import PyFuncModel
 
 import boaw_mlops
 from boaw_mlops.base.provenance import versions
+from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
@@ -93,6 +95,8 @@ def _load_pyfunc(path: str) -> AudioModel:
     reads_csv = served or os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
     if not reads_csv and (description := sys._getframe(1).f_locals.get("model_meta")):
         description.signature = signature(model, reads_csv=False)
+    if served:  # For as long as the server lives. Idle BLAS threads would spin after each request.
+        ExitStack().enter_context(one_blas_thread)
     return AudioModel(model, limited=served).warmed_up()
 
 
