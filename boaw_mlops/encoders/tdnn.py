@@ -17,8 +17,8 @@ from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends.torch_threads import one_thread
 
-CONTEXT = 7
-"""Frames that the time-delay layers see on each side."""
+CONTEXTS = (2, 4, 7, 7, 7)
+"""Frames that the output of each time-delay layer depends on, on each side."""
 BLOCK = 2048
 """Frames of one utterance that pass through the layers at once."""
 CROP = 84
@@ -67,10 +67,10 @@ class _Network:
     mean: Array
     deviation: Array
     layers: Sequence[_Layer]
-    """Five frame layers and segment layer 6; in training, also layer 7 and the output."""
+    """Five frame layers, segment layers 6 and 7, and the output; or the first few of those."""
 
     def frame_level(self, windows: Array, *, step: int, training: bool) -> Tensor:
-        """Map (batch, n_frames, n_dims) to layer 5, at every `step`-th frame with full context."""
+        """Map (batch, n_frames, n_dims) to the last frame layer, at every `step`-th frame."""
         hidden = torch.tensor(
             (windows - self.mean) / self.deviation, device=self.layers[0].weight.device
         )
@@ -81,9 +81,10 @@ class _Network:
         return hidden
 
     def segment_level(self, mean: Tensor, square: Tensor) -> Tensor:
-        """Map layer 5's mean and mean square, each (batch, n_units), to embeddings."""
+        """Map the last frame layer's mean and mean square, each (batch, n_units), to embeddings."""
         deviation = (square - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()
-        return self.layers[5].affine(torch.cat([mean, deviation], 1).float())
+        pooled = torch.cat([mean, deviation], 1).float()
+        return self.layers[5].affine(pooled) if len(self.layers) >= EMBEDDING_LAYERS else pooled
 
     def logits(self, embeddings: Tensor, *, training: bool) -> Tensor:
         sixth, seventh, output = self.layers[5:]
@@ -92,10 +93,11 @@ class _Network:
 
     @torch.no_grad()
     def embed(self, utterance: Array, *, step: int = 1) -> Tensor:
-        """Map (n_frames, n_dims) to (1, width). The first and last frame repeat as context."""
+        """Map (n_frames, n_dims) to (1, n_features). The outer frames repeat as context."""
+        context = CONTEXTS[: len(self.layers)][-1]
         count, sums = 0, []
         for start in interruptible(range(0, len(utterance), BLOCK)):
-            times = np.arange(start - CONTEXT, min(start + BLOCK, len(utterance)) + CONTEXT)
+            times = np.arange(start - context, min(start + BLOCK, len(utterance)) + context)
             window = utterance[times.clip(0, len(utterance) - 1)]
             hidden = self.frame_level(window[None], step=step, training=False).double()
             count += hidden.shape[1]
@@ -110,7 +112,7 @@ def embed(
     deviation: Array,
     layers: Sequence[Mapping[str, Array]],
 ) -> Array:
-    """Give (n_utterances, width), one at a time and on the CPU, so that served equals evaluated."""
+    """Give a row for each utterance, one at a time and on the CPU, so served equals evaluated."""
     tensors = [_Layer(*(torch.tensor(layer[name]) for name in _Layer._fields)) for layer in layers]
     network = _Network(mean, deviation, tensors)
     return torch.cat([network.embed(utterance) for utterance in utterances]).numpy()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from boaw_mlops.base.provenance import code_digest, versions
 from boaw_mlops.base.records import Array, Record, digest
@@ -25,7 +25,10 @@ class Layer(Record):
 
 
 class XVector(BaseEncoder):
-    """A speaker network, cut off at the affine output of segment layer 6."""
+    """A speaker network, cut off at the affine output of segment layer 6.
+
+    Cut off earlier, it gives the mean and deviation over time of its last frame layer.
+    """
 
     kind: Literal["xvector"] = "xvector"
     requirements: ClassVar[tuple[str, ...]] = ("torch",)
@@ -68,8 +71,12 @@ class XVectorStream(BaseStream):
     search_members: PositiveInt = 10
     width: PositiveInt = 512
     """Of the embedding. All layers scale with it."""
-    epochs: PositiveInt = 12
-    """Each one draws as much audio, in random crops, as there is to learn from."""
+    layer: int = Field(default=6, ge=1, le=6)
+    """Gives the embedding: a frame layer, 1 to 5, pooled over time, or segment layer 6.
+    The later the layer, the more it has learnt to ignore how a speaker's voice varies."""
+    epochs: NonNegativeInt = 4
+    """Each one draws as much audio, in random crops, as there is to learn from. With 0, the
+    weights stay random."""
     learning_rate: float = Field(default=2e-3, gt=0, le=1)
     """The peak of the one-cycle schedule."""
     borrowed: tuple[str, ...] = ()
@@ -87,7 +94,8 @@ class XVectorStream(BaseStream):
         super().check()
 
     def fit(self, fitting: Fitting) -> Iterator[Encoded]:
-        network = self._borrow(fitting) if self.borrowed else self._train_once(fitting)
+        whole = self._borrow(fitting) if self.borrowed else self._train_once(fitting)
+        network = whole.model_copy(update={"layers": whole.layers[: self.layer]})
         # Keyed by the weights, because training again on a GPU does not give the same ones.
         embeddings = fitting.cache.get_or_compute(
             "embeddings",
@@ -109,6 +117,11 @@ class XVectorStream(BaseStream):
             raise InputError(
                 f"The borrowed x-vector network takes {len(network.mean)} values per frame, but "
                 f"this front end gives {n_dims}. Use the front end that it was trained with."
+            )
+        if (last := len(network.layers)) < self.layer:
+            raise InputError(
+                f"The borrowed x-vector network ends at layer {last}, but this stream's `layer` "
+                f"is {self.layer}. Set it to {last} or less."
             )
         return network
 

@@ -60,21 +60,30 @@ def network(tmp_path_factory):
     return fit(XVectorStream(width=16, epochs=20, learning_rate=0.01), fitting).encoder
 
 
+def cut(network, layer):
+    return network.model_copy(update={"layers": network.layers[:layer]})
+
+
 def convolved(network, utterance):
     """The embedding by textbook dilated convolutions, in one piece and in double precision."""
-    padded = np.pad((utterance - network.mean) / network.deviation, ((7, 7), (0, 0)), "edge")
-    hidden = padded.T.astype(np.float64)
-    for layer, taps, gap in zip(network.layers, [5, 3, 3, 1, 1], [1, 2, 3, 1, 1], strict=False):
+    delays = list(zip(network.layers, [5, 3, 3, 1, 1], [1, 2, 3, 1, 1], strict=False))
+    context = sum(taps // 2 * gap for _, taps, gap in delays)
+    scaled = (utterance - network.mean) / network.deviation
+    hidden = np.pad(scaled, ((context, context), (0, 0)), "edge").T.astype(np.float64)
+    for layer, taps, gap in delays:
         kernel = torch.tensor(layer.weight.reshape(taps, len(hidden), -1).T).double()
         hidden = torch.conv1d(torch.tensor(hidden), kernel, dilation=gap).numpy().T + layer.bias
         hidden = ((hidden.clip(min=0) - layer.mean) / np.sqrt(layer.variance + 1e-5)).T
     pooled = np.concatenate([hidden.mean(1), np.sqrt(hidden.var(1).clip(min=1e-5))])
-    return pooled @ network.layers[5].weight + network.layers[5].bias
+    for layer in network.layers[5:]:
+        pooled = pooled @ layer.weight + layer.bias
+    return pooled
 
 
 @pytest.mark.parametrize("length", [1, 3, 100, tdnn.BLOCK, 2 * tdnn.BLOCK + 1])
-def test_embedding_equals_dilated_convolutions(network, length):
-    (utterance,) = speech(length)
+@pytest.mark.parametrize("layer", range(1, 7))
+def test_embedding_equals_dilated_convolutions(network, layer, length):
+    network, (utterance,) = cut(network, layer), speech(length)
     (vector,) = network.encode(Frames.of([utterance]))
     assert vector.dtype == np.float32
     np.testing.assert_allclose(vector, convolved(network, utterance), atol=1e-4, rtol=1e-4)
@@ -153,6 +162,22 @@ def test_trials_reuse_the_network_and_its_vectors(fitting, monkeypatch):
     np.testing.assert_array_equal(fit(trial, fitting).vectors, first.vectors)
 
 
+def test_another_layer_is_read_from_the_same_network(fitting, monkeypatch):
+    whole = fit(SMALL, fitting).encoder
+    monkeypatch.delattr(tdnn, "train")
+    encoded = fit(XVectorStream(width=16, epochs=2, layer=2), fitting)
+    assert encoded.vectors.shape == (48, 2 * 16)
+    np.testing.assert_array_equal(encoded.vectors, cut(whole, 2).encode(fitting.frames))
+
+
+def test_without_epochs_the_speakers_do_not_matter(fitting):
+    untrained = XVectorStream(width=16, epochs=0)
+    first, second = (fit(untrained, fitting, speakers=list(x * 12)) for x in ("abcd", "dcba"))
+    np.testing.assert_array_equal(first.vectors, second.vectors)
+    assert first.vectors.std(axis=0).all()
+    assert not first.encoder.curves()
+
+
 def test_whatever_training_depends_on_is_in_the_key(fitting, cache):
     fit(SMALL, fitting)
     for setting in [{"width": 8}, {"epochs": 1}, {"learning_rate": 0.1}]:
@@ -175,6 +200,14 @@ def test_borrowed_network_is_used_as_it_is(fitting, network, monkeypatch):
         fit(stream, fitting, member=0)
     with pytest.raises(InputError, match=r"takes 6 values per frame.*gives 9"):
         fit(stream, fitting, member=1, frames=Frames.of(speech(20, n_dims=9)))
+
+
+def test_borrowed_network_gives_only_the_layers_that_it_has(fitting, network):
+    fitting.cache.put("networks", "short", cut(network, 3))
+    vectors = fit(XVectorStream(borrowed=("short",), layer=1), fitting).vectors
+    np.testing.assert_array_equal(vectors, cut(network, 1).encode(fitting.frames))
+    with pytest.raises(InputError, match=r"ends at layer 3.*is 6"):
+        fit(XVectorStream(borrowed=("short",)), fitting)
 
 
 def test_one_speaker_is_refused(fitting):
