@@ -77,8 +77,9 @@ class XVectorStream(BaseStream):
     epochs: NonNegativeInt = 4
     """Each one draws as much audio, in random crops, as there is to learn from. With 0, the
     weights stay random."""
-    learning_rate: float = Field(default=2e-3, gt=0, le=1)
-    """The peak of the one-cycle schedule."""
+    learning_rate: float = Field(default=3e-4, gt=0, le=1)
+    """The peak of the one-cycle schedule. At higher rates the embedding keeps less of everything
+    but the speaker."""
     borrowed: tuple[str, ...] = ()
     """Keys, in the cache's ``networks`` section, of a trained `XVector` for each member."""
 
