@@ -47,13 +47,16 @@ class Tile(NamedTuple):
     limits: Array
     """(VECTORS,) A word that does not score below its limit cannot be among a frame's nearest."""
     queued_scores: Array
-    """(capacity,)"""
+    """(VECTORS, capacity, GROUP) With one queue for all vectors, each store's address would wait
+    for the previous vector's comparison."""
     queued: Array
-    """(capacity,) ``word * VECTORS + vector`` for each queued score."""
-    shortlists: Array
-    """(VECTORS, n_words + GROUP) Valid words throughout, so that a group may overshoot."""
-    shortlist_lengths: Array
+    """(VECTORS, capacity) The first word of each queued group."""
+    queue_lengths: Array
     """(VECTORS,)"""
+    noted: Array
+    """(VECTORS,) How much of each queue is in `best_scores`."""
+    shortlist: Array
+    """(n_words + GROUP,) Valid words throughout, so that a group may overshoot."""
     distances: Array
     """(VECTORS, a) ascending"""
     indices: Array
@@ -63,17 +66,18 @@ class Tile(NamedTuple):
 
     @classmethod
     def empty(cls, n_words: int, n_dims: int, a: int) -> Self:
-        capacity = VECTORS * (n_words + GROUP)
+        capacity = n_words // GROUP + 1
         return cls(
             frames=simd.empty(VECTORS, n_dims),
             centred=simd.empty(n_dims, VECTORS),
             best_scores=simd.empty(VECTORS, a),
             margins=simd.empty(VECTORS),
             limits=simd.empty(VECTORS),
-            queued_scores=simd.empty(capacity),
-            queued=np.empty(capacity, np.uint32),
-            shortlists=np.zeros((VECTORS, n_words + GROUP), np.uint32),
-            shortlist_lengths=np.empty(VECTORS, np.uint32),
+            queued_scores=simd.empty(VECTORS, capacity, GROUP),
+            queued=np.empty((VECTORS, capacity), np.uint32),
+            queue_lengths=np.zeros(VECTORS, np.uintp),
+            noted=np.zeros(VECTORS, np.uintp),
+            shortlist=np.zeros(n_words + GROUP, np.uint32),
             distances=simd.empty(VECTORS, a),
             indices=simd.empty(VECTORS, a, dtype=np.int32),
             utterances=simd.empty(VECTORS, dtype=np.int32),

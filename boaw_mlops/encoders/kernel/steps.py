@@ -1,8 +1,8 @@
 """The compiled kernel. SIMD lanes are frames, and each tile of frames goes through four steps.
 
 1. *Screen* all words by the score ``|word|²/2 - frame·word``, at the speed of a matrix product.
-   Queue those that may be among the nearest of some frame in a vector.
-2. *Tighten* each frame's limit to its a-th best score, plus all that rounding could hide.
+   Queue each group of words in which one may be among the nearest of some frame in a vector.
+2. *Tighten* each frame's limit to its a-th best group's score, plus all that rounding could hide.
 3. At each codebook size, *shortlist* the queued words that are still within the limits,
 4. and *rank* them by their true distances.
 """
@@ -78,72 +78,80 @@ def _start_tile(tile: Tile, frames: Array, first: int, centre: Array) -> None:
 
 
 @_step
-def _enqueue(tile: Tile, length: int, word: int, scores: Any, limits: Any) -> int:
-    for vector in range(VECTORS):
-        # Hits are unpredictable. Writing always, and keeping only hits, needs no branch.
-        store(tile.queued_scores, (length,), scores[vector])
-        tile.queued[uintp(length)] = word * VECTORS + vector
-        length += any_less(scores[vector], limits[vector])
-    return length
+def _queued_scores(tile: Tile, vector: int, position: int) -> Any:
+    scores = tile.queued_scores[vector, position]
+    return load(scores, (0,)), load(scores, (1,)), load(scores, (2,)), load(scores, (3,))
 
 
 @_step
-def _screen(tile: Tile, length: int, codebook: Codebook, start: int, stop: int) -> int:
-    """Queue the promising ones of words `start` to `stop`, and give the queue's new length."""
+def _least(scores: Any) -> Any:
+    """Give each lane's best of a group's scores."""
+    return ordered(ordered(scores[0], scores[1])[0], ordered(scores[2], scores[3])[0])[0]
+
+
+@_step
+def _enqueue(tile: Tile, word: int, blocks: Any) -> None:
+    for vector in range(VECTORS):
+        # Hits are unpredictable. Writing always, and keeping only hits, needs no branch.
+        length, limit = tile.queue_lengths[vector], load(tile.limits, (vector,))
+        scores = blocks[0][vector], blocks[1][vector], blocks[2][vector], blocks[3][vector]
+        for member in range(GROUP):
+            store(tile.queued_scores, (vector, length, member), scores[member])
+        tile.queued[vector, length] = word
+        tile.queue_lengths[vector] = length + uintp(any_less(_least(scores), limit))
+
+
+@_step
+def _screen(tile: Tile, codebook: Codebook, start: int, stop: int) -> None:
+    """Queue the promising groups of words `start` to `stop`."""
     negated, half_norms = codebook.negated, codebook.half_norms
     for word in range(start, stop, GROUP):
         w0, w1, w2, w3 = uintp(word), uintp(word + 1), uintp(word + 2), uintp(word + 3)
         s0, s1 = repeat(splat(half_norms[w0])), repeat(splat(half_norms[w1]))
         s2, s3 = repeat(splat(half_norms[w2])), repeat(splat(half_norms[w3]))
-        for dim in range(negated.shape[1]):
+        for dim in range(max(negated.shape[1], 1)):  # Spares the code for an empty loop.
             block = load_block(tile.centred, (dim,))
             s0 = multiply_add(block, splat(negated[w0, dim]), s0)
             s1 = multiply_add(block, splat(negated[w1, dim]), s1)
             s2 = multiply_add(block, splat(negated[w2, dim]), s2)
             s3 = multiply_add(block, splat(negated[w3, dim]), s3)
-        limits = load_block(tile.limits, ())
-        length = _enqueue(tile, length, word, s0, limits)
-        length = _enqueue(tile, length, word + 1, s1, limits)
-        length = _enqueue(tile, length, word + 2, s2, limits)
-        length = _enqueue(tile, length, word + 3, s3, limits)
-    while length and tile.queued[length - 1] >= stop * VECTORS:
-        length -= 1
-    return length
+        _enqueue(tile, word, (s0, s1, s2, s3))
 
 
 @_step
-def _note_scores(tile: Tile, start: int, stop: int) -> None:
-    """Merge the queued scores from `start` to `stop` into the best ones."""
-    for position in range(start, stop):
-        vector = tile.queued[uintp(position)] % uintp(VECTORS)
-        score = load(tile.queued_scores, (position,))
+def _note_scores(tile: Tile, vector: int, stop: int) -> None:
+    """Merge the best of each newly queued group into the best scores."""
+    for position in range(tile.noted[vector], tile.queue_lengths[vector]):
+        for member in range(stop - tile.queued[vector, position], GROUP):  # It overshot.
+            store(tile.queued_scores, (vector, position, member), splat(np.float32(np.inf)))
+        score = _least(_queued_scores(tile, vector, position))
         for rank in range(tile.best_scores.shape[1]):
             better, score = ordered(load(tile.best_scores, (vector, rank)), score)
             store(tile.best_scores, (vector, rank), better)
+    tile.noted[vector] = tile.queue_lengths[vector]
 
 
 @_step
-def _tighten(tile: Tile) -> None:
-    """Set each limit to the a-th best score, plus all that rounding could hide."""
+def _tighten(tile: Tile, vector: int) -> None:
+    """Set each limit to the a-th best score noted, plus all that rounding could hide."""
     # A word with score s has |word|² ≤ 4 |frame|² + 4 s by the triangle inequality, so its error
     # is within rounding × (5 |frame|² + 4 s). Both it and the a-th best may be off by that much.
     scale = splat(np.float32(1 + 8 * _rounding(len(tile.centred))))
-    for vector in range(VECTORS):
-        last = load(tile.best_scores, (vector, tile.best_scores.shape[1] - 1))
-        store(tile.limits, (vector,), multiply_add(last, scale, load(tile.margins, (vector,))))
+    last = load(tile.best_scores, (vector, tile.best_scores.shape[1] - 1))
+    store(tile.limits, (vector,), multiply_add(last, scale, load(tile.margins, (vector,))))
 
 
 @_step
-def _shortlist(tile: Tile, length: int) -> None:
-    """List, for each vector, the queued words that are still within its limits."""
-    lengths = tile.shortlist_lengths
-    for vector in range(VECTORS):
-        lengths[vector] = 0
-    for position in range(length):
-        word, owner = divmod(uintp(tile.queued[position]), uintp(VECTORS))
-        hit = any_less(load(tile.queued_scores, (position,)), load(tile.limits, (owner,)))
-        tile.shortlists[owner, lengths[owner]] = word
-        lengths[owner] += hit
+def _shortlist(tile: Tile, vector: int) -> int:
+    """Empty a vector's queue, list the words that are still within its limits, and count them."""
+    count, limit = intp(0), load(tile.limits, (vector,))
+    for position in range(tile.queue_lengths[vector]):
+        word, scores = tile.queued[vector, position], _queued_scores(tile, vector, position)
+        for member in range(GROUP):
+            tile.shortlist[uintp(count)] = word + member
+            count += any_less(scores[member], limit)
+    tile.queue_lengths[vector] = tile.noted[vector] = 0
+    return count
 
 
 @_step
@@ -167,8 +175,8 @@ def _add_square(total: Any, values: Any, coordinate: float) -> Any:
 
 @_step
 def _rank(tile: Tile, vector: int, words: Array) -> None:
-    """Measure the shortlisted words, and merge them into a vector's ranking."""
-    listed, count = tile.shortlists[vector], intp(tile.shortlist_lengths[vector])
+    """Measure a vector's shortlisted words, and merge them into its ranking."""
+    listed, count = tile.shortlist, _shortlist(tile, vector)
     for i in range(0, count, GROUP):
         group = w0, w1, w2, w3 = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
         d0 = d1 = d2 = d3 = splat(np.float32(0))
@@ -219,22 +227,21 @@ def _find_utterances(tile: Tile, offsets: Array, first: int, stop: int, utteranc
 @_step
 def _extend_ranking(tile: Tile, codebook: Codebook, start: int, stop: int) -> None:
     """Turn the ranking of the first `start` words into that of the first `stop`."""
-    length = intp(0)  # A plain 0 would have Numba compile each step once more, for the literal.
     while start < stop:
         # Limits move ever more slowly, so they can be left stale for ever longer.
-        pause = min(stop, start + GROUP * (8 + start // 16))
-        noted, length = length, _screen(tile, length, codebook, start, pause)
-        _note_scores(tile, noted, length)
-        _tighten(tile)
+        pause = min(stop, start + GROUP * (8 + start // 32))
+        _screen(tile, codebook, start, pause)
+        for vector in range(VECTORS):
+            _note_scores(tile, vector, pause)
+            _tighten(tile, vector)
         start = pause
-    _shortlist(tile, length)
     for vector in range(VECTORS):
         _rank(tile, vector, codebook.words)
 
 
 def _quantise(frames: Array, codebook: Codebook, sizes: Array, tile: Tile, out: Output) -> None:
     counting = len(out.offsets) > 0
-    utterance = intp(0)
+    utterance = intp(0)  # A plain 0 would have Numba compile each step once more, for the literal.
     for first in range(0, len(frames), TILE):
         stop = min(first + TILE, len(frames))
         _start_tile(tile, frames, first, codebook.centre)
