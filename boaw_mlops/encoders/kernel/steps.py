@@ -151,7 +151,7 @@ def _shortlist(tile: Tile, vector: int) -> int:
             tile.shortlist[uintp(count)] = word + member
             count += any_less(scores[member], limit)
     tile.queue_lengths[vector] = tile.noted[vector] = 0
-    return count
+    return int(count)
 
 
 @_step
