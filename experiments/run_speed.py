@@ -161,8 +161,9 @@ class Bench:
         yield "boaw --help, against importing MLflow", ratio(*(1000 * m for m in medians), "ms")
 
     def _against_opensmile(self, preset):
-        seconds, memory, _ = self._run(preset)
-        yield f"{preset}, against openSMILE", ratio(seconds, self._smile, note=f"{memory:.2f} GB")
+        seconds, memory, output = self._run(preset)
+        note = f"{memory:.2f} GB, test score {json.loads(output)['test']:.3f}"
+        yield f"{preset}, against openSMILE", ratio(seconds, self._smile, note=note)
 
     @cached_property
     def _smile(self):
@@ -203,11 +204,13 @@ def main():
     parser.add_argument("--preset", default="classic", help="for `relabelled` and `jobs`")
     parser.add_argument("--other-labels", metavar="COLUMN", help="for `relabelled`")
     parser.add_argument("--model", type=Path, help="for `serving`: a folder, in place of a new run")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     options, rows = parser.parse_args(), {}
     if "relabelled" in options.only and not options.other_labels:
         parser.error("`relabelled` needs --other-labels, a second column of labels")
     with TemporaryDirectory() as scratch:
-        bench = Bench(options, Path(scratch))
+        bench = Bench(options, (options.keep or Path(scratch)).absolute())
+        bench.scratch.mkdir(exist_ok=not options.keep)
         for figure in options.only:
             for name, row in getattr(bench, figure)():
                 print(name, *row.values(), sep="\t", file=sys.stderr, flush=True)

@@ -7,6 +7,7 @@ the release that trained the version.
 import csv
 from dataclasses import replace
 from io import StringIO
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 from boaw_mlops.base.cache import Cache
@@ -29,7 +30,10 @@ class _Row(NamedTuple):
     def of(cls, file: str, speaker: str, label: str, *times: float | str | None) -> Self:
         # In a logged table, text that could pass for a formula has gained an apostrophe.
         start, end = (float(time or 0) for time in times)
-        return cls(file.lstrip("'"), speaker.lstrip("'"), label.lstrip("'"), start, end)
+        # A folder's files are named from where the run began, which may not be here.
+        return cls(
+            PurePath(file).name.lstrip("'"), speaker.lstrip("'"), label.lstrip("'"), start, end
+        )
 
 
 def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:

@@ -97,7 +97,8 @@ def _find(path: Path) -> Path:
         return found
     raise InputError(
         f"A model is checked against its corpus before it is registered, but {path} is not "
-        "there. Register it where the corpus is, or put the corpus back."
+        "there. Register it where the corpus is, or put the corpus back. If the audio lies in "
+        "a Parquet file, `boaw check` unpacks it again."
     )
 
 

@@ -23,7 +23,8 @@ pytestmark = pytest.mark.xdist_group("serving")
 def test_the_model_describes_itself(boaw_server):
     model = boaw_server.call("GET", "/model").json()
     assert (model["name"], model["version"], model["inputs"]) == ("tiny", "1", ["audio"])
-    assert model["task"] == {"kind": "classification", "classes": ["calm", "excited", "tired"]}
+    task = {"kind": "classification", "classes": ["calm", "excited", "tired"]}
+    assert model["task"] == task | {"per_speaker": False, "detector": None}
     assert {"start", "end"} <= set(model["optional_inputs"])
     assert boaw_server.call("GET", "/version").text == mlflow.__version__
 

@@ -2,6 +2,7 @@
 
 import html
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
@@ -309,6 +310,13 @@ def test_the_test_split_is_the_one_that_the_run_scored(store):
         assert promoted_on() == before
     finally:
         path.write_bytes(original)
+
+
+def test_the_test_split_of_a_folder_that_was_named_relatively_is_found(manifest, workspace):
+    shutil.copytree(manifest.parent / "audio", "clips")
+    settings = tiny({"streams.boaw": False, "data.pattern": "{speaker}_{label}_*.wav"})
+    summary = boaw_mlops.run("clips", settings)
+    assert boaw_mlops.compare(summary.model_uri, summary.model_uri).first.score == summary.test
 
 
 def test_a_worse_challenger_loses_with_a_paired_interval(store):

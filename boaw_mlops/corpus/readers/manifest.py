@@ -18,8 +18,7 @@ from boaw_mlops.corpus.readers.files import is_unicode, link_follower
 from boaw_mlops.corpus.readers.hints import unheeded, with_splits
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
-from boaw_mlops.corpus.readers.times import BAD_TIME as BAD_TIME
-from boaw_mlops.corpus.readers.times import Segment, segment_reader
+from boaw_mlops.corpus.readers.times import BAD_TIME, Segment, segment_reader
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 
