@@ -10,6 +10,8 @@ from boaw_mlops.training.trials import Trial, best
 
 FIRST_COMPLEXITIES, FIRST_SIZES = 5, 4
 """So many of the smallest C and N are always tried. A larger one may cost more than all of them."""
+_WORTH_MORE_WORDS = 0.01
+"""In merit. Gains shrink as N grows, so after a smaller one there is next to nothing to come."""
 _HOPELESS_GAP = 0.1
 """In UAR or Spearman's correlation: more than a stream gains from all its words and members."""
 _TRIAL_WEIGHT = 0.1
@@ -28,10 +30,11 @@ def worth_trying(trials: Sequence[Trial], untried: list[Params]) -> list[Params]
         return all(float(point.get(key, 0)) <= limit for key, limit in top.items())
 
     while not (owed := list(filter(within, untried))):
-        leader = best([trial for trial in trials if within(trial.params)]).params
-        if leader["C"] == top["C"] != complexities[-1]:
+        leader = best(tried := [trial for trial in trials if within(trial.params)])
+        smaller = [trial for trial in tried if float(trial.params.get("N", 0)) < top["N"]]
+        if leader.params["C"] == top["C"] != complexities[-1]:
             top["C"] = complexities[complexities.index(top["C"]) + 1]
-        elif leader.get("N", 0) == top["N"] != sizes[-1]:
+        elif top["N"] != sizes[-1] and leader.merit > best(smaller).merit + _WORTH_MORE_WORDS:
             top["N"] = sizes[-1]
         else:
             break

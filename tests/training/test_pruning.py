@@ -36,6 +36,15 @@ def test_larger_values_are_tried_only_while_the_last_one_leads(peak, last, best_
     assert tried == [p for p in points if p["C"] <= grid[last] and p["N"] <= largest]
 
 
+@pytest.mark.parametrize(("gain", "largest"), [(0.009, 4), (0.011, 6)])
+def test_a_slight_lead_is_not_worth_larger_codebooks(gain, largest):
+    def evaluate(batch):
+        return [Trial(params=point, score=0, merit=gain * point["N"]) for point in batch]
+
+    points = [{"N": N, "C": 1.0} for N in range(1, 7)]
+    assert len(STUDIES.search("x", "", points, evaluate, promising=worth_trying)) == largest
+
+
 def tuned(cache, workers, signals, **search):
     """A stream of summaries and one of frames, each with so much of the label in it."""
     rng, streams = np.random.default_rng(0), {}
