@@ -61,7 +61,7 @@ def workspace(tmp_path):
     """An empty working directory with its own stores and cache."""
     from tests.support import working_in
 
-    with working_in(tmp_path / "work") as folder:
+    with working_in(tmp_path / "work", tmp_path / "work-cache") as folder:
         yield folder
 
 

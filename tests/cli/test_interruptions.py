@@ -13,6 +13,7 @@ import pytest
 from mlflow import MlflowClient
 
 import boaw_mlops
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.tracking.connection import connect
 from tests.cli.sabotage import FORKS, Boaw, fill_disk, meet, send_signal
@@ -100,7 +101,7 @@ def outcome(result):
 
 def finished_work():
     """Each cache entry's file number. Whatever is computed again is written to a new file."""
-    entries = Path("cache").glob("boaw-entries/*/*")
+    entries = Cache.default().root.glob("boaw-entries/*/*")
     return {str(path): path.stat().st_ino for path in entries}
 
 

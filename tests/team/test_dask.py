@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 import boaw_mlops
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.dask import cluster_workers
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.errors import BoawError, InputError
@@ -95,7 +96,7 @@ def test_two_workers_do_the_work_without_being_sent_frames_or_models(
     monkeypatch.setattr(type(cluster.client), "submit", record)
     assert result(run(manifest, cluster)) == local
     assert sum(count > 0 for count in cluster.client.run(tasks_done).values()) == 2
-    frames = max(file.stat().st_size for file in workspace.glob("cache/*/packed/*"))
+    frames = max(file.stat().st_size for file in Cache.default().root.glob("*/packed/*"))
     assert max(map(len, sent)) < frames / 10
     assert not any(Member.__module__.encode() in task for task in sent)
 
