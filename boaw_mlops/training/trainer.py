@@ -81,46 +81,74 @@ class Trainer:
         `record` gives the log for the trials with ``global`` or ``speaker`` scaling. Without it,
         as for an outer fold, no trial is kept and no condition is simulated.
         """
-        settings, frames, versions = self.settings, material.frames, material.versions
-        used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
-        training = versions.source.take(used)
-        task = task_for(training, settings)
-        rows = versions.rows(per_speaker=task.per_speaker)
-        problem = Problem(task, task.targets(versions.corpus.labels), rows, folds, settings.seed)
-        names: dict[str, str] = {}
+        versions, names = material.versions, dict[str, str]()
+        problem = self._problem(versions, folds)
 
         def search(problem: Problem, scaling: str) -> Tuned:
             evaluators = [
-                StreamEvaluator(name, stream, frames[name], problem, self.cache, self.workers)
-                for name, stream in settings.streams.items()
+                StreamEvaluator(name, s, material.frames[name], problem, self.cache, self.workers)
+                for name, s in self.settings.streams.items()
             ]
-            studies = Studies(None, self.name, settings.seed, lambda *_: "")
+            studies = Studies(None, self.name, self.settings.seed, lambda *_: "")
             if record:
                 studies = replace(studies, storage=self.storage, log=record(scaling))
-            tuned = tune(evaluators, settings.search, studies)
+            tuned = tune(evaluators, self.settings.search, studies)
             names.update({f"{scaling}.{subject}": name for subject, name in studies.names.items()})
             return tuned
 
         plain = main = search(problem, "global")
-        by_speaker = None
-        if settings.speaker_scaling:
+        if self.settings.speaker_scaling:
             log.info("Searching again, with speaker-wise scaling")
-            minimum = settings.min_speaker_utterances
+            minimum = self.settings.min_speaker_utterances
             main = search(replace(problem, min_speaker_utterances=minimum), "speaker")
+        model, cv = self._assemble(material, problem, plain, main)
+
+        exam, robustness = self.exam(model, Versions.of(test), every_stream=True), {}
+        if record and not model.tables:  # The user's features cannot degrade.
+            robustness = self._robustness(model, test, material, problem, plain)
+        return Results(
+            settings=self.settings,
+            training=versions.source,
+            folds=folds,
+            model=model,
+            streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
+            fusion_trials=main.fusion_trials,
+            cv=cv,
+            test=exam.predictions(test.speakers),
+            robustness=robustness,
+            speakers=exam.without_speakers(),
+            warnings=[warning for stream in main.streams.values() for warning in stream.warnings],
+            globally_scaled=plain.streams,
+            studies=names,
+        )
+
+    def _problem(self, versions: Versions, folds: Sequence[Fold]) -> Problem:
+        used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+        task = task_for(versions.source.take(used), self.settings)
+        rows = versions.rows(per_speaker=task.per_speaker)
+        return Problem(task, task.targets(versions.corpus.labels), rows, folds, self.settings.seed)
+
+    def _assemble(
+        self, material: Material, problem: Problem, plain: Tuned, main: Tuned
+    ) -> tuple[Model, Predictions]:
+        """Give the model and its held-out predictions. `main` differs with speaker scaling."""
+        settings, source, frames = self.settings, material.versions.source, material.frames
+        training, by_speaker = source.take(problem.originals), None
+        if main is not plain:
             voiceprints = frames[VOICEPRINT].open().values[problem.originals]
             by_speaker = SpeakerScaling(
                 fusion=main.fusion,
-                min_utterances=minimum,
+                min_utterances=settings.min_speaker_utterances,
                 voiceprint=Voiceprint(),
                 space=SpeakerSpace.fit(voiceprints, training.speakers, training.labels),
                 guarded=settings.spare_one_mood,
             )
         originals = problem.places()
-        scored = versions.source.take(problem.held_out[originals])
-        alone = Predictions(task, scored.utterances, plain.cv[originals])
-        gate = fit_gate(settings, versions.source, frames, problem, self.cache, self.workers)
+        scored = source.take(problem.held_out[originals])
+        alone = Predictions(problem.task, scored.utterances, plain.cv[originals])
+        gate = fit_gate(settings, source, frames, problem, self.cache, self.workers)
         model = Model(
-            task=task,
+            task=problem.task,
             frontends={name: stream.frontend for name, stream in settings.streams.items()},
             widths={name: stream.width for name, stream in main.streams.items()},
             fusion=plain.fusion,
@@ -133,27 +161,7 @@ class Trainer:
         groups = model.groups(scored.speakers, alone.outputs)
         cv = replace(alone, outputs=prefer_groups(alone.outputs, main.cv[originals], groups))
         cv = with_threshold(cv, settings)
-        model = model.model_copy(update={"task": cv.task})
-
-        exam = self.exam(model, Versions.of(test), every_stream=True)
-        degradable = record and not model.tables  # The user's features cannot degrade.
-        return Results(
-            settings=settings,
-            training=versions.source,
-            folds=folds,
-            model=model,
-            streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
-            fusion_trials=main.fusion_trials,
-            cv=cv,
-            test=exam.predictions(test.speakers),
-            robustness=self._robustness(model, test, material, problem, plain)
-            if degradable
-            else {},
-            speakers=exam.without_speakers(),
-            warnings=[warning for stream in main.streams.values() for warning in stream.warnings],
-            globally_scaled=plain.streams,
-            studies=names,
-        )
+        return model.model_copy(update={"task": cv.task}), cv
 
     def _frames(
         self, versions: Versions, wanted: Container[str] | None = None
