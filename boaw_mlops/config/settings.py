@@ -9,17 +9,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationError, model_validator
 
-from boaw_mlops.base.records import Record
+from boaw_mlops.base.records import R, Record
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import Stream
+from boaw_mlops.encoders import BoawStream, Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.selection import Rule
 from boaw_mlops.waveform.preparation import Preparation
 
 StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 LARGE_CORPUS = 800
-"""Training utterances, beyond which a second copy and ten folds add more time than they help."""
+"""In training utterances."""
 
 
 class SearchSettings(Record):
@@ -91,19 +91,25 @@ class Settings(Record):
         return self
 
     def sized_for(self, training: Corpus) -> Self:
-        """Give a large corpus fewer copies and folds, unless those were set."""
+        """Spare a large corpus work that gains it nothing, where the user has not asked for it."""
         if len(training) <= LARGE_CORPUS:
             return self
-        changes: dict[str, object] = {}
-        if "copies" not in self.augmentation.model_fields_set:
-            changes["augmentation"] = self.augmentation.model_copy(update={"copies": 1})
-        if "folds" not in self.model_fields_set and len(set(training.speakers)) > self.folds:
-            changes["folds"] = 5
-        return self.model_copy(update=changes)
+        streams = {
+            name: _unless_set(stream, copies_in_turn=stream.members > 1)
+            for name, stream in self.streams.items()
+            if isinstance(stream, BoawStream)
+        }
+        sized = self.model_copy(update={"streams": self.streams | streams})
+        return _unless_set(sized, folds=5) if len(set(training.speakers)) > self.folds else sized
 
     def flattened(self) -> dict[str, Any]:
         """Give every setting under the key that `--set` knows it by."""
         return dict(_leaves(self.model_dump(mode="json", exclude_none=True)))
+
+
+def _unless_set(record: R, **values: object) -> R:
+    unset = values.keys() - record.model_fields_set
+    return record.model_copy(update={key: values[key] for key in unset})
 
 
 def load_settings(

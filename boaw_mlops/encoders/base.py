@@ -86,6 +86,8 @@ class BaseStream(Record):
     """Cut standardised features off at this many deviations, which tames heavy tails."""
     max_rows: NonNegativeInt = 20_000
     """Of more training rows, each member learns from its own sample, to bound memory. 0: all."""
+    copies_in_turn: bool = False
+    """Give each member only one degraded copy of each utterance. Together they hear them all."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
 

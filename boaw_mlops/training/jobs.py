@@ -17,7 +17,7 @@ from boaw_mlops.encoders.base import Encoded, Fitting, Value
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
-from boaw_mlops.training.problem import Problem
+from boaw_mlops.training.problem import ORIGINAL, Problem
 
 Params = Mapping[str, Value]
 """A point of a search: ``C``, ``N`` if the stream has one, and the other settings searched."""
@@ -109,6 +109,9 @@ class Job:
         return -(-self._most_rows // 4)
 
     def _sample(self, rows: Array) -> Array:
+        versions = self.problem.rows.versions
+        if self.stream.copies_in_turn and versions.max() > ORIGINAL:
+            rows = rows[np.isin(versions[rows], [ORIGINAL, 1 + self.member % versions.max()])]
         return self.problem.sample(rows, self._most_rows, self._seed)
 
     @property

@@ -160,7 +160,10 @@ class Problem:
     ) -> tuple[Scaler, Sequence[Svm]]:
         """An utterance and its copies share the weight that it would have alone, as do units."""
         scaler = Scaler.fit(vectors, clip)
-        scaled, share = self.scale(scaler, vectors, rows), 1 / (1 + self.rows.versions.max())
+        scaled, share = (
+            self.scale(scaler, vectors, rows),
+            1 / len(np.unique(self.rows.versions[rows])),
+        )
         shared = [float(C * share) for C in complexities]
         weights = Units.of(self.rows.units[rows]).weights
         return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, weights)

@@ -39,8 +39,10 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
     judge = problem.judge(search.rule)
     streams: dict[str, StreamResult] = {}
     for evaluator in sorted(evaluators, key=lambda each: small_form(each.stream) is not None):
-        small = search.prune and _if_hopeless(evaluator, streams.values(), judge)
-        tuned = _tune_stream(small or evaluator, search, judge, studies)
+        prune = search.prune and evaluator.stream.prunable
+        small = _if_hopeless(evaluator, streams.values(), judge) if prune else None
+        own = search.model_copy(update={"prune": prune})
+        tuned = _tune_stream(small or evaluator, own, judge, studies)
         streams[evaluator.name] = replace(tuned, hopeless=bool(small))
     streams = {each.name: streams[each.name] for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
@@ -74,7 +76,7 @@ def _if_hopeless(
     """Give the stream's small form, if that shows that the stream cannot help."""
     problem, small = evaluator.problem, small_form(evaluator.stream)
     known = [problem.decisions(rival.chosen.cv.mean(axis=0)) for rival in rivals]
-    if not (small and known and evaluator.stream.prunable):
+    if not (small and known):
         return None
     evaluator = replace(evaluator, stream=small, first_complexities=FIRST_COMPLEXITIES)
     points = worth_trying([], _points(evaluator)[0])
@@ -87,7 +89,7 @@ def _tune_stream(
     evaluator: StreamEvaluator, search: SearchSettings, judge: Judge, studies: Studies
 ) -> StreamResult:
     problem, budget = evaluator.problem, search.trials if search.sampler == "tpe" else None
-    if pruned := search.prune and evaluator.stream.prunable and not budget:
+    if pruned := search.prune and not budget:
         evaluator = replace(evaluator, first_complexities=FIRST_COMPLEXITIES)
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:

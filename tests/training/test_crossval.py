@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
@@ -103,3 +105,23 @@ def test_past_max_rows_members_learn_from_samples_and_still_score_every_row(
         bags = fitted[0 if shared else number][1].encoder.encode(frames.open())[fold.held_out]
         margins.extend(PROBLEM.task.scores(svm, scaler.apply(bags)))
     np.testing.assert_allclose(members[0].outputs, members[0].calibration.apply(np.array(margins)))
+
+
+def test_members_take_the_copies_in_turn_and_score_them_all(frames, cache, workers, monkeypatch):
+    origins, versions = np.tile(np.arange(36), 3), np.repeat([0, 1, 2], 36)
+    rows = replace(Rows.of(list(map(str, SPEAKERS)) * 3), origins=origins, versions=versions)
+    thrice = FrameFile("thrice", frames=Frames.of(list(frames.open()) * 3))
+    copied = replace(
+        evaluator(thrice, cache, workers, copies_in_turn=True),
+        problem=replace(PROBLEM, targets=TARGETS[origins], rows=rows),
+    )
+    heard, fit = [], Problem.fit
+
+    def spy(problem, vectors, rows, *settings):
+        heard.append(set(versions[rows]))
+        return fit(problem, vectors, rows, *settings)
+
+    monkeypatch.setattr(Problem, "fit", spy)
+    (members,) = copied.held_out([{"N": 64, "C": 0.01}], 2)
+    assert heard.count({0, 1}) == heard.count({0, 2}) == len(FOLDS) == len(heard) / 2
+    assert [len(member.outputs) for member in members] == [3 * 36] * 2

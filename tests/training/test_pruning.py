@@ -73,11 +73,12 @@ def test_a_stream_that_keeps_up_is_searched_whole(cache, workers):
     assert not tuned(cache, workers, (0.2, 0.3)).streams["boaw"].hopeless
 
 
-def test_a_large_corpus_gets_fewer_copies_and_folds_unless_they_were_set():
-    def sized(n_rows, n_speakers, **changes):
+def test_a_large_corpus_is_spared_work_that_was_not_asked_for():
+    def sized(n_rows, n_speakers, changes={}):  # noqa: B006
         rows = tuple(SimpleNamespace(speaker=str(row % n_speakers)) for row in range(n_rows))
         settings = load_settings("classic", changes=changes).sized_for(Corpus(Path(), rows))
-        return settings.augmentation.copies, settings.folds
+        return settings.folds, [s.copies_in_turn for s in settings.streams.values()]
 
-    assert [sized(800, 40), sized(801, 40), sized(801, 10)] == [(2, 10), (1, 5), (1, 10)]
-    assert sized(801, 40, folds=10, **{"augmentation.copies": 2}) == (2, 10)
+    assert sized(800, 40) == (10, [False, False])
+    assert [sized(801, 40), sized(801, 10)] == [(5, [True, False]), (10, [True, False])]
+    assert sized(801, 40, {"folds": 10, "streams.boaw.copies_in_turn": False}) == sized(800, 40)
