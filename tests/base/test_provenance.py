@@ -17,6 +17,7 @@ def keys():
     from boaw_mlops.corpus.loading import list_audio, measure
     from boaw_mlops.corpus.settings import DataSettings
     from boaw_mlops.training.problem import Problem, Rows
+    from boaw_mlops.learning.tasks import Classification
     from boaw_mlops.frontends import Mfcc
     from boaw_mlops.frontends.extraction import extract
     from boaw_mlops.base.workers import local_workers
@@ -25,7 +26,8 @@ def keys():
     with local_workers(1) as workers:
         clip = measure(list_audio(pathlib.Path(sys.argv[1]), DataSettings())[:1], cache, workers)
         (frames,) = extract(clip, [Mfcc()], cache, workers)
-    return {"frames": frames.key, "scores": Problem(None, np.zeros(1), Rows.of([]), [], 0).key}
+    problem = Problem(Classification(classes=()), np.zeros(1), Rows.of([]), [], 0)
+    return {"frames": frames.key, "scores": problem.key}
 
 while True:
     print(json.dumps(keys()), flush=True)

@@ -138,6 +138,8 @@ def test_on_a_server_one_table_shows_the_jobs_of_all_users(page, users, jobs):
 
 def test_the_printed_link_leads_to_the_scores_the_report_and_the_model(page, jobs):
     job = jobs[0]
+    page.goto(job.report)
+    wait_for_report(page)
     page.goto(job.link)
     page.get_by_text(f"Test {100 * job.parent.data.metrics['test_uar']:.1f}").wait_for()
     page.get_by_text("it is optimistic").wait_for()

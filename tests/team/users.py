@@ -74,7 +74,11 @@ class Job:
 
     @property
     def link(self):
-        return re.search(r"http://\S+", self.output)[0]
+        return re.search(r"Look at it: +(\S+)", self.output)[1]
+
+    @property
+    def report(self):
+        return re.search(r"Its report: +(\S+)", self.output)[1]
 
     @property
     def parent(self):
