@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.corpus.decoding.containers import Source, packet_seconds, read_frames
+from boaw_mlops.corpus.decoding.filters import freeing_filters
 from boaw_mlops.errors import InputError
 
 Samples = NDArray[np.float32]
@@ -152,7 +153,8 @@ def _to_floats(frame: av.AudioFrame) -> Samples:
     """Give ``(n_samples, n_channels)``."""
     channels = frame.layout.nb_channels
     if frame.format.name not in ("s16", "flt") and (frame.format.name, channels) != ("fltp", 1):
-        (frame,) = av.AudioResampler("flt", threads=1).resample(frame)
+        with freeing_filters(av.AudioResampler("flt", threads=1)) as resampler:
+            (frame,) = resampler.resample(frame)
     values = frame.to_ndarray().reshape(-1, channels)
     samples = np.multiply(values, 2**-15 if values.dtype == np.int16 else 1, dtype=np.float32)
     peak = np.abs(samples).max()
@@ -183,12 +185,12 @@ def _mix(blocks: Iterable[Samples]) -> Iterator[Samples]:
 
 
 def _resample(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
-    resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)
-    for block in blocks:
-        frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
-        frame.sample_rate = rate
-        yield from map(_samples_of, resampler.resample(frame))
-    yield from map(_samples_of, resampler.resample(None))
+    with freeing_filters(av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)) as resampler:
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
+            frame.sample_rate = rate
+            yield from map(_samples_of, resampler.resample(frame))
+        yield from map(_samples_of, resampler.resample(None))
 
 
 def _samples_of(frame: av.AudioFrame) -> Samples:

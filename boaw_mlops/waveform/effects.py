@@ -10,6 +10,7 @@ import scipy
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode
+from boaw_mlops.corpus.decoding.filters import freeing_filters
 from boaw_mlops.waveform.noises import fft_size
 
 CODECS = {
@@ -78,7 +79,8 @@ def compressed(samples: Array, codec: str, bit_rate: int) -> Array:
     with av.open(file := io.BytesIO(), "w", container) as output:
         stream = output.add_stream(encoder, SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
         assert isinstance(stream, av.AudioStream)
-        output.mux([*stream.encode(frame), *stream.encode(None)])
+        with freeing_filters(stream.codec_context):
+            output.mux([*stream.encode(frame), *stream.encode(None)])
     return decode(file.getvalue())
 
 
