@@ -16,14 +16,6 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 COMMANDS = get_command(app).commands
 
-# Headings that the pages of figures have yet to get.
-AWAITED = {
-    *(f"results.md#{name}" for name in ("accuracy", "studies", "timelines", "the-papers")),
-    *(f"performance.md#{name}" for name in ("whole-runs", "serving")),
-}
-# Pages that were merged into others, and that README.md has yet to stop linking to.
-MERGED = {f"docs/{name}.md" for name in ("export", "profiles", "server", "timelines")}
-
 
 def prose(page):
     return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
@@ -63,7 +55,7 @@ def call(name, function):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_every_link_leads_to_a_file_and_a_heading(page):
     broken = {link for link in links(prose(page)) if not resolves(page, link)}
-    assert not broken - AWAITED - MERGED
+    assert not broken
 
 
 def test_the_index_lists_every_page():
