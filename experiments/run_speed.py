@@ -53,15 +53,19 @@ assert smile.process_files(files).shape == (len(files), 6373)
 
 
 def timed(command, folder):
-    """Give a command's seconds, peak memory in GB and output."""
+    """Give a command's seconds, the peak memory of all its processes in GB, and its output."""
     folder.mkdir(exist_ok=True)
     environment = ENVIRONMENT | {"BOAW_CACHE_DIR": str(folder / "cache")}
-    start = time.perf_counter()
+    start, peak = time.perf_counter(), 0
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output
+        parent = psutil.Process(process.pid)
+        while process.returncode is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(p.memory_info().rss for p in [parent, *parent.children()]))
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = process.communicate(timeout=0.25)
+    assert process.returncode == 0, command
+    return time.perf_counter() - start, peak / 1e9, output
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Parallel work behind one `Executor`, by default this machine's threads."""
 
+import multiprocessing
 import os
 import sys
 import threading
@@ -8,11 +9,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from boaw_mlops.base.processes import Processes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,6 +30,13 @@ class Workers:
     """How many tasks `stream` keeps at work."""
     remote: bool = False
     """Whether tasks run in other processes, which get large inputs through the cache."""
+    processes: Processes | None = None
+
+    def apart(self, *, worth_starting: bool = False) -> Self:
+        """Give the workers for tasks that hold Python's lock much of the time."""
+        if self.processes and (worth_starting or self.processes.started):
+            return replace(self, executor=self.processes)
+        return self
 
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], description: str
@@ -114,10 +124,12 @@ def cores() -> int:
 
 @contextmanager
 def local_workers(jobs: int | None = None) -> Iterator[Workers]:
-    """Use `jobs` threads, by default one per core. The heavy loops all release the GIL."""
-    executor = ThreadPoolExecutor(jobs or cores())
-    with one_blas_thread:
+    """Use `jobs` threads, by default one per core, or as many processes where those are faster."""
+    size = jobs or cores()
+    threads = ThreadPoolExecutor(size)
+    alone = size == 1 or multiprocessing.current_process().daemon  # A daemon may have no children.
+    with one_blas_thread, Processes(size) as processes:
         try:
-            yield Workers(executor, jobs or cores())
+            yield Workers(threads, size, processes=None if alone else processes)
         finally:
-            executor.shutdown(wait=False, cancel_futures=True)
+            threads.shutdown(wait=False, cancel_futures=True)

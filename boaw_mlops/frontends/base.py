@@ -18,6 +18,8 @@ class BaseFrontEnd(Record):
     revision: ClassVar[int] = 1
     """Raise it when the same settings start to give other numbers. Models and codebooks
     record it, and are refused by code that has another."""
+    in_python: ClassVar[bool] = True
+    """Whether its work is many small steps, which hold Python's lock, and not one library call."""
 
     @property
     def requirements(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -31,6 +32,8 @@ TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
 MOST_SECONDS = 3600
 """A task holds its rows in memory, so a recording with more is divided, and decoded again."""
+WORTH_PROCESSES = 1200
+"""Seconds of audio. Threads finish less than that sooner, because processes take time to start."""
 
 
 class _Take(NamedTuple):
@@ -41,6 +44,9 @@ class _Take(NamedTuple):
     def key(self) -> str:
         audio = self.utterance.digest
         return audio if self.degradation is None else f"{audio} {self.degradation.key}"
+
+    def entry(self, method: str, cache: Cache) -> Entry:
+        return Entry(cache.path("frames", digest(self.key, method), ""))
 
 
 _Rows = dict[str, bytes]
@@ -74,13 +80,18 @@ def extract(
         identities.append(identity)
     if not wanted:
         return [files[identity] for identity in identities]
+    method = _method(preparation)
+    if all(frontend.in_python for frontend in wanted.values()):
+        new = (take for take in takes if not os.path.exists(take.entry(method, cache).path))  # noqa: PTH110
+        seconds = sum(take.utterance.seconds for take in new)
+        workers = workers.apart(worth_starting=seconds > WORTH_PROCESSES)
     with ExitStack() as stack:
         shelves = {identity: stack.enter_context(Shelf.within(cache.root)) for identity in wanted}
         task, chunks = partial(_rows, wanted, preparation, cache), _chunks(takes)
         for rows in workers.stream(task, chunks, len(chunks), "Extracting"):
             for take, identity in product(rows, shelves):
                 shelves[identity].put(take, rows[take][identity])
-        heard = digest(order, _method(preparation))
+        heard = digest(order, method)
         for identity, shelf in shelves.items():
             in_order, key = map(shelf.get, order), digest(heard, identity)
             files[identity] = _pack(in_order, key, cache, keep=workers.remote)
@@ -118,8 +129,7 @@ def _rows(
     lacking: dict[str, list[tuple[_Take, Entry]]] = defaultdict(list)
     method = _method(preparation)
     for take in takes:
-        entry = Entry(cache.path("frames", digest(take.key, method), ""))
-        rows[take.key] = _read(entry)
+        rows[take.key] = _read(entry := take.entry(method, cache))
         if frontends.keys() - rows[take.key].keys():
             lacking[take.utterance.digest].append((take, entry))
     recordings = by_recording([each[0][0].utterance for each in lacking.values()])

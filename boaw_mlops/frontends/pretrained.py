@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Literal, Protocol, Self
+from typing import ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt
@@ -50,6 +50,7 @@ class Pretrained(BaseFrontEnd):
     model_config = ConfigDict(serialize_by_alias=True)
 
     kind: Literal["pretrained"] = "pretrained"
+    in_python: ClassVar[bool] = False
     model: str = Field(default="openai/whisper-small", min_length=1)
     """A name on the Hugging Face hub, or a folder."""
     hub_revision: str | None = Field(default=None, alias="revision", min_length=1)

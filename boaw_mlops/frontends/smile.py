@@ -1,7 +1,7 @@
 """openSMILE's feature sets, from the optional `opensmile` extra."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class OpenSmile(BaseFrontEnd):
     """
 
     kind: Literal["opensmile"] = "opensmile"
+    in_python: ClassVar[bool] = False
     features: Literal["compare", "egemaps", "compare-frames"] = "compare"
 
     @property

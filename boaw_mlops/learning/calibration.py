@@ -45,7 +45,7 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
     """
     rarity = _RARITY_UNIT * (np.log(training_sizes).mean() - np.log(training_sizes))
     unit = margins.std(axis=0).mean() or 1.0
-    features = np.stack(np.broadcast_arrays(margins / unit, rarity), axis=-1)
+    features = np.array(np.broadcast_arrays(margins.T / unit, rarity[:, None]), order="C")
     sizes = np.bincount(targets)
     slope, lift = _regress(features, targets, 1 / (sizes[targets] * np.count_nonzero(sizes)))
     # Leaving a speaker out can turn the margins against the truth, when the label follows the
@@ -58,20 +58,20 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
 
 
 def _regress(features: Array, targets: Array, weights: Array) -> Array:
-    """Minimise the weighted cross-entropy of ``softmax(features @ theta)``.
+    """Minimise the weighted cross-entropy of the softmax of a linear function.
 
-    `features` are (n_utterances, n_classes, n_parameters).
+    `features` are (n_parameters, n_classes, n_utterances): NumPy is slow along a short last axis.
     """
     from scipy.optimize import minimize  # A served model needs no solver.
 
     truth = np.arange(len(targets)), targets
 
     def loss_and_gradient(theta: Array) -> tuple[float, Array]:
-        posteriors = softmax(features @ theta)
+        posteriors = softmax(np.tensordot(theta, features, 1).T)
         loss = _RIDGE / 2 * theta @ theta - weights @ np.log(posteriors[truth] + 1e-300)
         posteriors[truth] -= 1
-        return loss, _RIDGE * theta + np.tensordot(weights[:, None] * posteriors, features)
+        return loss, _RIDGE * theta + np.tensordot(features, weights * posteriors.T)
 
-    start, stop = np.zeros(features.shape[2]), {"ftol": 0, "gtol": 1e-8}
+    start, stop = np.zeros(len(features)), {"ftol": 0, "gtol": 1e-8}
     found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=stop)
     return np.asarray(found.x)

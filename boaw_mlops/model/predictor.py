@@ -14,6 +14,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.silence import Silence
+from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.learning.adaptation import SpeakerShifts
 from boaw_mlops.learning.scaling import speaker_groups
 from boaw_mlops.learning.speakers import SpeakerSpace
@@ -182,8 +183,8 @@ class Model(Record):
         rows = {stream: self._own_rows(stream, features) for stream in self.tables}
         needed = self.needed_frontends(cluster_speakers=cluster_speakers)
         frontends = {name: f for name, f in needed.items() if name not in self.tables}
-        prepared = map(self.preparation.apply, decoded)
-        extracted = [[f.extract(samples) for f in frontends.values()] for samples in prepared]
+        heard = map(Analysis, map(self.preparation.apply, decoded))
+        extracted = [[f.extract_from(each) for f in frontends.values()] for each in heard]
         if not extracted:
             raise InputError("There is no audio to predict for.")
         counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}

@@ -80,7 +80,8 @@ def _other_sounds(
 
     def compute() -> Values:
         task = partial(_other_sound, frontend, preparation)
-        summaries = workers.map(task, range(_EXAMPLES), "Extracting other sounds")
+        own = workers.apart() if frontend.in_python else workers
+        summaries = own.map(task, range(_EXAMPLES), "Extracting other sounds")
         return Values(values=encoder.encode(Frames.of(summaries)))
 
     code = code_digest("frontends", "waveform")
