@@ -74,6 +74,9 @@ class Entry:
 
     path: Path
 
+    def exists(self) -> bool:
+        return os.access(self.path, os.R_OK)
+
     def write(self, source: IO[bytes]) -> bool:
         """Store all of `source`, and tell whether the cache took it. A full disk is an error."""
         checksum = self._checksum()

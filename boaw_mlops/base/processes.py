@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, cast
 
 from boaw_mlops.errors import BoawError
 
@@ -18,7 +18,7 @@ _ONE_THREAD = dict.fromkeys(
 
 
 class Processes(Executor):
-    """Starts with its first task. Unlike Python's own pool, it does not import the user's script."""
+    """Starts with its first task. Unlike Python's own pool, it imports no user's script."""
 
     def __init__(self, size: int) -> None:
         self._size, self._cleanup = size, ExitStack()
@@ -45,11 +45,11 @@ class Processes(Executor):
         from joblib.externals.loky import ProcessPoolExecutor
 
         theirs, _ours = map(self._cleanup.enter_context, multiprocessing.Pipe(duplex=False))
-        pool: Executor = ProcessPoolExecutor(
+        pool = ProcessPoolExecutor(
             self._size, initializer=_serve, initargs=(theirs,), env=_ONE_THREAD
         )
         self._cleanup.callback(pool.shutdown, kill_workers=True)
-        return pool
+        return cast(Executor, pool)
 
 
 def _serve(parent: Connection) -> None:

@@ -29,7 +29,7 @@ Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
 Task = Annotated[str | None, Option(help="classification (the default) or regression.")]
-Jobs = Annotated[int | None, Option(min=1, help="Threads. Default: one per core.")]
+Jobs = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 PerSpeaker = Annotated[bool, Option("--per-speaker", help="One decision for each speaker.")]
 Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]

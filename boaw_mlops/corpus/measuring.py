@@ -12,7 +12,7 @@ from zlib import crc32
 import av
 import numpy as np
 
-from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.cache import Cache, Entry
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import Array, Record, digest, file_digest
 from boaw_mlops.base.workers import Workers
@@ -25,6 +25,8 @@ from boaw_mlops.errors import InputError
 
 _TASKS_PER_FOLDER = 64
 """Each has one cache entry. An entry for each file would cost as much as decoding the file."""
+WORTH_PROCESSES = 1000
+"""Files. Threads measure fewer than that sooner, because processes take time to start."""
 _SILENT_RANGE = 2**-13
 """Four steps of 16-bit audio, which covers dither."""
 
@@ -77,13 +79,17 @@ def measure_all(
     chunks = defaultdict(list)
     for group in by_recording(utterances):
         folder, name = os.path.split(os.fsencode(group[0].path))
-        chunks[f"{folder.hex()}/{crc32(name) % _TASKS_PER_FOLDER}"].append(group)
+        chunks[folder.hex(), crc32(name) % _TASKS_PER_FOLDER].append(group)
+    keys = [digest(code_digest("corpus"), av.__version__, name) for name in chunks]
+    tasks = list(zip(keys, chunks.values(), strict=True))
+    new = sum(len(groups) for key, groups in tasks if not Entry(cache.path("audio", key)).exists())
+    workers = workers.apart(worth_starting=new > WORTH_PROCESSES)
     work = partial(_measure_chunk, cache, fingerprints)
-    results = workers.map(work, list(chunks.items()), "Checking audio")
+    results = workers.map(work, tasks, "Checking audio")
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
     outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
     # Where most times are wrong, the rest fit by chance, and skipping would keep just those.
-    misplaced = sum(isinstance(o, tuple) and o[0] is _MISPLACED for o in outcomes.values())
+    misplaced = sum(isinstance(o, tuple) and o[0] == _MISPLACED for o in outcomes.values())
     if findings.skip_bad and misplaced > max(1, sum(u.start is not None for u in utterances) / 2):
         findings.problem(f"Most segments do not fit their recording. {_MISPLACED.remedy}")
     measured = []
@@ -91,6 +97,11 @@ def measure_all(
         outcome = outcomes[id(utterance)]
         if isinstance(outcome, _Measurement):
             measured.append(replace(utterance, **vars(outcome)))
+        elif workers.remote and outcome[0] == MISSING and os.path.isfile(utterance.path):  # noqa: PTH113
+            raise InputError(
+                f"A Dask worker does not see {utterance.path}. Keep the audio in a folder that is "
+                "mounted under the same path here and on every worker."
+            )
         else:
             findings.fault(outcome[0], utterance.row, f"{utterance.place}: {outcome[1]}")
             measured.append(replace(utterance, digest=""))
@@ -98,8 +109,7 @@ def measure_all(
 
 
 def _measure_chunk(cache: Cache, fingerprints: bool, chunk: _Chunk) -> list[_Outcome]:
-    name, groups = chunk
-    key = digest(code_digest("corpus"), av.__version__, name)
+    key, groups = chunk
     stored = cache.get("audio", key, _Measurements) or _Measurements(recordings={})
     known = dict(stored.recordings)
     outcomes = [o for group in groups for o in _measure_recording(group, known, fingerprints)]

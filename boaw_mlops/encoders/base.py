@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Record
@@ -16,6 +23,7 @@ from boaw_mlops.frontends.frames import Frames
 Value = int | float | str | bool
 Learner = Literal["svm", "ridge"]
 T = TypeVar("T")
+_SPELT_OUT = {"N", "C", "members"}
 
 Choices = Annotated[
     tuple[T, ...],
@@ -90,16 +98,20 @@ class BaseStream(Record):
     """Give each member only one degraded copy of each utterance. Together they hear them all."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
+    prune: bool = True
+    """Whether the search may leave points out. By default, it does not if they are spelt out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prune_unless_spelt_out(cls, given: object) -> object:
+        if isinstance(given, dict) and (given.get("every_size") or given.keys() & _SPELT_OUT):
+            return {"prune": False} | given
+        return given
 
     @property
     def shared(self) -> bool:
         """Whether one encoder, fitted on all training audio, serves every fold."""
         return False
-
-    @property
-    def prunable(self) -> bool:
-        """What a user has spelt out is searched whole."""
-        return not (self.every_size or self.model_fields_set & {"N", "C", "members"})
 
     def space(self) -> dict[str, tuple[Value, ...]]:
         """Give the values of each encoder setting that can be searched, ``N`` among them."""

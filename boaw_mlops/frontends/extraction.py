@@ -2,9 +2,8 @@
 
 import json
 import math
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from io import BytesIO
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.cache import Cache, Entry
-from boaw_mlops.base.provenance import code_digest
+from boaw_mlops.base.provenance import code_digest, versions
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.measuring import samples_digest
@@ -67,55 +66,65 @@ def extract(
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
     takes = list(starmap(_Take, zip_longest(utterances, degradations)))
+    method = method_digest(preparation)
     order = [take.key for take in takes]
+    heard = digest(order, method)
+    identities = [digest(frontend.identity()) for frontend in frontends]
     files: dict[str, FrameFile] = {}
     wanted: dict[str, BaseFrontEnd] = {}
-    identities = []
-    for frontend in frontends:
+    for identity, frontend in zip(identities, frontends, strict=True):
         if isinstance(frontend, FeatureTable):
-            table = _looked_up(frontend, utterances, cache)
-            files[identity := table.key] = table
+            files[identity] = _looked_up(frontend, identity, utterances, cache)
+        elif workers.remote and (packed := _unpack(digest(heard, identity), cache)):
+            files[identity] = packed
         else:
-            wanted[identity := digest(frontend.identity())] = frontend
-        identities.append(identity)
-    if not wanted:
-        return [files[identity] for identity in identities]
-    method = _method(preparation)
-    if all(frontend.in_python for frontend in wanted.values()):
-        new = (take for take in takes if not os.path.exists(take.entry(method, cache).path))  # noqa: PTH110
-        seconds = sum(take.utterance.seconds for take in new)
-        workers = workers.apart(worth_starting=seconds > WORTH_PROCESSES)
+            wanted[identity] = frontend
     with ExitStack() as stack:
         shelves = {identity: stack.enter_context(Shelf.within(cache.root)) for identity in wanted}
-        task, chunks = partial(_rows, wanted, preparation, cache), _chunks(takes)
-        for rows in workers.stream(task, chunks, len(chunks), "Extracting"):
+        for rows in _extracted(takes, wanted, preparation, cache, workers) if wanted else ():
             for take, identity in product(rows, shelves):
                 shelves[identity].put(take, rows[take][identity])
-        heard = digest(order, method)
         for identity, shelf in shelves.items():
             in_order, key = map(shelf.get, order), digest(heard, identity)
             files[identity] = _pack(in_order, key, cache, keep=workers.remote)
     return [files[identity] for identity in identities]
 
 
-def _method(preparation: Preparation) -> str:
-    return digest(preparation, code_digest("frontends", "waveform"))
+def method_digest(preparation: Preparation) -> str:
+    """Fingerprint what shapes every front end's rows. FFmpeg's codecs degrade the copies."""
+    return digest(preparation, code_digest("frontends", "waveform"), versions("av"))
 
 
-def _looked_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
+def _looked_up(
+    table: FeatureTable, identity: str, utterances: Sequence[Utterance], cache: Cache
+) -> FrameFile:
     """A table's rows follow file names, not audio, so a degraded copy has its original's."""
-    names = [(u.file, u.start, u.end, u.channel) for u in utterances]
-    key = digest(names, table.identity(), code_digest("frontends", "corpus"))
-    entry = _packed(key, cache)
-    if (frames := read_frames(entry, cache.root)) is not None:
-        return FrameFile(key, entry, frames)
+    names = [(u.file, u.start, u.end, u.channel, u.recording) for u in utterances]
+    key = digest(names, identity, code_digest("frontends", "corpus"))
+    if packed := _unpack(key, cache):
+        return packed
     distinct = dict(zip(names, utterances, strict=True))
     if len(distinct) == len(names):
         return _pack(table.rows_for(utterances), key, cache, keep=True)
-    once = _looked_up(table, list(distinct.values()), cache).open()
+    once = _looked_up(table, identity, list(distinct.values()), cache).open()
     places = {name: place for place, name in enumerate(distinct)}
     blocks = once.blocks(np.array([places[name] for name in names]))
     return _pack(chain.from_iterable(block for _, block in blocks), key, cache, keep=True)
+
+
+def _extracted(
+    takes: Sequence[_Take],
+    frontends: Mapping[str, BaseFrontEnd],
+    preparation: Preparation,
+    cache: Cache,
+    workers: Workers,
+) -> Iterator[dict[str, _Rows]]:
+    if all(frontend.in_python for frontend in frontends.values()):
+        method = method_digest(preparation)
+        new = (take.utterance.seconds for take in takes if not take.entry(method, cache).exists())
+        workers = workers.apart(worth_starting=sum(new) > WORTH_PROCESSES)
+    task, chunks = partial(_rows, frontends, preparation, cache), _chunks(takes)
+    return workers.stream(task, chunks, len(chunks), "Extracting")
 
 
 def _rows(
@@ -127,7 +136,7 @@ def _rows(
     """Read these takes' rows from the cache, and compute and store those that it lacks."""
     rows: dict[str, _Rows] = {}
     lacking: dict[str, list[tuple[_Take, Entry]]] = defaultdict(list)
-    method = _method(preparation)
+    method = method_digest(preparation)
     for take in takes:
         rows[take.key] = _read(entry := take.entry(method, cache))
         if frontends.keys() - rows[take.key].keys():
@@ -181,6 +190,11 @@ def _chunks(takes: Sequence[_Take]) -> list[list[_Take]]:
 
 def _packed(key: str, cache: Cache) -> Entry:
     return Entry(cache.path("packed", key, ""))
+
+
+def _unpack(key: str, cache: Cache) -> FrameFile | None:
+    frames = read_frames(entry := _packed(key, cache), cache.root)
+    return None if frames is None else FrameFile(key, entry, frames)
 
 
 def _pack(utterances: Iterable[Array], key: str, cache: Cache, *, keep: bool) -> FrameFile:

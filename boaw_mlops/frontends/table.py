@@ -36,10 +36,6 @@ _MISSING = Fault(
 _REPEATED = Fault(
     "Utterances with several rows", "Keep one row for each, or set frames = true for frames."
 )
-_SIDES = (
-    "Two channels of a file have the same times, so rows of features cannot tell them apart. "
-    "Save each channel as a file of its own."
-)
 _NOT_NUMBERS = Fault(
     "Cells that are not finite numbers",
     "Write numbers such as 1234.5, with no unit or thousands separator, or remove the column.",
@@ -93,11 +89,9 @@ class FeatureTable(BaseFrontEnd):
     def rows_for(self, utterances: Sequence[Utterance]) -> list[Array]:
         """Give each utterance's float32 (n_rows, n_dims), or one error with all that is wrong."""
         self.check()
+        require_distinct_names(utterances)
         findings = Findings()
         wanted = [_key(u.file, u.start, u.end) for u in utterances]
-        sides = {(key, u.channel) for key, u in zip(wanted, utterances, strict=True)}
-        if len(sides) > len(set(wanted)):
-            findings.problem(_SIDES)
         has_segments = any(len(key) > 1 for key in wanted)
         table = read_features(self.path, partial(self._columns, times=has_segments))
         index = _index(table, findings)
@@ -147,6 +141,23 @@ class FeatureTable(BaseFrontEnd):
         if not features:
             raise InputError(f"{self.path} has no features. Add named columns of numbers.")
         return keys if times else keys[:1], features
+
+
+def require_distinct_names(utterances: Iterable[Utterance]) -> None:
+    """Refuse different audio that one row of a table would stand for."""
+    first: dict[_Key, Utterance] = {}
+    for one in utterances:
+        other = first.setdefault(_key(one.file, one.start, one.end), one)
+        if one.recording != other.recording:
+            raise InputError(
+                f"{other.path} and {one.path} are both listed as {one.file!r}, so rows of features "
+                "cannot tell them apart. List them in one manifest, with their folders."
+            )
+        if one.channel != other.channel:
+            raise InputError(
+                f"Two channels of {one.file} have the same times, so rows of features cannot tell "
+                "them apart. Save each channel as a file of its own."
+            )
 
 
 def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:

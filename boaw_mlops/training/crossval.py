@@ -45,7 +45,7 @@ class StreamEvaluator:
     @cached_property
     def key(self) -> str:
         """Covers all that a member's result depends on, apart from its point, seed and rows."""
-        unrelated = {"frontend", "members", "search_members", "C", "every_size"}
+        unrelated = {"frontend", "members", "search_members", "C", "every_size", "prune"}
         fixed = self.stream.model_dump(mode="json", exclude={*unrelated, *self.stream.space()})
         return digest(fixed, self.frames.key, self.problem.rows_key)
 

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Summary
 from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
-from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.extraction import extract, method_digest
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.model.screening import Gate
@@ -84,8 +83,7 @@ def _other_sounds(
         summaries = own.map(task, range(_EXAMPLES), "Extracting other sounds")
         return Values(values=encoder.encode(Frames.of(summaries)))
 
-    code = code_digest("frontends", "waveform")
-    key = digest(frontend.identity(), encoder, preparation, _EXAMPLES, code)
+    key = digest(frontend.identity(), encoder, _EXAMPLES, method_digest(preparation))
     return cache.get_or_compute("frames", key, Values, compute).values
 
 

@@ -63,6 +63,11 @@ class _Decisions(NamedTuple):
         return self.units.pool(outputs[self.places])
 
 
+def _turns(*keys: Array) -> Array:
+    """Count the earlier entries that have the same keys."""
+    return pd.Series(keys[0]).groupby(list(keys)).cumcount().to_numpy()
+
+
 @dataclass(frozen=True)
 class Problem:
     """Its methods take *outputs* for all the rows `held_out`, and pick those that they need."""
@@ -133,14 +138,13 @@ class Problem:
         return self.task.calibrate(self.decisions(scores), targets, self._learnt_targets)
 
     def sample(self, rows: Array, most: int, seed: int) -> Array:
-        """Draw rows in turn from each class or unit, so that the rare ones keep all of theirs."""
+        """Draw rows in turn from each unit and each class, so that the rare ones are kept."""
         if len(rows) <= most:
             return rows
         shuffled = np.random.default_rng(seed).permutation(rows)
         kinds = self.targets if self.task.kind == "classification" else 0 * self.targets
-        strata = (self.rows.units if self.task.per_speaker else kinds)[shuffled]
-        turns = pd.Series(strata).groupby(strata).cumcount().to_numpy()
-        return np.sort(shuffled[np.argsort(turns, kind="stable")[:most]])
+        in_unit = _turns(self.rows.units[shuffled])
+        return np.sort(shuffled[np.lexsort([_turns(in_unit, kinds[shuffled]), in_unit])[:most]])
 
     def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
         """`vectors` are those of `rows`, here and in `fit`."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.encoders import Stream
+from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.selection import Judge
 from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.trials import Trial, best
@@ -15,6 +16,12 @@ _WORTH_MORE_WORDS = 0.01
 _HOPELESS_GAP = 0.1
 """In UAR or Spearman's correlation: more than a stream gains from all its words and members."""
 _TRIAL_WEIGHT = 0.1
+_FEW_VALUES = 100_000
+
+
+def is_costly(frames: Frames) -> bool:
+    """A small table is cheap at any C, and needs a large one: the first C may all score alike."""
+    return frames.values.size > _FEW_VALUES
 
 
 def worth_trying(trials: Sequence[Trial], untried: list[Params]) -> list[Params]:
@@ -42,8 +49,9 @@ def worth_trying(trials: Sequence[Trial], untried: list[Params]) -> list[Params]
 
 
 def small_form(stream: Stream) -> Stream | None:
-    """Give one member with the first sizes. A stream without sizes is cheap already."""
-    if not (sizes := stream.space().get("N")):
+    """Give one member with the first sizes. That cannot stand for a search of other settings."""
+    space = stream.space()
+    if not (sizes := space.pop("N", None)) or any(values[1:] for values in space.values()):
         return None
     return stream.model_copy(update={"N": sizes[:FIRST_SIZES], "members": 1})
 

@@ -15,7 +15,13 @@ from boaw_mlops.model.ensemble import Ensemble, Fusion
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.jobs import Params
 from boaw_mlops.training.problem import Problem
-from boaw_mlops.training.pruning import FIRST_COMPLEXITIES, is_hopeless, small_form, worth_trying
+from boaw_mlops.training.pruning import (
+    FIRST_COMPLEXITIES,
+    is_costly,
+    is_hopeless,
+    small_form,
+    worth_trying,
+)
 from boaw_mlops.training.results import EnsembleResult, StreamResult
 from boaw_mlops.training.study import Studies, every_point
 from boaw_mlops.training.trials import Trial, best
@@ -39,7 +45,7 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
     judge = problem.judge(search.rule)
     streams: dict[str, StreamResult] = {}
     for evaluator in sorted(evaluators, key=lambda each: small_form(each.stream) is not None):
-        prune = search.prune and evaluator.stream.prunable
+        prune = search.prune and evaluator.stream.prune
         small = _if_hopeless(evaluator, streams.values(), judge) if prune else None
         own = search.model_copy(update={"prune": prune})
         tuned = _tune_stream(small or evaluator, own, judge, studies)
@@ -89,7 +95,7 @@ def _tune_stream(
     evaluator: StreamEvaluator, search: SearchSettings, judge: Judge, studies: Studies
 ) -> StreamResult:
     problem, budget = evaluator.problem, search.trials if search.sampler == "tpe" else None
-    if pruned := search.prune and not budget:
+    if pruned := search.prune and not budget and is_costly(evaluator.frames.open()):
         evaluator = replace(evaluator, first_complexities=FIRST_COMPLEXITIES)
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:

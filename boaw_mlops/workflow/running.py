@@ -57,7 +57,7 @@ def run(
 
     `name` is that of the registered model; by default, the corpus folder's. It also names the
     experiment, unless `experiment` does.
-    Neither `jobs` (threads) nor `scheduler` (a Dask address) changes the result.
+    Neither `jobs` (cores) nor `scheduler` (a Dask address) changes the result.
     """
     settings, cache = settings or load_settings(), Cache.default()
     name, experiment = publishing.job_names(data, name, experiment)
@@ -102,7 +102,7 @@ def run(
 
 
 def _job_key(name: str, settings: Settings, corpus: Corpus) -> str:
-    frontends = [(s.frontend.identity(), s.prunable) for s in settings.streams.values()]
+    frontends = [s.frontend.identity() for s in settings.streams.values()]
     project = f"{project_folder()}{os.sep}"  # A job stays the same when its folder moves.
     listed = corpus.utterances
     paths = [str(u.path).removeprefix(project) for u in listed]

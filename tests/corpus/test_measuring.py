@@ -5,8 +5,10 @@ import sys
 import av
 import pytest
 
+from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
 from tests.corpus.samples import noise, write_audio
 
 
@@ -47,16 +49,30 @@ def test_a_warm_cache_spares_decoding_and_a_damaged_one_does_no_harm(
 
 
 def test_tasks_can_travel_to_a_cluster(tmp_path, cache, workers):
-    class Remote:
+    class Remote(Workers):
         def map(self, task, items, description):
             task, items = pickle.loads(pickle.dumps((task, items)))
             return pickle.loads(pickle.dumps([task(item) for item in items]))
 
     paths = [write_audio(tmp_path / f"{i}.wav", noise(i)) for i in range(70)]
     utterances = [utterance(path) for path in paths]
-    measured = measure(utterances, cache, Remote())
+    measured = measure(utterances, cache, Remote(None, remote=True))
     assert [u.path for u in measured] == paths
     assert measured == measure(utterances, cache, workers)
+
+
+def test_a_file_that_only_a_worker_lacks_is_not_skipped(tmp_path, cache):
+    path = write_audio(tmp_path / "a.wav", noise(1))
+
+    class Unmounted(Workers):
+        def map(self, task, items, description):
+            away = path.rename(tmp_path / "away")
+            results = pickle.loads(pickle.dumps(list(map(task, items))))
+            away.rename(path)
+            return results
+
+    with pytest.raises(InputError, match=r"worker does not see .*a\.wav"):
+        measure([utterance(path)], cache, Unmounted(None, remote=True), skip_bad=True)
 
 
 def test_fingerprints_are_taken_only_for_those_who_ask(tmp_path, cache, workers):

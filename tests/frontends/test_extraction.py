@@ -178,3 +178,7 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
     sent = pickle.dumps(file)
     assert len(sent) < file.open().values.nbytes / 10
     assert_right(pickle.loads(sent), Mfcc(), utterances)
+    for entry in section(cache, "frames").iterdir():  # The cache's limit drops these first.
+        entry.unlink()
+    (again,) = extract(utterances, [Mfcc()], cache, Workers(None, remote=True))
+    assert_right(again, Mfcc(), utterances)

@@ -165,3 +165,11 @@ def test_extraction_needs_no_audio_and_follows_edits(table, cache, workers):
     for x in (3, 4):
         (file,) = extract([A, B], [table(f"file,x\na.wav,{x}\nsub/b.wav,5\n")], cache, workers)
         assert lists(file.open()) == [[[x]], [[5]]]
+
+
+def test_two_recordings_of_one_name_never_share_a_row(table, cache, workers):
+    features = table("file,x\na.wav,1\n")
+    ours, theirs = (named("a.wav", recording=content) for content in ("ours", "theirs"))
+    extract([ours, ours], [features], cache, workers)
+    with pytest.raises(InputError, match=r"both listed as 'a\.wav'"):
+        extract([ours, theirs], [features], cache, workers)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,9 +13,9 @@ from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
-from boaw_mlops.training.pruning import worth_trying
+from boaw_mlops.training.pruning import is_hopeless, small_form, worth_trying
 from boaw_mlops.training.study import Studies
-from boaw_mlops.training.trials import Trial
+from boaw_mlops.training.trials import Trial, best
 from boaw_mlops.training.tuning import tune
 
 SPEAKERS, TARGETS = np.repeat(np.arange(4), 30), np.tile([0, 1], 60)
@@ -51,7 +52,7 @@ def tuned(cache, workers, signals, **search):
     problem = Problem(
         Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
     )
-    boaw = BoawStream.model_construct(set(), N=(16, 32), C=(0.01,), members=3)  # As if defaults.
+    boaw = BoawStream(N=(16, 32), C=0.01, members=3, prune=True)
     for (name, stream, n), signal in zip(
         [("boaw", boaw, 20), ("summary", SummaryStream(C=[0.01]), 1)], signals, strict=True
     ):
@@ -71,6 +72,55 @@ def test_a_hopeless_stream_is_cut_short_and_the_model_is_the_same(cache, workers
 
 def test_a_stream_that_keeps_up_is_searched_whole(cache, workers):
     assert not tuned(cache, workers, (0.2, 0.3)).streams["boaw"].hopeless
+
+
+def test_a_stream_that_is_far_behind_but_helps_the_leader_is_not_hopeless():
+    problem = Problem(
+        Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
+    )
+    unsure = np.arange(len(TARGETS)) % 10 < 2
+    truth = np.eye(2)[TARGETS]
+    leader = np.where(unsure[:, None], 0.51 - 0.02 * truth, truth)
+    helpful, useless = np.where(unsure[:, None], truth, 1 - truth), 1 - truth
+    judge = problem.judge("best")
+    assert [is_hopeless(probe, leader, judge) for probe in (helpful, useless)] == [False, True]
+
+
+def test_a_search_of_other_settings_is_not_judged_by_one_member():
+    assert small_form(BoawStream()).members == 1
+    assert small_form(BoawStream(a=[1, 5])) is None
+
+
+@pytest.mark.parametrize("given", [{}, {"N": 64}, {"C": 1}, {"members": 2}, {"every_size": True}])
+def test_what_is_spelt_out_is_searched_whole_and_the_logged_settings_say_so(given):
+    logged = BoawStream(**given).model_dump_json()
+    assert BoawStream.model_validate_json(logged).prune == (not given)
+
+
+def test_a_small_table_gets_the_large_c_that_it_needs(cache, workers):
+    rng = np.random.default_rng(8)
+    common, own = rng.normal(size=(120, 1)), rng.normal(size=(120, 4))
+    labels = own[:, 0] - own[:, 1] + 0.4 * common[:, 0]
+    task = Regression.of(list(map(str, labels)), rounded=False)
+    problem = Problem(task, labels, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0)
+    file = FrameFile("table", frames=Frames.of(list((common + 0.03 * own)[:, None])))
+    evaluator = StreamEvaluator("table", SummaryStream(), file, problem, cache, workers)
+    trials = tune([evaluator], load_settings().search, STUDIES).streams["table"].trials
+    assert best(trials[:5]).params["C"] < 0.01  # So pruning would stop there.
+    assert best(trials).score > 0.9 > best(trials[:5]).score
+
+
+@pytest.mark.parametrize("per_speaker", [False, True])
+def test_a_sample_keeps_a_rare_class(per_speaker):
+    people = np.arange(120) // 2
+    targets = (people >= 2).astype(int) + (people >= 30)
+    rows = Rows.of(list(map(str, people)))
+    rows = replace(rows, units=people) if per_speaker else rows
+    task = Classification(classes=("a", "b", "c"), per_speaker=per_speaker)
+    for seed in range(10):
+        sample = Problem(task, targets, rows, FOLDS, 0).sample(np.arange(120), 6, seed)
+        assert np.bincount(targets[sample]).tolist() == [2, 2, 2]
+        assert len(set(rows.units[sample])) == 6
 
 
 def test_a_large_corpus_is_spared_work_that_was_not_asked_for():
