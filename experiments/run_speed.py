@@ -125,17 +125,17 @@ class Bench:
         return self._against_opensmile("default")
 
     def relabelled(self):
-        preset = self.options.preset
-        cold, _, _ = self._run(preset)
         column = f"--label-column={self.options.other_labels}"
-        warm, _, _ = timed([*self._command(preset, 2), column], self._folder(preset, 2))
-        yield f"{preset}: other labels on a warm cache, against the cold run", ratio(warm, cold)
+        for preset in self.options.presets:
+            cold, _, _ = self._run(preset)
+            warm, _, _ = timed([*self._command(preset, 2), column], self._folder(preset, 2))
+            yield f"{preset}: other labels on a warm cache, against the cold run", ratio(warm, cold)
 
     def jobs(self):
-        preset = self.options.preset
-        (one, _, result), (two, _, other) = self._run(preset, jobs=1), self._run(preset)
-        assert json.loads(result)["streams"] == json.loads(other)["streams"]
-        yield f"{preset}: one thread, against two", ratio(one, two)
+        for preset in self.options.presets:
+            (one, _, result), (two, _, other) = self._run(preset, jobs=1), self._run(preset)
+            assert json.loads(result)["streams"] == json.loads(other)["streams"]
+            yield f"{preset}: one core, against two", ratio(one, two)
 
     def serving(self):
         folder = self.options.model or self._exported()
@@ -205,7 +205,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", type=lambda text: Path(text).absolute())
     parser.add_argument("--only", nargs="+", choices=FIGURES, default=FIGURES)
-    parser.add_argument("--preset", default="classic", help="for `relabelled` and `jobs`")
+    parser.add_argument(
+        "--presets", nargs="+", default=["classic", "default"], help="for `relabelled` and `jobs`"
+    )
     parser.add_argument("--other-labels", metavar="COLUMN", help="for `relabelled`")
     parser.add_argument("--model", type=Path, help="for `serving`: a folder, in place of a new run")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")

@@ -89,9 +89,7 @@ class FeatureTable(BaseFrontEnd):
     def rows_for(self, utterances: Sequence[Utterance]) -> list[Array]:
         """Give each utterance's float32 (n_rows, n_dims), or one error with all that is wrong."""
         self.check()
-        require_distinct_names(utterances)
-        findings = Findings()
-        wanted = [_key(u.file, u.start, u.end) for u in utterances]
+        wanted, findings = row_keys(utterances), Findings()
         has_segments = any(len(key) > 1 for key in wanted)
         table = read_features(self.path, partial(self._columns, times=has_segments))
         index = _index(table, findings)
@@ -107,7 +105,8 @@ class FeatureTable(BaseFrontEnd):
             for row in table.faults.keys() & rows if table.faults else ():
                 findings.fault(_NOT_NUMBERS, table.numbers[row], table.faults[row])
         findings.conclude(f"the feature table {self.path}")
-        return [np.ascontiguousarray(table.values[rows]) for rows in matches]
+        values = np.ascontiguousarray(table.values)
+        return [values.take(rows, axis=0) for rows in matches]
 
     def refuse_labels(self, arrays: Iterable[Array], labels: Sequence[str]) -> None:
         """Refuse columns that hold these training labels, or codes for them, under any name."""
@@ -143,11 +142,12 @@ class FeatureTable(BaseFrontEnd):
         return keys if times else keys[:1], features
 
 
-def require_distinct_names(utterances: Iterable[Utterance]) -> None:
-    """Refuse different audio that one row of a table would stand for."""
+def row_keys(utterances: Sequence[Utterance]) -> list[_Key]:
+    """Name each utterance's rows, and refuse different audio that the same rows would stand for."""
+    keys = [_key(u.file, u.start, u.end) for u in utterances]
     first: dict[_Key, Utterance] = {}
-    for one in utterances:
-        other = first.setdefault(_key(one.file, one.start, one.end), one)
+    for key, one in zip(keys, utterances, strict=True):
+        other = first.setdefault(key, one)
         if one.recording != other.recording:
             raise InputError(
                 f"{other.path} and {one.path} are both listed as {one.file!r}, so rows of features "
@@ -158,6 +158,7 @@ def require_distinct_names(utterances: Iterable[Utterance]) -> None:
                 f"Two channels of {one.file} have the same times, so rows of features cannot tell "
                 "them apart. Save each channel as a file of its own."
             )
+    return keys
 
 
 def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:

@@ -15,7 +15,7 @@ from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.frontends.table import require_distinct_names
+from boaw_mlops.frontends.table import row_keys
 from boaw_mlops.learning.intervals import MIN_SPEAKERS
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.training.deciding import check_decisions
@@ -77,7 +77,7 @@ def _check_feature_tables(
     tables = [s.frontend for s in settings.streams.values() if isinstance(s.frontend, FeatureTable)]
     training, test = corpus.only("train", "dev"), corpus.only("test")
     if tables:
-        require_distinct_names(corpus.utterances)
+        row_keys(corpus.utterances)  # A test row must not get a training row's features either.
     problems = []
     for table, part in product(tables, filter(None, (training, test))):
         try:

@@ -98,12 +98,13 @@ def test_what_is_spelt_out_is_searched_whole_and_the_logged_settings_say_so(give
 
 
 def test_a_small_table_gets_the_large_c_that_it_needs(cache, workers):
-    rng = np.random.default_rng(8)
-    common, own = rng.normal(size=(120, 1)), rng.normal(size=(120, 4))
+    rng, speakers = np.random.default_rng(1), np.arange(30) % 5
+    common, own = rng.normal(size=(30, 1)), rng.normal(size=(30, 4))
     labels = own[:, 0] - own[:, 1] + 0.4 * common[:, 0]
+    folds = [Fold(np.flatnonzero(s != speakers), np.flatnonzero(s == speakers)) for s in range(5)]
     task = Regression.of(list(map(str, labels)), rounded=False)
-    problem = Problem(task, labels, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0)
-    file = FrameFile("table", frames=Frames.of(list((common + 0.03 * own)[:, None])))
+    problem = Problem(task, labels, Rows.of(list(map(str, speakers))), folds, 0)
+    file = FrameFile("table", frames=Frames.of(list((common + 0.1 * own)[:, None])))
     evaluator = StreamEvaluator("table", SummaryStream(), file, problem, cache, workers)
     trials = tune([evaluator], load_settings().search, STUDIES).streams["table"].trials
     assert best(trials[:5]).params["C"] < 0.01  # So pruning would stop there.
