@@ -1,63 +1,38 @@
-"""Time Whisper's encoder against the torch path of 0.1.0, and measure the error of its integers.
+"""Time Whisper's encoder in floats and in integers, and measure the error of the integers.
 
-Needs the neural extra, a checkout of 0.1.0, a model of the default preset, and audio that is new
-to that model.
+Needs a model of the default preset, and audio that is new to that model.
 """
 
 import argparse
-import os
-import subprocess
-import sys
+import time
 from pathlib import Path
 
 import numpy as np
 from common import print_table
 
 import boaw_mlops
+from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode
 from boaw_mlops.frontends import Pretrained
 
-TIMING = """
-import json, sys, time
-from pathlib import Path
-from boaw_mlops.corpus.audio import decode
-from boaw_mlops.frontends import Pretrained
-frontend, clips = Pretrained(**json.loads(sys.argv[1])), [decode(Path(f)) for f in sys.argv[2:]]
-frontend = frontend.pinned() if hasattr(frontend, "pinned") else frontend  # As in a run.
-frontend.extract(clips[0])
-start = time.process_time()
-for clip in clips:
-    frontend.extract(clip)
-print((time.process_time() - start) / (sum(map(len, clips)) / 16000 / 60))
-"""
 
-
-def seconds_a_minute(code, settings, files):
-    environment = os.environ | {"PYTHONPATH": str(code), "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-P", "-c", TIMING, settings, *files]
-    return float(subprocess.check_output(command, env=environment))
+def extracted(precision, clips):
+    """Give the features, and the CPU seconds for a minute of audio."""
+    frontend = Pretrained(last_layer=8, precision=precision).pinned()
+    frontend.extract(clips[0])
+    start = time.process_time()
+    features = np.array([frontend.extract(clip) for clip in clips])
+    return features, (time.process_time() - start) / (sum(map(len, clips)) / SAMPLE_RATE / 60)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("released", type=Path, help="a checkout of 0.1.0")
     parser.add_argument("model", help="a folder or URI")
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
-    here = Path(boaw_mlops.__file__).parents[1]
-    paths = {
-        "0.1.0: torch, 12 blocks": (arguments.released, "{}"),
-        "float32, 8 blocks": (here, '{"last_layer": 8}'),
-        "int8, 8 blocks": (here, '{"last_layer": 8, "precision": "int8"}'),
-    }
-    times = {name: seconds_a_minute(*path, arguments.files) for name, path in paths.items()}
-    print_table("Encoder", {n: {"CPU s for a minute": time} for n, time in times.items()}, 2)
-
     clips = [decode(file) for file in arguments.files]
-    exact, rounded = (
-        np.array([Pretrained(last_layer=8, precision=precision).extract(clip) for clip in clips])
-        for precision in ("float32", "int8")
-    )
+    (exact, slow), (rounded, fast) = (extracted(each, clips) for each in ("float32", "int8"))
+    print_table("Encoder", {"CPU s for a minute": {"float32": slow, "int8": fast}}, 2)
     errors = np.sqrt(np.mean(((rounded - exact) / exact.std(axis=0)) ** 2, axis=(0, 2)))
     print_table(
         "Error in deviations", {"int8": {str(k): float(e) for k, e in enumerate(errors)}}, 2
@@ -84,4 +59,5 @@ def posterior_changes(uri, clips):
 
 
 if __name__ == "__main__":
-    main()
+    with one_blas_thread:
+        main()
