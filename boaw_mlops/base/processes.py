@@ -12,6 +12,8 @@ from typing import Any, cast
 
 from boaw_mlops.errors import BoawError
 
+_MOST = 8
+"""Each needs about 200 MB, and a container may see far more cores than it has memory for."""
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
@@ -21,7 +23,7 @@ class Processes(Executor):
     """Starts with its first task. Unlike Python's own pool, it imports no user's script."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._cleanup = size, ExitStack()
+        self._size, self._cleanup = min(size, _MOST), ExitStack()
         self._pool: Executor | None = None
 
     @property

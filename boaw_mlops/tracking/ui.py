@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from contextlib import suppress
 from uuid import uuid4
 
@@ -62,7 +63,8 @@ def _become_ui(port: int) -> None:
             _MLFLOW_SERVER_BOOT_ID=uuid4().hex,
             MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         )
-        from mlflow.server.fastapi_app import app  # It reads those variables.
+        with warnings.catch_warnings(action="ignore"):  # Its deprecations are not the user's.
+            from mlflow.server.fastapi_app import app  # It reads those variables.
 
         entrance = Route(_ENTRANCE, lambda _: _entrance(client))
         app.router.routes.insert(0, entrance)  # MLflow's last route takes any path.
