@@ -1,14 +1,20 @@
-"""Processes on this machine, for tasks that would keep each other waiting for Python's lock."""
+"""Processes on this machine, for tasks that would keep each other waiting for Python's lock.
 
-import multiprocessing
+The usual pools would import the user's script, or modules from the working folder, and print
+tracebacks after Ctrl-C. These processes only answer on a pipe, and end when it closes.
+"""
+
 import os
-import signal
+import pickle
+import sys
 import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
-from typing import Any, cast
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from subprocess import PIPE, Popen
+from typing import Any
 
 from boaw_mlops.errors import BoawError
 
@@ -17,50 +23,73 @@ _MOST = 8
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+_PIPE_CLOSED = EOFError, BrokenPipeError, pickle.UnpicklingError
 
 
-class Processes(Executor):
-    """Starts with its first task. Unlike Python's own pool, it imports no user's script."""
+class Processes(ThreadPoolExecutor):
+    """Each thread hands its tasks to a process of its own, which it starts for the first one."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._cleanup = min(size, _MOST), ExitStack()
-        self._pool: Executor | None = None
+        super().__init__(min(size, _MOST))
+        self._children: dict[int, Popen[bytes]] = {}
 
     @property
     def started(self) -> bool:
-        return self._pool is not None
+        return bool(self._children)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        self._pool = self._pool or self._start()
-        return self._pool.submit(fn, *args, **kwargs)
+        return super().submit(self._hand_over, partial(fn, *args, **kwargs))
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._pool = None
-        self._cleanup.close()
-        if isinstance(error, BrokenExecutor):
+    def __exit__(self, *_: object) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+        for child in list(self._children.values()):
+            child.kill()
+        self.shutdown()
+        for child in self._children.values():
+            child.communicate()
+
+    def _hand_over(self, task: Callable[[], Any]) -> Any:
+        if (thread := threading.get_ident()) not in self._children:
+            self._children[thread] = _start()
+        child = self._children[thread]
+        assert child.stdin
+        assert child.stdout
+        try:
+            child.stdin.write(pickle.dumps(task))
+            child.stdin.flush()
+            result, error = pickle.load(child.stdout)
+        except _PIPE_CLOSED:
             raise BoawError(
-                "A worker process was killed, which usually means that memory ran out. Free some, "
+                "A worker process has died, which usually means that memory ran out. Free some, "
                 "or use fewer --jobs. The same command resumes from here."
-            ) from error
-
-    def _start(self) -> Executor:
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        theirs, _ours = map(self._cleanup.enter_context, multiprocessing.Pipe(duplex=False))
-        pool = ProcessPoolExecutor(
-            self._size, initializer=_serve, initargs=(theirs,), env=_ONE_THREAD
-        )
-        self._cleanup.callback(pool.shutdown, kill_workers=True)
-        return cast(Executor, pool)
+            ) from None
+        if error:
+            raise error
+        return result
 
 
-def _serve(parent: Connection) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+def _start() -> Popen[bytes]:
+    """It imports from where this process does. In its own session, it gets no Ctrl-C."""
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    return Popen(command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True)
 
-    def end_with_parent() -> None:
-        with suppress(EOFError):
-            parent.recv()
-        os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    try:
+        return task(), None
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        return None, error
+
+
+def _serve() -> None:
+    with suppress(*_PIPE_CLOSED), os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(2, 1)  # What a library prints must not get among the answers.
+        while True:
+            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), answers)
+            answers.flush()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,6 +1,5 @@
 """Parallel work behind one `Executor`, by default this machine's threads."""
 
-import multiprocessing
 import os
 import sys
 import threading
@@ -127,9 +126,8 @@ def local_workers(jobs: int | None = None) -> Iterator[Workers]:
     """Use `jobs` threads, by default one per core, or as many processes where those are faster."""
     size = jobs or cores()
     threads = ThreadPoolExecutor(size)
-    alone = size == 1 or multiprocessing.current_process().daemon  # A daemon may have no children.
     with one_blas_thread, Processes(size) as processes:
         try:
-            yield Workers(threads, size, processes=None if alone else processes)
+            yield Workers(threads, size, processes=processes if size > 1 else None)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)

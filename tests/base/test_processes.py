@@ -16,20 +16,16 @@ from boaw_mlops.frontends import Functionals, Mfcc, extraction
 from boaw_mlops.waveform.degradations import Copy
 
 UNGUARDED = """
-import os, signal, time
+import signal
 from boaw_mlops.base.workers import local_workers
-from boaw_mlops.cli import _stop
-
-def work(seconds):
-    os.write(1, b"%d\\n" % os.getpid())
-    time.sleep(seconds)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
+work = "import os, time; os.write(1, b'%d\\\\n' % os.getpid()); time.sleep(SECONDS)"
 try:
     with local_workers(2) as workers:
-        workers.apart(worth_starting=True).map(work, [100, 100], "Working")
+        workers.apart(worth_starting=True).map(exec, 20 * [work], "Working")
 except KeyboardInterrupt:
-    _stop("Interrupted", 130)
+    pass
 """
 
 
@@ -51,20 +47,24 @@ def test_much_new_audio_goes_to_processes_with_the_same_result(
     np.testing.assert_equal(list(cold[1:]), expected)
 
 
-def test_a_process_that_is_killed_ends_the_work_with_advice():
-    with pytest.raises(BoawError, match="fewer --jobs"), local_workers(2) as workers:
-        workers.apart(worth_starting=True).map(signal.raise_signal, [signal.SIGKILL], "Dying")
+def test_a_tasks_error_arrives_as_it_is_and_a_death_with_advice():
+    with local_workers(2) as workers:
+        apart = workers.apart(worth_starting=True)
+        with pytest.raises(ValueError, match="'seven'"):
+            apart.map(int, ["seven"], "Failing")
+        with pytest.raises(BoawError, match="fewer --jobs"):
+            apart.map(signal.raise_signal, [signal.SIGKILL], "Dying")
 
 
-@pytest.mark.parametrize(
-    ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)]
-)
-def test_processes_end_with_a_script_that_has_no_main_guard(tmp_path, send, number):
-    (script := tmp_path / "script.py").write_text(UNGUARDED)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, script], process_group=0, text=True, **pipes) as parent:
-        children = {int(parent.stdout.readline()) for _ in range(2)}
-        send(parent.pid, number)
-        _, errors = parent.communicate(timeout=30)  # The pipes stay open while any child lives.
-    assert len(children - {parent.pid}) == 2
-    assert number == signal.SIGKILL or errors == "Interrupted\n"
+@pytest.mark.parametrize(("number", "seconds"), [(signal.SIGINT, 100), (signal.SIGKILL, 0.5)])
+def test_processes_run_none_of_the_users_files_and_end_quietly(tmp_path, number, seconds):
+    (script := tmp_path / "script.py").write_text(UNGUARDED.replace("SECONDS", str(seconds)))
+    (folder := tmp_path / "work").mkdir()
+    (folder / "pickle.py").write_text("raise SystemExit")
+    options = {"cwd": folder, "stderr": subprocess.PIPE, "process_group": 0, "text": True}
+    with subprocess.Popen([sys.executable, script], **options) as parent:
+        children = {int(parent.stderr.readline()) for _ in range(2)}
+        os.killpg(parent.pid, number)
+        _, rest = parent.communicate(timeout=30)  # The pipe stays open while any child lives.
+    assert parent.pid not in children
+    assert all(map(str.isdigit, rest.split()))
