@@ -35,7 +35,10 @@ def score_interval(
     task: Task, targets: Array, outputs: Array, speakers: Sequence[str], *, seed: int = 0
 ) -> Interval | None:
     """Give the interval of ``task.score(targets, outputs)``, or None with too few speakers."""
-    return _interval(partial(resampled_scores, task, targets, outputs), speakers, seed)
+    interval = _interval(partial(resampled_scores, task, targets, outputs), speakers, seed)
+    if isinstance(task, Classification) and interval == (1, 1):
+        return share_interval(1, len(set(speakers)))
+    return interval
 
 
 def difference_interval(

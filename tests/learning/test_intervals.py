@@ -83,3 +83,8 @@ def test_the_seed_alone_decides_and_row_order_does_not():
     interval = score_interval(VALUES, targets, outputs, speakers)
     assert interval == score_interval(VALUES, targets[::-1], outputs[::-1], speakers[::-1])
     assert interval != score_interval(VALUES, targets, outputs, speakers, seed=1)
+
+
+def test_a_perfect_score_on_few_speakers_is_not_certain():
+    interval = score_interval(CLASSES, *panel(np.random.default_rng(0), [1] * 6))
+    assert interval == pytest.approx(tuple(stats.binomtest(6, 6).proportion_ci(method="wilson")))
