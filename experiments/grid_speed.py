@@ -144,7 +144,7 @@ def main(manifest: Path, n_sizes: int) -> None:
         print(f"{size:6}  {seconds:10.2f} s  {agreements[-1]:11.1%}  {gaps[-1]:.4f}", flush=True)
     print(
         f"Ours {our_seconds:.2f} s, scikit-learn {peer_seconds:.2f} s of CPU time: "
-        f"{peer_seconds / our_seconds:.1f} times as fast. The target is 35, for all ten sizes."
+        f"{peer_seconds / our_seconds:.1f} times as fast."
     )
     if min(agreements) < 0.98 or max(gaps) > 0.1:
         raise SystemExit("The two sides' predictions differ by more than solver tolerance.")
