@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,10 +21,11 @@ def cache(tmp_path):
 
 @pytest.fixture(scope="session")
 def workers():
+    """Threads alone, because a process would not see what a test has patched."""
     from boaw_mlops.base.workers import local_workers
 
     with local_workers(2) as workers:
-        yield workers
+        yield replace(workers, processes=None)
 
 
 @pytest.fixture(scope="session")
