@@ -66,9 +66,8 @@ def extract(
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
     takes = list(starmap(_Take, zip_longest(utterances, degradations)))
-    method = method_digest(preparation)
     order = [take.key for take in takes]
-    heard = digest(order, method)
+    heard = digest(order, method_digest(preparation))
     identities = [digest(frontend.identity()) for frontend in frontends]
     files: dict[str, FrameFile] = {}
     wanted: dict[str, BaseFrontEnd] = {}
@@ -79,9 +78,11 @@ def extract(
             files[identity] = packed
         else:
             wanted[identity] = frontend
+    if not wanted:
+        return [files[identity] for identity in identities]
     with ExitStack() as stack:
         shelves = {identity: stack.enter_context(Shelf.within(cache.root)) for identity in wanted}
-        for rows in _extracted(takes, wanted, preparation, cache, workers) if wanted else ():
+        for rows in _extracted(takes, wanted, preparation, cache, workers):
             for take, identity in product(rows, shelves):
                 shelves[identity].put(take, rows[take][identity])
         for identity, shelf in shelves.items():

@@ -20,6 +20,9 @@ from boaw_mlops.training.tuning import tune
 
 SPEAKERS, TARGETS = np.repeat(np.arange(4), 30), np.tile([0, 1], 60)
 FOLDS = [Fold(np.flatnonzero(s != SPEAKERS), np.flatnonzero(s == SPEAKERS)) for s in range(4)]
+PROBLEM = Problem(
+    Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
+)
 STUDIES = Studies(None, "name", 0, lambda *_: "")
 
 
@@ -49,16 +52,13 @@ def test_a_slight_lead_is_not_worth_larger_codebooks(gain, largest):
 def tuned(cache, workers, signals, **search):
     """A stream of summaries and one of frames, each with so much of the label in it."""
     rng, streams = np.random.default_rng(0), {}
-    problem = Problem(
-        Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
-    )
     boaw = BoawStream(N=(16, 32), C=0.01, members=3, prune=True)
     for (name, stream, n), signal in zip(
         [("boaw", boaw, 20), ("summary", SummaryStream(C=[0.01]), 1)], signals, strict=True
     ):
         frames = Frames.of([rng.normal(signal * target, 1, (n, 26)) for target in TARGETS])
         file = FrameFile(f"{name} {signal}", frames=frames)
-        streams[name] = StreamEvaluator(name, stream, file, problem, cache, workers)
+        streams[name] = StreamEvaluator(name, stream, file, PROBLEM, cache, workers)
     settings = load_settings("quick").search.model_copy(update=search)
     return tune(list(streams.values()), settings, STUDIES)
 
@@ -75,14 +75,11 @@ def test_a_stream_that_keeps_up_is_searched_whole(cache, workers):
 
 
 def test_a_stream_that_is_far_behind_but_helps_the_leader_is_not_hopeless():
-    problem = Problem(
-        Classification(classes=("a", "b")), TARGETS, Rows.of(list(map(str, SPEAKERS))), FOLDS, 0
-    )
     unsure = np.arange(len(TARGETS)) % 10 < 2
     truth = np.eye(2)[TARGETS]
     leader = np.where(unsure[:, None], 0.51 - 0.02 * truth, truth)
     helpful, useless = np.where(unsure[:, None], truth, 1 - truth), 1 - truth
-    judge = problem.judge("best")
+    judge = PROBLEM.judge("best")
     assert [is_hopeless(probe, leader, judge) for probe in (helpful, useless)] == [False, True]
 
 

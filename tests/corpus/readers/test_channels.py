@@ -93,5 +93,5 @@ def test_the_sides_of_a_call_may_differ_in_label_but_cannot_share_feature_rows(
     corpus = load_test_corpus(table, settings, task="classification", cache=cache, workers=workers)
     assert {(u.channel, u.label) for u in corpus.utterances} == {(1, "A"), (2, "B")}
     features = write_csv(call.with_name("f.csv"), [{"file": call.name, "x": 1}])
-    with pytest.raises(InputError, match=r"Two channels of .* have the same times"):
+    with pytest.raises(InputError, match=f"Two channels of {call.name} have the same times"):
         FeatureTable(path=features).rows_for(corpus.utterances)
