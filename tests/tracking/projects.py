@@ -1,4 +1,4 @@
-"""A whole project folder from release 0.1.0, and a job that is as small as can be."""
+"""Whole project folders from the releases, and a job that is as small as can be."""
 
 import json
 import tarfile
@@ -10,8 +10,8 @@ MANIFEST = "corpus/manifest.csv"
 SMALL = {"streams.boaw.N": [16], "streams.boaw.C": [0.1], "streams.boaw.members": 1, "folds": 2}
 
 
-def unpack(folder):
-    """Give the project that release 0.1.0 wrote at /srv/speech/project."""
-    with tarfile.open(STORED / "project.tar.xz") as archive:
+def unpack(folder, stored=STORED):
+    """Give the project that a release, by default 0.1.0, wrote at /srv/speech/project."""
+    with tarfile.open(stored / "project.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "project"
