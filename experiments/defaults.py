@@ -40,7 +40,7 @@ def training_problem(manifest):
 
 def best_outputs(corpus, problem, stream, workers):
     cache = Cache.default()
-    (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers)
+    (frames,), _ = extract(corpus.utterances, [stream.frontend], cache, workers)
     evaluator = StreamEvaluator("stream", stream, frames, problem, cache, workers)
     sizes = stream.space().get("N", [0])
     points = [{"N": N, "C": C} for N in sizes for C in evaluator.complexities]

@@ -106,7 +106,7 @@ def load(manifest: Path) -> tuple[BoawStream, Fitting, np.ndarray, Fold]:
             cache=cache,
             workers=workers,
         ).only("train", "dev")
-        (file,) = extract(corpus.utterances, [stream.frontend], cache, workers)
+        (file,), _ = extract(corpus.utterances, [stream.frontend], cache, workers)
     fold = make_folds(corpus, stratify=True, seed=0)[0]
     fitting = Fitting(
         frames=file.open(),

@@ -35,7 +35,7 @@ def main():
     corpus = boaw_mlops.check(sys.argv[1], settings)
     with local_workers(1) as workers:
         frontend = settings.streams["boaw"].frontend
-        (file,) = extract(corpus.utterances, [frontend], Cache.default(), workers)
+        (file,), _ = extract(corpus.utterances, [frontend], Cache.default(), workers)
     # Three overlapping halves of each utterance make the corpus large.
     halves = [f[k * len(f) // 4 : (k + 2) * len(f) // 4] for f in file.open() for k in range(3)]
     vectors, labels = bags(Frames.of(halves), 2048), np.array(corpus.labels, float).repeat(3)

@@ -11,7 +11,6 @@ import boaw_mlops
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.frontends.frames import Frames
 
 ENROLLED, DRAWS = 8, 20
 
@@ -20,40 +19,40 @@ def uar(truth, labels):
     return 100 * pd.Series(np.asarray(truth) == np.asarray(labels)).groupby(truth).mean().mean()
 
 
-def frames_of(model, test):
+def heard_in(model, utterances):
+    """Give the arguments of `Model.predict_frames`."""
     frontends = model.needed_frontends(cluster_speakers=False)
     with local_workers() as workers:
-        wanted = list(frontends.values())
-        files = extract(test.utterances, wanted, Cache.default(), workers, model.preparation)
-    return {name: file.open() for name, file in zip(frontends, files, strict=True)}
+        work = utterances, list(frontends.values()), Cache.default(), workers
+        files, pieces = extract(*work, model.preparation, lengths=model.lengths)
+    return {name: file.open() for name, file in zip(frontends, files, strict=True)}, pieces
 
 
-def scaling(model, frames, truth, speakers):
+def scaling(model, heard, truth, speakers):
     """A speaker with one mood is a test speaker's clips of one label."""
     unguarded = model.by_speaker.model_copy(update={"guarded": False})
     careless = model.model_copy(update={"by_speaker": unguarded})
     cases = {"mixed": list(speakers), "one mood": list(speakers + " " + truth)}
-    scores = {"each utterance alone": uar(truth, model.predict_frames(frames)["label"])}
+    scores = {"each utterance alone": uar(truth, model.predict_frames(*heard)["label"])}
     for case, names in cases.items():
         for rule, each in (("", model), (", everyone scaled", careless)):
-            scores[case + rule] = uar(truth, each.predict_frames(frames, names)["label"])
+            scores[case + rule] = uar(truth, each.predict_frames(*heard, names)["label"])
     return scores
 
 
-def profiles(model, frames, truth, speakers):
+def profiles(model, heard, truth, speakers):
     """Enrol each speaker on random clips, and score the others."""
-    plain, rng, found = model.predict_frames(frames), np.random.default_rng(0), defaultdict(list)
+    plain, rng, found = model.predict_frames(*heard), np.random.default_rng(0), defaultdict(list)
     for speaker in np.unique(speakers):
         own = np.flatnonzero(speakers == speaker)
         for _ in range(DRAWS if len(own) >= 2 * ENROLLED else 0):
             enrolled, rest = np.split(rng.permutation(own), [ENROLLED])
-            others = {name: Frames.of([each[row] for row in rest]) for name, each in frames.items()}
             found["truth"] += list(truth[rest])
             found["no profile"] += list(plain["label"][rest])
             for case, labels in (("labelled", list(truth[enrolled])), ("unlabelled", ())):
                 profile = model.profiles().write(plain.iloc[enrolled], labels)
                 found[case] += list(
-                    model.predict_frames(others, (), [profile] * len(rest))["label"]
+                    model.predict_frames(*heard, (), [profile] * len(truth))["label"][rest]
                 )
     scored = np.array(found.pop("truth"))
     return {case: uar(scored, labels) for case, labels in found.items()}
@@ -67,7 +66,8 @@ def main():
     for name, uri in (text.split("=") for text in arguments.models):
         model = boaw_mlops.load_model(uri)
         test = boaw_mlops.check(arguments.corpora[name]).only("test")
-        known = frames_of(model, test), *(np.array(x, object) for x in (test.labels, test.speakers))
+        known = [np.array(x, object) for x in (test.labels, test.speakers)]
+        known.insert(0, heard_in(model, test.utterances))
         for measure in (scaling, profiles):
             tables[measure.__name__][name] = measure(model, *known)
     for title, columns in tables.items():

@@ -34,7 +34,7 @@ X = [_rng.normal(level, 1, (_rng.integers(30, 60), 4)) for level in LEVELS]
 
 
 def test_the_classifier_is_the_ensemble_that_a_run_trains(manifest, workspace):
-    settings = tiny(BOAW_ONLY, audio={"trim": False, "level": False})
+    settings = tiny(BOAW_ONLY, audio={"trim": False, "level": False}, pieces=False)
     corpus, summary = boaw_mlops.check(manifest, settings), boaw_mlops.run(manifest, settings)
     train, test = corpus.only("train"), corpus.only("test")
     frames = {u.path: Mfcc().extract(decode(u.path)) for u in corpus.utterances}

@@ -27,5 +27,5 @@ def write_call(manifest, path):
 
 
 def assert_around(answers, spans):
-    """Each window holds its clip, and at most its margin beside it."""
+    """Each piece holds its clip, and at most its margin beside it."""
     np.testing.assert_allclose(answers[["start", "end"]], np.add(spans, [-0.1, 0.1]), atol=0.15)

@@ -50,7 +50,11 @@ class Workers:
                     future.cancel()
 
     def stream(
-        self, task: Callable[[Item], Result], items: Iterable[Item], total: int, description: str
+        self,
+        task: Callable[[Item], Result],
+        items: Iterable[Item],
+        total: int | None,
+        description: str,
     ) -> Iterator[Result]:
         """As `map`, for items or results that do not fit in memory together."""
         pending: deque[Future[Result]] = deque()
@@ -70,9 +74,7 @@ class Workers:
                 future.cancel()
 
 
-def with_progress(
-    items: Iterable[Item], description: str, total: int | None, unit: str = "it"
-) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
     """Show a bar once the work has taken a while. Quick work does not even import it."""
     pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
     deadline, remaining = time.monotonic() + pause, iter(items)
@@ -81,9 +83,7 @@ def with_progress(
             from tqdm import tqdm
 
             rest = chain([item], remaining)
-            yield from tqdm(
-                rest, description, total, leave=False, unit=unit, initial=done, mininterval=pause
-            )
+            yield from tqdm(rest, description, total, leave=False, initial=done, mininterval=pause)
             return
         yield item
 

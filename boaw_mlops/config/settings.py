@@ -72,8 +72,10 @@ class Settings(Record):
     """Also scale a speaker globally who seems to show only one or two of the labels."""
     codebook: str | None = None
     """The URI of codebooks from `boaw codebook`, or of a model with x-vector networks."""
+    pieces: bool = True
+    """Hear an utterance in pieces if it is unlike the usual ones. Otherwise all are whole."""
     decline_unfamiliar: bool = True
-    """Decline sound that is nothing like the training audio. Silence is always declined."""
+    """Decline sound that is nothing like the training audio."""
     robustness_clips: int = Field(120, ge=0)
     """The most held-out clips that are scored under each simulated condition."""
     data: DataSettings = DataSettings()
@@ -89,6 +91,11 @@ class Settings(Record):
         if self.task == "regression" and (self.positive or self.sensitivity):
             raise ValueError("--positive and --sensitivity are for two classes, not regression")
         return self
+
+    @property
+    def hears_audio(self) -> bool:
+        """Whether any stream's features come from the audio, and not from the user's tables."""
+        return any(stream.frontend.kind != "table" for stream in self.streams.values())
 
     def sized_for(self, training: Corpus) -> Self:
         """Spare a large corpus work that gains it nothing, where the user has not asked for it."""

@@ -100,8 +100,8 @@ class Tape:
         require_minimum(samples := self._samples(first, last))
         return samples, self._format
 
-    def pieces(self, start: float, end: float | None, size: int) -> Iterator[Samples]:
-        """Give a segment of any length in pieces of `size` samples, and then what is left."""
+    def packets(self, start: float, end: float | None, size: int) -> Iterator[Samples]:
+        """Give a segment of any length in packets of `size` samples, and then what is left."""
         first = round(start * SAMPLE_RATE)
         stop = sys.maxsize if end is None else round(end * SAMPLE_RATE)
         for at in count(first, size):

@@ -22,10 +22,18 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.base import BaseFrontEnd
-from boaw_mlops.frontends.frames import FrameFile, Shelf, as_bytes, read_frames, write_frames
+from boaw_mlops.frontends.frames import (
+    FrameFile,
+    Pieces,
+    Shelf,
+    as_bytes,
+    read_frames,
+    write_frames,
+)
 from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.waveform.degradations import Degradation
-from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
+from boaw_mlops.waveform.pieces import UNCUT, Lengths
+from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation, Prepared
 
 TASK_SECONDS = 60
 """Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
@@ -48,8 +56,16 @@ class _Take(NamedTuple):
         return Entry(cache.path("frames", digest(self.key, method), ""))
 
 
-_Rows = dict[str, bytes]
-"""Of one take, by the identity of the front end."""
+class Extracted(NamedTuple):
+    files: list[FrameFile]
+    """For each front end, the rows of each piece."""
+    pieces: Pieces
+
+
+_Rows = dict[str, list[bytes]]
+"""Of each piece of one take, by the identity of the front end."""
+_PIECES = "pieces"
+"""In place of an identity: the rows that `Pieces.of` takes."""
 
 
 def extract(
@@ -59,36 +75,39 @@ def extract(
     workers: Workers,
     preparation: Preparation = AS_RECORDED,
     degradations: Sequence[Degradation | None] = (),
-) -> list[FrameFile]:
-    """Give each front end's rows for these measured utterances, in their order.
+    lengths: Lengths = UNCUT,
+) -> Extracted:
+    """Give each front end's rows for the pieces of these measured utterances, in their order.
 
     `degradations`, if given, has one for each utterance, which may then be listed several times.
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
     takes = list(starmap(_Take, zip_longest(utterances, degradations)))
     order = [take.key for take in takes]
-    heard = digest(order, method_digest(preparation))
+    heard = digest(order, method_digest(preparation), lengths)
     identities = [digest(frontend.identity()) for frontend in frontends]
-    files: dict[str, FrameFile] = {}
-    wanted: dict[str, BaseFrontEnd] = {}
-    for identity, frontend in zip(identities, frontends, strict=True):
-        if isinstance(frontend, FeatureTable):
-            files[identity] = _looked_up(frontend, identity, utterances, cache)
-        elif workers.remote and (packed := _unpack(digest(heard, identity), cache)):
-            files[identity] = packed
-        else:
-            wanted[identity] = frontend
-    if not wanted:
-        return [files[identity] for identity in identities]
-    with ExitStack() as stack:
-        shelves = {identity: stack.enter_context(Shelf.within(cache.root)) for identity in wanted}
-        for rows in _extracted(takes, wanted, preparation, cache, workers):
-            for take, identity in product(rows, shelves):
-                shelves[identity].put(take, rows[take][identity])
-        for identity, shelf in shelves.items():
-            in_order, key = map(shelf.get, order), digest(heard, identity)
-            files[identity] = _pack(in_order, key, cache, keep=workers.remote)
-    return [files[identity] for identity in identities]
+    named = dict(zip(identities, frontends, strict=True))
+    tables = {name: f for name, f in named.items() if isinstance(f, FeatureTable)}
+    keys = {name: digest(heard, name) for name in [*named, _PIECES] if name not in tables}
+    files = {
+        name: packed
+        for name, key in keys.items()
+        if workers.remote and (packed := _unpack(key, cache))
+    }
+    if lacking := keys.keys() - files.keys():
+        wanted = {name: frontend for name, frontend in named.items() if name in lacking}
+        with ExitStack() as stack:
+            shelves = {name: stack.enter_context(Shelf.within(cache.root)) for name in lacking}
+            for rows in _extracted(takes, wanted, preparation, lengths, cache, workers):
+                for take, name in product(rows, shelves):
+                    shelves[name].put(take, rows[take][name])
+            for name, shelf in shelves.items():
+                in_order = chain.from_iterable(map(shelf.get, order))
+                files[name] = _pack(in_order, keys[name], cache, keep=workers.remote)
+    pieces = Pieces.of(files[_PIECES].open())
+    for name, table in tables.items():
+        files[name] = look_up(table, [utterances[row] for row in pieces.owners], cache)
+    return Extracted([files[identity] for identity in identities], pieces)
 
 
 def method_digest(preparation: Preparation) -> str:
@@ -96,18 +115,16 @@ def method_digest(preparation: Preparation) -> str:
     return digest(preparation, code_digest("frontends", "waveform"), versions("av"))
 
 
-def _looked_up(
-    table: FeatureTable, identity: str, utterances: Sequence[Utterance], cache: Cache
-) -> FrameFile:
-    """A table's rows follow file names, not audio, so a degraded copy has its original's."""
+def look_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
+    """A table's rows follow file names, so all pieces and copies of an utterance have the same."""
     names = [(u.file, u.start, u.end, u.channel, u.recording) for u in utterances]
-    key = digest(names, identity, code_digest("frontends", "corpus"))
+    key = digest(names, table.identity(), code_digest("frontends", "corpus"))
     if packed := _unpack(key, cache):
         return packed
     distinct = dict(zip(names, utterances, strict=True))
     if len(distinct) == len(names):
         return _pack(table.rows_for(utterances), key, cache, keep=True)
-    once = _looked_up(table, identity, list(distinct.values()), cache).open()
+    once = look_up(table, list(distinct.values()), cache).open()
     places = {name: place for place, name in enumerate(distinct)}
     blocks = once.blocks(np.array([places[name] for name in names]))
     return _pack(chain.from_iterable(block for _, block in blocks), key, cache, keep=True)
@@ -117,6 +134,7 @@ def _extracted(
     takes: Sequence[_Take],
     frontends: Mapping[str, BaseFrontEnd],
     preparation: Preparation,
+    lengths: Lengths,
     cache: Cache,
     workers: Workers,
 ) -> Iterator[dict[str, _Rows]]:
@@ -124,51 +142,72 @@ def _extracted(
         method = method_digest(preparation)
         new = (take.utterance.seconds for take in takes if not take.entry(method, cache).exists())
         workers = workers.apart(worth_starting=sum(new) > WORTH_PROCESSES)
-    task, chunks = partial(_rows, frontends, preparation, cache), _chunks(takes)
+    task, chunks = partial(_rows, frontends, preparation, lengths, cache), _chunks(takes)
     return workers.stream(task, chunks, len(chunks), "Extracting")
 
 
 def _rows(
     frontends: Mapping[str, BaseFrontEnd],
     preparation: Preparation,
+    lengths: Lengths,
     cache: Cache,
     takes: Sequence[_Take],
 ) -> dict[str, _Rows]:
     """Read these takes' rows from the cache, and compute and store those that it lacks."""
-    rows: dict[str, _Rows] = {}
-    lacking: dict[str, list[tuple[_Take, Entry]]] = defaultdict(list)
-    method = method_digest(preparation)
+    cached: dict[str, _Cached] = {}
+    lacking: dict[str, list[_Take]] = defaultdict(list)
+    method, cut = method_digest(preparation), digest(lengths)
     for take in takes:
-        rows[take.key] = _read(entry := take.entry(method, cache))
-        if frontends.keys() - rows[take.key].keys():
-            lacking[take.utterance.digest].append((take, entry))
-    recordings = by_recording([each[0][0].utterance for each in lacking.values()])
+        cached[take.key] = _Cached(take.entry(method, cache))
+        if not cached[take.key].holds(cut, frontends):
+            lacking[take.utterance.digest].append(take)
+    recordings = by_recording([each[0].utterance for each in lacking.values()])
     for utterance, samples in chain.from_iterable(map(read_recording, recordings)):
         if samples_digest(samples) != utterance.digest:
             raise InputError(f"{utterance.path} has changed since it was checked. Run again.")
-        for take, entry in lacking[utterance.digest]:
+        for take in lacking[utterance.digest]:
             degradation = take.degradation
             heard = degradation.apply(samples, utterance.digest) if degradation else samples
-            analysis = Analysis(preparation.apply(heard))
-            own = rows[take.key]
+            cached[take.key].add(cut, preparation.pieces(heard, lengths), frontends)
+    return {take: own.rows(cut, frontends) for take, own in cached.items()}
+
+
+class _Cached:
+    """A take's pieces and front ends share one entry, because a file costs more than most of them.
+
+    Rows are stored by the samples of their piece. So other lengths, as after a corpus has grown,
+    cost only the pieces that they change.
+    """
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        found = entry.read_into(content := BytesIO())
+        cuts, sizes = json.loads(content.readline()) if found else ({}, {})
+        self._cuts: dict[str, list[tuple[str, float, bool]]] = cuts
+        """For each digest of lengths: the digest, the seconds and the silence of each piece."""
+        self._rows = {name: content.read(size) for name, size in sizes.items()}
+
+    def holds(self, cut: str, identities: Iterable[str]) -> bool:
+        pairs = product(self._cuts.get(cut, ()), identities)
+        return cut in self._cuts and all(piece[0] + each in self._rows for piece, each in pairs)
+
+    def add(
+        self, cut: str, pieces: Sequence[Prepared], frontends: Mapping[str, BaseFrontEnd]
+    ) -> None:
+        self._cuts[cut] = []
+        for piece in pieces:
+            name, analysis = samples_digest(piece.samples), Analysis(piece.samples)
+            self._cuts[cut].append((name, piece.seconds, piece.silent))
             for identity, frontend in frontends.items():
-                if identity not in own:
-                    own[identity] = as_bytes(frontend.extract_from(analysis))
-            _write(own, entry)
-    return {take: {identity: own[identity] for identity in frontends} for take, own in rows.items()}
+                if name + identity not in self._rows:
+                    self._rows[name + identity] = as_bytes(frontend.extract_from(analysis))
+        index = json.dumps([self._cuts, {name: len(rows) for name, rows in self._rows.items()}])
+        self._entry.write(BytesIO(b"".join([index.encode(), b"\n", *self._rows.values()])))
 
-
-def _read(entry: Entry) -> _Rows:
-    if not entry.read_into(content := BytesIO()):
-        return {}
-    sizes = json.loads(content.readline())
-    return {identity: content.read(size) for identity, size in sizes.items()}
-
-
-def _write(rows: _Rows, entry: Entry) -> None:
-    """A take's front ends share one entry, because a file costs more than most of them."""
-    sizes = json.dumps({identity: len(content) for identity, content in rows.items()})
-    entry.write(BytesIO(b"".join([sizes.encode(), b"\n", *rows.values()])))
+    def rows(self, cut: str, identities: Iterable[str]) -> _Rows:
+        pieces = self._cuts[cut]
+        rows = {each: [self._rows[piece[0] + each] for piece in pieces] for each in identities}
+        return rows | {_PIECES: [as_bytes(np.array([piece[1:] for piece in pieces]))]}
 
 
 def _chunks(takes: Sequence[_Take]) -> list[list[_Take]]:

@@ -93,6 +93,26 @@ class Frames:
 
 
 @dataclass(frozen=True)
+class Pieces:
+    """The pieces in which some utterances are heard. To a front end, each is an utterance.
+
+    >>> Pieces.of(Frames.of([np.array([[2, 0], [1.5, 0]]), np.array([[4, 1]])])).owners.tolist()
+    [0, 0, 1]
+    """
+
+    owners: Array
+    """The utterance of each piece."""
+    seconds: Array
+    silent: Array
+
+    @classmethod
+    def of(cls, rows: Frames) -> Self:
+        """Take a row of seconds and silence for each piece of each utterance."""
+        seconds, silent = np.array(rows.values, float).T
+        return cls(np.repeat(np.arange(len(rows)), rows.lengths), seconds, silent > 0)
+
+
+@dataclass(frozen=True)
 class FrameFile:
     """This process's own `Frames`, and their copy in the cache, if a cluster's workers need one."""
 
@@ -150,7 +170,7 @@ class Shelf:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._end = file, 0
-        self._places: dict[str, tuple[int, int]] = {}
+        self._places: dict[str, tuple[int, list[int]]] = {}
 
     @classmethod
     @contextmanager
@@ -158,15 +178,15 @@ class Shelf:
         with _private_file(scratch) as file:
             yield cls(file)
 
-    def put(self, name: str, content: bytes) -> None:
+    def put(self, name: str, contents: Sequence[bytes]) -> None:
         """Take what `as_bytes` gave. All of this comes before the first `get`."""
-        self._places[name] = self._end, self._file.write(content)
-        self._end += len(content)
+        self._places[name] = self._end, list(map(self._file.write, contents))
+        self._end = self._file.tell()
 
-    def get(self, name: str) -> Array:
-        start, size = self._places[name]
+    def get(self, name: str) -> list[Array]:
+        start, sizes = self._places[name]
         self._file.seek(start)
-        return _matrix(self._file.read(size))
+        return [_matrix(self._file.read(size)) for size in sizes]
 
 
 def as_bytes(rows: Array) -> bytes:

@@ -1,4 +1,4 @@
-"""One decision from several rows, such as a patient's from all their recordings."""
+"""One decision from several rows, such as a recording's from its pieces, or a patient's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,31 +22,43 @@ class Units:
     """The first row of each unit."""
     owners: Array
     """The unit of each row."""
+    amounts: Array
+    """How much each row counts within its unit."""
 
     @classmethod
-    def of(cls, names: Sequence[object] | Array) -> Self:
+    def of(cls, names: Sequence[object] | Array, amounts: Array | None = None) -> Self:
         """Rows of one name are a unit. A row with an empty name is a unit by itself."""
         first: dict[object, int] = {}
         listed = enumerate(names.tolist() if isinstance(names, np.ndarray) else names)
         rows = [row if name == "" else first.setdefault(name, row) for row, name in listed]
-        return cls(*np.unique(np.array(rows, dtype=int), return_inverse=True))
+        leaders, owners = np.unique(np.array(rows, dtype=int), return_inverse=True)
+        return cls(leaders, owners, np.ones(len(rows)) if amounts is None else amounts)
 
     @property
     def sizes(self) -> Array:
         return np.bincount(self.owners)
 
     @property
+    def shares(self) -> Array:
+        """Give each row's share of its unit."""
+        return np.asarray(self.amounts / np.bincount(self.owners, self.amounts)[self.owners])
+
+    @property
     def weights(self) -> Array:
         """Give the rows weights, with a mean of 1, by which all units count the same."""
-        return np.asarray(len(self.owners) / len(self.leaders) / self.sizes[self.owners])
+        return np.asarray(len(self.owners) / len(self.leaders) * self.shares)
+
+    def rows_of(self, units: Array) -> Array:
+        return np.flatnonzero(np.isin(self.owners, units))
 
     def pool(self, outputs: Array) -> Array:
         """Give each unit's mean of (n_rows, n_outputs), without the declined rows of NaN."""
         if len(self.leaders) == len(self.owners):
             return outputs
-        sums = np.column_stack([np.bincount(self.owners, x) for x in np.nan_to_num(outputs).T])
-        counts = np.bincount(self.owners, ~np.isnan(outputs[:, 0]))[:, None]
-        return np.asarray(np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0))
+        weighted = np.nan_to_num(outputs).T * self.amounts
+        sums = np.column_stack([np.bincount(self.owners, x) for x in weighted])
+        totals = np.bincount(self.owners, self.amounts * ~np.isnan(outputs[:, 0]))[:, None]
+        return np.asarray(np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0))
 
     def share(self, outputs: Array) -> Array:
         """Give each row that was not declined its unit's mean."""

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.encoders import Summary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
-from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.frontends.silence import Silence
+from boaw_mlops.frontends.frames import Frames, Pieces
 from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.learning.adaptation import SpeakerShifts
 from boaw_mlops.learning.scaling import speaker_groups
@@ -23,7 +23,8 @@ from boaw_mlops.model.ensemble import Fusion, Member, MemberOutputs, hearing
 from boaw_mlops.model.inputs import as_text, each_row, feature_rows, one_or_each, speaker_name
 from boaw_mlops.model.profiles import Profiles
 from boaw_mlops.model.recordings import Recording, index_of, waveforms
-from boaw_mlops.model.screening import OK, SILENCE, Screening, unless_declined
+from boaw_mlops.model.screening import OK, Screened, Screening
+from boaw_mlops.waveform.pieces import UNCUT, Lengths
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 VOICEPRINT = "(voiceprint)"
@@ -41,8 +42,9 @@ class SpeakerScaling(Record):
     guarded: bool = False
     """Whether a speaker who seems to show one mood, which scaling would erase, is spared."""
 
-    def find_speakers(self, voiceprints: Frames) -> list[str]:
-        return [str(cluster) for cluster in self.space.cluster(voiceprints.values)]
+    def find_speakers(self, voiceprints: Frames, screened: Screened) -> list[str]:
+        pooled = screened.utterances.pool(voiceprints.values)
+        return [str(cluster) for cluster in self.space.cluster(pooled)]
 
 
 class Model(Record):
@@ -55,12 +57,11 @@ class Model(Record):
     """Globally scaled, so that each utterance is judged by itself."""
     by_speaker: SpeakerScaling | None = None
     preparation: Preparation = AS_RECORDED
+    lengths: Lengths = UNCUT
     screening: Screening | None = None
     """A model without one answers everything, and has no column ``status``."""
     shifts: SpeakerShifts | None = None
     """Of the globally scaled outputs."""
-    utterance_seconds: float | None = None
-    """The median length of the training utterances."""
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         """Leave out the arrays, which would print megabytes."""
@@ -183,19 +184,26 @@ class Model(Record):
         rows = {stream: self._own_rows(stream, features) for stream in self.tables}
         needed = self.needed_frontends(cluster_speakers=cluster_speakers)
         frontends = {name: f for name, f in needed.items() if name not in self.tables}
-        heard = map(Analysis, map(self.preparation.apply, decoded))
-        extracted = [[f.extract_from(each) for f in frontends.values()] for each in heard]
-        if not extracted:
+        extracted: dict[str, list[Array]] = {name: [] for name in frontends}
+        heard = []
+        for samples in decoded:
+            prepared = self.preparation.pieces(samples, self.lengths)
+            heard.append(np.array([(piece.seconds, piece.silent) for piece in prepared]))
+            for analysis in (Analysis(piece.samples) for piece in interruptible(prepared)):
+                for name, frontend in frontends.items():
+                    extracted[name].append(frontend.extract_from(analysis))
+        if not heard:
             raise InputError("There is no audio to predict for.")
         counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}
-        texts *= len(extracted) if isinstance(profile, str) else 1
+        texts *= len(heard) if isinstance(profile, str) else 1
         counts |= {what: len(x) for what, x in (("speakers", names), ("profiles", texts)) if x}
         for what, count in counts.items():
-            if count != len(extracted):
-                raise InputError(f"There are {len(extracted)} recordings, but {count} {what}.")
-        rows |= zip(frontends, map(list, zip(*extracted, strict=True)), strict=True)
-        frames = {name: Frames.of(each) for name, each in rows.items()}
-        return self.predict_frames(frames, names, texts, cluster_speakers=cluster_speakers)
+            if count != len(heard):
+                raise InputError(f"There are {len(heard)} recordings, but {count} {what}.")
+        pieces = Pieces.of(Frames.of(heard))
+        extracted |= {name: [each[row] for row in pieces.owners] for name, each in rows.items()}
+        frames = {name: Frames.of(each) for name, each in extracted.items()}
+        return self.predict_frames(frames, pieces, names, texts, cluster_speakers=cluster_speakers)
 
     def checked_profiles(self, profiles: Iterable[object]) -> list[str]:
         """Refuse a bad profile before any work is done. A missing one becomes an empty text."""
@@ -210,34 +218,36 @@ class Model(Record):
         read = partial(feature_rows, stream=stream, width=width, frames=frames)
         return list(each_row(read, features[stream]))
 
-    def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd | Silence]:
+    def needed_frontends(self, *, cluster_speakers: bool) -> dict[str, FrontEnd]:
         """Give the front ends whose frames `predict_frames` needs, under the keys that it uses."""
-        needed: dict[str, FrontEnd | Silence] = dict(self.frontends)
+        needed = dict(self.frontends)
         if cluster_speakers and self.by_speaker:
             needed[VOICEPRINT] = self.by_speaker.voiceprint
-        if self.screening:
-            needed[SILENCE] = Silence()
         return needed
 
     def predict_frames(
         self,
         frames: Mapping[str, Frames],
+        pieces: Pieces,
         speakers: Sequence[str] = (),
         profiles: Sequence[str] = (),
         *,
         cluster_speakers: bool = False,
         threads: Executor | None = None,
     ) -> pd.DataFrame:
+        """Answer for the utterances of `pieces`, which have these frames."""
+        screened, outputs_of = self.screen(frames, pieces), hearing(self.task, frames, threads)
         if cluster_speakers and self.by_speaker:
-            speakers = self.by_speaker.find_speakers(frames[VOICEPRINT])
-        status, outputs_of = self.status(frames), hearing(self.task, frames, threads)
-        outputs, groups = self.outputs(outputs_of, status, speakers, profiles)
+            speakers = self.by_speaker.find_speakers(frames[VOICEPRINT], screened)
+        outputs, groups = self.outputs(outputs_of, screened, speakers, profiles)
         if speakers:
             outputs = self.task.units(speakers).share(outputs)
-        return self.answer(outputs, groups, status)
+        return self.answer(outputs, groups, screened.status)
 
-    def status(self, frames: Mapping[str, Frames]) -> Array | None:
-        return self.screening.status(frames) if self.screening else None
+    def screen(self, frames: Mapping[str, Frames], pieces: Pieces) -> Screened:
+        if self.screening is None:
+            return Screened.of(pieces)
+        return Screened.of(pieces, self.screening.status(frames, pieces, self.lengths.shortest))
 
     def groups(self, speakers: Sequence[str], alone: Array) -> list[Array]:
         """Give the rows of each speaker who is scaled, from their globally scaled outputs."""
@@ -253,18 +263,18 @@ class Model(Record):
     def outputs(
         self,
         outputs_of: MemberOutputs,
-        status: Array | None,
+        screened: Screened,
         speakers: Sequence[str] = (),
         profiles: Sequence[str] = (),
     ) -> tuple[Array, list[Array]]:
-        """Fuse the members' outputs, and also give the `groups`. Testing and serving end here."""
-        outputs = unless_declined(self.fusion.predict(outputs_of), status)
+        """Fuse the members, pool the pieces, and give the `groups`. Tests and serving end here."""
+        outputs = screened.pool(self.fusion.predict(outputs_of))
         if any(profiles):
             speakers = ["" if profiles[row] else name for row, name in enumerate(speakers)]
             outputs = self.profiles().apply(outputs, profiles)
         if (groups := self.groups(speakers, outputs)) and self.by_speaker:
-            scaled = self.by_speaker.fusion.predict(outputs_of, groups)
-            outputs = prefer_groups(outputs, scaled, groups)
+            scaled = self.by_speaker.fusion.predict(outputs_of, list(map(screened.passing, groups)))
+            outputs = prefer_groups(outputs, screened.pool(scaled), groups)
         return outputs, groups
 
     def answer(

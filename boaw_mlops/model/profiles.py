@@ -35,7 +35,7 @@ class Profiles:
             raise InputError(f"There are {len(answers)} recordings, but {len(labels)} labels.")
         moods = np.array(list(each_row(self._mood, labels)) or [UNKNOWN] * len(answers))
         if not (heard := (answers["status"] == OK).to_numpy()).any():
-            raise InputError("Every clip is silent or unfamiliar. Enrol with clips of the speaker.")
+            raise InputError("The model declines every clip. Enrol with clips of the speaker.")
         posteriors = answers[[f"p_{name}" for name in self.classes]].to_numpy(float)
         offset = self.shifts.offset(posteriors[heard], moods[heard])
         body = ":".join(["boaw1", self._model, *(f"{value:.3f}" for value in offset)])

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import dump, parse
@@ -9,8 +10,8 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
-FORMAT_VERSION = 2
-"""2 adds fields, whose defaults give the answers of format 1."""
+FORMAT_VERSION = 3
+"""2 adds fields, whose defaults give the answers of format 1. 3 has `lengths` for a median."""
 _FORMAT = Format(
     version=FORMAT_VERSION,
     document_file="model.json",
@@ -28,7 +29,7 @@ def write_model(model: Model, folder: Path) -> None:
 
 def read_model(folder: Path) -> Model:
     with _FORMAT.reading(folder) as (document, arrays):
-        model = parse(Model, json.dumps(document["model"]), arrays)
+        model = parse(Model, json.dumps(_with_lengths(document["model"])), arrays)
     for kind, ours in _revisions(model).items():
         if (theirs := document.get("frontend_revisions", {}).get(kind, 1)) != ours:
             raise InputError(
@@ -37,6 +38,13 @@ def read_model(folder: Path) -> Model:
                 "release that trained it (a registered model has it in code/), or train again."
             )
     return model
+
+
+def _with_lengths(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 has only the median length of the training clips, which were all heard whole."""
+    if median := fields.pop("utterance_seconds", None):
+        fields["lengths"] = {"usual": median, "longest": 1.5 * median, "uncut": 2 * median}
+    return fields
 
 
 def _revisions(model: Model) -> dict[str, int]:

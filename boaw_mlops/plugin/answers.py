@@ -16,7 +16,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.inputs import as_text
-from boaw_mlops.model.screening import SILENT, UNFAMILIAR
+from boaw_mlops.model.screening import DECLINED
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
@@ -50,7 +50,7 @@ def score_answers(
     if len(predicted) != len(true):
         raise InputError(f"The model gave {len(predicted)} answers for {len(true)} rows.")
     # A declined row has no answer to check. Its target stands in, and is then struck out.
-    answered = ~np.isin(np.broadcast_to(answers.get("status", ""), len(true)), [SILENT, UNFAMILIAR])
+    answered = ~np.isin(np.broadcast_to(answers.get("status", ""), len(true)), DECLINED)
     predicted = predicted if answered.all() else np.where(answered, predicted, true)
     task, targets, outputs = (
         _classes(true, predicted, classes) if classify else _values(true, predicted)

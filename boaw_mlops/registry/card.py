@@ -14,7 +14,6 @@ from boaw_mlops.base.display import MEASURES
 from boaw_mlops.corpus.audit.overview import without_names
 from boaw_mlops.errors import BoawError
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.timeline import window_seconds
 from boaw_mlops.registry.publishing import read_summary
 from boaw_mlops.tracking.connection import connect, looking_up
 from boaw_mlops.tracking.journal import AUDIT
@@ -66,7 +65,6 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         model=model,
         answers=_legible(describe_answers(model.task)),
         measure=MEASURES[model.task.metric],
-        window_seconds=window_seconds(model),
         encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
         training=training,
         has_record=has_record,

@@ -52,12 +52,18 @@ def _data(results: Results) -> Iterator[str]:
 
 def _audio(results: Results) -> Iterator[str]:
     audio, augmentation = results.settings.audio, results.settings.augmentation
-    if all(s.frontend.kind == "table" for s in results.settings.streams.values()):
+    if not results.settings.hears_audio:
         return
+    if (lengths := results.model.lengths).cuts_clips:
+        yield (
+            f"An utterance with over {lengths.longest:.1f} s of sound, a long pause or a step in "
+            "loudness was heard in pieces, whose outputs were averaged by length."
+        )
+    part = "piece" if lengths.cuts_clips else "utterance"
     if audio.trim:
-        yield "The pauses at the ends of each utterance were cut."
+        yield f"The pauses at the ends of each {part} were cut."
     if audio.level:
-        yield "Each utterance was brought to one loudness."
+        yield f"Each {part} was brought to one loudness."
     if copies := augmentation.copies:
         source = (
             "generated or recorded" if augmentation.noise or augmentation.rooms else "generated"

@@ -55,7 +55,7 @@ def _declined(answers: pd.DataFrame) -> pd.DataFrame:
 def _draw_posteriors(
     axes: Axes, answers: pd.DataFrame, classes: list[str], lanes: list[str]
 ) -> None:
-    """Give each class a lane, with a bar for each window. That of the window's label is solid."""
+    """Give each class a lane, with a bar for each piece. That of the piece's label is solid."""
     for lane, (name, colour) in enumerate(zip(classes, cycle(PALETTE))):
         chosen = answers["label"] == name
         for own, alpha in (
@@ -85,10 +85,10 @@ def _draw_values(axes: Axes, answers: pd.DataFrame) -> None:
 
 
 def _bars(
-    windows: pd.DataFrame, bottom: float, tops: "pd.Series[float] | float", **style: Any
+    pieces: pd.DataFrame, bottom: float, tops: "pd.Series[float] | float", **style: Any
 ) -> PolyCollection:
     """One collection, since thousands of single bars would take long to draw."""
-    edges = windows[["start", "start", "end", "end"]].to_numpy(float)
+    edges = pieces[["start", "start", "end", "end"]].to_numpy(float)
     heights = np.full(edges.shape, float(bottom))
     heights[:, 1] = heights[:, 2] = tops
     return PolyCollection(list(np.dstack([edges, heights])), linewidths=0, **style)

@@ -9,12 +9,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.screening import OK, SILENT, UNFAMILIAR
+from boaw_mlops.model.screening import DECLINED, OK
 from boaw_mlops.serving.capacity import Bodies, Lane
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)
 _TENTHS = np.arange(1, 10) / 10
-_STATUSES = (OK, SILENT, UNFAMILIAR)
+_STATUSES = (OK, *DECLINED)
 
 
 class Traffic:

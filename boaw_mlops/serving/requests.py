@@ -57,7 +57,7 @@ class AudioModel:
             raise BadRequest(str(error)) from None
 
     def answer(self, request: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
-        """Give one row for each row of the request or, with ``timeline``, for each window."""
+        """Give one row for each row of the request or, with ``timeline``, for each piece."""
         columns = self.model.feature_columns
         _check_columns(request, ["audio", *columns.values()])
         roles = ["start", "end", *(["speaker"] if self.model.uses_speakers else [])]

@@ -10,7 +10,7 @@ from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import each_row, naming_row, speaker_name
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.timeline import Survey, answer_windows, require_audio_only, survey
+from boaw_mlops.model.timeline import Found, answer_pieces, read_pieces, require_audio_only
 from boaw_mlops.serving.payloads import MAX_REQUEST_SECONDS, request_tapes
 
 
@@ -22,36 +22,36 @@ def request_timeline(
     limited: bool,
     clustered: bool,
 ) -> pd.DataFrame:
-    """`judge` gets windows with their rows of the request, so that every column reaches it.
+    """`judge` gets pieces with their rows of the request, so that every column reaches it.
 
     All work stays in the caller's thread, where a server can count it and call it off.
     """
     require_audio_only(model)
-    speakers = [] if clustered else list(each_row(speaker_name, request.get("speaker", ())))
-    surveys = _surveys(model, request, limited=limited)
-    return answer_windows(
-        model, surveys, speakers, lambda rows, waveforms: judge(request.iloc[rows], waveforms)
+    names = list(each_row(speaker_name, request.get("speaker", ())))
+    speakers = names if model.by_speaker and not clustered else []
+    pieces: Iterable[Found] = _pieces(model, request, limited=limited)
+    # Finding costs far less than judging, so a server refuses a bad last row before it judges any.
+    if limited or speakers:
+        pieces = sorted(pieces, key=lambda piece: speakers[piece.row] if speakers else "")
+    return answer_pieces(
+        model, pieces, speakers, lambda rows, waveforms: judge(request.iloc[rows], waveforms)
     )
 
 
-def _surveys(model: Model, request: pd.DataFrame, *, limited: bool) -> list[Survey]:
+def _pieces(model: Model, request: pd.DataFrame, *, limited: bool) -> Iterator[Found]:
     seconds = 0.0
 
-    def within_limit(pieces: Iterator[Array]) -> Iterator[Array]:
+    def within_limit(packet: Array) -> None:
         nonlocal seconds
-        for piece in pieces:
-            seconds += len(piece) / SAMPLE_RATE
-            if limited and seconds > MAX_REQUEST_SECONDS:
-                raise InputError(
-                    f"It takes the request past {MAX_REQUEST_SECONDS / 60:g} minutes of "
-                    "audio. Ask for a part at a time, with `start` and `end`."
-                )
-            yield piece
+        seconds += len(packet) / SAMPLE_RATE
+        if limited and seconds > MAX_REQUEST_SECONDS:
+            raise InputError(
+                f"It takes the request past {MAX_REQUEST_SECONDS / 60:g} minutes of "
+                "audio. Ask for a part at a time, with `start` and `end`."
+            )
 
-    found = {}
-    for tape, rows in request_tapes(request, limited=limited):
+    for tape, segments in request_tapes(request, limited=limited):
         with closing(tape):
-            for row in rows:
-                with naming_row(row.row):
-                    found[row.row] = survey(model, tape, row.start, row.end, within_limit)
-    return [found[row] for row in range(len(request))]
+            for segment in segments:
+                with naming_row(segment.row):
+                    yield from read_pieces(model, tape, segment.row, segment, within_limit)

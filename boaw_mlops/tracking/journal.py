@@ -176,7 +176,8 @@ def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index
         fusion=Fusion.of_one(stream, ensemble.members[index]),
         by_speaker=by_speaker,
         preparation=results.model.preparation,
-        screening=Screening(),
+        lengths=results.model.lengths,
+        screening=(results.model.screening or Screening()).model_copy(update={"gate": None}),
         shifts=results.cv.speaker_shifts(ensemble.cv[index]),
     ).slimmed()
 

@@ -31,6 +31,10 @@ def search_folds(training: Corpus, settings: Settings) -> list[Fold]:
     return _folds(training, settings, settings.folds)
 
 
+def rows_in(folds: Sequence[Fold]) -> Array:
+    return np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+
+
 def outer_folds(corpus: Corpus, settings: Settings) -> list[OuterFold]:
     """Give none if the run is not nested. Decisions for speakers need a test split, or these."""
     if settings.leave_corpus_out:

@@ -18,6 +18,7 @@ from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.model.screening import Gate
 from boaw_mlops.training.problem import Problem
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
+from boaw_mlops.waveform.pieces import Lengths
 from boaw_mlops.waveform.preparation import Preparation
 
 _EXAMPLES = 128
@@ -28,6 +29,7 @@ def fit_gate(
     settings: Settings,
     training: Corpus,
     frames: Mapping[str, FrameFile],
+    lengths: Lengths,
     problem: Problem,
     cache: Cache,
     workers: Workers,
@@ -41,17 +43,17 @@ def fit_gate(
     def summaries(rows: Array) -> Iterator[Array]:
         return (encoder.encode(block) for _, block in frames[stream].open().blocks(rows))
 
-    whole, cut = _spread(problem.learnt), _spread(problem.originals)
+    whole, cut = _spread(problem.thinned(problem.learnt)), _spread(problem.utterances)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
-    (file,) = extract(
-        training.take(cut).utterances, [frontend], cache, workers, settings.audio, excerpts
-    )
-    known, origins = np.vstack([*summaries(whole), encoder.encode(file.open())]), np.r_[whole, cut]
+    work = training.take(cut).utterances, [frontend], cache, workers
+    (file,), pieces = extract(*work, settings.audio, excerpts, lengths)
+    known = np.vstack([*summaries(whole), encoder.encode(file.open())])
+    origins = np.r_[problem.rows.origins[whole], cut[pieces.owners]]
     other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
     held_out: list[Array] = []
-    for fold in problem.folds:
-        unaware = Familiarity.fit(known[np.isin(origins, fold.train)], other)
+    for utterances, fold in zip(problem.origin_folds, problem.folds, strict=True):
+        unaware = Familiarity.fit(known[np.isin(origins, utterances.train)], other)
         held_out += map(
             unaware.strangeness, summaries(np.intersect1d(fold.held_out, problem.learnt))
         )

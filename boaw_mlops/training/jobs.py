@@ -56,7 +56,7 @@ class Job:
         folds = {index: self.problem.folds[index] for index in self.folds}
         # All other utterances are scored: one search's inner fold is another's outer fold.
         origins = self.problem.rows.origins
-        others = {i: np.flatnonzero(~np.isin(origins, fold.train)) for i, fold in folds.items()}
+        others = {i: np.flatnonzero(~np.isin(origins, origins[f.train])) for i, f in folds.items()}
         entries = {(n, i): self._entry(n, folds[i].train) for n in self.complexities for i in folds}
         found = {key: self.cache.get("scores", entry, Values) for key, entry in entries.items()}
         done = {key: scores.values for key, scores in found.items() if scores}
@@ -132,7 +132,7 @@ class Job:
             Fitting(
                 frames=self.frames.open(),
                 frames_key=self.frames.key,
-                rows=self._encoder_rows(rows),
+                rows=self.problem.thinned(self._encoder_rows(rows)),
                 speakers=self.problem.rows.speakers,
                 member=self.member,
                 seed=self._seed,

@@ -19,15 +19,16 @@ from boaw_mlops.learning.tasks import Task
 from boaw_mlops.learning.units import Units
 
 ORIGINAL = 0
+_MOST_MEDIANS = 5
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Each field has one entry for each row. The originals come first."""
+    """Each field has one entry for each row, which is a piece. The originals' come first."""
 
     speakers: Sequence[str]
     origins: Array
-    """The row of the utterance that this one was made from. A row goes where its origin goes."""
+    """The utterance that the row was made from. A row goes where its origin goes."""
     units: Array
     """What gets one decision, from the mean of its rows' outputs."""
     groups: Sequence[str]
@@ -35,12 +36,22 @@ class Rows:
     versions: Array
     """`ORIGINAL`, or a copy's number from 1 up. A row below 0 is only predicted when it is held
     out: nothing learns from it, and it has no say in any choice."""
+    shares: Array
+    """Each piece's share of its utterance."""
 
     @classmethod
     def of(cls, speakers: Sequence[str]) -> Self:
         """Give rows that are each an utterance with its own decision, grouped by speaker."""
         each = np.arange(len(speakers))
-        return cls(speakers, each, each, speakers, np.full_like(each, ORIGINAL))
+        return cls(speakers, each, each, speakers, np.full_like(each, ORIGINAL), np.ones(len(each)))
+
+    def by_unit(self, rows: Array) -> Units:
+        return Units.of(self.units[rows], self.shares[rows])
+
+    def by_utterance(self, rows: Array) -> Units:
+        """Group the pieces of each version of each utterance."""
+        names = self.versions[rows] * len(self.origins) + self.origins[rows]
+        return Units.of(names, self.shares[rows])
 
     def following(self, fold: Fold) -> Fold:
         """Put each row on the side of its origin."""
@@ -76,7 +87,7 @@ class Problem:
     targets: Array
     rows: Rows
     origin_folds: Sequence[Fold]
-    """Of the rows that are their own origin. Rows in none of them have no part in anything."""
+    """Of the utterances. One that is in none of them has no part in anything."""
     seed: int
     min_speaker_utterances: int | None = None
     """Set if vectors are scaled by speaker."""
@@ -106,6 +117,11 @@ class Problem:
         return np.asarray(self.learnt[self.rows.versions[self.learnt] == ORIGINAL])
 
     @cached_property
+    def utterances(self) -> Array:
+        """The origins of the rows of the final fit."""
+        return np.unique(self.rows.origins[self.originals])
+
+    @cached_property
     def held_out(self) -> Array:
         """The rows that have held-out predictions, in the order of those predictions."""
         return np.concatenate([fold.held_out for fold in self.folds])
@@ -113,6 +129,16 @@ class Problem:
     def places(self, version: int = ORIGINAL) -> Array:
         """Give the positions in `held_out` of one version's rows."""
         return np.flatnonzero(self.rows.versions[self.held_out] == version)
+
+    def held_out_utterances(self, version: int = ORIGINAL) -> Array:
+        """Give the origins of one version's held-out rows, in the order of `of_utterances`."""
+        rows = self.held_out[self.places(version)]
+        return np.asarray(self.rows.origins[rows[self.rows.by_utterance(rows).leaders]])
+
+    def of_utterances(self, outputs: Array, version: int = ORIGINAL) -> Array:
+        """Pool the outputs of one version's pieces."""
+        places = self.places(version)
+        return self.rows.by_utterance(self.held_out[places]).pool(outputs[places])
 
     def score(self, outputs: Array) -> float:
         """Score the originals, pooled over the folds, because a fold may lack a class."""
@@ -146,13 +172,24 @@ class Problem:
         in_unit = _turns(self.rows.units[shuffled])
         return np.sort(shuffled[np.lexsort([_turns(in_unit, kinds[shuffled]), in_unit])[:most]])
 
+    def thinned(self, rows: Array) -> Array:
+        """Keep so few pieces of a long recording that it cannot take over a codebook."""
+        utterances = self.rows.by_utterance(rows)
+        steps = np.ceil(utterances.sizes / (_MOST_MEDIANS * np.median(utterances.sizes)))
+        turns = np.arange(len(rows)) - utterances.leaders[utterances.owners]
+        return np.asarray(rows[turns % steps[utterances.owners] == 0])
+
     def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
         """`vectors` are those of `rows`, here and in `fit`."""
         if self.min_speaker_utterances is None:
             return scaler.apply(vectors)
         # Each version by itself, so that copies neither move nor enlarge a speaker's group.
-        speakers = [f"{self.rows.versions[row]} {self.rows.speakers[row]}" for row in rows]
-        return scaler.apply(vectors, speaker_groups(speakers, self.min_speaker_utterances))
+        utterances = self.rows.by_utterance(rows)
+        names = [
+            f"{self.rows.versions[r]} {self.rows.speakers[r]}" for r in rows[utterances.leaders]
+        ]
+        groups = speaker_groups(names, self.min_speaker_utterances)
+        return scaler.apply(vectors, list(map(utterances.rows_of, groups)))
 
     def fit(
         self,
@@ -169,7 +206,7 @@ class Problem:
             1 / len(np.unique(self.rows.versions[rows])),
         )
         shared = [float(C * share) for C in complexities]
-        weights = Units.of(self.rows.units[rows]).weights
+        weights = self.rows.by_unit(rows).weights
         return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, weights)
 
     def _score(self, decisions: _Decisions, outputs: Array) -> float:
@@ -186,13 +223,13 @@ class Problem:
 
     @cached_property
     def _scored_folds(self) -> list[_Decisions]:
-        sizes = np.cumsum([len(fold.held_out) for fold in self.origin_folds])
-        return list(map(self._by_unit, np.split(self.places(), sizes[:-1])))
+        places, ends = self.places(), np.cumsum([len(fold.held_out) for fold in self.folds])
+        return list(map(self._by_unit, np.split(places, places.searchsorted(ends[:-1]))))
 
     @cached_property
     def _learnt_targets(self) -> Array:
-        return self.targets[self.learnt[Units.of(self.rows.units[self.learnt]).leaders]]
+        return self.targets[self.learnt[self.rows.by_unit(self.learnt).leaders]]
 
     def _by_unit(self, places: Array) -> _Decisions:
-        units = Units.of(self.rows.units[rows := self.held_out[places]])
+        units = self.rows.by_unit(rows := self.held_out[places])
         return _Decisions(places, units, rows[units.leaders])

@@ -15,16 +15,16 @@ from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends import Voiceprint
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.extraction import extract
-from boaw_mlops.frontends.frames import FrameFile
-from boaw_mlops.frontends.silence import Silence
+from boaw_mlops.frontends.frames import FrameFile, Pieces
 from boaw_mlops.learning.speakers import SpeakerSpace
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.units import Units
 from boaw_mlops.model.predictor import VOICEPRINT, Model, SpeakerScaling, prefer_groups
-from boaw_mlops.model.screening import SILENCE, Screening, unless_declined
+from boaw_mlops.model.screening import Screening, unless_declined
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.deciding import task_for, with_threshold
-from boaw_mlops.training.folding import search_folds
+from boaw_mlops.training.folding import rows_in, search_folds
 from boaw_mlops.training.gating import fit_gate
+from boaw_mlops.training.lengths import learn_lengths
 from boaw_mlops.training.problem import Problem
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import Storage, Studies
@@ -33,6 +33,7 @@ from boaw_mlops.training.trials import TrialLog
 from boaw_mlops.training.tuning import Tuned, tune
 from boaw_mlops.training.versions import CONDITION_VERSIONS, Versions, bounded_sample
 from boaw_mlops.waveform.degradations import Copy
+from boaw_mlops.waveform.pieces import Lengths
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,9 @@ class Material:
     """The train and dev utterances in all their versions. Outer folds use parts of the same."""
 
     versions: Versions
+    lengths: Lengths
     frames: Mapping[str, FrameFile]
+    pieces: Pieces
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,8 @@ class Trainer:
 
     def exam(self, model: Model, versions: Versions, *, every_stream: bool = False) -> Exam:
         wanted = None if every_stream else model.needed_frontends(cluster_speakers=False)
-        return Exam(
-            model, versions.corpus, self._frames(versions, wanted), self.cache, self.workers
-        )
+        frames, pieces = self._frames(versions, model.lengths, wanted)
+        return Exam(model, versions.corpus, frames, pieces, self.cache, self.workers)
 
     def material(self, corpus: Corpus) -> Material:
         training = corpus.only("train", "dev")
@@ -67,7 +69,12 @@ class Trainer:
             held_out = np.concatenate([f.held_out for f in search_folds(training, self.settings)])
             versions = versions.with_conditions(self._sample(training, held_out))
         log.info("Extracting features")
-        return Material(versions, self._frames(versions))
+        return self.cut_like(training, versions)
+
+    def cut_like(self, examples: Corpus, versions: Versions) -> Material:
+        """Hear all versions in pieces that are like these utterances."""
+        lengths = learn_lengths(examples, self.settings, self.cache, self.workers)
+        return Material(versions, lengths, *self._frames(versions, lengths))
 
     def train(
         self,
@@ -81,8 +88,7 @@ class Trainer:
         `record` gives the log for the trials with ``global`` or ``speaker`` scaling. Without it,
         as for an outer fold, no trial is kept and no condition is simulated.
         """
-        versions, names = material.versions, dict[str, str]()
-        problem = self._problem(versions, folds)
+        problem, names = self._problem(material, folds), dict[str, str]()
 
         def search(problem: Problem, scaling: str) -> Tuned:
             evaluators = [
@@ -108,7 +114,7 @@ class Trainer:
             robustness = self._robustness(model, test, material, problem, plain)
         return Results(
             settings=self.settings,
-            training=versions.source,
+            training=material.versions.source,
             folds=folds,
             model=model,
             streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
@@ -122,20 +128,22 @@ class Trainer:
             studies=names,
         )
 
-    def _problem(self, versions: Versions, folds: Sequence[Fold]) -> Problem:
-        used = np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
-        task = task_for(versions.source.take(used), self.settings)
-        rows = versions.rows(per_speaker=task.per_speaker)
-        return Problem(task, task.targets(versions.corpus.labels), rows, folds, self.settings.seed)
+    def _problem(self, material: Material, folds: Sequence[Fold]) -> Problem:
+        versions, pieces = material.versions, material.pieces
+        task = task_for(versions.source.take(rows_in(folds)), self.settings)
+        rows = versions.rows(pieces, per_speaker=task.per_speaker)
+        targets = task.targets(versions.corpus.labels)[pieces.owners]
+        return Problem(task, targets, rows, folds, self.settings.seed)
 
     def _assemble(
         self, material: Material, problem: Problem, plain: Tuned, main: Tuned
     ) -> tuple[Model, Predictions]:
         """Give the model and its held-out predictions. `main` differs with speaker scaling."""
         settings, source, frames = self.settings, material.versions.source, material.frames
-        training, by_speaker = source.take(problem.originals), None
+        training, by_speaker = source.take(problem.utterances), None
         if main is not plain:
-            voiceprints = frames[VOICEPRINT].open().values[problem.originals]
+            of_pieces = frames[VOICEPRINT].open().values[problem.originals]
+            voiceprints = problem.rows.by_utterance(problem.originals).pool(of_pieces)
             by_speaker = SpeakerScaling(
                 fusion=main.fusion,
                 min_utterances=settings.min_speaker_utterances,
@@ -143,10 +151,9 @@ class Trainer:
                 space=SpeakerSpace.fit(voiceprints, training.speakers, training.labels),
                 guarded=settings.spare_one_mood,
             )
-        originals = problem.places()
-        scored = source.take(problem.held_out[originals])
-        alone = Predictions(problem.task, scored.utterances, plain.cv[originals])
-        gate = fit_gate(settings, source, frames, problem, self.cache, self.workers)
+        scored, lengths = source.take(problem.held_out_utterances()), material.lengths
+        alone = Predictions(problem.task, scored.utterances, problem.of_utterances(plain.cv))
+        gate = fit_gate(settings, source, frames, lengths, problem, self.cache, self.workers)
         model = Model(
             task=problem.task,
             frontends={name: stream.frontend for name, stream in settings.streams.items()},
@@ -154,29 +161,28 @@ class Trainer:
             fusion=plain.fusion,
             by_speaker=by_speaker,
             preparation=settings.audio,
-            screening=Screening(gate=gate),
+            lengths=lengths,
+            screening=Screening(gate=gate, answers_silence=_has_silent_class(material, problem)),
             shifts=alone.speaker_shifts(),
-            utterance_seconds=float(np.median([u.seconds for u in training.utterances])),
         ).slimmed()
         groups = model.groups(scored.speakers, alone.outputs)
-        cv = replace(alone, outputs=prefer_groups(alone.outputs, main.cv[originals], groups))
-        cv = with_threshold(cv, settings)
+        outputs = prefer_groups(alone.outputs, problem.of_utterances(main.cv), groups)
+        cv = with_threshold(replace(alone, outputs=outputs), settings)
         return model.model_copy(update={"task": cv.task}), cv
 
     def _frames(
-        self, versions: Versions, wanted: Container[str] | None = None
-    ) -> dict[str, FrameFile]:
+        self, versions: Versions, lengths: Lengths, wanted: Container[str] | None = None
+    ) -> tuple[dict[str, FrameFile], Pieces]:
         settings = self.settings
         frontends: dict[str, BaseFrontEnd] = {n: s.frontend for n, s in settings.streams.items()}
-        frontends[SILENCE] = Silence()
         if settings.speaker_scaling:
             frontends[VOICEPRINT] = Voiceprint()
         frontends = {name: f for name, f in frontends.items() if wanted is None or name in wanted}
         if not (corpus := versions.corpus):
-            return {}
+            return {}, Pieces(*np.empty((3, 0), int))
         work = corpus.utterances, list(frontends.values()), self.cache, self.workers
-        files = extract(*work, settings.audio, versions.degradations)
-        return dict(zip(frontends, files, strict=True))
+        files, pieces = extract(*work, settings.audio, versions.degradations, lengths)
+        return dict(zip(frontends, files, strict=True)), pieces
 
     def _sample(self, corpus: Corpus, rows: Array) -> Array:
         return bounded_sample(corpus, rows, self.settings.robustness_clips, self.settings.task)
@@ -185,22 +191,29 @@ class Trainer:
         self, model: Model, test: Corpus, material: Material, problem: Problem, tuned: Tuned
     ) -> dict[str, Predictions]:
         if not any(test.labels):
-            status = model.status({name: file.open() for name, file in material.frames.items()})
-            outputs = unless_declined(tuned.cv, np.asarray(status)[problem.held_out])
-            return _by_condition(model.task, material.versions, problem.held_out, outputs)
+            frames = {name: file.open() for name, file in material.frames.items()}
+            status = model.screen(frames, material.pieces).piece_status[problem.held_out]
+            outputs, source = unless_declined(tuned.cv, status), material.versions.source
+            return {
+                name: Predictions(
+                    model.task, source.take(rows).utterances, problem.of_utterances(outputs, number)
+                )
+                for name, number in CONDITION_VERSIONS.items()
+                if len(rows := problem.held_out_utterances(number))
+            }
         sample = self._sample(test, np.flatnonzero(list(map(bool, test.labels))))
         versions = Versions(test, {}).with_conditions(sample)
         outputs = self.exam(model, versions).predictions().outputs
-        return _by_condition(model.task, versions, np.arange(len(outputs)), outputs)
+        return {
+            name: Predictions(model.task, test.take(sample).utterances, outputs[own])
+            for name, number in CONDITION_VERSIONS.items()
+            if (own := versions.numbers == number).any()
+        }
 
 
-def _by_condition(
-    task: Task, versions: Versions, rows: Array, outputs: Array
-) -> dict[str, Predictions]:
-    """Sort the outputs of these rows of `versions` by condition."""
-    numbers, corpus = versions.numbers[rows], versions.corpus
-    return {
-        name: Predictions(task, corpus.take(rows[own]).utterances, outputs[own])
-        for name, number in CONDITION_VERSIONS.items()
-        if (own := numbers == number).any()
-    }
+def _has_silent_class(material: Material, problem: Problem) -> bool:
+    if problem.task.kind != "classification":
+        return False
+    rows = problem.originals
+    classes = Units.of(problem.targets[rows], problem.rows.shares[rows])
+    return bool(classes.pool(material.pieces.silent[rows, None] * 1.0).max() > 0.5)

@@ -37,7 +37,7 @@ class Tuned:
     fusion: Fusion
     """Without the streams whose weight is zero."""
     cv: Array
-    """For all of `Problem.held_out`. The streams have the originals' outputs alone."""
+    """For all of `Problem.held_out`. The streams have the original utterances' outputs alone."""
 
 
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
@@ -66,10 +66,11 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
         },
         rescaling=problem.task.rescaling(problem.decisions(fused)),
     )
-    originals = problem.places()
     weighted = {
         name: replace(stream, weight=weights[name]).with_each(
-            lambda ensemble: replace(ensemble, cv=ensemble.cv[:, originals])
+            lambda ensemble: replace(
+                ensemble, cv=np.stack([*map(problem.of_utterances, ensemble.cv)])
+            )
         )
         for name, stream in streams.items()
     }
@@ -150,7 +151,8 @@ def _points(evaluator: StreamEvaluator) -> tuple[list[Params], list[str]]:
     sizes = {}
     if asked := options.pop("N", None):
         frames = evaluator.frames.open()
-        limits = [stream.largest_size(frames, fold.train) for fold in evaluator.problem.folds]
+        thinned = (evaluator.problem.thinned(fold.train) for fold in evaluator.problem.folds)
+        limits = [stream.largest_size(frames, rows) for rows in thinned]
         limit = min((each for each in limits if each is not None), default=int(asked[-1]))
         sizes = {"N": tuple(size for size in asked if int(size) <= limit)}
         reason = f"the training audio of a fold has frames for N up to {limit}"

@@ -17,7 +17,7 @@ from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import FeatureTable
+from boaw_mlops.frontends.frames import Pieces
 from boaw_mlops.learning.units import Units
 from boaw_mlops.training.problem import ORIGINAL, Rows
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
@@ -47,11 +47,15 @@ class Versions:
         }
         return type(self)(self.source, {**self.parts, **added})
 
-    def rows(self, *, per_speaker: bool) -> Rows:
+    def rows(self, pieces: Pieces, *, per_speaker: bool) -> Rows:
         """With `per_speaker`, each version of a speaker's utterances is one unit."""
-        speakers = self.corpus.voices
-        names = zip(self.numbers, speakers, strict=True) if per_speaker else range(len(speakers))
-        return Rows(speakers, self._origins, Units.of(list(names)).owners, speakers, self.numbers)
+        owners, voices = pieces.owners, self.corpus.voices
+        speakers, numbers = [voices[row] for row in owners], self.numbers[owners]
+        units = (
+            Units.of(list(zip(numbers, speakers, strict=True))).owners if per_speaker else owners
+        )
+        shares = Units.of(owners, pieces.seconds).shares
+        return Rows(speakers, self._origins[owners], units, speakers, numbers, shares)
 
     @property
     def numbers(self) -> Array:
@@ -75,7 +79,7 @@ class Versions:
 def copies_for(settings: Settings, cache: Cache, workers: Workers) -> list[Copy]:
     """Check the user's sounds, and give the copies that a run with these settings trains on."""
     wanted = settings.augmentation
-    if all(isinstance(stream.frontend, FeatureTable) for stream in settings.streams.values()):
+    if not settings.hears_audio:
         return []
     noise, rooms = (
         _sounds(folder, settings.data.skip_bad, cache, workers)

@@ -1,1 +1,1 @@
-"""Level, pauses and degradations of 16 kHz mono samples. Arrays in, arrays out."""
+"""Pieces, level and degradations of 16 kHz mono samples. Arrays in, arrays out."""

@@ -134,6 +134,7 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Array, Rng], Array]]] = {
         lambda x, rng: effects.mixed(x, noises.noise(len(x), rng), 10),
     ),
     "room": ("a room's echo", lambda x, rng: effects.reverberated(x, noises.room(rng))),
+    "long": ("three times in a row", lambda x, _: np.tile(x, 3)),
 }
 CONDITIONS = {"clean": "as recorded"} | {name: text for name, (text, _) in _CONDITIONS.items()}
 """What each means, by name."""

@@ -1,12 +1,28 @@
 """What happens to every waveform before a front end gets it, in training and in prediction."""
 
-from typing import ClassVar
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.waveform.pauses import Envelope
+from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.waveform.envelope import Envelope
+from boaw_mlops.waveform.pieces import Lengths, clip_pieces
 
 LEVEL = 0.1
 """20 dB below full scale."""
+
+
+class Prepared(NamedTuple):
+    """A piece as the front ends get it."""
+
+    samples: Array
+    silent: bool
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / SAMPLE_RATE
 
 
 class Preparation(Record):
@@ -18,8 +34,14 @@ class Preparation(Record):
     level: bool = True
     """Bring the sound to one loudness."""
 
+    def pieces(self, samples: Array, lengths: Lengths) -> list[Prepared]:
+        """Give the pieces of an utterance that can be judged, or else its longest one."""
+        pieces = [Prepared(x, Envelope.of(x).is_silent()) for x in self._cut(samples, lengths)]
+        usable = [each for each in pieces if not each.silent and each.seconds >= lengths.shortest]
+        return usable or [max(pieces, key=lambda each: (not each.silent, each.seconds))]
+
     def apply(self, samples: Array) -> Array:
-        """Silence stays as it is, so that it can still be told from sound."""
+        """Prepare one piece. Silence stays as it is, so that it can still be told from sound."""
         if not (self.trim or self.level) or (envelope := Envelope.of(samples)).is_silent():
             return samples
         if self.trim:
@@ -28,6 +50,15 @@ class Preparation(Record):
         if self.level:
             samples = (samples - samples.mean()) * (LEVEL / envelope.active_level())
         return samples
+
+    def _cut(self, samples: Array, lengths: Lengths) -> list[Array]:
+        if lengths.uncut and len(whole := self.apply(samples)) <= lengths.uncut * SAMPLE_RATE:
+            return [whole]
+        found = [piece.samples for piece in clip_pieces(samples, lengths)] if self.trim else []
+        # Where the pauses are meant to count, or no sound stands out, all of the audio is heard.
+        seconds = len(samples) / SAMPLE_RATE
+        count = 1 if seconds <= lengths.longest else math.ceil(seconds / lengths.usual)
+        return list(map(self.apply, found or np.array_split(samples, count)))
 
 
 AS_RECORDED = Preparation(trim=False, level=False)

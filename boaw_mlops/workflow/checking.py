@@ -14,12 +14,13 @@ from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
-from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.extraction import look_up
 from boaw_mlops.frontends.table import row_keys
 from boaw_mlops.learning.intervals import MIN_SPEAKERS
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.training.deciding import check_decisions
 from boaw_mlops.training.folding import outer_folds, search_folds, workable_outer_folds
+from boaw_mlops.training.removed import audit_preparation
 from boaw_mlops.training.versions import copies_for
 
 _FEW_DECISIONS = 50
@@ -49,10 +50,11 @@ def audited_corpus(data: Data, settings: Settings, cache: Cache, workers: Worker
     settings = settings.sized_for(corpus.only("train", "dev"))
     search_folds(corpus, settings)  # May refuse, as may what follows.
     notes = [*check_decisions(corpus, settings), *_nesting_advice(corpus, settings)]
+    notes += audit_preparation(corpus.only("train", "dev"), settings, cache, workers)
     corpus = replace(corpus, warnings=(*corpus.warnings, *notes))
     if settings.speaker_scaling:
         _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
-    _check_feature_tables(corpus, settings, cache, workers)
+    _check_feature_tables(corpus, settings, cache)
     return corpus
 
 
@@ -70,9 +72,7 @@ def _nesting_advice(corpus: Corpus, settings: Settings) -> Iterator[str]:
         )
 
 
-def _check_feature_tables(
-    corpus: Corpus, settings: Settings, cache: Cache, workers: Workers
-) -> None:
+def _check_feature_tables(corpus: Corpus, settings: Settings, cache: Cache) -> None:
     """Extract the parts that training and testing ask for, which then find them in the cache."""
     tables = [s.frontend for s in settings.streams.values() if isinstance(s.frontend, FeatureTable)]
     training, test = corpus.only("train", "dev"), corpus.only("test")
@@ -81,7 +81,7 @@ def _check_feature_tables(
     problems = []
     for table, part in product(tables, filter(None, (training, test))):
         try:
-            (file,) = extract(part.utterances, [table], cache, workers)
+            file = look_up(table, part.utterances, cache)
             if part is training:
                 table.refuse_labels(file.open(), training.labels)
         except InputError as error:

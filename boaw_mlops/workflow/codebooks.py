@@ -58,7 +58,7 @@ def learn_codebooks(
         corpus = Corpus(home(data), tuple(sorted(taken, key=lambda utterance: utterance.digest)))
         if not corpus:
             raise InputError(f"{home(data)} has no usable audio outside its test split.")
-        (frames,) = extract(corpus.utterances, [stream.frontend], cache, workers, settings.audio)
+        (frames,), _ = extract(corpus.utterances, [stream.frontend], cache, workers, settings.audio)
         seconds = sum(utterance.seconds for utterance in corpus.utterances)
         log.info("Learning codebooks from %d utterances, %.1f minutes", len(corpus), seconds / 60)
         codebooks = stream.learn_codebooks(frames.open(), seed=settings.seed, seconds=seconds)

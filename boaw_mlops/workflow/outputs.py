@@ -13,7 +13,6 @@ from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.recordings import by_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.timeline import Survey
 
 _CSV, _TEXTGRID, _PICTURE = ".csv", ".textgrid", ".png"
 
@@ -66,18 +65,18 @@ def _require_no_input(path: Path, inputs: Iterable[Path]) -> None:
             )
 
 
-def write_output(path: Path, answers: pd.DataFrame, surveys: Sequence[Survey]) -> None:
-    """Write a file that appears only once it is whole. Only a timeline has `surveys`."""
+def write_output(path: Path, answers: pd.DataFrame, read: Sequence[Utterance]) -> None:
+    """Write a file that appears only once it is whole. `read` has a timeline's extent."""
     # Only the format that is asked for imports its library.
     if path.suffix.lower() == _TEXTGRID:
         from boaw_mlops.report.textgrid import textgrid
 
-        content = textgrid(_by_channel(answers, surveys), max(s.end for s in surveys))
+        content = textgrid(_by_channel(answers, read), max(u.end or 0 for u in read))
     elif path.suffix.lower() == _PICTURE:
         from boaw_mlops.report.timeline_plot import picture
 
-        start, end = min(s.start for s in surveys), max(s.end for s in surveys)
-        content = picture(_by_channel(answers, surveys), start, end)
+        start, end = min(u.start or 0 for u in read), max(u.end or 0 for u in read)
+        content = picture(_by_channel(answers, read), start, end)
     else:
         write_csv(answers, text := io.StringIO())
         content = text.getvalue().encode()
@@ -85,8 +84,8 @@ def write_output(path: Path, answers: pd.DataFrame, surveys: Sequence[Survey]) -
         file.write(content)
 
 
-def _by_channel(answers: pd.DataFrame, surveys: Sequence[Survey]) -> dict[str, pd.DataFrame]:
+def _by_channel(answers: pd.DataFrame, read: Sequence[Utterance]) -> dict[str, pd.DataFrame]:
     """The mix of all channels has no name."""
     numbers = answers["channel"].fillna(0) if "channel" in answers else pd.Series(0, answers.index)
-    channels = sorted({survey.channel or 0 for survey in surveys})
+    channels = sorted({u.channel or 0 for u in read})
     return {f"channel {n}" if n else "": answers[numbers == n] for n in channels}

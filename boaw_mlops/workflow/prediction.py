@@ -27,7 +27,7 @@ from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
 from boaw_mlops.workflow.listing import Input, list_inputs
 from boaw_mlops.workflow.outputs import check_output, write_output
-from boaw_mlops.workflow.timelines import answer_along, survey_all
+from boaw_mlops.workflow.timelines import answer_along
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def predict(
     with several tables a mapping from the streams' names. `profile` is the text from `enrol`,
     or the path of a file that holds it.
 
-    A `timeline` has one row for each window of speech, with ``start`` and ``end`` after ``file``.
+    A `timeline` has one row for each piece of speech, with ``start`` and ``end`` after ``file``.
     `channel` picks one channel of every file, or several in turn. The answers are also written to
     `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture.
     """
@@ -96,17 +96,14 @@ def predict(
             require_one_speaker(row.speaker for row in listed)
         cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
         if timeline:
-            rows, surveys = survey_all(model, listed, workers, skip_bad=data.skip_bad)
+            options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
+            answers, by_row = answer_along(model, listed, workers, profile, **options)
+            read, rows = list(by_row.values()), [listed[row] for row in answers.pop("row")]
         else:
-            rows, surveys = measure(listed, cache, workers, skip_bad=data.skip_bad), []
-        if not rows:
+            read = rows = measure(listed, cache, workers, skip_bad=data.skip_bad)
+        if not read:
             raise InputError("There is no audio to predict for.")
-        if timeline:
-            answers = answer_along(
-                model, rows, surveys, workers, profile, cluster_speakers=cluster_speakers
-            )
-            rows = [rows[row] for row in answers.pop("row")]
-        else:
+        if not timeline:
             answers = answer(
                 model, rows, cache, workers, profile, cluster_speakers=cluster_speakers
             )
@@ -119,7 +116,7 @@ def predict(
         if any(row.channel for row in listed):
             answers["channel"] = pd.array([row.channel for row in rows], "Int64")
     if output is not None:
-        write_output(Path(output), answers, surveys)
+        write_output(Path(output), answers, read)
     return answers if timeline or per_speaker else listing.indexed(answers, rows)
 
 
@@ -216,9 +213,15 @@ def answer(
     frontends = model.needed_frontends(cluster_speakers=cluster_speakers)
     for frontend in frontends.values():
         frontend.check()
-    files = extract(utterances, list(frontends.values()), cache, workers, model.preparation)
+    work = utterances, list(frontends.values()), cache, workers
+    files, pieces = extract(*work, model.preparation, lengths=model.lengths)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
     speakers, profiles = [u.speaker for u in utterances], [profile] * len(utterances)
     return model.predict_frames(
-        frames, speakers, profiles, cluster_speakers=cluster_speakers, threads=workers.executor
+        frames,
+        pieces,
+        speakers,
+        profiles,
+        cluster_speakers=cluster_speakers,
+        threads=workers.executor,
     )

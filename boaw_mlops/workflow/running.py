@@ -28,7 +28,7 @@ from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 from boaw_mlops.training.deciding import task_for
-from boaw_mlops.training.folding import outer_folds, search_folds
+from boaw_mlops.training.folding import outer_folds, rows_in, search_folds
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
 from boaw_mlops.training.summary import Summary
@@ -146,6 +146,8 @@ def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
         trainer.storage.backlog.wait()  # It adds children too.
         run = parent.child(fold.test.digest, fold.name, "outer fold")
         with run.active():
+            if settings.leave_corpus_out:  # Its lengths may be unlike those of the others.
+                material = trainer.cut_like(training.take(rows_in(fold.inner)), material.versions)
             inner = trainer.train(material, fold.inner, fold.test)
             journal.log_scores(run, inner, Summary.of(inner, run.id))
         parts.append(inner.test)

@@ -60,7 +60,7 @@ def features(manifest, workers):
     def features(cache, *, remote=False):
         utterances = measure(list_audio(manifest, DataSettings())[:8], cache, workers)
         frontends = [Mfcc(), Mfcc(coefficients=5)]
-        return extract(utterances, frontends, cache, replace(workers, remote=remote))[0]
+        return extract(utterances, frontends, cache, replace(workers, remote=remote)).files[0]
 
     return features
 

@@ -37,7 +37,7 @@ def test_much_new_audio_goes_to_processes_with_the_same_result(
         with local_workers(2) as workers:
             clips = measure(list_audio(manifest, DataSettings())[:6], cache, workers)
             work = clips, [Mfcc(), Functionals()], cache, workers
-            files = extraction.extract(*work, degradations=[Copy(number=1)] * len(clips))
+            files, _ = extraction.extract(*work, degradations=[Copy(number=1)] * len(clips))
             return workers.processes.started, clips, [file.open().values for file in files]
 
     _, *expected = little = features(Cache(tmp_path / "threads"))

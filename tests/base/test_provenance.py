@@ -25,7 +25,7 @@ def keys():
     cache = Cache(pathlib.Path("cache"))
     with local_workers(1) as workers:
         clip = measure(list_audio(pathlib.Path(sys.argv[1]), DataSettings())[:1], cache, workers)
-        (frames,) = extract(clip, [Mfcc()], cache, workers)
+        (frames,), _ = extract(clip, [Mfcc()], cache, workers)
     problem = Problem(Classification(classes=()), np.zeros(1), Rows.of([]), [], 0)
     return {"frames": frames.key, "scores": problem.key}
 

@@ -67,20 +67,22 @@ def test_each_recording_is_decoded_once_for_all_front_ends(
     late, early = record("long.wav", 9, 1, [(0.5, 1), (0, 0.4)])
     wanted = [late, *reversed(utterances), early, replace(utterances[0], row=9)]
     frontends = [Mfcc(), Functionals(), Mfcc()]
-    for file, frontend in zip(extract(wanted, frontends, cache, workers), frontends, strict=True):
+    for file, frontend in zip(
+        extract(wanted, frontends, cache, workers).files, frontends, strict=True
+    ):
         assert_right(file, frontend, wanted)
         assert not file.open().values.flags.writeable
     assert sorted(decoded) == sorted({u.file for u in wanted})
 
 
 def test_warm_runs_and_subsets_decode_nothing(utterances, decoded, cache, workers):
-    (cold,) = extract(utterances, [Mfcc()], cache, workers)
+    (cold,), _ = extract(utterances, [Mfcc()], cache, workers)
     written = {path: path.stat().st_ino for path in cache.root.glob("*/*/*")}
     assert len(written.keys() - set(section(cache, "audio").iterdir())) == len(utterances)
     decoded.clear()
-    assert extract(utterances, [Mfcc()], cache, workers) == [cold]
+    assert extract(utterances, [Mfcc()], cache, workers).files == [cold]
     assert {path: path.stat().st_ino for path in cache.root.glob("*/*/*")} == written
-    (subset,) = extract(utterances[::-2], [Mfcc()], cache, workers)
+    (subset,), _ = extract(utterances[::-2], [Mfcc()], cache, workers)
     assert_right(subset, Mfcc(), utterances[::-2])
     assert not decoded
 
@@ -88,7 +90,7 @@ def test_warm_runs_and_subsets_decode_nothing(utterances, decoded, cache, worker
 def test_a_file_overwritten_in_place_is_extracted_again(record, cache, workers):
     for seed in (1, 2):
         utterances = record("a.wav", seed)
-        assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+        assert_right(*extract(utterances, [Mfcc()], cache, workers).files, Mfcc(), utterances)
 
 
 def test_a_file_overwritten_during_a_run_cannot_poison_the_cache(record, cache, workers):
@@ -97,12 +99,12 @@ def test_a_file_overwritten_during_a_run_cannot_poison_the_cache(record, cache, 
     with pytest.raises(InputError, match=r"a\.wav has changed"):
         extract(before, [Mfcc()], cache, workers)
     record("a.wav", 1)
-    assert_right(*extract(before, [Mfcc()], cache, workers), Mfcc(), before)
+    assert_right(*extract(before, [Mfcc()], cache, workers).files, Mfcc(), before)
 
 
 def test_each_front_end_keeps_its_own_rows(utterances, decoded, cache, workers):
     for frontend in 2 * [Mfcc(), Mfcc(coefficients=5)]:
-        assert_right(*extract(utterances, [frontend], cache, workers), frontend, utterances)
+        assert_right(*extract(utterances, [frontend], cache, workers).files, frontend, utterances)
     assert len(decoded) == 2 * len(utterances)
 
 
@@ -112,7 +114,7 @@ def test_front_ends_that_share_spectra_agree_with_themselves_alone(
     monkeypatch.setattr(spectra, "BLOCK", 3)  # So that only the first blocks are kept.
     utterances, frontends = record("a.wav", 1), [Mfcc(), Functionals()]
     for file, frontend in zip(
-        extract(utterances, frontends, cache, workers), frontends, strict=True
+        extract(utterances, frontends, cache, workers).files, frontends, strict=True
     ):
         assert_right(file, frontend, utterances)
 
@@ -128,7 +130,7 @@ def test_memory_holds_a_few_tasks_even_of_one_recording_and_without_a_cache(
     monkeypatch.setattr(extraction, "MOST_SECONDS", 0.5)
     monkeypatch.setattr(frames, "IN_MEMORY", 1000)
     tracemalloc.start()
-    (file,) = extract(utterances, [Wide()], Cache(Path(os.devnull)), workers)
+    (file,), _ = extract(utterances, [Wide()], Cache(Path(os.devnull)), workers)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < file.open().values.nbytes / 2
@@ -141,7 +143,7 @@ def test_damaged_files_are_recomputed(utterances, decoded, cache, workers, kept)
     path = min(section(cache, "frames").iterdir())
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     decoded.clear()
-    assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+    assert_right(*extract(utterances, [Mfcc()], cache, workers).files, Mfcc(), utterances)
     assert len(decoded) == 1
 
 
@@ -158,13 +160,15 @@ def test_after_a_full_disk_extraction_resumes(utterances, decoded, cache, worker
             extract(utterances, [Mfcc()], cache, workers)
     assert [path.suffix for path in section(cache, "frames").iterdir()] == [""] * 2
     decoded.clear()
-    assert_right(*extract(utterances, [Mfcc()], cache, workers), Mfcc(), utterances)
+    assert_right(*extract(utterances, [Mfcc()], cache, workers).files, Mfcc(), utterances)
     assert decoded == [u.file for u in utterances[2:]]
 
 
 def test_runs_at_once_agree(utterances, cache, workers):
     with ThreadPoolExecutor(4) as runs:
-        for (file,) in runs.map(lambda _: extract(utterances, [Mfcc()], cache, workers), range(4)):
+        for (file,), _ in runs.map(
+            lambda _: extract(utterances, [Mfcc()], cache, workers), range(4)
+        ):
             assert_right(file, Mfcc(), utterances)
 
 
@@ -174,11 +178,11 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
             return super().stream(*pickle.loads(pickle.dumps(arguments)))
 
     monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
-    (file,) = extract(utterances, [Mfcc()], cache, Remote(workers.executor, remote=True))
+    (file,), _ = extract(utterances, [Mfcc()], cache, Remote(workers.executor, remote=True))
     sent = pickle.dumps(file)
     assert len(sent) < file.open().values.nbytes / 10
     assert_right(pickle.loads(sent), Mfcc(), utterances)
     for entry in section(cache, "frames").iterdir():  # The cache's limit drops these first.
         entry.unlink()
-    (again,) = extract(utterances, [Mfcc()], cache, Workers(None, remote=True))
+    (again,), _ = extract(utterances, [Mfcc()], cache, Workers(None, remote=True))
     assert_right(again, Mfcc(), utterances)

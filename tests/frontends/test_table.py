@@ -12,7 +12,7 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
-from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.extraction import look_up
 
 
 def named(file, **fields):
@@ -161,15 +161,15 @@ def test_identity_follows_the_content_and_not_the_path(table):
     assert digest(table("file,x\na.wav,2\n").identity()) != first
 
 
-def test_extraction_needs_no_audio_and_follows_edits(table, cache, workers):
+def test_looking_up_needs_no_audio_and_follows_edits(table, cache):
     for x in (3, 4):
-        (file,) = extract([A, B], [table(f"file,x\na.wav,{x}\nsub/b.wav,5\n")], cache, workers)
+        file = look_up(table(f"file,x\na.wav,{x}\nsub/b.wav,5\n"), [A, B], cache)
         assert lists(file.open()) == [[[x]], [[5]]]
 
 
-def test_two_recordings_of_one_name_never_share_a_row(table, cache, workers):
+def test_two_recordings_of_one_name_never_share_a_row(table, cache):
     features = table("file,x\na.wav,1\n")
     ours, theirs = (named("a.wav", recording=content) for content in ("ours", "theirs"))
-    extract([ours, ours], [features], cache, workers)
+    look_up(features, [ours, ours], cache)
     with pytest.raises(InputError, match=r"both listed as 'a\.wav'"):
-        extract([ours, theirs], [features], cache, workers)
+        look_up(features, [ours, theirs], cache)

@@ -78,6 +78,6 @@ def test_the_artifacts_that_later_commands_read_from_a_run():
 
 def test_a_newer_format_is_named(tmp_path):
     file = shutil.copytree(STORED / "classifier", tmp_path / "model") / "data" / "model.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
-    with pytest.raises(boaw_mlops.InputError, match=r"format 3.*Upgrade"):
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 4}))
+    with pytest.raises(boaw_mlops.InputError, match=r"format 4.*Upgrade"):
         boaw_mlops.load_model(tmp_path / "model")

@@ -50,7 +50,7 @@ def test_a_bad_channel_is_refused_with_its_row(client, call, channel, message):
     assert message in refusal
 
 
-def test_each_window_gets_the_profile_of_its_row(finished, manifest, call, sides, tmp_path):
+def test_each_piece_gets_the_profile_of_its_row(finished, manifest, call, sides, tmp_path):
     with working_in(tmp_path):
         profile = boaw_mlops.enrol(finished.model, *manifest.parent.glob("audio/s6_calm_*.wav"))
     adapted = boaw_mlops.predict(
@@ -77,7 +77,7 @@ def test_a_server_limits_the_audio_of_all_rows_together(finished, call, monkeypa
         AudioModel(model, limited=True).answer(request.assign(start=6 * 3600), TIMELINE)
 
 
-def test_a_model_of_010_gives_timelines_and_its_windows_keep_their_speakers(call):
+def test_a_model_of_010_gives_timelines_and_its_pieces_keep_their_speakers(call):
     request = pd.DataFrame({"audio": call.path.read_bytes(), "channel": [1, 2], "speaker": ["", 7]})
     answers = load_pyfunc(STORED / "classifier").predict(request, params=TIMELINE)
     assert_around(answers, call.spans[1] + call.spans[2])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boaw_mlops.waveform.pauses import Envelope, stretches
+from boaw_mlops.waveform.envelope import Envelope, stretches
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 RATE = 16_000

@@ -98,7 +98,7 @@ def test_the_paths_of_feature_tables_and_encoders_stay_behind(capsys):
     assert section(folder, "Scores").strip() == "Not known."
     clip = STORED / "clip.flac"
     assert run_card(folder, clip, capsys)[0] == model.predict(clip)["label"][0]
-    with pytest.raises(InputError, match="no table has for a timeline's windows"):
+    with pytest.raises(InputError, match="no table has for a timeline's pieces"):
         boaw_mlops.predict(folder, clip, timeline=True)
 
 

@@ -98,5 +98,5 @@ def test_training_finds_the_audited_table_in_the_cache(
     corpus = boaw_mlops.check(manifest, tiny(OWN_TABLE))
     monkeypatch.delattr(FeatureTable, "rows_for")
     for part in corpus.only("train", "dev"), corpus.only("test"):
-        (file,) = extract(part.utterances, [FeatureTable(path=Path("own.csv"))], cache, workers)
+        (file,), _ = extract(part.utterances, [FeatureTable(path=Path("own.csv"))], cache, workers)
         assert len(file.open()) == len(part)

@@ -23,7 +23,7 @@ from boaw_mlops.waveform.degradations import Condition, Degradation
 from tests.serving.client import InProcess
 from tests.support import BOAW_ONLY, ROBUST, logged_table, read_rows, rewrite, tiny, working_in
 
-CONDITIONS = ["clean", "quiet", "pauses", "phone", "noise", "room"]
+CONDITIONS = ["clean", "quiet", "pauses", "phone", "noise", "room", "long"]
 HISS = np.random.default_rng(0).normal(size=16_000).astype(np.float32)
 
 
@@ -86,6 +86,7 @@ def test_nothing_made_from_held_out_audio_reaches_what_is_fitted(manifest, works
     monkeypatch.setattr(Scaler, "fit", scaler)
     monkeypatch.setattr(Familiarity, "fit", lambda x, y: seen["gate"].append(x) or fit_gate(x, y))
     settings = tiny(ROBUST, {"augmentation.copies": 2, "streams.boaw.members": 1}, folds=6)
+    settings = settings.model_copy(update={"pieces": False})  # So that rows can be counted.
     summary = boaw_mlops.run(rewrite(manifest, workspace / "m.csv", no_test_labels), settings)
     assert list(summary.robustness) == CONDITIONS
     assert summary.robustness["clean"] == pytest.approx(summary.cv)

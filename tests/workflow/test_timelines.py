@@ -59,7 +59,7 @@ def tiers(path):
     }
 
 
-def test_windows_lie_on_the_speech_and_get_the_answers_of_those_segments(model, call, workspace):
+def test_pieces_lie_on_the_speech_and_get_the_answers_of_those_segments(model, call, workspace):
     answers = timeline(model, call.path, channel=[1, "B"])
     assert not list(workspace.glob("cache/*"))
     assert list(answers)[:4] == ["file", "start", "end", "label"]
@@ -111,16 +111,17 @@ def test_memory_does_not_grow_past_the_limit_of_an_utterance(model, call):
 def test_long_speech_is_cut_to_the_length_of_the_training_utterances(model, manifest):
     rows = read_rows(manifest)
     clips = [soundfile.read(manifest.parent / r["file"])[0] for r in rows if r["split"] == "train"]
-    assert model.utterance_seconds == np.median([len(clip) / RATE for clip in clips])
+    median = np.median([len(clip) / RATE for clip in clips])
+    assert model.lengths.usual == pytest.approx(median, abs=0.15)
     soundfile.write("long.wav", np.concatenate(clips[:24]), RATE)
     of_010 = boaw_mlops.load_model(STORED / "regression")
-    for each, seconds in [(model, model.utterance_seconds), (of_010, 4)]:
+    for each, seconds in [(model, median), (of_010, 4)]:
         answers = timeline(each, "long.wav")
-        assert (answers["end"] - answers["start"]).between(0.59 * seconds, 2 * seconds).all()
+        assert (answers["end"] - answers["start"])[:-1].between(seconds / 2, 2.05 * seconds).all()
         assert len(answers) > 3
 
 
-def test_windows_are_scaled_by_their_rows_speakers(call):
+def test_pieces_are_scaled_by_their_rows_speakers(call):
     scaling = boaw_mlops.load_model(STORED / "classifier")
     rows = listing(file=call.path, start=[0, 4, 10], end=[4, 10, 14], speaker=["a", "", "a"])
     answers = timeline(scaling, rows, channel=1)
@@ -191,7 +192,7 @@ def test_a_textgrid_of_a_regression_has_its_values(call):
 
 
 @pytest.mark.parametrize("columns", [{"value": np.nan}, {"label": "", "p_a": 0.5, "p_b": 0.5}])
-def test_a_declined_window_has_only_its_status_in_a_textgrid(columns):
+def test_a_declined_piece_has_only_its_status_in_a_textgrid(columns):
     answers = pd.DataFrame([{"start": 1.0, "end": 2.0, **columns, "status": "unfamiliar"}])
     Path("a.TextGrid").write_bytes(textgrid({"": answers}, 3))
     written = [each for tier in tiers("a.TextGrid").values() for each in tier if each[2]]

@@ -15,8 +15,8 @@ from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
 
 _MIN_UTTERANCES = 8
 _FORMAT_SHARE = 0.25
-_OTHER_SHARE = 0.5
-_NATURAL_SHARE = 0.8
+OTHER_SHARE = 0.5
+NATURAL_SHARE = 0.8
 """For what follows a voice somewhat by nature: anger is louder, and takes more bits."""
 _REGRESSION_RANGES = 4
 _MOST_TRIED, _MOST_SHOWN = 100, 5
@@ -66,7 +66,7 @@ def _small_classes(corpus: Corpus) -> Iterator[str]:
 
 def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]:
     labels = [u.label for u in training]
-    classes = _ranges(labels) if task == "regression" else labels
+    classes = as_classes(labels, task)
     rows = np.arange(len(training))
     # What differs from one speaker to the next, such as age, would otherwise seem to decide any
     # label that belongs to the speaker. A format can be heard, so it counts even by chance.
@@ -78,23 +78,33 @@ def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]
     for name in sorted({name for u in training for name in u.extras}):
         if not _RESTATED.fullmatch(plain(name)):
             cells = [repr(u.extras.get(name, "")) for u in training]
-            suspects.append((f"column {name!r}", cells, speakers, _OTHER_SHARE, _COLUMN))
+            suspects.append((f"column {name!r}", cells, speakers, OTHER_SHARE, _COLUMN))
     for name, values, units, limit, advice in suspects:
         if _association(values, classes, units) > limit:
             yield "\n".join([f"The {name} follows the label, {advice}", *_table(values, labels)])
     for name, amounts, limit, advice in _amounts(training):
-        if (share := _explained(np.log(amounts), _codes(classes), rows)) > limit:
+        if (share := explained_by_label(amounts, labels, task)) > limit:
             yield (
                 f"The {name} follows the label, which explains {share:.0%} of its variance. A "
                 f"model can learn it in place of the speech. Check how the audio was {advice}."
             )
 
 
+def explained_by_label(amounts: ArrayLike, labels: Sequence[str], task: Task) -> float:
+    """Give the share of the variance of these amounts' logarithms that the label explains."""
+    if len(labels) < _MIN_UTTERANCES:
+        return 0.0
+    return _explained(np.log(amounts), _codes(as_classes(labels, task)), np.arange(len(labels)))
+
+
+def as_classes(labels: Sequence[str], task: Task) -> Sequence[str]:
+    return _ranges(labels) if task == "regression" else labels
+
+
 def _amounts(rows: Sequence[Utterance]) -> Iterator[tuple[str, list[float], float, str]]:
-    yield "duration", [u.seconds for u in rows], _OTHER_SHARE, "cut"
-    yield "volume", [u.level + 1e-6 for u in rows], _NATURAL_SHARE, "recorded"
+    yield "duration", [u.seconds for u in rows], OTHER_SHARE, "cut"
     if not any(u.format.lossless or u.start or u.end for u in rows):
-        yield "bit rate", [u.path.stat().st_size / u.seconds for u in rows], _NATURAL_SHARE, "saved"
+        yield "bit rate", [u.path.stat().st_size / u.seconds for u in rows], NATURAL_SHARE, "saved"
 
 
 def _format(utterance: Utterance) -> dict[str, str]:

@@ -1,7 +1,7 @@
 // Whatever comes from the model or the user enters the page as text, never as markup.
 
 const COLOURS = ["#3b7dd8", "#e8862e", "#35a06b", "#d1495b", "#8e6bc9", "#2aa8b8", "#c9a227", "#d874b0"];
-const DECLINED = { silent: "Silence", unfamiliar: "Unlike the training audio" };
+const DECLINED = { silent: "Silence", short: "Too short", unfamiliar: "Unlike the training audio" };
 const LONG_SECONDS = 20;
 
 const $ = (id) => document.getElementById(id);

@@ -100,20 +100,14 @@ def test_real_corpora_raise_no_false_alarm(corpora, load, name):
     assert load(corpora / name, hold_out_test=False).warnings == ()
 
 
-@pytest.mark.parametrize(
-    ("store", "warning"),
-    [
-        (lambda x, odd: audio_bytes(x * (0.05 if odd else 1)), "The volume follows"),
-        (lambda x, odd: mp3(x, 0.7 if odd else 0.1), "The bit rate follows"),
-    ],
-)
-def test_an_amount_is_named_only_if_it_follows_the_label(tmp_path, rows, load, store, warning):
+def test_the_bit_rate_is_named_only_if_it_follows_the_label(tmp_path, rows, load):
     def warnings(chosen):
         for i, row in enumerate(rows):
-            (tmp_path / row["file"]).write_bytes(store(noise(i, 1 + i % 2 / 2), chosen(i)))
+            content = mp3(noise(i, 1 + i % 2 / 2), 0.7 if chosen(i) else 0.1)
+            (tmp_path / row["file"]).write_bytes(content)
         return load(rows).warnings
 
-    mention(warnings(lambda i: rows[i]["label"] == "calm"), warning)
+    mention(warnings(lambda i: rows[i]["label"] == "calm"), "The bit rate follows")
     assert warnings(lambda i: i % 2) == ()
 
 

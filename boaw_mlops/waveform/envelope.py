@@ -1,6 +1,6 @@
-"""Where a waveform holds sound, and where only a pause.
+"""The loudness of one piece over time: its level, its exact ends, and whether it is silent.
 
-Only energy decides, because a detector of speech would drop coughs, snores and sustained vowels.
+Stored models depend on these numbers. Finding the pieces of a recording is the job of `pieces`.
 """
 
 from dataclasses import dataclass
@@ -17,24 +17,19 @@ FRAME = SAMPLE_RATE // 100
 
 _INAUDIBLE = 35
 """Below the peak by this much, any frame is a pause."""
-BACKGROUND = 15
+_BACKGROUND = 15
 """Below the peak by this much, a steady stretch is a pause: it is the room, or the line."""
 _STEADY_LENGTH, _STEADY_RANGE = 20, 6
 _GAP = 30
 """A shorter pause does not end a stretch of sound."""
-CLICK_LENGTH, _CLICK_SHARE = 15, 0.1
+_CLICK_LENGTH, _CLICK_SHARE = 15, 0.1
 """A shorter stretch, with a smaller share of the energy, is a click."""
 _TICK_LENGTH = 8
 """A shorter stretch is a click whatever its energy. Alone, it is still silence."""
 _KNOCK_LENGTH, _KNOCK_RISE = 15, 12
 """A knock is no longer than this, and so much louder than the voice beside it."""
-NOTHING, _FAINT = -75, -50
+NOTHING, QUIET_ROOM = -75, -50
 """Of full scale. The first is a few steps of 16-bit audio, and the second a quiet room's hiss."""
-
-
-def frame_levels(samples: Array) -> Array:
-    """Give each frame's level, averaged with its neighbours' and without any offset."""
-    return _levels(_powers(samples))
 
 
 def _powers(samples: Array) -> Array:
@@ -45,6 +40,7 @@ def _powers(samples: Array) -> Array:
 
 
 def _levels(powers: Array) -> Array:
+    """Average each frame with its neighbours."""
     padded = np.concatenate([powers[:1], powers, powers[-1:]])
     return np.asarray(10 * np.log10((padded[:-2] + powers + padded[2:]) / 3 + 1e-20))
 
@@ -75,33 +71,33 @@ class Envelope:
         if peak < NOTHING or len(audible) < _TICK_LENGTH:
             return True
         return bool(
-            peak < _FAINT
+            peak < QUIET_ROOM
             and peak - np.quantile(audible, 0.2) < 1.5 * _STEADY_RANGE
             and not _is_voiced(self.samples, int(self.levels.argmax()))
         )
 
     def trimmed(self) -> Self:
         """Cut the pauses at both ends, with any click in them. Pauses within the sound stay."""
-        found = stretches(sounding(self.levels), _GAP)
+        found = stretches(_sounding(self.levels), _GAP)
         if len(found) > 1:
             lengths = found[:, 1] - found[:, 0]
             energy = np.diff(np.cumsum(np.r_[0, 10 ** (self.levels / 10)])[found])[:, 0]
             loud = (energy >= _CLICK_SHARE * energy.sum()) & (lengths >= _TICK_LENGTH)
-            kept = found[(lengths >= CLICK_LENGTH) | loud]
+            kept = found[(lengths >= _CLICK_LENGTH) | loud]
             found = kept if len(kept) else found
         start, end = found[0, 0], found[-1, 1]
         return self.of(self.samples[start * FRAME : end * FRAME], self.powers[start:end])
 
     def active_level(self) -> float:
         """Give the root mean square of the frames that are no pause."""
-        return float(np.sqrt(np.mean(10 ** (self.levels[sounding(self.levels)] / 10))))
+        return float(np.sqrt(np.mean(10 ** (self.levels[_sounding(self.levels)] / 10))))
 
 
 def _is_voiced(samples: Array, frame: int) -> bool:
     """Whether the sound around a frame has pitch, and more overtones than the hum of the mains."""
     around = samples[max(0, frame - 5) * FRAME :][: 10 * FRAME]
     least_slope = 2 * np.pi * 150 / SAMPLE_RATE
-    return bool(np.diff(around).std() > least_slope * around.std()) and has_pitch(around)
+    return bool(np.diff(around).std() > least_slope * around.std()) and _has_pitch(around)
 
 
 def _without_knocks(levels: Array, samples: Array) -> Array:
@@ -120,21 +116,21 @@ def _without_knocks(levels: Array, samples: Array) -> Array:
     return levels
 
 
-def has_pitch(samples: Array) -> bool:
+def _has_pitch(samples: Array) -> bool:
     """A sustained vowel is steady too, and may be faint. Its middle repeats at 60 to 600 Hz."""
     middle = np.diff(samples[max(0, len(samples) // 2 - 5 * FRAME) :][: 10 * FRAME])
     likeness = np.correlate(middle, middle, "full")[len(middle) - 1 :]
     return bool(likeness[SAMPLE_RATE // 600 : SAMPLE_RATE // 60].max() > 0.25 * likeness[0])
 
 
-def sounding(levels: Array) -> Array:
+def _sounding(levels: Array) -> Array:
     """Mark the frames that are no pause. The gain does not matter, and the loudest is marked."""
     peak = levels.max()
     pause = levels < peak - _INAUDIBLE
     if len(levels) >= _STEADY_LENGTH:
         windows = sliding(levels, _STEADY_LENGTH).T.copy()
         highest = windows.max(axis=0)
-        steady = (highest - windows.min(axis=0) < _STEADY_RANGE) & (highest < peak - BACKGROUND)
+        steady = (highest - windows.min(axis=0) < _STEADY_RANGE) & (highest < peak - _BACKGROUND)
         pause |= np.convolve(steady, np.ones(_STEADY_LENGTH)) > 0
     return np.asarray(~pause)
 

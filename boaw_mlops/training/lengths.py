@@ -1,0 +1,71 @@
+"""How long the sound of the training utterances is, which decides how all audio is cut."""
+
+import numpy as np
+import pandas as pd
+
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.workers import Workers
+from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.audio import MAX_SECONDS
+from boaw_mlops.corpus.utterances import Corpus
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.timing import COLUMNS, Timing
+from boaw_mlops.learning.metrics import spearman
+from boaw_mlops.waveform.pieces import UNCUT, Lengths
+
+_MOST_MEASURED, _MOST_SECONDS, _FEWEST_MEASURED = 600, 1800, 24
+_FEWEST_IN_CLASS = 5
+_USUAL, _LONGEST = (1.0, 6.0), 30.0
+"""No class shortens the pieces below the first. Recordings of minutes get pieces of the second."""
+_LEAST_PAUSE, _ROOM = 0.35, 1.5
+_SHORT, _NEVER_SHORT = 0.4, 1.0
+_FOLLOWS = 0.25
+"""A correlation from which a number counts as following the length."""
+
+
+def timings(training: Corpus, cache: Cache, workers: Workers) -> pd.DataFrame:
+    """Give `Timing`'s columns, ``seconds`` and ``label`` for a sample of the utterances."""
+    # A corpus is in the order of its audio's digests, so its first rows are a random sample.
+    seconds = np.cumsum([u.seconds for u in training.utterances[:_MOST_MEASURED]])
+    sample = training.utterances[: max(sum(seconds < _MOST_SECONDS), _FEWEST_MEASURED)]
+    (file,), _ = extract(sample, [Timing()], cache, workers)
+    table = pd.DataFrame(np.array(file.open().values, float), columns=COLUMNS)
+    return table.assign(seconds=[u.seconds for u in sample], label=[u.label for u in sample])
+
+
+def learn_lengths(training: Corpus, settings: Settings, cache: Cache, workers: Workers) -> Lengths:
+    if not settings.hears_audio:
+        return UNCUT
+    lengths = lengths_like(timings(training, cache, workers), settings)
+    whole = {"shortest": 0.0, "uncut": MAX_SECONDS}
+    return lengths if settings.pieces else lengths.model_copy(update=whole)
+
+
+def lengths_like(table: pd.DataFrame, settings: Settings) -> Lengths:
+    """Choose lengths that every class has, so that a piece's length does not give its class away.
+
+    Where length is meant to count, all the lengths of the corpus are kept. That is so for a number
+    that follows it, as fluency does, and with `audio.trim` off.
+    """
+    span = table["span"].where(settings.audio.trim & (table["span"] > 0), table["seconds"])
+    classes = table["label"] if settings.task == "classification" else pd.Series(0, table.index)
+    follows = settings.task == "regression" and (
+        abs(spearman(span.to_numpy(), table["label"].to_numpy(float))) >= _FOLLOWS
+    )
+
+    def least(values: "pd.Series[float]", quantile: float) -> float:
+        own = (each for _, each in values.groupby(classes) if len(each) >= _FEWEST_IN_CLASS)
+        return float(min(each.quantile(quantile) for each in [values, *own]))
+
+    usual = np.clip(least(span, 0.5), min(_USUAL[0], span.median()), _USUAL[1])
+    if follows or not settings.audio.trim:
+        longest, pause = min(1.2 * span.max(), 8 * usual, _LONGEST), table["pause"].max()
+    else:
+        longest, pause = min(least(span, 0.95), 2 * usual), least(table["pause"], 0.95)
+    briefest = span.quantile(0.01)
+    return Lengths(
+        usual=round(usual, 2),
+        longest=round(max(longest, _ROOM * usual), 2),
+        pause=round(max(pause, _LEAST_PAUSE), 2),
+        shortest=round(min(briefest / 2, max(briefest / 4, _SHORT), _NEVER_SHORT), 2),
+    )
