@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import accumulate, groupby
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
 import av
@@ -52,9 +53,9 @@ class Block(NamedTuple):
 
 
 def decode(
-    source: Source, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
+    source: Source | str, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
 ) -> Samples:
-    """Decode a whole file, or the bytes of one, to ``(n_samples,)``.
+    """Decode a whole file, given by its path or its bytes, to ``(n_samples,)``.
 
     `channel` counts from 1; None is the mix. The result is the sound alone, without the gaps that
     a container may leave in it. Messages never quote the source, so callers name it.
@@ -62,6 +63,7 @@ def decode(
     >>> decode(to_wav(np.full(1600, 0.5, np.float32)))[:2].tolist()
     [0.5, 0.5]
     """
+    source = Path(source) if isinstance(source, str) else source
     return decode_with_format(source, channel=channel, max_seconds=max_seconds)[0]
 
 

@@ -1,4 +1,4 @@
-"""From a file to the frames of its first audio track, and their place on its timeline."""
+"""From a file to the frames of its audio track, and their place on its timeline."""
 
 import io
 import struct
@@ -14,14 +14,15 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from boaw_mlops.corpus.decoding.headers import (
-    CUT_SHORT,
     UNSUPPORTED,
     Content,
     Part,
+    is_later_piece,
     require_complete,
     whole_part,
 )
 from boaw_mlops.corpus.decoding.joined import split
+from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, decode_track, kind_of
 from boaw_mlops.errors import InputError
 
 Source = bytes | Path
@@ -29,8 +30,8 @@ Source = bytes | Path
 _OPTIONS = {
     # Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that
     # it is handed, so a playlist cannot make it open another, or a connection.
-    "format_whitelist": "aac,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,"
-    "w64,wav,wv",
+    "format_whitelist": "aac,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,nsp,"
+    "ogg,w64,wav,wv",
     "protocol_whitelist": "none",
     # Opening a file would otherwise decode a sample of every track, even a huge cover picture.
     "codec_whitelist": "none",
@@ -39,16 +40,18 @@ _OPTIONS = {
 }
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 """Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
-_USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE."
+_USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`."
+_LATER_PIECE = (
+    "This is a later piece of a recording, and only the first piece has the header. Join the "
+    "pieces in order, as in `cat 1.webm 2.webm > all.webm`. In a browser, put all the chunks so "
+    "far into one Blob, or start the recorder anew for each clip."
+)
 
-_COUNTS_SAMPLES = {"ape", "flac", "nistsphere", "wv"}
-"""Formats whose duration FFmpeg takes from the header, and never estimates."""
 _HAS_GAPS = {"asf", "matroska", "mov"}
 """Not Ogg, except with Opus: in PyAV 19, Vorbis that starts late looks like a gap after a page."""
-_JITTER_SECONDS = 0.05
-"""How far timestamps stray, through rounding and a codec's delay, without meaning anything."""
 _RESET_SECONDS = 1.0
 _BLOCK_VALUES = 2**18
+_SNIFFED_BYTES = 8192
 _MAX_PARTS = 10_000
 """Opening a part takes time even if it is empty, which no limit on seconds would count."""
 
@@ -72,15 +75,27 @@ def read_frames(
     silence = 0.0
     with _open(source) as containers:
         for part, container in enumerate(containers):
-            frames, codec = _decode(container), container.streams.audio[0].codec_context.name
+            frames, codec = decode_track(container), container.streams.audio[0].codec_context.name
             placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
             is_video = part == 0 and _videos(container)
-            if timeline and (is_video or codec == "opus" or _kind(container) in _HAS_GAPS):
+            if timeline and (is_video or codec == "opus" or kind_of(container) in _HAS_GAPS):
                 placed = _place(frames, _first_picture(source) if is_video else None, silence)
             for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
                 for frame in _join(frame for _, frame in alike):
                     channels = frame.layout.nb_channels
                     yield Run(part, silence, codec, rate, sample_format, channels), frame
+
+
+def holds_audio(path: Path) -> bool:
+    """Tell by a file's content whether it is a recording."""
+    try:
+        part = Part(0, path.stat().st_size, options={"formatprobesize": str(_SNIFFED_BYTES)})
+        with path.open("rb") as file, _container(file, part) as container:
+            # Any bytes can look like the start of a frame, but they do not decode.
+            packets = islice(container.demux(container.streams.audio[0]), 8)
+            return any([packet.decode() for packet in packets])  # noqa: C419
+    except (InputError, av.FFmpegError, ValueError, OSError):
+        return False
 
 
 def packet_seconds(source: Source) -> Generator[float, None, None]:
@@ -141,15 +156,18 @@ def _map(file: BinaryIO, stack: ExitStack) -> Content:
 
 
 def _containers(file: BinaryIO, content: Content) -> Generator[InputContainer, None, None]:
+    if is_later_piece(content):
+        raise InputError(_LATER_PIECE)
     require_complete(content)
     with _container(file, whole_part(content)) as whole:
-        parts = split(content, _kind(whole), whole.streams.audio[0].codec_context.name)
+        parts = split(content, kind_of(whole), whole.streams.audio[0].codec_context.name)
         if len(parts) < 2:
             yield whole
             return
     if len(parts) > _MAX_PARTS:
         raise InputError(f"More than {_MAX_PARTS} files are joined in this one. Convert it to WAV.")
     for part in parts:
+        require_complete(content[part.start : part.end])
         with _container(file, part) as container:
             yield container
 
@@ -169,32 +187,6 @@ def _container(file: BinaryIO, part: Part) -> Iterator[InputContainer]:
         if container.streams.audio[0].codec_context is None:
             raise InputError(UNSUPPORTED)
         yield container
-
-
-def _kind(container: InputContainer) -> str:
-    return container.format.name.partition(",")[0]
-
-
-def _decode(container: InputContainer) -> Iterator[av.AudioFrame]:
-    stream, kind, samples = container.streams.audio[0], _kind(container), 0
-    slack = _JITTER_SECONDS * stream.codec_context.sample_rate
-    promised = (stream.duration or 0) - slack if kind in _COUNTS_SAMPLES else 0
-    packets = container.demux(stream)
-    try:
-        for packet in packets:
-            for frame in packet.decode():
-                samples += frame.samples
-                yield frame
-    except av.InvalidDataError:
-        if any(later.size for later in packets):
-            raise
-        if samples < promised:
-            raise InputError(CUT_SHORT) from None
-        if kind not in ("flac", "mp3"):  # Sound files of these kinds may end in padding or tags.
-            raise
-    # A piece that FFmpeg cuts from a FLAC file keeps the length of the whole in its header.
-    if kind != "flac" and samples < promised:
-        raise InputError(CUT_SHORT)
 
 
 def _frame_kind(placed: tuple[float, av.AudioFrame]) -> tuple[float, int, str, str]:
@@ -242,9 +234,9 @@ def _place(
         late = 0.0 if time is None else time - due
         if late < -_RESET_SECONDS:  # The clock has started again.
             due += late
-        elif late < -_JITTER_SECONDS:  # The sound runs ahead of the clock.
+        elif late < -JITTER_SECONDS:  # The sound runs ahead of the clock.
             continue
-        elif late > _JITTER_SECONDS:
+        elif late > JITTER_SECONDS:
             due, silence = due + late, silence + late
         due += frame.samples / frame.sample_rate
         yield silence, frame

@@ -1,4 +1,4 @@
-"""What FFmpeg overlooks in a file's header: that it is cut short, or big-endian."""
+"""What FFmpeg overlooks in a file's header: that it is wrong, missing or big-endian."""
 
 import math
 import re
@@ -14,6 +14,14 @@ Content = bytes | mmap
 CUT_SHORT = (
     "The file is cut short: its header promises more audio than it holds. Copy it again, or keep "
     "what is there with `ffmpeg -i FILE out.wav`."
+)
+DAMAGED = (
+    "Part of the audio is damaged. Copy the file again, or fill the damage with silence: "
+    "`ffmpeg -i FILE -af aresample=async=1 out.wav`."
+)
+_UNDERSTATED = (
+    "The file holds more audio than its header says, as when a recorder stops abruptly. Get all "
+    "of it with `ffmpeg -ignore_length 1 -i FILE out.wav`."
 )
 UNSUPPORTED = (
     "The audio is in an unsupported codec. Convert it to WAV or FLAC; for SPHERE with shorten, "
@@ -48,15 +56,33 @@ _CHUNKINGS = {
     rb"FORM....AIF": _Chunking(12, ">4sI", b"SSND", 2),
     rb"riff": _Chunking(40, "<4s12xQ", b"data", 8, size_includes_header=True),
     rb"caff": _Chunking(8, ">4sQ", b"data"),
+    rb"FORMDS16": _Chunking(0, "<8sI", b"FORMDS16"),
 }
+_AFTER_WAV = re.compile(rb".??\0*+(?:ID3|TAG|APETAGEX|RIFF|[\w ]{4}(?P<size>....)|\Z)", re.DOTALL)
+"""What may follow the samples: padding, and then a tag, another file or a chunk."""
+_LEAST_UNDERSTATED = 4096
+_LATER_PIECE = re.compile(
+    rb"\x1f\x43\xb6\x75|\xa3?(?:[\x40-\x7f].|[\x80-\xfe])\x81..\x80"  # A WebM cluster or block.
+    rb"|....(?:moof|styp)|OggS\0[\0\1\4\5]",
+    re.DOTALL,
+)
 _MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.{,64}?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
 
 
 def require_complete(content: Content) -> None:
-    """Refuse a file that ends before the bytes that its header announces."""
+    """Refuse a file with less audio than its header announces, or with more."""
     for start, size in _announced(content):
         if start + size > len(content) + _SLACK_BYTES and not _is_placeholder(size):
             raise InputError(CUT_SHORT)
+    if content[:4] == b"RIFF":
+        for name, start, size in _chunks(content):
+            if name == b"data" and size and _has_samples_from(content, start + size):
+                raise InputError(_UNDERSTATED)
+
+
+def is_later_piece(content: Content) -> bool:
+    """Tell whether it continues a stream, as a browser's recorder delivers one."""
+    return bool(_LATER_PIECE.match(content[:16]))
 
 
 def whole_part(content: Content) -> Part:
@@ -76,6 +102,13 @@ def whole_part(content: Content) -> Part:
     options["format_whitelist"] = formats[code]
     end = min(start + (size or len(content)), len(content))
     return Part(start, end, formats[code], options)
+
+
+def _has_samples_from(content: Content, at: int) -> bool:
+    if (left := len(content) - at) < _LEAST_UNDERSTATED:
+        return False
+    item = _AFTER_WAV.match(content, at)
+    return not item or int.from_bytes(item["size"] or b"", "little") > left
 
 
 def _is_placeholder(size: int) -> bool:

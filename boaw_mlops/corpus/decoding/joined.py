@@ -5,10 +5,24 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from boaw_mlops.corpus.decoding.headers import CUT_SHORT, Content, Part
+from boaw_mlops.corpus.decoding.ogg import stream_starts
 from boaw_mlops.errors import InputError
 
-_WAV = re.compile(rb"RIFF(....)WAVE", re.DOTALL)
-_OGG_PAGE = re.compile(rb"OggS\0([\0-\7])")
+_WAV = re.compile(rb"(?:RIFF|RF64)(....)WAVE", re.DOTALL)
+_SIGNATURES = {
+    "aiff": rb"FORM....AIF[FC]",
+    "amr": rb"#!AMR(?:-WB)?\n",
+    "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
+    "au": rb"\.snd\0\0.{6}\0\0\0",
+    "caf": rb"caff\0\x01\0\0desc",
+    "flac": rb"fLaC[\0\x80]\0\0\x22",
+    "matroska": rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86\x81\x01",
+    "mov": rb"\0\0\0.ftyp[ -~]{4}",
+    "nistsphere": rb"NIST_1A\n",
+    "nsp": rb"FORMDS16",
+    "w64": rb"riff\x2e\x91\xcf\x11",
+}
+"""How a file of each format begins. Each is too long to occur in audio by chance."""
 _MP3_ITEM = re.compile(
     rb"(?P<frame>\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].)"
     rb"|ID3[\2-\4]\0.(?P<id3>[\0-\x7f]{4})|APETAGEX.{4}(?P<ape>.{4}).{7}[\xa0\xe0]|TAG",
@@ -25,25 +39,24 @@ def split(content: Content, container: str, codec: str) -> list[Part]:
     """Give the files that this one consists of, or none if its format is not joined so."""
     if container == "mp3" and codec.startswith("mp3"):
         return _mp3_parts(content)
-    if container in ("ogg", "wav"):
-        starts = _ogg_starts(content) if container == "ogg" else _wav_starts(content)
-        return [Part(start, end, container) for start, end in pairwise([0, *starts, len(content)])]
-    return []
+    if container == "ogg":
+        starts = stream_starts(content)
+    elif container == "wav":
+        starts = list(_wav_starts(content))
+    elif container in _SIGNATURES:
+        starts = [each.start() for each in re.finditer(_SIGNATURES[container], content, re.DOTALL)]
+    else:
+        return []
+    return [Part(start, end, container) for start, end in pairwise([0, *starts[1:], len(content)])]
 
 
 def _wav_starts(content: Content) -> Iterator[int]:
-    """Find each header that comes where the file before it ends."""
+    """Find each header that comes after the file before it, so that no samples are searched."""
     at = 0
-    while size := _WAV.match(content[at : at + 12]):
-        if at:
-            yield at
-        at += 8 + int.from_bytes(size[1], "little")
-
-
-def _ogg_starts(content: Content) -> list[int]:
-    """Find each later run of pages that begin a stream."""
-    pages = ((page.start(), page[1][0] & 2) for page in _OGG_PAGE.finditer(content))
-    return [at for (_, began), (at, begins) in pairwise(pages) if begins and not began]
+    while header := _WAV.search(content, at):
+        yield (at := header.start())
+        size = content[at + 20 : at + 28] if header[0].startswith(b"RF64") else header[1]
+        at = min(at + 8 + int.from_bytes(size, "little"), len(content))
 
 
 def _mp3_parts(content: Content) -> list[Part]:
