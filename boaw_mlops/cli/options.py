@@ -46,6 +46,8 @@ _DATA_OPTIONS = {
     "corpus_column": "The column that names each row's corpus; '' to take all DATA as one corpus.",
     "audio_root": "Where relative paths start, if not at the manifest's folder.",
     "pattern": "Fields of paths, as in '{label}/{speaker}_*.wav', or emodb, ravdess, crema-d.",
+    "segments": "A folder's files of segments, as in '*.rttm' or '*_turns.csv'.",
+    "where": "Use only the rows that have a value in a column, as in speaker=Participant.",
     "label_file": "For a Kaldi directory: the file of labels, such as utt2emo.",
     "map_labels": "Rename or merge labels, as in 'joy=happiness,other='. An empty name drops rows.",
     "table": "The sheet of a workbook, or audformat table IDs joined by commas.",

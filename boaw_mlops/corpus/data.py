@@ -10,7 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from boaw_mlops.corpus.names import SPLITS, Split, is_audio, is_textgrid, split_in, words
+from boaw_mlops.corpus.kinds import annotation_kind
+from boaw_mlops.corpus.names import SPLITS, Split, is_audio, split_in, words
 from boaw_mlops.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +42,10 @@ class Part:
 def home(data: Data) -> Path:
     """Give the one path that stands for the data: itself, or the folder that holds it all."""
     given = parts(data)
-    return Path(os.path.commonpath([p.folder for p in given])) if given[1:] else given[0].path
+    try:
+        return Path(os.path.commonpath([p.folder for p in given])) if given[1:] else given[0].path
+    except ValueError:  # No folder holds two drives.
+        return given[0].folder
 
 
 def title(data: Data) -> str:
@@ -74,7 +78,7 @@ def corpora(given: Sequence[Part]) -> dict[str, list[Part]]:
     """Gather parts into named corpora. One corpus alone has the name "".
 
     Each part is a corpus, except that those named after splits are one with their neighbours,
-    and so are single recordings and TextGrids.
+    and so are single recordings and their annotations.
     """
     if len(given) == 1:
         return {"": list(given)}
@@ -136,7 +140,7 @@ class _Place:
 
 
 def _is_piece(part: Part) -> bool:
-    return part.frame is None and (is_audio(part.path) or is_textgrid(part.path))
+    return part.frame is None and (is_audio(part.path) or bool(annotation_kind(part.path)))
 
 
 def _distinct(choices: Sequence[list[str]]) -> list[str]:

@@ -15,19 +15,19 @@ SPLITS: dict[str, Split] = {
     **dict.fromkeys(["val", "valid", "validation"], "dev"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
 }
+NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"}
+"""How programs write a missing value. `None`, `null` and `na` are also words, and so are not."""
 _SUFFIXES = (
-    "3gp aac aif aifc aiff amr ape au avi caf flac m4a mka mkv mov mp3 mp4 oga ogg opus sph w64 "
-    "wav wave webm wma wv"
+    "3g2 3ga 3gp aac ac3 aif aifc aiff amr ape au avi awb caf ds2 dss flac flv gsm m2ts m4a m4b "
+    "m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts nsp oga ogg opus sph w64 wav wave weba webm wma "
+    "wmv wv"
 )
 _AUDIO = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+"""Also formats that are not decoded, so that they are refused and not passed over."""
 
 
 def is_audio(name: str | PurePath) -> bool:
     return os.path.splitext(name)[1].lower() in _AUDIO  # noqa: PTH122  Far quicker.
-
-
-def is_textgrid(name: PurePath) -> bool:
-    return name.suffix.lower() == ".textgrid"
 
 
 def speaker_in(cell: str) -> str:

@@ -28,6 +28,18 @@ def _label_pairs(value: object) -> object:
     return sorted(pairs.items()) or None
 
 
+def _conditions(value: object) -> object:
+    """Take ``"COLUMN=VALUE,COLUMN=VALUE"`` or a mapping."""
+    if isinstance(value, Mapping):
+        return [(str(column), str(cell)) for column, cell in value.items()] or None
+    if not isinstance(value, str):
+        return value
+    pairs = [[part.strip() for part in item.split("=", 1)] for item in value.split(",")]
+    if any(len(pair) != 2 or not pair[0] for pair in pairs):
+        raise ValueError(f"write COLUMN=VALUE, not {value!r}")
+    return pairs
+
+
 def _paths(value: object) -> object:
     return [value] if isinstance(value, str | Path) else value or None
 
@@ -47,6 +59,8 @@ class DataSettings(Record):
     corpus_column: str | None = None
     audio_root: Path | None = None
     pattern: str | None = None
+    segments: str | None = None
+    where: Annotated[tuple[tuple[str, str], ...] | None, BeforeValidator(_conditions)] = None
     label_file: str | None = None
     labels: Annotated[tuple[Path, ...] | None, BeforeValidator(_paths)] = None
     """A table of labels to join to the audio, or one for each split."""

@@ -1,5 +1,6 @@
 """Several corpora, one corpus in several tables, DataFrames, and mapped labels."""
 
+import ntpath
 from itertools import product
 
 import pandas as pd
@@ -166,3 +167,12 @@ def test_several_test_tables_are_named_unless_they_are_shards(tmp_path, rows, lo
 
     mention(warnings("eval", "test"), "eval.csv', ", "scored together")
     assert "scored together" not in "".join(warnings("test-0-of-2", "test-1-of-2"))
+
+
+def test_corpora_on_two_drives(two, monkeypatch):
+    """Paths are compared as Windows compares those of two drives."""
+    monkeypatch.setattr("os.path.commonpath", lambda _: ntpath.commonpath(["C:/a", "D:/b"]))
+    monkeypatch.setattr("os.path.relpath", lambda *_: ntpath.relpath("D:/b", "C:/a"))
+    found = list_audio(two, DataSettings()), home(two)
+    monkeypatch.undo()
+    assert ({u.corpus for u in found[0]}, found[1]) == ({"first", "second"}, two[0])

@@ -17,7 +17,8 @@ _NOT_A_NUMBER = Fault(
 )
 _NO_LABEL = Fault(
     "Rows without a label",
-    "Only rows of the test split may lack one. Fill it in, or drop them with --map-labels '?='.",
+    "Only rows of the test split may lack one. Fill it in, or drop them with --map-labels '?='. "
+    "NA, NaN, NULL and the like are no label, unless you pass --map-labels NA=NA and so on.",
 )
 _NO_SPEAKER = Fault(
     "Rows without a speaker",

@@ -15,12 +15,14 @@ SYNONYMS = {
     "actor actor_id client_id",
     "split": "partition set subset",
     "start": "start_time start_s start_sec start_seconds start_time_s begin begin_time "
-    "begin_time_s onset tmin",
-    "end": "end_time end_s end_sec end_seconds end_time_s stop stop_time offset tmax",
+    "begin_time_s onset tmin begin_time_ss_msec begin_time_msec begin_time_hh_mm_ss_ms",
+    "end": "end_time end_s end_sec end_seconds end_time_s stop stop_time offset tmax "
+    "end_time_ss_msec end_time_msec end_time_hh_mm_ss_ms",
     "duration": "duration_s duration_sec duration_seconds dur length",
     "channel": "",
 }
 ROLES = tuple(SYNONYMS)
+_USUAL_FILES = "file", *SYNONYMS["file"].split()
 _RARER = {
     "file": "name fname slice_file_name recording recording_path wav_name audio_name sound_file",
     "label": "emo emo_class emotion_label emotion_class class_label class_name label_name",
@@ -48,7 +50,8 @@ _FOR_A_TITLE = (
 _WAYS_OUT = {
     "file": "If columns make up the file's name, say how, as in --file-column "
     "'{COLUMN}_{COLUMN}.wav'. If this is a table of speakers, join it to their folder: "
-    "FOLDER --pattern '{speaker}_*' --labels TABLE.",
+    "FOLDER --pattern '{speaker}_*' --labels TABLE. If it holds the segments of one recording, "
+    "give their folder, and say how such tables are named: FOLDER --segments '*_turns.csv'.",
     "label": "Labels can also come from the files' names, with --pattern, or from another table, "
     "with --labels.",
     "speaker": "Without speakers, a voice could be on both sides of a fold. If the files' names "
@@ -145,6 +148,9 @@ def _usual(role: str, header: Sequence[str], settings: DataSettings) -> list[int
             return found if names is header or len(found) == 1 else []
         if len(found := _positions(rarer, names)) == 1:
             return found
+    if role == "file" and settings.speaker_column:  # Each file may be a speaker.
+        speakers = named_column(settings.speaker_column, header)
+        return [i for i in speakers if plain(header[i]) in map(plain, _USUAL_FILES)]
     return []
 
 

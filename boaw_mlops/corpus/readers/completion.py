@@ -5,7 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, listed
-from boaw_mlops.corpus.readers.columns import PLACEHOLDER, ROLES, chosen_column, named_column
+from boaw_mlops.corpus.readers.columns import (
+    PLACEHOLDER,
+    ROLES,
+    chosen_column,
+    list_columns,
+    named_column,
+)
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Locator, name_within
 from boaw_mlops.corpus.readers.joining import join_labels
 from boaw_mlops.corpus.readers.listings import Listing, Row
@@ -13,6 +19,7 @@ from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.errors import InputError
 
 
 def complete(table: Table, source: Source) -> tuple[Listing, DataSettings]:
@@ -43,7 +50,25 @@ def complete(table: Table, source: Source) -> tuple[Listing, DataSettings]:
         listing = _with_fields(listing, pattern, replace(source, settings=lenient))
     if labels:
         listing = join_labels(listing, labels, replace(source, settings=settings))
+    for column, value in settings.where or ():
+        listing = _where(listing, column, value, source)
     return listing, settings
+
+
+def _where(listing: Listing, column: str, value: str, source: Source) -> Listing:
+    """Keep the rows with this value. A speaker may have its recording's name in front."""
+    roles = {name: role for role, name in listing.columns.items()}
+    if not (found := named_column(column, listing.header)):
+        raise InputError(
+            source.about(f"--where names {column!r}, but {list_columns(listing.header)}.")
+        )
+    name = listing.header[found[0]]
+    cells = [row.extras.get(name, row[roles.get(name, "")]) for row in listing.rows]
+    own = [cell.rpartition("/")[2] for cell in cells] if roles.get(name) == "speaker" else cells
+    rows = [row for row, *both in zip(listing.rows, cells, own, strict=True) if value in both]
+    if listing.rows and not rows:
+        raise InputError(source.about(f"No row has {name}={value}. It holds {listed(set(own))}."))
+    return replace(listing, rows=rows)
 
 
 def _absent(roles: Iterable[str], header: Sequence[str], settings: DataSettings) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.data import Data, corpora, home, parts
@@ -46,7 +47,7 @@ def read_data(
     readings, rows, split = [], [], []
     for corpus, source in sources:
         if not findings.one_table:
-            name = corpus if source.frame is not None else os.path.relpath(source.path, root)
+            name = corpus if source.frame is not None else _name_from(root, source.path)
             source = replace(source, name=name, one_of_several=len(named) > 1)
         readings.append(reading := _read(source))
         rows += [
@@ -75,6 +76,13 @@ def read_data(
                 findings.problem(reading.no_speakers)
                 manifest = replace(manifest, complete=False)
     return manifest
+
+
+def _name_from(root: Path, path: Path) -> str:
+    try:
+        return os.path.relpath(path, root)
+    except ValueError:  # It is on another drive.
+        return str(path)
 
 
 def _pooled_tests(sources: Iterable[tuple[str, Source]]) -> Iterator[str]:

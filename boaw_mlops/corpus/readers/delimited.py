@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import row_ranges
+from boaw_mlops.corpus.readers import label_studio
 from boaw_mlops.corpus.readers.columns import role_of
 from boaw_mlops.corpus.readers.tables import Source, Table, below_header, read_text
 from boaw_mlops.corpus.settings import DataSettings
@@ -30,7 +32,11 @@ def read(source: Source) -> Table:
     except InputError:
         if separator != "\t" or not (grid := _bare_cells(text, source.settings)):
             raise
-    return below_header(path, grid, source.settings)
+    table = below_header(path, grid, source.settings)
+    if not label_studio.recognises(table.header):
+        return table
+    records = [(n, dict(zip(table.header, cells, strict=True))) for n, cells in table.rows]
+    return label_studio.table(records, replace(source, path=path))
 
 
 def _bare_cells(text: str, settings: DataSettings) -> list[list[str]]:
@@ -85,7 +91,7 @@ def find_separator(text: str, settings: DataSettings) -> str:
 
 
 def _without_bare_na(text: str, separator: str) -> str:
-    """R quotes all text, the label "NA" included, and writes a missing value as a bare NA."""
+    """R quotes all text, the speaker "NA" included, and writes a missing value as a bare NA."""
     if "NA" not in text or not all('"' in line for line in text.splitlines() if line.strip()):
         return text
     within_cell = f"[^{re.escape(separator)}\r\n]"

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
+from boaw_mlops.corpus.decoding.containers import holds_audio
 from boaw_mlops.corpus.findings import Fault
+from boaw_mlops.corpus.kinds import annotation_kind
 from boaw_mlops.corpus.names import is_audio
 
 AMBIGUOUS = Fault(
@@ -59,10 +61,15 @@ def link_follower() -> Callable[[Path], Path]:
     return follow
 
 
-def files_below(folder: Path, pattern: str = "**/*.*") -> list[Path]:
+def files_below(folder: Path, pattern: str = "**/*") -> list[Path]:
     """Unlike Path.glob, follow links and pass over hidden files such as macOS's `._a.wav`."""
     found = map(Path, glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
     return sorted(file for file in found if not (folder / file).is_dir())
+
+
+def is_recording(path: Path) -> bool:
+    """A file with the suffix of audio is one even if it is damaged. Others go by their content."""
+    return is_audio(path) or (path.is_file() and holds_audio(path))
 
 
 class Endings:
@@ -91,7 +98,7 @@ class Locator:
     """Finds the files that a table names, with links left as they are."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root.expanduser().absolute()
+        self.root = root.expanduser().absolute()
         self._recordings = cache(self._list)
 
     def candidates(self, name: str) -> list[Path]:
@@ -100,14 +107,21 @@ class Locator:
         These are sought where the name points, and then anywhere below the root.
         """
         name = _bare(name)
-        path = Path.home() / name[2:] if name.startswith("~/") else self._root / name
+        if not is_audio(name) and annotation_kind(self.root / name):  # As ELAN's exports have it.
+            name = name.rpartition(".")[0]
+        path = Path.home() / name[2:] if name.startswith("~/") else self.root / name
         if is_audio(path) or os.path.isfile(path):  # noqa: PTH113  Which allows any name.
             return [path]
         return (
             self._recordings(path.parent, "*.*").find(path.name)
-            or self._recordings(self._root, "**/*.*").find(name)
+            or self._recordings(self.root, "**/*.*").find(name)
             or [path]
         )
+
+    def beginning_with(self, start: Path) -> list[Path]:
+        """Give the recordings whose names go on after this start with another word."""
+        names = files_below(self.root / start.parent, f"{glob.escape(start.name)}[-_ .]*")
+        return [start.parent / name for name in names if is_audio(name)]
 
     @staticmethod
     def _list(folder: Path, pattern: str) -> Endings:

@@ -4,9 +4,9 @@ import io
 import json
 from collections.abc import Iterator
 
-from boaw_mlops.corpus.readers import lhotse
+from boaw_mlops.corpus.readers import label_studio, lhotse
 from boaw_mlops.corpus.readers.columns import CHANNEL, role_of
-from boaw_mlops.corpus.readers.tables import Source, Table, read_text
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table, read_text
 from boaw_mlops.errors import InputError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".json.gz")
@@ -14,13 +14,15 @@ _REMEDY = "Write one on each line, as pandas does with to_json(orient='records',
 
 
 def read(source: Source) -> Table:
-    records: list[tuple[int, dict[str, object]]] = []
+    records: list[tuple[int, Cells]] = []
     for number, record in _values(read_text(source.path, source.settings), source):
         place = f"Row {number} of {source.path}"
         if not isinstance(record, dict) or _holds_columns(record):
             raise InputError(f"{place} is not the object of one row. {_REMEDY}")
         rows = lhotse.segments(record, place) if lhotse.recognises(record) else [record]
         records += [(number, row) for row in rows]
+    if any(label_studio.recognises(record) for _, record in records):
+        return label_studio.table(records, source)
     return Table.of_records(records, channel=CHANNEL)
 
 
@@ -51,6 +53,8 @@ def _rows(document: object, source: Source) -> list[object]:
     if isinstance(document, list):
         return document
     if not isinstance(document, dict) or any(role_of(key, source.settings) for key in document):
+        return [document]
+    if label_studio.recognises(document) and isinstance(document.get("data"), dict):
         return [document]
     if all(isinstance(value, dict) for value in document.values()):
         return [{"id": key} | value for key, value in document.items()]

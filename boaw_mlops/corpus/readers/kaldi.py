@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, itemise
-from boaw_mlops.corpus.names import SPLITS, split_called
+from boaw_mlops.corpus.names import split_called
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
@@ -62,7 +62,7 @@ def read(source: Source) -> Table:
 
 
 def _is_split(directory: Path) -> bool:
-    return directory.name.casefold() in SPLITS
+    return split_called(directory.name) is not None
 
 
 def _directories(source: Source) -> dict[Path, str]:
@@ -73,12 +73,19 @@ def _directories(source: Source) -> dict[Path, str]:
             raise InputError(f"Kaldi's list of recordings must be named wav.scp. Rename {path}.")
         return {path.parent: ""}
     within = [scp.parent for scp in source.holds("*/wav.scp")]
-    splits = {directory: directory.name for directory in within if _is_split(directory)}
+    # Recipes derive `train_sp` and `train_10k` from `train`.
+    derived = tuple(f"{directory.name}_" for directory in within)
+    splits = {
+        directory: directory.name
+        for directory in within
+        if _is_split(directory) and not directory.name.startswith(derived)
+    }
     chosen = {path: ""} if source.holds("wav.scp") else splits
     if others := sorted(repr(directory.name) for directory in within if directory not in chosen):
         note = (
             f"{itemise('Kaldi directories that were not read', others)}\nTo use one as a split, "
-            "name it train, dev or test, in a folder that has no wav.scp of its own."
+            "begin its name with train, dev or test, but not with another directory's name. The "
+            "folder around it must have no wav.scp of its own."
         )
         if not chosen:
             raise InputError(f"{path} holds no corpus.\n{note}")

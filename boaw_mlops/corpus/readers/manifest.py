@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from boaw_mlops.corpus.findings import Fault
-from boaw_mlops.corpus.names import speaker_in, split_called
+from boaw_mlops.corpus.findings import Fault, listed
+from boaw_mlops.corpus.names import NO_VALUE, speaker_in, split_called
 from boaw_mlops.corpus.readers.columns import (
     ROLES,
     channel_number,
@@ -58,6 +58,12 @@ def read_manifest(table: Table, source: Source) -> Reading:
     findings.warnings.extend(unheeded(listing, source))
     utterances, read_segment = [], segment_reader(listing, settings.time_unit)
     followed = link_follower()
+    no_value = (NO_VALUE & listing.values("label")) - dict(settings.map_labels or ()).keys()
+    if no_value and "label" in source.needed:
+        source.warn(
+            f"In {source}, {listed(no_value)} means that a row has no label. If it is a class, "
+            f"pass --map-labels '{min(no_value)}={min(no_value)}'."
+        )
     for row in listing.rows if "file" in listing.columns else ():
         segment = read_segment(row) if row.path else (None, None)
         faults = list(_faults(row, segment, has_splits, source))
@@ -72,7 +78,7 @@ def read_manifest(table: Table, source: Source) -> Reading:
                     start=segment[0],
                     end=segment[1],
                     channel=channel_number(row["channel"]),
-                    label="" if label == "?" else label,
+                    label="" if label == "?" or label in no_value else label,
                     speaker=speaker_in(row["speaker"]),
                     split=split_called(row["split"]) or "train",
                     table=source.name,

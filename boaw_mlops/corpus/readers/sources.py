@@ -1,36 +1,21 @@
-"""From a path to a table, through the reader of its suffix, or the first that recognises it."""
+"""From a path to a table, through the first reader that recognises it."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings, listed
-from boaw_mlops.corpus.names import is_textgrid, split_called, split_in
-from boaw_mlops.corpus.readers import (
-    arff,
-    audformat,
-    delimited,
-    folders,
-    json_records,
-    kaldi,
-    parquet,
-    textgrids,
-    workbook,
-)
+from boaw_mlops.corpus.kinds import annotation_kind
+from boaw_mlops.corpus.names import split_called, split_in
+from boaw_mlops.corpus.readers import annotations, audformat, delimited, folders, iemocap, kaldi
 from boaw_mlops.corpus.readers.files import is_unicode
+from boaw_mlops.corpus.readers.table_files import READERS, read_file
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
-_TABLE_FILES = {
-    suffix: reader.read
-    for reader in (delimited, workbook, json_records, parquet, arff, textgrids)
-    for suffix in reader.SUFFIXES
-}
-"""These also read tables of features."""
-_OTHERS = (delimited, audformat, kaldi, textgrids, folders)
-"""The readers that take folders, and so say for themselves what they recognise."""
+_INDEXED = delimited, audformat, kaldi
+"""The readers of folders that hold a list of their audio."""
 
 
 def read_source(source: Source) -> Table:
@@ -39,12 +24,20 @@ def read_source(source: Source) -> Table:
         raise InputError(f"{path} does not exist. Give a manifest or a folder of audio files.")
     if not is_unicode(path.absolute()):
         raise InputError(f"The path {str(path.absolute())!r} is not valid UTF-8. Rename it.")
-    return _read(source, (reader.read for reader in _OTHERS if reader.recognises(source)))
+    for reader in (*_INDEXED, iemocap, annotations):
+        if reader.recognises(source):
+            return reader.read(source)
+    is_audio = source.suffix not in READERS and folders.recognises(source)
+    return folders.read(source) if is_audio else read_file(source)
 
 
 def read_table(path: Path, settings: DataSettings) -> Table:
     """Read a table of labels or of features."""
-    return _read(Source(path, settings, Findings(), Cache.default()))
+    own = settings.model_copy(update={"segments": None, "labels": None})
+    source = Source(path, own, Findings(), Cache.default())
+    if iemocap.recognises(source):
+        return iemocap.read(source)
+    return annotations.read(source) if annotation_kind(path) else read_file(source)
 
 
 def split_tables(source: Source) -> list[Source]:
@@ -54,13 +47,13 @@ def split_tables(source: Source) -> list[Source]:
     """
     if source.frame is not None or not source.needed or source.settings.labels:
         return [source]
-    if any(reader.recognises(source) for reader in (delimited, audformat, kaldi)):
+    if any(reader.recognises(source) for reader in _INDEXED):
         return [source]
     found = {path: split_in(path.stem) for path in source.holds("[!.]*")}
     for name in ("manifest.*", "metadata.*"):
         found |= {path: split_called(path.parent.name) for path in source.holds(f"*/{name}")}
     tables = [replace(source, path=path, split=split) for path, split in found.items() if split]
-    tables = [t for t in tables if t.suffix in _TABLE_FILES and not is_textgrid(t.path)]
+    tables = [t for t in tables if t.suffix in READERS and not annotation_kind(t.path)]
     splits = {table.split for table in tables}
     if len({table.suffix for table in tables}) > 1 or "train" not in splits:
         return [source]
@@ -70,12 +63,3 @@ def split_tables(source: Source) -> list[Source]:
     if splits == {"train"}:
         return [replace(table, split=source.split) for table in tables]
     return tables
-
-
-def _read(source: Source, others: Iterable[Callable[[Source], Table]] = ()) -> Table:
-    if read := _TABLE_FILES.get(source.suffix) or next(iter(others), None):
-        return read(source)
-    raise InputError(
-        f"{source.path} is not a kind of manifest that can be read. "
-        f"Save it as one of: {', '.join(_TABLE_FILES)}."
-    )

@@ -23,6 +23,9 @@ from boaw_mlops.errors import InputError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+Cells = Mapping[str, object]
+"""One row, by column."""
+
 _HEADER_WITHIN = 50
 _INVISIBLE = re.compile("[\0\ufeff\u200b]")
 _LONGEST_LIST = 100
@@ -66,8 +69,9 @@ class Source:
         self.findings.warnings.append(message)
 
     def holds(self, pattern: str) -> list[Path]:
-        """Find files that describe the folder's audio. With --pattern, none does."""
-        found = self.path.glob(pattern) if self.settings.pattern is None else ()
+        """Find files that describe the folder's audio. With --pattern or --segments, none does."""
+        is_described = self.settings.pattern is not None or self.settings.segments
+        found = () if is_described else self.path.glob(pattern)
         return sorted(filter(Path.is_file, found))
 
 
@@ -82,12 +86,10 @@ class Table:
     root: Path | None = None
     """Set where relative paths start neither at the source nor at --audio-root."""
     embedded: Mapping[int, Path] = field(default_factory=dict)
-    """Where the audio that was within the table now lies, by row."""
+    """Where the audio lies, by row, if its name does not say: it may have been in the table."""
 
     @classmethod
-    def of_records(
-        cls, records: Sequence[tuple[int, Mapping[str, object]]], **columns: str
-    ) -> Self:
+    def of_records(cls, records: Sequence[tuple[int, Cells]], **columns: str) -> Self:
         flat = [(number, dict(_flatten(record))) for number, record in records]
         if lists := {k for _, r in flat for k, v in r.items() if isinstance(v, list) and v[1:]}:
             flat = [(number, dict(_flatten(record, lists))) for number, record in records]
@@ -97,7 +99,7 @@ class Table:
 
 
 def _flatten(
-    record: Mapping[str, object], lists: Collection[str] = (), prefix: str = ""
+    record: Cells, lists: Collection[str] = (), prefix: str = ""
 ) -> Iterator[tuple[str, object]]:
     """Give the fields of nested records as columns.
 

@@ -12,12 +12,13 @@ from boaw_mlops.corpus.findings import Fault
 from boaw_mlops.corpus.names import words
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.listings import Listing, Row
+from boaw_mlops.corpus.recordings import MAX_OVERSHOOT_SECONDS
 from boaw_mlops.errors import InputError
 
 BAD_TIME = Fault(
     "Unusable times",
     "Write `start` and `end` as seconds, such as 1234.5, with no unit or thousands separator, "
-    "and the start before the end.",
+    "and the start before the end. Times count from the start of the file.",
 )
 _MAX_TIME = 1e9
 _CLOCKS = (
@@ -99,6 +100,8 @@ def _span(seconds: Mapping[str, float]) -> Segment | None:
     start, end = seconds["start"], seconds.get("end")
     if "duration" in seconds:
         end = round(start + seconds["duration"], 9)
+    if -MAX_OVERSHOOT_SECONDS <= start < 0:
+        start = 0.0
     return (start, end) if 0 <= start <= (_MAX_TIME if end is None else end) <= _MAX_TIME else None
 
 

@@ -139,7 +139,7 @@ def test_regression_labels_are_plain_numbers(rows, load, refusal):
     corpus = load(relabel(rows, ["0,5", "−1,250", "2", "2,0"]), task="regression")
     assert set(corpus.labels) == {"0.5", "-1.25", "2"}
     assert "from 0 to 23" in describe(load(relabel(rows, range(24)), task="regression"))
-    mention(refusal(relabel(rows, ["1", "nan"]), task="regression"), "row 3 ", "'nan'")
+    mention(refusal(relabel(rows, ["1", "inf"]), task="regression"), "row 3 ", "'inf'")
     mention(refusal(relabel(rows, ["1", "1.0"]), task="regression"), "Every training label is 1")
 
 
@@ -189,10 +189,24 @@ def test_copies_with_different_labels_are_all_left_out(tmp_path, rows, load):
 
 
 @pytest.mark.parametrize("label", ["NA", "nan", "NULL", "#N/A"])
-def test_a_class_that_looks_like_a_missing_value_is_named(rows, load, label):
-    corpus = load(relabel(rows, [label, "calm"]))
-    assert set(corpus.labels) == {label, "calm"}
-    mention(corpus.warnings, f"{label!r} (rows 2, 4", "missing label")
+def test_a_missing_value_is_no_class_unless_the_user_says_so(rows, load, refusal, label):
+    rows = relabel(rows, [label, "calm", "anger"])
+    mention(refusal(rows), "without a label", "row 2 ", "--map-labels NA=NA")
+    dropped = load(rows, map_labels="?=")
+    assert set(dropped.labels) == {"calm", "anger"}
+    mention(dropped.warnings, f"--map-labels '{label}={label}'")
+    assert set(load(rows, map_labels={label: label}).labels) == {label, "calm", "anger"}
+
+
+def test_a_missing_score_is_no_label(rows, load):
+    rows = [row | {"label": "NA" if i == 23 else i} for i, row in enumerate(rows)]
+    assert load(rows, task="regression").labels.count("") == 1
+
+
+def test_a_word_that_may_stand_for_a_missing_value_is_named(rows, load):
+    corpus = load(relabel(rows, ["null", "calm"]))
+    assert set(corpus.labels) == {"null", "calm"}
+    mention(corpus.warnings, "'null' (rows 2, 4", "missing label")
 
 
 def test_the_lack_of_a_test_split_is_named_unless_cv_is_nested(rows, load):

@@ -112,9 +112,9 @@ def test_the_separator_and_the_time_columns_can_be_named(tmp_path):
 
 
 def test_a_bare_na_among_quoted_text_is_missing(tmp_path):
-    text = '"file","label"\n"a",NA\n"b","NA"\n"c","x,NA,y"\n'
-    assert [row[1] for row in read(tmp_path / "m.csv", text)] == ["", "NA", "x,NA,y"]
-    assert read(tmp_path / "m.csv", '"file","label"\na,NA\n')[0][1] == "NA"
+    text = '"file","speaker"\n"a",NA\n"b","NA"\n"c","x,NA,y"\n'
+    assert [row[2] for row in read(tmp_path / "m.csv", text)] == ["", "NA", "x,NA,y"]
+    assert read(tmp_path / "m.csv", '"file","speaker"\na,NA\n')[0][2] == "NA"
 
 
 def test_error_cells_are_refused(tmp_path):

@@ -269,8 +269,26 @@ def test_the_segments_of_lhotse_start_at_their_cut(tmp_path, listed):
         (u.start, u.end, u.channel, u.speaker, u.label) for u in list_audio(path, DataSettings())
     ]
     assert found == [(10.5, 11.5, 2, "A", "x"), (12, 13, 2, "B", "x")]
-    with pytest.raises(InputError, match="lhotse kaldi export"):
+    with pytest.raises(InputError, match="save_audios"):
         listed("cuts.jsonl", [{"type": "MixedCut", "tracks": []}])
+
+
+@pytest.mark.parametrize(
+    ("files", "found"),
+    [
+        ({"ab": [0, 1]}, [("ab", 2), ("ab", None)]),
+        ({"a": [0], "b": [1]}, [("b", None)]),
+    ],
+)
+def test_resampled_cuts_of_several_channels(listed, files, found):
+    sources = [{"type": "file", "channels": own, "source": name} for name, own in files.items()]
+    recording = {"sources": sources, "transforms": [{"name": "Resample", "kwargs": {}}]}
+    turns = [{"start": 0, "duration": 1, "channel": own} for own in [1, [0, 1]][: len(found)]]
+    cut = {"type": "MultiCut", "start": 0, "duration": 2, "channel": [0, 1], "supervisions": turns}
+    cuts = listed("cuts.jsonl", [cut | {"recording": recording}])
+    assert [(u.file, u.channel) for u in cuts] == found
+    with pytest.raises(InputError, match="save_audios"):
+        listed("cuts.jsonl", [cut | {"recording": recording | {"transforms": [{"name": "Speed"}]}}])
 
 
 def test_columns_that_seem_to_matter_are_named(rows, load):

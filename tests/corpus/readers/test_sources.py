@@ -94,11 +94,14 @@ def test_kaldi_directories_as_splits(tmp_path, rows, load):
     assert load(tmp_path / "data", audio_root=tmp_path).digest == load(rows).digest
 
 
-def test_kaldi_directories_with_other_names_are_reported(tmp_path, rows, load, refusal):
-    write_kaldi(tmp_path / "data/test_clean", rows[16:])
-    mention(refusal(tmp_path / "data"), "'test_clean'", "train, dev or test")
-    write_kaldi(tmp_path / "data/train", rows[:16])
-    mention(load(tmp_path / "data", audio_root=tmp_path).warnings, "'test_clean'", "no test score")
+def test_kaldi_directories_with_other_names(tmp_path, rows, load, refusal):
+    write_kaldi(tmp_path / "data/lang", rows[:2])
+    mention(refusal(tmp_path / "data"), "'lang'", "train, dev or test")
+    for name, own in ("train", rows[:16]), ("train_10k", rows[:4]), ("test_clean", rows[16:]):
+        write_kaldi(tmp_path / "data" / name, own)
+    corpus = load(tmp_path / "data", audio_root=tmp_path)
+    assert corpus.digest == load(rows).digest
+    mention(corpus.warnings, "not read (2)", "'lang'", "'train_10k'")
 
 
 def test_kaldi_label_file_by_name(tmp_path, rows, load, refusal):

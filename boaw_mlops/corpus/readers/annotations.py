@@ -1,0 +1,163 @@
+"""Files that mark the segments of a recording, and lie beside it or in a folder of their own."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from boaw_mlops.corpus.findings import listed
+from boaw_mlops.corpus.kinds import annotation_kind
+from boaw_mlops.corpus.names import is_audio
+from boaw_mlops.corpus.readers import audacity, elan, rttm, subtitles, textgrids
+from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, role_of
+from boaw_mlops.corpus.readers.files import Locator, files_below
+from boaw_mlops.corpus.readers.patterns import Pattern
+from boaw_mlops.corpus.readers.table_files import read_file
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table
+from boaw_mlops.errors import InputError
+
+_READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
+    "Praat": textgrids.segments,
+    "ELAN": elan.segments,
+    "Audacity": audacity.segments,
+    "RTTM": rttm.segments,
+    "subtitles": subtitles.segments,
+}
+"""Each gives a segment's `start`, `end` and other columns, and the `file` if its format has it."""
+_OF_LABELS = "Praat", "ELAN", "Audacity"
+"""The other kinds say who speaks when."""
+_NO_PERSON = re.compile(
+    r"(?:speaker|spk)[ _-]?(?:\d\d?|[a-z])|\d|[a-z]"
+    r"|participant|patient|interviewee|customer|caller",
+    re.IGNORECASE,
+)
+"""What diarisers and transcribers call somebody else in each recording."""
+_LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-\w+)?")
+"""As in `talk.en.vtt`."""
+
+
+def recognises(source: Source) -> bool:
+    """Without --segments, a folder's annotations are read where nothing else gives the labels."""
+    settings = source.settings
+    if settings.segments or not source.path.is_dir():
+        return bool(settings.segments or annotation_kind(source.path))
+    fields = [] if settings.pattern is None else Pattern(settings.pattern).fields
+    if not source.needed or settings.labels or find_column("label", fields, settings) is not None:
+        return False
+    return bool(_files(source))
+
+
+def read(source: Source) -> Table:
+    folder = source.path if source.path.is_dir() else source.path.parent
+    locator = Locator(source.settings.audio_root or folder)
+    records: list[Cells] = []
+    annotated: dict[Path, set[Path]] = defaultdict(set)
+    headers: dict[frozenset[str], Path] = {}
+    for file in _files(source):
+        kind = annotation_kind(path := folder / file)
+        own = list(_READERS.get(kind, _rows)(path, source))
+        names = dict.fromkeys((str(cells.get("file", "")) for cells in own), "")
+        for link in names:
+            likely = _linked(file, link) if link else []
+            likely += _namesakes(file, kind, locator, source) if len(names) == 1 or not link else []
+            names[link], recording = _first_found(likely, locator)
+            annotated[recording.resolve()].add(file)
+        for cells in own:
+            cells = {**cells, "file": names[str(cells.get("file", ""))]}
+            records.append(cells if kind in _OF_LABELS else _with_own_speaker(cells, source))
+        if own and not kind:
+            headers.setdefault(frozenset(own[0]), file)
+    _require_one_reading(annotated, list(headers.values()), source)
+    audio = filter(is_audio, files_below(folder)) if source.path.is_dir() else ()
+    if bare := [str(file) for file in audio if (folder / file).resolve() not in annotated]:
+        source.warn(f"{len(bare)} recordings have no segments, and were left out: {listed(bare)}.")
+    return Table.of_records([(0, cells) for cells in records], file="file", channel=CHANNEL)
+
+
+def _files(source: Source) -> list[Path]:
+    """Give the annotations, from the source's folder."""
+    path, wanted = source.path, source.settings.segments
+    files = files_below(path) if path.is_dir() else [Path(path.name)]
+    if not wanted:
+        return [f for f in files if not path.is_dir() or annotation_kind(path / f) in _OF_LABELS]
+    ending = "*/" + wanted.replace("\\", "/").casefold()
+    if files := [f for f in files if fnmatchcase(f"/{f.as_posix()}".casefold(), ending)]:
+        return files
+    raise InputError(
+        f"No file in {path} fits --segments {wanted!r}. Give a folder, and the names of its files "
+        "of segments, as in --segments '*.rttm'."
+    )
+
+
+def _rows(path: Path, source: Source) -> Iterable[Cells]:
+    """Read a table whose rows are the segments of one recording."""
+    table = read_file(replace(source, path=path))
+    header = ["file" if role_of(n, source.settings) == "file" else n for n in table.header]
+    if len(set(filter(None, header))) < len(list(filter(None, header))):
+        raise InputError(f"{path} has two columns with one name or meaning. Keep one of them.")
+    return (dict(zip(header, cells, strict=True)) for _, cells in table.rows)
+
+
+def _linked(file: Path, link: str) -> list[Path]:
+    """Give the recording that an annotation names, also if it was moved there or converted."""
+    beside = file.parent / Path(link).name
+    return [file.parent / link, beside, beside.with_suffix("") if is_audio(link) else beside]
+
+
+def _namesakes(file: Path, kind: str | None, locator: Locator, source: Source) -> list[Path]:
+    """Give the recordings that an annotation may be named after, the likeliest first."""
+    names = [name := file.with_suffix("")]
+    if kind == "subtitles" and _LANGUAGE.fullmatch(name.suffix):
+        names.append(name.with_suffix(""))
+    # In `*_turns.csv`, the star stands for the recording's name, or for how that begins.
+    tail = re.split(r"[*?\]]", source.settings.segments or "")[-1].rpartition(".")[0]
+    if tail and name.name[1:].casefold().endswith(tail.casefold()):
+        names.append(start := name.with_name(name.name[: -len(tail)]))
+        names += alike if len(alike := locator.beginning_with(start)) == 1 else []
+    return names
+
+
+def _first_found(names: Sequence[Path], locator: Locator) -> tuple[str, Path]:
+    """If none is found, give the first, so that it is reported as missing."""
+    for name in map(Path.as_posix, names):
+        if os.path.isfile(path := locator.candidates(name)[0]):  # noqa: PTH113  Allows any name.
+            return name, path
+    return names[0].as_posix(), locator.root / names[0]
+
+
+def _with_own_speaker(cells: Cells, source: Source) -> Cells:
+    """Put the recording's name before a speaker's that holds only within it."""
+    name = str(cells["file"])
+    prefix = name.rpartition(".")[0] if is_audio(name) else name
+    own = {
+        column: f"{prefix}/{cell}"
+        for column, cell in cells.items()
+        if _NO_PERSON.fullmatch(str(cell)) and role_of(column, source.settings) == "speaker"
+    }
+    note = (
+        "Speakers with names such as SPEAKER_00 are taken as other people in each recording. If "
+        "someone is in several, scores will be too good: give people their own names."
+    )
+    if own and "speaker" in source.needed and note not in source.findings.warnings:
+        source.warn(note)
+    return {**cells, **own}
+
+
+def _require_one_reading(
+    annotated: Mapping[Path, set[Path]], unlike: Sequence[Path], source: Source
+) -> None:
+    """Of a draft and its correction, only the user knows which is which."""
+    for recording, files in annotated.items():
+        if len({file.suffix.lower() for file in files}) > 1:
+            raise InputError(
+                f"In {source}, {listed(map(str, files))} each have segments of {recording.name}. "
+                f"Choose one kind, as in --segments '*{min(files).suffix}'."
+            )
+    if unlike[1:]:
+        raise InputError(
+            f"In {source}, {unlike[0]} and {unlike[1]} have different columns. Give all tables of "
+            "segments the same header, or narrow --segments."
+        )

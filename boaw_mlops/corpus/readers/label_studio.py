@@ -1,0 +1,158 @@
+"""Label Studio's exports: full JSON, and JSON-MIN, CSV and TSV, which have a row per annotation.
+
+A task is a recording, and each control of the labelling interface is a tier.
+"""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from boaw_mlops.corpus.findings import listed, row_ranges
+from boaw_mlops.corpus.readers.columns import role_of
+from boaw_mlops.corpus.readers.files import AMBIGUOUS, files_below
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text
+from boaw_mlops.corpus.readers.tiers import Interval, Tier, leading_tier, segments_of
+from boaw_mlops.errors import InputError
+
+_BOOKKEEPING = "annotation_id", "created_at", "updated_at", "lead_time"
+_ADDRESS = re.compile(
+    r"(?:https?://[^/]+)?/?(?:data/)?(?P<upload>upload/\d+/(?:[0-9a-f]{8}-)?(?P<name>[^/?]+))"
+    r"|(?:(?:https?://[^/]+)?/data/local-files/?\?d=|\w+://[^/]+/)(?P<stored>[^?]+)(?:\?.*)?"
+)
+"""Where the server keeps an upload, or where it finds a file in a storage."""
+
+
+class _Annotation(NamedTuple):
+    number: int
+    data: Cells
+    tiers: list[Tier]
+
+
+def recognises(record: Collection[str]) -> bool:
+    return all(k in record for k in ("annotations", "data")) or all(
+        k in record for k in ("annotation_id", "annotator")
+    )
+
+
+def table(records: Sequence[tuple[int, Mapping[str, Any]]], source: Source) -> Table:
+    try:
+        annotations = [a for n, r in records if r for a in _annotations(n, r, source)]
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{source.path} is not as Label Studio exports it ({error!r}). Export it as JSON."
+        ) from error
+    return _with_audio(list(_rows(annotations, source)), source)
+
+
+def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
+    if "annotations" not in task:
+        yield _flat_annotation(number, task, source)
+        return
+    data, named = task["data"], source.settings.label_column
+    done = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    for annotation in done or [{"result": []}]:
+        tiers = defaultdict(list)
+        for result in annotation["result"]:
+            if "from_name" in result:  # A relation between regions has none.
+                tiers[result["from_name"]] += _intervals(result["value"])
+        if named in data:
+            tiers.setdefault(named, list(_intervals(data[named])))
+        yield _Annotation(number, data, [Tier(*each) for each in tiers.items()])
+
+
+def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _Annotation:
+    data, tiers = {}, []
+    for name, cell in row.items():
+        if isinstance(cell, str) and re.match(r'\[[{"]|\{"', cell):
+            with suppress(json.JSONDecodeError):
+                cell = json.loads(cell)
+        is_label = role_of(name, source.settings) == "label"
+        if isinstance(cell, list) and (is_label or any(isinstance(v, dict) for v in cell)):
+            # Of choices for each region, these exports keep the texts alone.
+            values = [v if isinstance(v, dict) else _untimed(v) for v in cell]
+            tiers.append(Tier(name, [each for v in values for each in _intervals(v)]))
+        elif is_label:
+            tiers.append(Tier(name, list(_intervals(cell)) if cell not in ("", None) else []))
+        elif name not in _BOOKKEEPING:
+            data[name] = cell
+    return _Annotation(number, data, tiers)
+
+
+def _untimed(text: object) -> dict[str, object]:
+    return {"start": math.nan, "end": math.nan, "text": text}
+
+
+def _intervals(value: Any) -> Iterator[Interval]:
+    """Give one for each label, so that the audit finds audio that has several."""
+    value = value if isinstance(value, dict) else {"text": value}
+    times = [float(value[key]) for key in ("start", "end")] if "start" in value else []
+    said = next((v for key, v in value.items() if key not in ("start", "end", "channel")), "")
+    for label in (said or [""]) if isinstance(said, list) else [said]:
+        yield Interval("/".join(label) if isinstance(label, list) else as_text(label), *times)
+
+
+def _rows(annotations: Sequence[_Annotation], source: Source) -> Iterator[tuple[int, Cells]]:
+    tiers = [tier for each in annotations for tier in each.tiers]
+    lead = leading_tier((tier.name for tier in tiers), source.path, source) if tiers else ""
+    has_regions = any(math.isfinite(i.end) for t in tiers if t.name == lead for i in t.intervals)
+    bare = []
+    for number, data, own in annotations:
+        segments = list(segments_of(lead, own, source.path, source))
+        if has_regions and not segments:
+            bare.append(number)
+        else:
+            given = {k: v for k, v in data.items() if not lead or k != "label"}
+            yield from ((number, {**given, **cells}) for cells in segments or [{}])
+    if bare:
+        source.warn(f"In {source}, tasks without a region were left out: rows {row_ranges(bare)}.")
+
+
+def _with_audio(rows: Sequence[tuple[int, Cells]], source: Source) -> Table:
+    """Write the server's addresses as the names that the user gave the files."""
+    found = Table.of_records(rows)
+    files = [i for i, name in enumerate(found.header) if role_of(name, source.settings) == "file"]
+    addresses = {i for _, r in found.rows for i, cell in enumerate(r) if _ADDRESS.fullmatch(cell)}
+    if len(files := files or list(addresses)) != 1:
+        return found
+    (column,), locate, paths = files, _locator(source), {}
+    for number, cells in found.rows:
+        if address := _ADDRESS.fullmatch(cells[column]):
+            cells[column], fitting = locate(address)
+            if fitting[1:]:
+                detail = (
+                    f"{source.place(number, '')} ({cells[column]}): {listed(map(str, fitting))}"
+                )
+                source.findings.fault(AMBIGUOUS, number, detail)
+            paths |= {number: fitting[0]} if fitting else {}
+    return replace(found, columns={"file": found.header[column]}, embedded=paths)
+
+
+def _locator(source: Source) -> Callable[[re.Match[str]], tuple[str, list[Path]]]:
+    root = (source.settings.audio_root or source.path.parent).expanduser().absolute()
+
+    @cache
+    def originals() -> Mapping[str, list[Path]]:
+        """By the name that an upload gets."""
+        files = defaultdict(list)
+        for file in files_below(root):
+            files[re.sub(r"[^-\w.]", "", file.name.replace(" ", "_"))].append(file)
+        return files
+
+    def locate(address: re.Match[str]) -> tuple[str, list[Path]]:
+        parts = unquote(address["upload"] or address["stored"]).replace("\\", "/").split("/")
+        name = unquote(address["name"] or address["stored"])
+        for path in (root.joinpath(*parts[i:]) for i in range(len(parts))):
+            if path.is_file():
+                return name, [path]
+        files = originals().get(name, []) if address["upload"] else []
+        return files[0].as_posix() if len(files) == 1 else name, [root / file for file in files]
+
+    return locate
