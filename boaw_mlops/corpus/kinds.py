@@ -11,7 +11,7 @@ _BY_SUFFIX = {
     ".srt": "subtitles",
     ".vtt": "subtitles",
 }
-_LABEL_TRACK = re.compile(rb"[\s\xef\xbb\xbf\xff\xfe]*-?[\d.,]+ *\t *-?[\d.,]+ *(?:[\t\r\n]|$)")
+_LABEL_TRACK = re.compile(rb"[\s\xef\xbb\xbf\xff\xfe]*[-+\d.,eE]+ *\t *[-+\d.,eE]+ *(?:[\t\r\n]|$)")
 """A line that begins with two times, after any byte order mark."""
 
 

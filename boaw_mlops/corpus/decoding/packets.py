@@ -1,12 +1,15 @@
 """From the packets of an audio track to its frames, without losing any unnoticed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import av
 from av.container import InputContainer
 
 from boaw_mlops.corpus.decoding.headers import CUT_SHORT, DAMAGED
 from boaw_mlops.errors import InputError
+
+Packets: TypeAlias = "Iterator[av.Packet[av.AudioStream]]"
 
 JITTER_SECONDS = 0.05
 """How far timestamps stray, through rounding and a codec's delay, without meaning anything."""
@@ -16,6 +19,8 @@ _KEEP_COUNT = {"flac", "mov", "mp3"}
 """Formats in which it is known how much time a bad packet stands for."""
 _SPARE_SECONDS, _SPARE_SHARE = 0.1, 0.01
 """Bad packets may last this long, plus this share of the sound before them."""
+_FRAMING_BYTES = 256
+"""More than a container needs between two packets."""
 
 
 def kind_of(container: InputContainer) -> str:
@@ -26,9 +31,11 @@ def decode_track(container: InputContainer) -> Iterator[av.AudioFrame]:
     stream, kind, samples = _only_track(container), kind_of(container), 0
     slack = JITTER_SECONDS * stream.codec_context.sample_rate
     promised = (stream.duration or 0) - slack if kind in _COUNTS_SAMPLES else 0
-    first = None
+    packets, first = container.demux(stream), None
+    if kind == "matroska" and len(container.streams) == 1:
+        packets = _unbroken(packets)
     try:
-        for frame in _frames(container.demux(stream), kind):
+        for frame in _frames(packets, kind):
             if kind == "flac" and frame.pts is not None:  # FFmpeg skips bad frames unasked.
                 first = frame.pts if first is None else first
                 if frame.pts - first > samples + slack:
@@ -45,7 +52,7 @@ def decode_track(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise InputError(CUT_SHORT)
 
 
-def _frames(packets: "Iterable[av.Packet[av.AudioStream]]", kind: str) -> Iterator[av.AudioFrame]:
+def _frames(packets: Packets, kind: str) -> Iterator[av.AudioFrame]:
     """A bad packet becomes silence, as in a player, so that what follows keeps its time.
 
     If no good packet follows it, its error is raised.
@@ -73,6 +80,19 @@ def _frames(packets: "Iterable[av.Packet[av.AudioStream]]", kind: str) -> Iterat
                 yield _silence(frame, missing)
             seconds, gap = seconds + frame.samples / frame.sample_rate, 0.0
             yield frame
+
+
+def _unbroken(packets: Packets) -> Packets:
+    """Refuse a gap in time where bytes were skipped too. A pause in recording skips none."""
+    end, due = 0, None
+    for packet in packets:
+        if packet.pts is not None and packet.pos is not None:
+            time = float(packet.pts * (tick := packet.time_base or 0))
+            if due is not None and time > due and packet.pos > end + _FRAMING_BYTES:
+                raise InputError(DAMAGED)
+            end = max(end, packet.pos) + packet.size
+            due = time + float((packet.duration or 0) * tick) + JITTER_SECONDS
+        yield packet
 
 
 def _only_track(container: InputContainer) -> av.AudioStream:

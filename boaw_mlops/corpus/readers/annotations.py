@@ -12,7 +12,7 @@ from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.kinds import annotation_kind
 from boaw_mlops.corpus.names import is_audio
 from boaw_mlops.corpus.readers import audacity, elan, rttm, subtitles, textgrids
-from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, role_of
+from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, list_columns, role_of
 from boaw_mlops.corpus.readers.files import Locator, files_below
 from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.table_files import read_file
@@ -95,6 +95,11 @@ def _files(source: Source) -> list[Path]:
 def _rows(path: Path, source: Source) -> Iterable[Cells]:
     """Read a table whose rows are the segments of one recording."""
     table = read_file(replace(source, path=path))
+    if not any(role_of(name, source.settings) == "start" for name in table.header):
+        raise InputError(
+            f"{path} has no column of starts: {list_columns(table.header)}. If that is a title, "
+            "remove it. Or name the column with --start-column."
+        )
     header = ["file" if role_of(n, source.settings) == "file" else n for n in table.header]
     if len(set(filter(None, header))) < len(list(filter(None, header))):
         raise InputError(f"{path} has two columns with one name or meaning. Keep one of them.")

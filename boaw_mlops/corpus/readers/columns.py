@@ -44,7 +44,8 @@ PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _FOR_A_TITLE = (
     "If that is a title above the header, remove it. If several names have run together, "
-    "say what separates them, as in --separator ' ' for R's write.table."
+    "say what separates them, as in --separator ' ' for R's write.table. Labels from "
+    "Audacity need no header, but must begin with two times and a tab between them."
 )
 """Without any known column, the row that was taken for the header may be none."""
 _WAYS_OUT = {

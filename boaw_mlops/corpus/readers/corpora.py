@@ -33,7 +33,8 @@ def read_data(
 ) -> Manifest:
     """List the utterances. `needed` says which of label and speaker they are to have."""
     given, root = parts(data), home(data)
-    named = corpora(given)
+    are_segments = settings.segments and all(part.path.is_file() for part in given)
+    named = {"": given} if are_segments else corpora(given)
     sources = [
         (corpus, source)
         for corpus, own in named.items()

@@ -8,7 +8,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,13 +15,13 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from boaw_mlops.corpus.findings import listed, row_ranges
-from boaw_mlops.corpus.readers.columns import role_of
+from boaw_mlops.corpus.readers.columns import plain, role_of
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, files_below
 from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, leading_tier, segments_of
 from boaw_mlops.errors import InputError
 
-_BOOKKEEPING = "annotation_id", "created_at", "updated_at", "lead_time"
+_BOOKKEEPING = "annotationid", "createdat", "updatedat", "leadtime"
 _ADDRESS = re.compile(
     r"(?:https?://[^/]+)?/?(?:data/)?(?P<upload>upload/\d+/(?:[0-9a-f]{8}-)?(?P<name>[^/?]+))"
     r"|(?:(?:https?://[^/]+)?/data/local-files/?\?d=|\w+://[^/]+/)(?P<stored>[^?]+)(?:\?.*)?"
@@ -37,9 +36,8 @@ class _Annotation(NamedTuple):
 
 
 def recognises(record: Collection[str]) -> bool:
-    return all(k in record for k in ("annotations", "data")) or all(
-        k in record for k in ("annotation_id", "annotator")
-    )
+    names = set(map(plain, record))
+    return names >= {"annotations", "data"} or names >= {"annotationid", "annotator"}
 
 
 def table(records: Sequence[tuple[int, Mapping[str, Any]]], source: Source) -> Table:
@@ -59,11 +57,11 @@ def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterat
     data, named = task["data"], source.settings.label_column
     done = [each for each in task["annotations"] if not each.get("was_cancelled")]
     for annotation in done or [{"result": []}]:
-        tiers = defaultdict(list)
+        tiers: dict[str, list[Interval]] = defaultdict(list)
         for result in annotation["result"]:
             if "from_name" in result:  # A relation between regions has none.
-                tiers[result["from_name"]] += _intervals(result["value"])
-        if named in data:
+                tiers[as_text(result["from_name"])] += _intervals(result["value"])
+        if named and named in data:
             tiers.setdefault(named, list(_intervals(data[named])))
         yield _Annotation(number, data, [Tier(*each) for each in tiers.items()])
 
@@ -72,8 +70,7 @@ def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _An
     data, tiers = {}, []
     for name, cell in row.items():
         if isinstance(cell, str) and re.match(r'\[[{"]|\{"', cell):
-            with suppress(json.JSONDecodeError):
-                cell = json.loads(cell)
+            cell = _parsed(cell)
         is_label = role_of(name, source.settings) == "label"
         if isinstance(cell, list) and (is_label or any(isinstance(v, dict) for v in cell)):
             # Of choices for each region, these exports keep the texts alone.
@@ -81,9 +78,18 @@ def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _An
             tiers.append(Tier(name, [each for v in values for each in _intervals(v)]))
         elif is_label:
             tiers.append(Tier(name, list(_intervals(cell)) if cell not in ("", None) else []))
-        elif name not in _BOOKKEEPING:
+        elif plain(name) not in _BOOKKEEPING:
             data[name] = cell
     return _Annotation(number, data, tiers)
+
+
+def _parsed(cell: str) -> object:
+    try:
+        return json.loads(cell)
+    except json.JSONDecodeError:
+        if '"start"' in cell:  # A spreadsheet cuts a long list of regions short.
+            raise
+        return cell
 
 
 def _untimed(text: object) -> dict[str, object]:
@@ -122,7 +128,8 @@ def _with_audio(rows: Sequence[tuple[int, Cells]], source: Source) -> Table:
     addresses = {i for _, r in found.rows for i, cell in enumerate(r) if _ADDRESS.fullmatch(cell)}
     if len(files := files or list(addresses)) != 1:
         return found
-    (column,), locate, paths = files, _locator(source), {}
+    (column,), locate = files, _locator(source)
+    paths: dict[int, Path] = {}
     for number, cells in found.rows:
         if address := _ADDRESS.fullmatch(cells[column]):
             cells[column], fitting = locate(address)

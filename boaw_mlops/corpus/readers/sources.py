@@ -26,7 +26,8 @@ def read_source(source: Source) -> Table:
         raise InputError(f"The path {str(path.absolute())!r} is not valid UTF-8. Rename it.")
     for reader in (*_INDEXED, iemocap, annotations):
         if reader.recognises(source):
-            return reader.read(source)
+            table: Table = reader.read(source)
+            return table
     is_audio = source.suffix not in READERS and folders.recognises(source)
     return folders.read(source) if is_audio else read_file(source)
 

@@ -22,9 +22,10 @@ def segments(path: Path, source: Source) -> Iterator[Cells]:
     text, remedy = "\n".join(lines), "Save it again as SRT or WebVTT."
     try:
         kind = "vtt" if text.startswith("WEBVTT") else "srt"
-        cues = [cue for cue in webvtt.from_buffer(lines, kind) if cue.lines] if text else []
+        cues = webvtt.from_buffer(lines, kind).captions if text else []
     except (MalformedCaptionError, MalformedFileError) as error:
         raise InputError(f"{path} does not begin as subtitles do. {remedy}") from error
+    cues = [cue for cue in cues if cue.lines]
     if (lost := len(_CUE.findall(text)) - len(cues)) > 0:  # The library skips these.
         raise InputError(f"{lost} cues of {path} have a malformed number or times. {remedy}")
     texts = [html.unescape(cue.text).strip() for cue in cues]

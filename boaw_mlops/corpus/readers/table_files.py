@@ -1,10 +1,12 @@
 """From a file to a table, through the reader of its suffix."""
 
+from collections.abc import Callable, Mapping
+
 from boaw_mlops.corpus.readers import arff, delimited, json_records, parquet, workbook
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.errors import InputError
 
-READERS = {
+READERS: Mapping[str, Callable[[Source], Table]] = {
     suffix: reader.read
     for reader in (delimited, workbook, json_records, parquet, arff)
     for suffix in reader.SUFFIXES

@@ -36,7 +36,8 @@ def labelled_segments(tiers: Sequence[Tier], path: Path, source: Source) -> Iter
     led = [tier.owner for tier in tiers if tier.name == lead]
     if repeated := [a.name for a in tiers if sum(_is_same(a, b) for b in tiers) > 1]:
         raise InputError(f"{path} has two tiers called {repeated[0]!r}. Rename one.")
-    if lacking := {name for t in tiers if t.owner not in led for name in t.owner.values()}:
+    lacking = {name for tier in tiers if tier.owner not in led for name in tier.owner.values()}
+    if lacking and {} not in led:
         source.warn(f"{path} has no tier {lead!r} for {listed(lacking)}, so these were left out.")
     return segments_of(lead, tiers, path, source)
 
@@ -91,7 +92,7 @@ def _text_finder(intervals: Sequence[Interval]) -> Callable[[float, float], str]
         fits = (starts == start) & (ends == end)
         if not fits.any():
             fits = (starts <= (middle := (start + end) / 2)) & (middle < ends)
-        texts = {intervals[i].text for i in np.flatnonzero(fits)}
+        texts = {intervals[i].text for i in np.flatnonzero(fits).tolist()}
         return texts.pop() if len(texts) == 1 else ""
 
     return find

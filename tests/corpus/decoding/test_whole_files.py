@@ -113,12 +113,13 @@ def test_one_bad_frame_of_an_mp3_moves_nothing():
     np.testing.assert_allclose(samples[24_000:], expected[24_000:], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("container", "subtype"), [("OGG", "VORBIS"), ("OGG", "OPUS"), ("FLAC",) * 2]
-)
-def test_a_hole_is_not_closed_up(tmp_path, container, subtype):
+@pytest.mark.parametrize("kind", ["OGG", "FLAC", "webm"])
+def test_a_hole_is_not_closed_up(tmp_path, kind):
+    clusters = {"cluster_time_limit": "500"}
     content = bytearray(
-        audio_bytes(noise(0, 5), 16_000, container, subtype.replace("FLAC", "PCM_16"))
+        audio_bytes(noise(0, 5), container=kind)
+        if kind.isupper()
+        else encoded(noise(0, 5), container=kind, codec="libopus", options=clusters)
     )
     middle, size = len(content) // 2, len(content) // 10
     content[middle : middle + size] = bytes(size)

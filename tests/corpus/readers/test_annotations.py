@@ -258,6 +258,9 @@ def test_only_the_participants_turns_of_an_interview(tmp_path):
     (tmp_path / "300_TRANSCRIPT.csv").write_text(turns.replace("stop_time", "end"))
     with pytest.raises(InputError, match="different columns"):
         list_audio(tmp_path, DataSettings(**settings))
+    (tmp_path / "300_TRANSCRIPT.csv").write_text(f"Exported today\n{turns}")
+    with pytest.raises(InputError, match="no column of starts"):
+        list_audio(tmp_path, DataSettings(**settings))
 
 
 def test_regions_in_each_export_of_label_studio(tmp_path, read, caplog):
@@ -268,7 +271,10 @@ def test_regions_in_each_export_of_label_studio(tmp_path, read, caplog):
     assert read("full.json", full) == read("min.json", [flat | {"label": values}]) == SPANS
     mention(caplog.text, "without a region", "rows 2")
     table = write_csv(tmp_path / "t.csv", [flat | {"label": json.dumps(values)}])
-    assert read("export.csv", table.read_text()) == SPANS
+    text = table.read_text()
+    assert read("export.csv", text.replace("annotator", "ANNOTATOR")) == SPANS
+    with pytest.raises(InputError, match="not as Label Studio exports"):
+        read("export.csv", text.replace("]}]", ""))
 
 
 def test_choices_for_each_region_in_label_studio(read):
