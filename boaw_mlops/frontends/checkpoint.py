@@ -1,6 +1,5 @@
 """Finds a pretrained model's files, tells what they hold, and reads the weights."""
 
-import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
@@ -8,8 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from boaw_mlops.base.records import Array, Record, digest, file_digest
+from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.errors import InputError
+from boaw_mlops.frontends.checksums import checksum
+from boaw_mlops.frontends.model_files import WEIGHTS, read_extractor, read_json, weight_files
 
 if TYPE_CHECKING:
     from boaw_mlops.frontends.hub import Snapshot
@@ -75,7 +76,7 @@ class Checkpoint(NamedTuple):
 def find_blueprint(model: str, revision: str | None) -> Blueprint:
     """Read a model's settings alone. No weights are downloaded, so it has no fingerprint."""
     folder = _locate(model, revision)[0]
-    config = _read_json(folder / "config.json")
+    config = read_json(folder / "config.json")
     if not config:
         raise InputError(
             f"Model {model!r} has no config.json. Give a folder written by save_pretrained."
@@ -85,18 +86,18 @@ def find_blueprint(model: str, revision: str | None) -> Blueprint:
             f"Model {model!r} is of type {config.get('model_type')!r}. "
             f"Choose one of these types: {', '.join(ARCHITECTURES)}."
         )
-    extractor = _read_json(folder / "processor_config.json").get("feature_extractor")
-    extractor = extractor or _read_json(folder / "preprocessor_config.json")
     return Blueprint(
         config={key: value for key, value in config.items() if not key.startswith("_")},
-        normalise=extractor.get("do_normalize", True),
+        normalise=read_extractor(folder).get("do_normalize", True),
     )
 
 
-def find_checkpoint(model: str, revision: str | None) -> Checkpoint:
-    """Look in the folder of that name, or else on the hub. Cheap while the files stay the same."""
-    from boaw_mlops.frontends.hub import WEIGHTS, weight_files
+def find_checkpoint(model: str, revision: str | None, blocks: int) -> Checkpoint:
+    """Look in the folder of that name, or else on the hub. Cheap while the files stay the same.
 
+    The weights of a hub model's first `blocks` blocks are checked against what was published. Its
+    fingerprint is that of the published files, however many blocks are used.
+    """
     with _FINDING:
         blueprint = find_blueprint(model, revision)  # Refuses a wrong kind before its gigabytes.
         folder, snapshot = _locate(model, revision)
@@ -109,8 +110,7 @@ def find_checkpoint(model: str, revision: str | None) -> Checkpoint:
                 "trust them, convert them with save_pretrained of transformers, and give that "
                 "folder."
             )
-        stats = [(file, file.stat()) for file in files]
-        contents = [_content(file, (s.st_size, s.st_mtime_ns, s.st_ctime_ns)) for file, s in stats]
+        contents = [snapshot.verify(f.name, blocks) if snapshot else checksum(f) for f in files]
     fingerprint = digest(blueprint.config, blueprint.normalise, contents)
     blueprint = blueprint.model_copy(update={"fingerprint": fingerprint})
     return Checkpoint(blueprint, files, snapshot and folder.name)
@@ -131,21 +131,9 @@ def _snapshot(model: str, revision: str | None) -> "Snapshot":
     return find_snapshot(model, revision)
 
 
-@cache
-def _content(file: Path, _version: object) -> str:
-    return file_digest(file)
-
-
 def _own_name(stored: str, architecture: str) -> str:
     """Drop the prefix that a task's head adds, and rename the weight norm of older files."""
     prefix = r"(model\.)?encoder" if architecture == "whisper" else architecture
     name = re.sub(rf"^{prefix}\.", "", stored)
     name = name.replace(".weight_g", ".parametrizations.weight.original0")
     return name.replace(".weight_v", ".parametrizations.weight.original1")
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Fetch or save the model again.") from error

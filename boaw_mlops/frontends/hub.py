@@ -1,41 +1,49 @@
 """Fetches a model from the Hugging Face hub, into the cache that the hub's other clients use."""
 
-import json
 import logging
 import re
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 from huggingface_hub import (
     HfFileMetadata,
+    constants,
     get_hf_file_metadata,
     hf_hub_download,
     hf_hub_url,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
-from tqdm import tqdm
+from huggingface_hub.utils import build_hf_headers, tqdm  # type: ignore[attr-defined]
 
-from boaw_mlops.base.records import file_digest
+from boaw_mlops.base.cache import atomic_write
 from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.frontends.checksums import checksum, is_intact
+from boaw_mlops.frontends.model_files import (
+    INDEX,
+    SETTINGS,
+    WEIGHTS,
+    read_extractor,
+    read_json,
+    weight_files,
+)
 
 log = logging.getLogger(__name__)
 
-PINNED = {"openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d"}
+_WHISPER_SMALL = "973afd24965f72e36ca33b3055d56a652f456b4d"
+PINNED = {"openai/whisper-small": _WHISPER_SMALL}
 """The commits that these names stand for, unless a revision is given."""
-WEIGHTS = "model.safetensors"
-SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
-_INDEX = f"{WEIGHTS}.index.json"
-_PATIENCE_SECONDS = 10
+_CHECKSUMS = {_WHISPER_SMALL: "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b"}
+"""Of the weights at those commits."""
 
 
-class Snapshot(NamedTuple):
+@dataclass(frozen=True)
+class Snapshot:
     """A commit of a model, whose settings are at hand."""
 
     model: str
@@ -43,14 +51,62 @@ class Snapshot(NamedTuple):
     """Named after the commit."""
     missing: dict[str, HfFileMetadata]
     """The files of weights that are still to be downloaded."""
+    _checksums: dict[str, str] = field(default_factory=dict)
 
     def complete(self) -> None:
         for name, remote in self.missing.items():
-            if (self.folder / f"{name}.part").exists():
-                log.warning("Going on with the download of %s, once no other run is at it.", name)
-            with FileLock(self.folder / f"{name}.lock"):
-                if not (self.folder / name).exists():
+            if not (self.folder / name).exists():
+                with self._lock(name):
+                    if not (self.folder / name).exists():
+                        self._download(name, remote)
+
+    def verify(self, name: str, blocks: int) -> str:
+        """Download a file again if what these blocks use is damaged. Give its published SHA-256."""
+        if not self._is_intact(name, blocks):
+            try:
+                remote = _describe(self.model, name, self.folder.name)
+            except Exception as error:
+                raise InputError(
+                    f"{self.folder / name} is damaged, and the Hugging Face hub cannot be reached "
+                    f"({type(error).__name__}). Give the command again with a connection, which "
+                    "replaces the file."
+                ) from error
+            with self._lock(name):
+                if not self._is_intact(name, blocks):
+                    log.warning("%s is damaged, and is replaced.", self.folder / name)
                     self._download(name, remote)
+        return self._checksums[name]
+
+    def _is_intact(self, name: str, blocks: int) -> bool:
+        if name not in self._checksums:
+            self._checksums[name] = self._known_checksum(name) or self._ask_for_checksum(name)
+        return is_intact(self.folder / name, self._checksums[name], blocks)
+
+    def _known_checksum(self, name: str) -> str | None:
+        """We note it beside a download. The hub's client links to a file that is named after it."""
+        file, note = self.folder / name, self.folder / f"{name}.sha256"
+        noted = note.read_text("ascii", "replace") if note.exists() else None
+        linked = file.readlink().name if file.is_symlink() else None
+        return _sha256(noted) or _sha256(linked) or _CHECKSUMS.get(self.folder.name)
+
+    def _ask_for_checksum(self, name: str) -> str:
+        published = None
+        with suppress(Exception):  # There may be no connection, or the cache may be read-only.
+            if published := _sha256(_describe(self.model, name, self.folder.name).etag):
+                self._note_checksum(name, published)
+        if not published:
+            log.warning("Without the hub, %s cannot be checked for damage.", self.folder / name)
+        return published or checksum(self.folder / name)
+
+    def _note_checksum(self, name: str, published: str) -> None:
+        with atomic_write(self.folder / f"{name}.sha256") as note:
+            note.write(published.encode())
+        self._checksums[name] = published
+
+    def _lock(self, name: str) -> FileLock:
+        if (self.folder / f"{name}.part").exists():
+            log.warning("Going on with the download of %s, once no other run is at it.", name)
+        return FileLock(self.folder / f"{name}.lock")
 
     def _download(self, name: str, remote: HfFileMetadata) -> None:
         """Keep what has arrived if this is cut short. The hub's client would start again."""
@@ -75,10 +131,10 @@ class Snapshot(NamedTuple):
                 f"The download of {self.model} to {part} stopped: {error}\n"
                 "The same command resumes from here."
             ) from error
-        # The hub names a large file by its SHA-256.
-        if len(remote.etag or "") == 64 and file_digest(part) != remote.etag:
+        if _sha256(remote.etag) not in (None, arrived := checksum(part)):
             part.unlink()
             raise BoawError(f"{name} of {self.model} arrived damaged. Give the command again.")
+        self._note_checksum(name, arrived)
         part.replace(self.folder / name)
 
 
@@ -91,6 +147,8 @@ def find_snapshot(model: str, revision: str | None) -> Snapshot:
         if cached and re.fullmatch("[0-9a-f]{40}", revision):
             return cached
         return _remote(model, revision)
+    except InputError:
+        raise
     except Exception as error:  # The client changes its HTTP library from release to release.
         if cached:
             return cached
@@ -99,18 +157,11 @@ def find_snapshot(model: str, revision: str | None) -> Snapshot:
         raise InputError(
             f"The encoder {model!r} is not a folder, and cannot be fetched from the Hugging Face "
             f"hub at revision {revision} ({type(error).__name__}). Either check the name and the "
-            "connection; or use --preset classic, which needs no download; or copy the model's "
-            f"config.json and {WEIGHTS} into a folder, and give that as the front end's model: "
-            "with the presets, --set streams.pretrained.frontend.model=FOLDER."
+            "connection, and for a gated or private model set HF_TOKEN; or use --preset classic, "
+            f"which needs no download; or copy the model's {SETTINGS[0]}, {SETTINGS[1]} and "
+            f"{WEIGHTS} into a folder, and give that as the front end's model: with the presets, "
+            "--set streams.pretrained.frontend.model=FOLDER."
         ) from error
-
-
-def weight_files(folder: Path) -> list[str]:
-    """Name the files that hold the weights of the model in a folder."""
-    if (folder / WEIGHTS).exists() or not (folder / _INDEX).exists():
-        return [WEIGHTS]
-    shards = json.loads((folder / _INDEX).read_bytes())["weight_map"].values()
-    return sorted({Path(shard).name for shard in shards})
 
 
 def _cached(model: str, revision: str) -> Snapshot | None:
@@ -119,21 +170,43 @@ def _cached(model: str, revision: str) -> Snapshot | None:
         return None
     folder = Path(config).parent
     whole = all((folder / name).exists() for name in weight_files(folder))
-    return Snapshot(model, folder, {}) if whole else None
+    return Snapshot(model, folder, {}) if whole and _has_settings(model, folder) else None
+
+
+def _has_settings(model: str, folder: Path) -> bool:
+    """Whether the cache tells how the model wants its waveform, or that the hub does not say."""
+    if read_json(folder / SETTINGS[0]).get("model_type") == "whisper" or read_extractor(folder):
+        return True
+    return all(try_to_load_from_cache(model, name, revision=folder.name) for name in SETTINGS)
 
 
 def _remote(model: str, revision: str) -> Snapshot:
-    def describe(name: str, commit: str) -> HfFileMetadata:
-        url = hf_hub_url(model, name, revision=commit)
-        return get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS)
-
-    describe(SETTINGS[0], revision)  # It fails at once, where a download would keep trying.
+    _describe(model, SETTINGS[0], revision)  # It fails at once, where a download would keep trying.
     folder = Path(hf_hub_download(model, SETTINGS[0], revision=revision)).parent
-    for name in (*SETTINGS[1:], _INDEX):
-        with suppress(EntryNotFoundError):
-            hf_hub_download(model, name, revision=folder.name)
+    for name in (*SETTINGS[1:], INDEX):
+        _fetch_if_published(model, name, folder.name)
     missing = {}
     with suppress(EntryNotFoundError):  # The checkpoint then says which weights it needs.
         lacking = [name for name in weight_files(folder) if not (folder / name).exists()]
-        missing = {name: describe(name, folder.name) for name in lacking}
+        missing = {name: _describe(model, name, folder.name) for name in lacking}
     return Snapshot(model, folder, missing)
+
+
+def _fetch_if_published(model: str, name: str, commit: str) -> None:
+    """The client reports a lost connection as a missing file too. A mirror may answer 403."""
+    try:
+        hf_hub_download(model, name, revision=commit)
+    except EntryNotFoundError as error:
+        answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+        if not (isinstance(answer, HfHubHTTPError) and answer.response.status_code in (403, 404)):
+            raise
+
+
+def _describe(model: str, name: str, revision: str) -> HfFileMetadata:
+    url = hf_hub_url(model, name, revision=revision)
+    return get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+
+
+def _sha256(etag: str | None) -> str | None:
+    """The hub names a large file by its SHA-256."""
+    return etag if re.fullmatch("[0-9a-f]{64}", etag or "") else None

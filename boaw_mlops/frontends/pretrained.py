@@ -144,7 +144,7 @@ class Pretrained(BaseFrontEnd):
         return self.fingerprint or (self.bundle or self._checkpoint()).blueprint.fingerprint
 
     def _checkpoint(self) -> Checkpoint:
-        found = find_checkpoint(self.model, self.hub_revision)
+        found = find_checkpoint(self.model, self.hub_revision, self.n_blocks)
         if self.fingerprint not in (None, found.blueprint.fingerprint):
             raise InputError(
                 f"Model {self.model!r} has changed: its fingerprint is "

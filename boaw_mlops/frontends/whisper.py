@@ -138,6 +138,8 @@ class _Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # It would keep a plan for every length of audio.
+        # On Arm with SME, those kernels quantise each row by itself, and so give other features.
+        options.add_session_config_entry("mlas.disable_kleidiai", "1")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in large.values()]
         options.add_external_initializers(list(large), values)
         return onnxruntime.InferenceSession(

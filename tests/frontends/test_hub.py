@@ -1,13 +1,15 @@
 """Downloads, from a small hub on the loopback address."""
 
 import hashlib
+import json
+import sys
 import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import constants, file_download, hf_hub_download, utils
 
 import boaw_mlops
 from boaw_mlops import BoawError, InputError
@@ -37,6 +39,10 @@ class Handler(BaseHTTPRequestHandler):
         file = self.server.folder / commit / name
         whole = file.read_bytes() if file.exists() else b""
         start = int(self.headers.get("Range", "bytes=0-")[6:].partition("-")[0])
+        if refusal := self.server.refusals.get(name):
+            self.send_response(refusal[0])
+            self.send_header("X-Error-Code", refusal[1])
+            return self.end_headers()
         self.send_response(404 if not whole else 206 if start else 200)
         self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", f'"{hashlib.sha256(whole).hexdigest()}"')
@@ -72,6 +78,7 @@ def connect(tmp_path, monkeypatch):
 def hub(tmp_path, connect):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.folder, server.branch, server.sent, server.mishap = tmp_path, OLD, 0, lambda x: x
+        server.refusals = {}
         for seed, commit in enumerate((OLD, NEW, PINNED)):
             write_whisper(tmp_path / commit, seed)
         server.size = (tmp_path / OLD / "model.safetensors").stat().st_size
@@ -127,6 +134,108 @@ def test_weights_that_arrive_damaged_are_never_used(hub):
         Pretrained().pinned()
     hub.mishap = lambda content: content
     assert_is(Pretrained(), hub.folder / PINNED)
+
+
+def cached_weights(hub):
+    (file,) = (hub.folder / "hub cache").glob("*/snapshots/*/model.safetensors")
+    return file
+
+
+def damage(file, start):
+    with file.open("r+b") as weights:
+        weights.seek(start)
+        weights.write(bytes(2000))
+
+
+@pytest.mark.parametrize("fetched_by", ["us", "the hub's client", "0.2.0"])
+def test_weights_damaged_in_the_cache_are_refused_offline_and_replaced_online(
+    hub, connect, fetched_by
+):
+    frontend = Pretrained(model="some/model", revision=OLD)
+    if fetched_by == "the hub's client":
+        for name in ("config.json", "model.safetensors"):
+            hf_hub_download("some/model", name, revision=OLD)
+    else:
+        frontend.pinned()
+    file = cached_weights(hub)
+    damage(file, hub.size // 2)
+    if fetched_by == "0.2.0":
+        file.with_suffix(".safetensors.sha256").unlink(missing_ok=True)
+    else:
+        connect(free_port())
+        with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+            frontend.pinned()
+    connect(hub.server_port)
+    assert frontend.pinned().fingerprint == Pretrained(model=str(hub.folder / OLD)).recipe()[1]
+    assert_is(frontend, hub.folder / OLD)
+    assert hub.sent == 2 * hub.size
+
+
+def test_of_a_file_with_known_parts_only_the_used_blocks_must_be_whole(hub, connect, monkeypatch):
+    from boaw_mlops.frontends import checksums
+
+    whole = (hub.folder / PINNED / "model.safetensors").read_bytes()
+    data = 8 + int.from_bytes(whole[:8], "little")
+    start, stop = json.loads(whole[8:data])["model.encoder.layers.4.fc1.weight"]["data_offsets"]
+    ranges = [(0, 0, data + start), (5, data + start, data + stop), (0, data + stop, len(whole))]
+    parts = [(*each, hashlib.sha256(whole[each[1] : each[2]]).hexdigest()) for each in ranges]
+    monkeypatch.setitem(checksums._PARTS, hashlib.sha256(whole).hexdigest(), parts)
+    fingerprint = Pretrained().pinned().fingerprint
+    damage(cached_weights(hub), data + start)
+    connect(free_port())
+    assert Pretrained(last_layer=4).pinned().fingerprint == fingerprint
+    with pytest.raises(InputError, match="is damaged"):
+        Pretrained(last_layer=5).pinned()
+
+
+def test_the_default_is_checked_offline_whoever_has_put_it_in_the_cache(connect, tmp_path):
+    write_whisper(tmp_path / "hub cache/models--openai--whisper-small/snapshots" / PINNED)
+    connect(free_port())
+    with pytest.raises(InputError, match="is damaged"):
+        Pretrained().pinned()
+
+
+@pytest.mark.parametrize("extractor", [{"do_normalize": False}, None])
+def test_a_cache_is_complete_once_it_knows_how_a_waveform_is_scaled(hub, connect, extractor):
+    (hub.folder / OLD / "config.json").write_text('{"model_type": "wav2vec2"}')
+    if extractor:
+        (hub.folder / OLD / "preprocessor_config.json").write_text(json.dumps(extractor))
+    for name in ("config.json", "model.safetensors"):
+        hf_hub_download("some/model", name, revision=OLD)
+    connect(free_port())
+    with pytest.raises(InputError, match=r"preprocessor_config\.json"):
+        checkpoint.find_blueprint("some/model", OLD)
+    for port in (hub.server_port, free_port()):
+        connect(port)
+        assert checkpoint.find_blueprint("some/model", OLD).normalise == (extractor is None)
+
+
+def test_the_hubs_settings_for_time_and_progress_bars_hold(hub, monkeypatch, capsys):
+    timeouts = set()
+
+    def note(request):
+        if request.method == "HEAD":
+            timeouts.add(request.extensions["timeout"]["read"])
+
+    monkeypatch.setitem(utils.get_session().event_hooks, "request", [note])
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 77)
+    monkeypatch.setattr(sys.modules[utils.tqdm.__module__], "HF_HUB_DISABLE_PROGRESS_BARS", True)
+    Pretrained().pinned()
+    assert (timeouts, capsys.readouterr().err) == ({77}, "")
+
+
+def test_a_mirror_may_lack_a_file_but_a_failure_to_fetch_one_is_no_lack(hub):
+    hub.refusals = {"preprocessor_config.json": (400, "")}
+    with pytest.raises(InputError, match="cannot be fetched"):
+        Pretrained().check()
+    hub.refusals = {"preprocessor_config.json": (404, ""), "processor_config.json": (403, "")}
+    Pretrained().check()
+
+
+def test_a_gated_model_asks_for_a_token(hub):
+    hub.refusals = {"config.json": (401, "GatedRepo")}
+    with pytest.raises(InputError, match=r"GatedRepoError.*HF_TOKEN"):
+        Pretrained(model="some/model").check()
 
 
 def test_a_model_with_pickled_weights_alone_is_refused(hub):

@@ -83,6 +83,11 @@ def test_weights_in_half_precision_give_the_same(folder, tmp_path, dtype):
     np.testing.assert_array_equal(halved, summaries(model=folder))
 
 
+def test_arms_kernels_that_quantise_by_row_are_off(folder):
+    options = Pretrained(model=folder, precision="int8")._network()._session.get_session_options()
+    assert options.get_session_config_entry("mlas.disable_kleidiai") == "1"
+
+
 def test_the_runtimes_telemetry_is_off_before_it_loads(tmp_path):
     script = """
 import os, sys
