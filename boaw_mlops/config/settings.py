@@ -129,8 +129,6 @@ def load_settings(
             value = {part: value}
         changed = _merge(changed, value)
     layers = [{} if config is None else _read_file(Path(config)), changed]
-    if preset == "default" and _replaces_streams(_merge(*layers).get("streams")):
-        preset = "classic"
     tree = reduce(_merge, layers, _read_preset(preset))
     if isinstance(streams := tree["streams"], dict):
         tree["streams"] = {name: stream for name, stream in streams.items() if stream is not False}
@@ -155,13 +153,6 @@ def parse_change(text: str) -> tuple[str, Any]:
         if value.startswith("[") and value.endswith("]"):
             return key, [parse_change(f"{key}={item}")[1] for item in value[1:-1].split(",")]
         return key, value
-
-
-def _replaces_streams(streams: Any) -> bool:
-    """Whoever drops BoAW and the functionals for streams of their own wants no download either."""
-    if not isinstance(streams, dict) or "pretrained" in streams:
-        return False
-    return streams.get("boaw") is streams.get("functionals") is False and any(streams.values())
 
 
 def _read_preset(name: str) -> dict[str, Any]:

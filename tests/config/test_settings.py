@@ -39,6 +39,12 @@ def test_a_stream_can_be_dropped_or_change_its_front_end():
     assert {name: s.frontend.kind for name, s in streams.items()} == {"compare": "functionals"}
 
 
+def test_only_the_streams_that_are_named_are_dropped():
+    own = {"encoder": "fisher", "frontend": {"kind": "mfcc"}}
+    changes = {"streams.boaw": False, "streams.functionals": False, "streams.own": own}
+    assert list(load_settings(changes=changes).streams) == ["pretrained", "own"]
+
+
 def test_the_order_of_changes_does_not_matter():
     changes = {"streams.boaw.N": 4, "streams.boaw.encoder": "fisher"}
     assert load_settings(changes=changes).streams["boaw"].N == (4,)
