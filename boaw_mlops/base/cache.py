@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import shutil
+import stat
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -160,6 +161,16 @@ class Cache:
     def entries(self) -> Path:
         return self.root / _ENTRIES
 
+    def keep_private(self) -> None:
+        """Close the entries to other users, since features and even keys tell whose audio it was.
+
+        A folder with the set-group-ID bit is meant for its group, which keeps its rights.
+        """
+        self.entries.mkdir(parents=True, exist_ok=True)
+        mode = self.root.stat().st_mode
+        shared = mode & (stat.S_ISGID | stat.S_IRWXG) if mode & stat.S_ISGID else 0
+        self.entries.chmod(self.entries.stat().st_mode & stat.S_IRWXU | shared)
+
     def path(self, section: str, key: str, suffix: str = ".npz") -> Path:
         return self.root.joinpath(_ENTRIES, section, key + suffix)
 
@@ -199,4 +210,8 @@ class Cache:
     def clear(self) -> None:
         for file in self.entries.glob("*/*"):
             file.unlink(missing_ok=True)
-        shutil.rmtree(self.entries, ignore_errors=True)  # A run may be filling it again.
+        # A run may be filling it again, so the folder itself stays, and stays private.
+        with suppress(OSError):
+            (self.entries / TALLY).unlink()
+        for section in self.entries.glob("*"):
+            shutil.rmtree(section, ignore_errors=True)

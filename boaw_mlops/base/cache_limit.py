@@ -34,7 +34,9 @@ def using_cache() -> Iterator[None]:
     """
     cache, limit = Cache.default(), size_limit()
     with ExitStack() as stack:
-        with suppress(OSError):  # The cache may be read-only.
+        with suppress(OSError):  # The cache may be read-only, or a colleague's.
+            cache.keep_private()
+        with suppress(OSError):
             job = _jobs(cache) / uuid.uuid4().hex
             stack.callback(_forget, job)
             stack.enter_context(_lock(job))

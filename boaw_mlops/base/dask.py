@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
+from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import LIBRARIES, source_digest, versions
 from boaw_mlops.base.workers import Result, Workers, one_blas_thread
 from boaw_mlops.errors import BoawError, InputError, require_extra
@@ -37,7 +38,7 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
     with client:
         try:
-            _check_cluster(client, data, cache)
+            _check_cluster(client, data, Cache(cache))
             size = max(sum(client.nthreads().values()), _LEAST_SIZE)
             yield Workers(_ClusterExecutor(client), size, remote=True)
         except KilledWorker as error:
@@ -70,7 +71,7 @@ def _run_task(task: Callable[[], Result]) -> Result:
         return task()
 
 
-def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
+def _check_cluster(client: "Client", data: Path, cache: Cache) -> None:
     """Refuse workers that would fill the cache with other code's results, or fill another one."""
     if not client.nthreads():
         log.info("Waiting for a Dask worker")
@@ -82,15 +83,15 @@ def _check_cluster(client: "Client", data: Path, cache: Path) -> None:
             raise InputError(f"The Dask worker {worker} needs Python {'.'.join(ours)}, as here.")
     _require_same_code(client)
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        marker = NamedTemporaryFile(dir=cache)  # noqa: SIM115
+        cache.entries.mkdir(parents=True, exist_ok=True)
+        marker = NamedTemporaryFile(dir=cache.entries)  # noqa: SIM115
     except OSError as error:
         raise InputError(
-            f"Dask workers get their frames through the cache, but {cache} cannot be written "
-            f"({error.strerror}). Set BOAW_CACHE_DIR to a shared folder that can."
+            f"Dask workers get their frames through the cache, but {cache.root} cannot be "
+            f"written ({error.strerror}). Set BOAW_CACHE_DIR to a shared folder that can."
         ) from error
     with marker:
-        _require_shared(client, Path(marker.name), f"the cache {cache} (BOAW_CACHE_DIR)")
+        _require_shared(client, Path(marker.name), f"the cache {cache.root} (BOAW_CACHE_DIR)")
     if data.exists():  # Otherwise the audit has a better message.
         _require_shared(client, data.absolute(), f"the corpus {data.absolute()}")
 
@@ -125,5 +126,5 @@ def _require_shared(client: "Client", path: Path, what: str) -> None:
         if not seen:
             raise InputError(
                 f"The Dask worker {worker} does not see {what}. Keep it in a folder that is "
-                "mounted under the same path here and on every worker."
+                "mounted under the same path here and on every worker, and open to its user."
             )

@@ -76,10 +76,14 @@ def predict(
 
 @app.command()
 def export(
-    model: o.ModelUri, folder: Annotated[Path, Argument(help="A new or empty folder.")]
+    model: o.ModelUri,
+    folder: Annotated[Path, Argument(help="A new or empty folder.")],
+    training_audio: Annotated[
+        bool, Option("--training-audio", help="Add the record of which audio it was trained on.")
+    ] = False,
 ) -> None:
     """Write a model folder to hand over, with a model card."""
-    print(boaw_mlops.export(model, folder))
+    print(boaw_mlops.export(model, folder, training_audio=training_audio))
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,6 +63,7 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         title=_legible(literal(title)),
         literal=lambda text: _legible(literal(text)),
         version=__version__,
+        python=f"{sys.version_info.major}.{sys.version_info.minor}",
         model=model,
         answers=_legible(describe_answers(model.task)),
         measure=MEASURES[model.task.metric],

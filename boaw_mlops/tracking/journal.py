@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
+from mlflow.models import Model as Description
+from mlflow.models.model import MLMODEL_FILE_NAME
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
@@ -20,6 +23,7 @@ from boaw_mlops.corpus.data import Data, parts
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.encoders import Boaw, SummaryStream, XVector, openxbow
 from boaw_mlops.encoders import Summary as Pooled
+from boaw_mlops.errors import InputError
 from boaw_mlops.model.decisions import one_row_each
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.predictor import Model
@@ -67,12 +71,26 @@ def write_training_audio(corpus: Corpus, folder: Path, *, lender: str | None = N
 
 
 def lent_audio(uri: str | None) -> Heard:
-    """Give the record of a model or of codebooks. A model that was saved by hand has none."""
+    """Give the record of a model or of codebooks. An export leaves it with the model's run."""
     if uri is None:
         return Heard()
     with TemporaryDirectory() as scratch:
         record = download(uri, Path(scratch)) / TRAINING_AUDIO
-        return Heard.model_validate_json(record.read_bytes()) if record.exists() else Heard()
+        if not record.exists():
+            record = _record_of_run(record.parent, Path(scratch))
+        return Heard.model_validate_json(record.read_bytes())
+
+
+def _record_of_run(folder: Path, scratch: Path) -> Path:
+    if (folder / MLMODEL_FILE_NAME).exists() and (run_id := Description.load(folder).run_id):
+        with suppress(InputError):
+            return download(f"runs:/{run_id}/{TRAINING_AUDIO}", scratch)
+    raise InputError(
+        "The audio that this model or codebook was learnt from is not known: its folder "
+        f"has no {TRAINING_AUDIO}, and its run is not at hand. Use the URI that training printed, "
+        "or a folder from `boaw export --training-audio`. To borrow it for audio that it has "
+        f"surely not heard, write {{}} into a file {TRAINING_AUDIO} in its folder."
+    )
 
 
 def log_dataset(run: Run, corpus: Corpus, context: str) -> None:

@@ -1,9 +1,11 @@
 import resource
+import stat
 
 import numpy as np
 import pytest
 
 from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.records import Array, Record
 
 
@@ -51,3 +53,16 @@ def test_clearing_spares_the_users_own_files(cache):
     cache.clear()
     assert cache.usage() == {}
     assert (cache.root / "thesis.tex").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("folder", "entries"), [(0o755, 0o700), (0o1777, 0o700), (0o2775, 0o2770)])
+def test_entries_are_closed_to_all_but_a_group_that_shares_the_folder(
+    cache, monkeypatch, folder, entries
+):
+    monkeypatch.setenv("BOAW_CACHE_DIR", str(cache.root))
+    cache.put("s", "earlier", Entry(values=np.zeros(1)))
+    cache.root.chmod(folder)
+    with using_cache():
+        cache.clear()
+        cache.put("s", "k", Entry(values=np.zeros(1)))
+    assert stat.S_IMODE(cache.entries.stat().st_mode) == entries

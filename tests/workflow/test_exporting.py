@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,8 @@ import pytest
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.frontends import FeatureTable
-from tests.support import read_rows, working_in
+from boaw_mlops.tracking.journal import lent_audio
+from tests.support import read_rows, tiny, working_in
 from tests.tracking.projects import unpack
 
 STORED = Path(__file__).parents[1] / "model/format-1"
@@ -68,7 +70,30 @@ def test_it_names_no_path_file_or_speaker(exported, finished, manifest, tmp_path
     private = [str(tmp_path_factory.getbasetemp()), str(Path.home()), "manifest", *files]
     assert [text for text in private if text.encode() in contents(exported)] == []
     assert not re.search(r"\bs\d\b", (exported / "README.md").read_text())
-    assert (exported / "training_audio.json").is_file()
+
+
+def test_who_was_in_training_is_told_only_on_request(exported, finished, tmp_path):
+    record = "training_audio.json"
+    assert record not in {file.name for file in exported.rglob("*")}
+    assert record not in section(exported, "Licence notes")
+    with working_in(finished.folder):
+        asked = boaw_mlops.export(exported, tmp_path, training_audio=True).parent
+    assert lent_audio(str(asked)) == lent_audio(str(finished.model))
+    assert record in section(asked, "Licence notes")
+
+
+def test_a_lender_that_cannot_tell_what_it_heard_is_refused(exported, manifest, workspace):
+    lender = shutil.copytree(
+        exported, "lender", ignore=shutil.ignore_patterns("training_*", "code")
+    )
+    with pytest.raises(InputError, match="--training-audio"):
+        boaw_mlops.run(manifest, tiny(codebook=lender))
+    Path(lender, "training_audio.json").write_text("{}")
+    assert not lent_audio(lender).samples
+
+
+def test_the_card_names_the_python_of_its_requirements(exported):
+    assert "Python {}.{}".format(*sys.version_info) in section(exported, "Run it")
 
 
 def test_a_run_of_010_has_scores_but_no_robustness(tmp_path):
