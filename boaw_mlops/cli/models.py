@@ -122,6 +122,10 @@ def serve(
     allow_anonymous: Annotated[
         bool, Option("--allow-anonymous", help="Listen beyond loopback even without a token.")
     ] = False,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(metavar="ORIGIN", help="A site whose pages may call the server. Repeatable."),
+    ] = None,
     jobs: Annotated[
         int | None, Option(min=1, help="Long requests to work on at once. Default: one per core.")
     ] = None,
@@ -132,7 +136,7 @@ def serve(
         float | None, Option(min=0.001, help="Seconds until a request gets 504. Default: 60.")
     ] = None,
     refresh: Annotated[
-        float, Option(min=0, help="Seconds between looks at an alias; 0: none.")
+        float, Option(min=0, help="Seconds between looks at the registry; 0: none.")
     ] = defaults.REFRESH_SECONDS,
 ) -> None:
     """Serve a model at /invocations, with a page at / to try it."""
@@ -141,6 +145,7 @@ def serve(
         port,
         host,
         allow_anonymous=allow_anonymous,
+        allow_origin=allow_origin or (),
         jobs=jobs,
         queue=queue,
         timeout=timeout,
@@ -149,7 +154,11 @@ def serve(
 
 
 @app.command()
-def ui(port: o.Port = 5000) -> None:
+def ui(
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="Default: 5000, or if that is taken, a free one.")
+    ] = None,
+) -> None:
     """Start MLflow's UI, and print the link to the runs table."""
     from boaw_mlops.tracking.ui import show_runs
 

@@ -11,6 +11,8 @@ from boaw_mlops.tracking.connection import connect, looking_up
 class Numbered(NamedTuple):
     name: str
     number: str
+    created: int
+    """A name that was deleted and registered again counts from 1 once more."""
 
     @property
     def uri(self) -> str:
@@ -23,4 +25,7 @@ def current_version(uri: str) -> Numbered | None:
         return None
     with connect("read") as client, looking_up(repr(uri)):
         name, *number = get_model_name_and_version(client, uri)
-    return Numbered(name, str(number[0])) if number else None
+        if not number:
+            return None
+        version = client.get_model_version(name, *number)
+    return Numbered(name, str(version.version), version.creation_timestamp)

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import socket
+from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -37,6 +38,24 @@ def _is_loopback(host: str) -> bool:
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot find --host {host!r}: {error}.") from None
     return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+
+
+def checked_origins(given: str | Sequence[str]) -> list[str]:
+    """Spell the sites whose pages may call the server as a browser does.
+
+    >>> checked_origins(["https://App.example.org:443/", "http://[::1]:3000"])
+    ['https://app.example.org', 'http://[::1]:3000']
+    """
+    origins = []
+    for text in [given] if isinstance(given, str) else given:
+        origin = text.lower().removesuffix("/")
+        if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/?#@*\s]+", origin):
+            raise InputError(
+                f"--allow-origin takes a site without a path, such as https://app.example.org, "
+                f"or * for all, not {text!r}."
+            )
+        origins.append(re.sub(r"^(https:.*):443$|^(http:.*):80$", r"\1\2", origin))
+    return origins
 
 
 class RequireToken:

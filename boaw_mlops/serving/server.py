@@ -1,7 +1,7 @@
 """The routes of `boaw serve`, and the way of a request from its socket to the model."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -51,7 +52,7 @@ class Server:
         self._bodies = Bodies()
         self._traffic = Traffic({"short": self._short, "long": self._long}, self._bodies)
 
-    def app(self, token: str | None) -> Starlette:
+    def app(self, token: str | None, origins: Sequence[str] = ()) -> Starlette:
         public = [
             *(_constant(path, _page_file(name), kind) for path, (name, kind) in _PAGE.items()),
             *(_constant(path, "\n", "application/json") for path in ("/ping", "/health")),
@@ -68,6 +69,16 @@ class Server:
             Middleware(Lingering),
             Middleware(Logging, traffic=self._traffic, routes=_paths(routes)),
         ]
+        if origins:  # Before the token, since a browser asks for permission without one.
+            middleware.append(
+                Middleware(
+                    CORSMiddleware,
+                    allow_origins=origins,
+                    allow_methods=["GET", "POST"],
+                    allow_headers=["Authorization"],
+                    expose_headers=[*self.served.headers, "Retry-After"],
+                )
+            )
         if token:
             middleware.append(Middleware(RequireToken, token=token, public=_paths(public)))
         return Starlette(
@@ -87,6 +98,9 @@ class Server:
         content_type = request.headers.get("content-type", "")
         with refusing_with(415):
             reader_for(content_type)
+        if request.headers.get("content-encoding", "").lower() not in ("", "identity"):
+            advice = "The body is compressed. Send it as it is, without Content-Encoding."
+            return refusal(415, advice, {"Accept-Encoding": "identity"})
         try:
             async with asyncio.timeout(self._timeout), self._bodies.holding(request) as body:
                 upload = Upload(content_type, request.query_params.multi_items(), body)

@@ -11,12 +11,14 @@ from mlflow import MlflowClient
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
 
-from boaw_mlops.base.ports import LOOPBACK, check_port
+from boaw_mlops.base.ports import LOOPBACK, check_port, free_port, url
 from boaw_mlops.tracking.connection import connect, project_folder, server_address, tracking_uri
 from boaw_mlops.tracking.jobs import experiments_with_jobs
 from boaw_mlops.tracking.links import runs_link
 from boaw_mlops.tracking.views import JOBS, jobs_table
 
+_USUAL_PORT = 5000
+"""MLflow's. On macOS, AirPlay has it."""
 _ENTRANCE = "/jobs"
 _ENTRANCE_PAGE = """<!DOCTYPE html>
 <title>Jobs</title>
@@ -42,18 +44,18 @@ columns after Back or Reload.
 """
 
 
-def show_runs(port: int) -> None:
+def show_runs(port: int | None) -> None:
     if address := server_address():
         print(runs_link(address))
     else:
-        check_port(port)
+        check_port(port := port or free_port(_USUAL_PORT))
         _become_ui(port)
 
 
 def _become_ui(port: int) -> None:
     """Run MLflow's server in this process, so that nothing of it can outlive the command."""
     with connect("read") as client, suppress(KeyboardInterrupt):
-        print(f"http://{LOOPBACK}:{port}{_ENTRANCE}", flush=True)
+        print(url(LOOPBACK, port) + _ENTRANCE, flush=True)
         os.environ.update(
             # Private: only `mlflow server` sets these, and it always starts other processes.
             _MLFLOW_SERVER_FILE_STORE=tracking_uri(),

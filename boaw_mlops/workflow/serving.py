@@ -1,19 +1,19 @@
-"""A model behind the server, replaced whenever its alias moves."""
+"""A model behind the server, replaced whenever its URI comes to mean another."""
 
 import gc
 import logging
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Event, Thread
 
-import uvicorn
-
-from boaw_mlops.base.ports import LOOPBACK, check_port
+from boaw_mlops.base.ports import LOOPBACK, check_port, url
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import cores, one_blas_thread
 from boaw_mlops.registry.aliases import Numbered, current_version
 from boaw_mlops.serving import defaults
-from boaw_mlops.serving.access import required_token
+from boaw_mlops.serving.access import checked_origins, required_token
+from boaw_mlops.serving.connections import HttpServer
 from boaw_mlops.serving.served import Served
 from boaw_mlops.serving.server import Server
 from boaw_mlops.tracking.loading import load_model
@@ -29,6 +29,7 @@ def serve(
     host: str = LOOPBACK,
     *,
     allow_anonymous: bool = False,
+    allow_origin: str | Sequence[str] = (),
     jobs: int | None = None,
     queue: int = defaults.QUEUE,
     timeout: float | None = None,
@@ -36,19 +37,21 @@ def serve(
 ) -> None:
     """Answer requests until the process is interrupted. The options are those of `boaw serve`."""
     token = required_token(host, allow_anonymous=allow_anonymous)
+    origins = checked_origins(allow_origin)
     check_port(port, host)
     uri = str(model_uri)
     with one_blas_thread, ExitStack() as stack:
         version = current_version(uri)
         server = Server(_load(uri, version), jobs=jobs or cores(), queue=queue, timeout=timeout)
-        if refresh and version and version.uri != uri:
+        if refresh and version:
             stack.callback((stopped := Event()).set)
-            Thread(target=_follow, args=(uri, server, refresh, stopped), daemon=True).start()
+            following = uri, version, server, refresh, stopped
+            Thread(target=_follow, args=following, daemon=True).start()
         gc.freeze()  # Garbage is collected after each request, which must not walk the libraries.
         stack.callback(gc.unfreeze)
-        log.info("Serving %s at http://%s:%d/", server.served, host, port)
-        app = server.app(token)
-        uvicorn.run(app, host=host, port=port, log_level="warning", lifespan="off", ws="none")
+        log.info("Serving %s at %s/", server.served, url(host, port))
+        with suppress(KeyboardInterrupt):
+            HttpServer(server.app(token, origins), host, port).run()
 
 
 def _load(uri: str, version: Numbered | None) -> Served:
@@ -59,13 +62,13 @@ def _load(uri: str, version: Numbered | None) -> Served:
     return Served(model, Path(uri).absolute().name, digest(model)[:12])
 
 
-def _follow(uri: str, server: Server, seconds: float, stopped: Event) -> None:
+def _follow(uri: str, served: Numbered, server: Server, seconds: float, stopped: Event) -> None:
     """The old version answers until the new one is ready, and for as long as that fails."""
     pause = seconds
     while not stopped.wait(pause):
         try:
-            if (version := current_version(uri)) and version.number != server.served.version:
-                server.served = _load(uri, version)
+            if (version := current_version(uri)) and version != served:
+                server.served, served = _load(uri, version), version
                 log.info("Serving %s", server.served)
             pause = seconds
         except Exception as error:
