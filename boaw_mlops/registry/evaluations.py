@@ -10,9 +10,10 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.learning.scorecard import Scorecard
+from boaw_mlops.registry.tags import evaluation_tag, tag_value
 from boaw_mlops.registry.versions import Version, dataset_of
 from boaw_mlops.tracking.journal import log_dataset, write_answers
-from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_rows
+from boaw_mlops.tracking.markdown import describe_rows
 from boaw_mlops.tracking.runs import NOTE, Run
 from boaw_mlops.training.results import Predictions
 
@@ -38,8 +39,8 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
         score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}{unit}"
-        text = " ".join([f"{score} (run {run.id}).", *rows.warnings])[:LONGEST_TEXT]
-        tag = f"boaw.evaluation.{dataset.digest[:8]}" + ".per_speaker" * answers.task.per_speaker
+        text = tag_value(f"{score} (run {run.id}).", *rows.warnings)
+        tag = evaluation_tag(dataset.digest, per_speaker=answers.task.per_speaker)
         client.set_model_version_tag(version.name, version.number, tag, text)
     return run.id
 

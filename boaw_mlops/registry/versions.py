@@ -16,6 +16,7 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
+from boaw_mlops.registry.tags import DATA_DIGEST, has_tag
 from boaw_mlops.tracking.connection import looking_up, missing_files
 from boaw_mlops.tracking.journal import DATA_PATHS, TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
 from boaw_mlops.tracking.runs import Run, find_or_create_run
@@ -43,7 +44,7 @@ class Version:
         with looking_up(repr(uri)):
             version = client.get_model_version(*get_model_name_and_version(client, uri))
         files = client.list_artifacts(version.run_id) if version.run_id else []
-        if not files and "boaw.data_digest" in version.tags:
+        if not files and has_tag(version, DATA_DIGEST):
             raise missing_files(uri, client.get_run(str(version.run_id)).info.artifact_uri)
         if TRAINING_AUDIO not in {file.path for file in files}:
             raise InputError(

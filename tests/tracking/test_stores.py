@@ -135,6 +135,18 @@ def test_experiment_and_model_can_have_the_names_that_unity_catalog_wants(monkey
         boaw_mlops.run(MANIFEST, experiment=" ")
 
 
+@pytest.mark.usefixtures("project")
+def test_new_versions_have_tags_that_unity_catalog_takes_and_stored_tags_still_count():
+    boaw_mlops.evaluate(boaw_mlops.register(CHAMPION, "again"), MANIFEST)
+    with connect() as client:
+        tags = client.get_model_version("again", "1").tags
+        assert len(tags) == 3
+        assert all(map(str.isidentifier, tags))
+        client.delete_registered_model_alias("moods", "champion")
+        boaw_mlops.register(CHAMPION, "moods")  # It has had its alias, so it gets none now.
+        assert "champion" not in client.get_registered_model("moods").aliases
+
+
 @pytest.mark.parametrize(("theirs", "ours"), [(1, 25), (29, 10), (38, 1)])
 @pytest.mark.usefixtures("project")
 def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, ours):
