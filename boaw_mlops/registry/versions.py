@@ -18,7 +18,12 @@ from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.registry.tags import DATA_DIGEST, has_tag
 from boaw_mlops.tracking.connection import looking_up, missing_files
-from boaw_mlops.tracking.journal import DATA_PATHS, TRAINING_AUDIO, TRAINING_SPEAKERS, lent_audio
+from boaw_mlops.tracking.journal import (
+    TRAINING_AUDIO,
+    TRAINING_SPEAKERS,
+    lent_audio,
+    read_data_tags,
+)
 from boaw_mlops.tracking.runs import Run, find_or_create_run
 
 log = logging.getLogger(__name__)
@@ -64,11 +69,15 @@ class Version:
 
     @property
     def data_paths(self) -> list[Path]:
-        if (listed := self.origin.data.tags.get(DATA_PATHS)) is None:
+        try:
+            paths = read_data_tags(self.origin.data.tags)
+        except json.JSONDecodeError:
+            raise InputError(f"MLflow has cut the list of {self.uri}'s data short.") from None
+        if paths is None:
             return [Path(json.loads(dataset_of(self.origin).source)["uri"])]
-        if None in (paths := json.loads(listed)):
+        if None in paths:
             raise InputError(f"{self.uri} was trained on a DataFrame, which is not kept.")
-        return list(map(Path, paths))
+        return [Path(str(path)) for path in paths]
 
     def settings(self) -> Settings:
         return Settings.model_validate_json(self.artifact("settings.json"))

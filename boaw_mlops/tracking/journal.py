@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,7 +32,7 @@ from boaw_mlops.model.screening import Screening
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.jobs import choice_tags
-from boaw_mlops.tracking.markdown import describe_scores, describe_trial, job_links
+from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
 from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.jobs import Params, member_seed
@@ -39,7 +40,7 @@ from boaw_mlops.training.results import EnsembleResult, Predictions, Results
 from boaw_mlops.training.summary import Summary, describe_params
 from boaw_mlops.training.trials import Trial
 
-DATA_PATHS = "boaw.data_paths"
+_DATA_PATHS = "boaw.data_paths"
 AUDIT = "audit.txt"
 TRAINING_AUDIO = "training_audio.json"
 TRAINING_SPEAKERS = "training_speakers.json"
@@ -61,7 +62,21 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
 def data_tags(data: Data) -> dict[str, str]:
     """Say where the data can be read again, unless the dataset's one path does. Null: nowhere."""
     paths = [str(part.path.absolute()) if part.frame is None else None for part in parts(data)]
-    return {DATA_PATHS: json.dumps(paths)} if paths[1:] or None in paths else {}
+    text = json.dumps(paths) if paths[1:] or None in paths else ""
+    pieces = (text[start : start + LONGEST_TEXT] for start in range(0, len(text), LONGEST_TEXT))
+    return dict(zip(_data_tag_names(), pieces, strict=False))
+
+
+def read_data_tags(tags: Mapping[str, str]) -> list[str | None] | None:
+    """Reverse `data_tags`. An earlier attempt at the job may have left more pieces."""
+    text = "".join(tags[name] for name in takewhile(tags.__contains__, _data_tag_names()))
+    return json.JSONDecoder().raw_decode(text)[0] if text else None
+
+
+def _data_tag_names() -> Iterator[str]:
+    """MLflow cuts a long tag short, so the list goes on in numbered ones."""
+    yield _DATA_PATHS
+    yield from (f"{_DATA_PATHS}.{number}" for number in count(2))
 
 
 def write_training_audio(corpus: Corpus, folder: Path, *, lender: str | None = None) -> None:

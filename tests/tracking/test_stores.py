@@ -18,8 +18,11 @@ from boaw_mlops import BoawError, InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.sqlite import create_if_missing
 from boaw_mlops.registry.publishing import name_lock
+from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
+from boaw_mlops.tracking.journal import data_tags
+from boaw_mlops.tracking.runs import Run
 from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.study import open_storage
 from tests.support import BOAW_ONLY, tiny, working_in
@@ -145,6 +148,18 @@ def test_new_versions_have_tags_that_unity_catalog_takes_and_stored_tags_still_c
         client.delete_registered_model_alias("moods", "champion")
         boaw_mlops.register(CHAMPION, "moods")  # It has had its alias, so it gets none now.
         assert "champion" not in client.get_registered_model("moods").aliases
+
+
+def test_any_number_of_data_paths_is_found_again(project):
+    paths = [project / f"{'long name ' * 9}{number}.csv" for number in range(200)]
+    with connect() as client:
+        job = Run(client, client.get_run(FACTS["challenger"]["run_id"]).info)
+        for given in (paths, paths[:2]):
+            job.log(tags=data_tags(given))
+            assert Version.find(client, "models:/moods/2").data_paths == given
+        client.set_tag(CHAMPION, "boaw.data_paths", json.dumps(list(map(str, paths))))
+        with pytest.raises(InputError, match="cut the list"):
+            _ = Version.find(client, "models:/moods/1").data_paths
 
 
 @pytest.mark.parametrize(("theirs", "ours"), [(1, 25), (29, 10), (38, 1)])
