@@ -19,7 +19,7 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import read_model, write_model
 from boaw_mlops.registry.probes import Probes
 from boaw_mlops.registry.tags import ALIASED, DATA_DIGEST, LICENCE, has_tag, tag_value
-from boaw_mlops.tracking.connection import lock, looking_up, missing_files
+from boaw_mlops.tracking.connection import files_of, lock, looking_up, missing_files
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.journal import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_version
@@ -150,7 +150,7 @@ def _logged_model(run: Run, name: str, ensemble: _Ensemble) -> str:
     client, experiment = run.client, run.info.experiment_id
     earlier = client.search_logged_models([experiment], f"source_run_id = '{run.id}'")
     logged = next((m for m in earlier if m.tags.get(_REGISTERED_AS) == name), None)
-    if logged and logged.status == LoggedModelStatus.READY and _has_files(client, logged.model_id):
+    if logged and logged.status == LoggedModelStatus.READY and _has_files(logged.model_id):
         return str(logged.model_id)
     with TemporaryDirectory() as scratch:
         (model, probes), package = ensemble(), Path(scratch, "model")
@@ -165,11 +165,13 @@ def _logged_model(run: Run, name: str, ensemble: _Ensemble) -> str:
         save_model(model, package, mlflow_model=description)
         _fetch(run, TRAINING_AUDIO, str(package))
         probes.verify(model, package)
-        client.log_model_artifacts(model_id, str(package))
+        files_of(f"models:/{model_id}").log_artifacts(str(package))
     client.finalize_logged_model(model_id, LoggedModelStatus.READY)
     return str(model_id)
 
 
-def _has_files(client: MlflowClient, model_id: str) -> bool:
-    files = (f for top in (None, "data") for f in client.list_logged_model_artifacts(model_id, top))
+def _has_files(model_id: str) -> bool:
+    files = (
+        f for top in (None, "data") for f in files_of(f"models:/{model_id}").list_artifacts(top)
+    )
     return {"MLmodel", "code", "data/model.json", "data/arrays.npz"} <= {f.path for f in files}

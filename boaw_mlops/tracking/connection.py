@@ -1,23 +1,23 @@
-"""Which MLflow store is used, and how its failures reach the user."""
+"""Which MLflow store is used, and how it is opened."""
 
-import logging
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 import mlflow
 from mlflow import MlflowClient
+from mlflow.entities import ExperimentTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from requests import RequestException
 from sqlalchemy import Engine
-from sqlalchemy.exc import SQLAlchemyError
 
 from boaw_mlops.base.sqlite import (
     create_if_missing,
@@ -26,13 +26,15 @@ from boaw_mlops.base.sqlite import (
     sqlite_url,
     store_lock,
 )
-from boaw_mlops.errors import InputError, StoreError
+from boaw_mlops.errors import InputError
+from boaw_mlops.tracking.failures import NOT_FOUND, reporting, reporting_unknown
 from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
+
+if TYPE_CHECKING:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's __init__.
 
-_NOT_FOUND = {"RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND"}
-_BAD_URI = "Failed to download|Not a proper|Could not find a registered artifact repository"
 _TRACKED = {"models", "runs"}
 _VARIABLE = "MLFLOW_TRACKING_URI"
 _NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
@@ -63,26 +65,11 @@ def connect(access: Access = "write") -> Iterator[MlflowClient]:
     require_lasting(uri := tracking_uri())
     file = sqlite_file(uri)
     with (
-        _reporting(f" in {file}" if file else ""),
+        reporting(f" in {file}" if file else ""),
         _sqlite_store(uri, file, access) if file else nullcontext(uri) as usable,
         _as_default(usable),
     ):
         yield MlflowClient()
-
-
-@contextmanager
-def _reporting(place: str = "") -> Iterator[None]:
-    """Keep MLflow quiet, and turn its failures into ours."""
-    chatter = logging.getLogger("mlflow")
-    level = chatter.level
-    chatter.setLevel(logging.WARNING)
-    try:
-        yield
-    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
-        reason = _without_password(error).partition("\n")[0]  # The other lines quote SQL.
-        raise StoreError(f"MLflow failed{place}: {reason}") from None
-    finally:
-        chatter.setLevel(level)
 
 
 @contextmanager
@@ -104,20 +91,17 @@ def _as_default(uri: str) -> Iterator[None]:
 
 @contextmanager
 def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
-    """Give the URI of a store that exists, and that finds and keeps its artifacts where it is."""
-    root = artifact_root(file.parent)
+    """Give the URI of a store that exists, and that finds its artifacts where they are."""
     if access == "create":
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
         with store_lock(uri, "opening"):  # Processes that race to fill an empty file crash.
             create_if_missing(uri, _create_tables)
-            SqlAlchemyStore(uri, root)  # It adds the default experiment.
+            _tracking_store(uri, file)  # It adds the default experiment.
     elif not file.is_file():
         raise InputError(
             f"There is no MLflow store here: {file} does not exist. Go to the folder in which "
             f"`boaw run` was given, or set {_VARIABLE}."
         )
-    with _rooted_at(uri, root), ExitStack() as stack:
+    with _opened_afresh(uri, file), ExitStack() as stack:
         try:
             relocate(file)
         except sqlite3.OperationalError:
@@ -125,7 +109,7 @@ def _sqlite_store(uri: str, file: Path, access: Access) -> Iterator[str]:
                 raise
             copy = Path(stack.enter_context(TemporaryDirectory()), file.name)
             relocate(file, copy)
-            uri = sqlite_url(copy)
+            stack.enter_context(_opened_afresh(uri := sqlite_url(copy), copy))
         yield uri
 
 
@@ -139,49 +123,46 @@ def _create_tables(uri: str) -> Engine:
     return engine
 
 
-@contextmanager
-def _rooted_at(uri: str, root: str) -> Iterator[None]:
-    """Put new artifacts in `root`, and hold no file or folder, for a project may move."""
-    # Private: a client can neither choose its store's artifact root, nor close what it has opened.
+def _tracking_store(uri: str, file: Path) -> "SqlAlchemyStore":
+    """Unlike that of a client, it puts new experiments beside the database."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    return SqlAlchemyStore(uri, artifact_root(file.parent))
+
+
+@cache
+def _engines(uri: str, file: Path) -> tuple[Engine, Engine]:
+    """Give those that MLflow's clients use too, for it keeps one of each kind for a URI."""
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
-    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
-    store = MlflowClient(uri)._tracking_client.store
-
-    def start_afresh(artifacts: str) -> None:
-        store.artifact_root_uri = artifacts
-        _artifact_repos_cache.clear()
-        for engine in (store.engine, *Registry._engine_map.values()):
-            if sqlite_file(engine.url.render_as_string()):
-                engine.dispose()
-
-    before = store.artifact_root_uri
-    start_afresh(root)
-    try:
-        yield
-    finally:
-        start_afresh(before)
+    return _tracking_store(uri, file).engine, Registry(uri).engine
 
 
 @contextmanager
-def looking_up(what: str) -> Iterator[None]:
-    """Report a name that MLflow does not know as the user's mistake."""
-    try:
+def _opened_afresh(uri: str, file: Path) -> Iterator[None]:
+    """Hold no file outside the block, since it may be moved or deleted."""
+    with ExitStack() as stack:
+        for engine in _engines(uri, file):
+            engine.dispose()
+            stack.callback(engine.dispose)
         yield
-    except MlflowException as error:
-        if error.error_code not in _NOT_FOUND and not re.search(_BAD_URI, error.message):
-            raise
-        store = f" The store is {file}." if (file := sqlite_file(tracking_uri())) else ""
-        raise InputError(
-            f"Cannot find {what}: {_without_password(error).rstrip('.')}.{store}"
-        ) from None
-    except FileNotFoundError as error:
-        raise InputError(f"Cannot find {what}.") from error
 
 
-def _without_password(error: Exception) -> str:
-    """MLflow quotes the whole tracking URI. So do the errors that it chains, which must go too."""
-    return re.sub(r"://\S*@", "://", str(error))
+def create_experiment(client: MlflowClient, name: str, tags: Mapping[str, str]) -> None:
+    if file := sqlite_file(client.tracking_uri):
+        listed = [ExperimentTag(key, value) for key, value in tags.items()]
+        _tracking_store(client.tracking_uri, file).create_experiment(name, tags=listed)
+    else:
+        client.create_experiment(name, tags=dict(tags))
+
+
+def files_of(uri: str) -> ArtifactRepository:
+    """Give the files of ``runs:/ID`` or ``models:/ID``. A client remembers them at old places."""
+    return get_artifact_repository(uri)
+
+
+def looking_up(what: str) -> AbstractContextManager[None]:
+    return reporting_unknown(what, sqlite_file(tracking_uri()))
 
 
 def download(uri: str, destination: Path) -> Path:
@@ -190,11 +171,11 @@ def download(uri: str, destination: Path) -> Path:
         return Path(uri)
     if not (scheme := urlsplit(uri).scheme):
         raise InputError(f"{uri!r} is neither a folder nor a URI such as models:/NAME@champion.")
-    with connect("read") if scheme in _TRACKED else _reporting(), looking_up(repr(uri)):
+    with connect("read") if scheme in _TRACKED else reporting(), looking_up(repr(uri)):
         try:
             folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
         except MlflowException as error:
-            if error.error_code in _NOT_FOUND:
+            if error.error_code in NOT_FOUND:
                 _require_files(uri)
             raise
         if folder.is_dir() and not any(folder.iterdir()):  # As MLflow gives a model without files.
@@ -205,7 +186,7 @@ def download(uri: str, destination: Path) -> Path:
 def _require_files(uri: str) -> None:
     """Tell a model or a run that has lost its files from a wrong path inside it."""
     if urlsplit(uri).scheme in _TRACKED:
-        files = get_artifact_repository(re.sub(r"^(runs:/+[^/]+).*", r"\1", uri))
+        files = files_of(re.sub(r"^(runs:/+[^/]+).*", r"\1", uri))
         if not files.list_artifacts(None):
             raise missing_files(uri, getattr(files, "repo", files).artifact_uri) from None
 

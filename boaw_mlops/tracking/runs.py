@@ -18,6 +18,7 @@ from mlflow.store.entities import PagedList
 
 from boaw_mlops import __version__
 from boaw_mlops.errors import InputError
+from boaw_mlops.tracking.connection import create_experiment, files_of
 
 _KEY = "boaw.key"
 _PARENT = "mlflow.parentRunId"
@@ -111,7 +112,7 @@ class Run:
         """Give a folder whose contents are logged on the way out."""
         with TemporaryDirectory() as folder:
             yield Path(folder)
-            self.client.log_artifacts(self.id, folder)
+            files_of(f"runs:/{self.id}").log_artifacts(folder)
 
 
 def find_or_create_run(
@@ -131,9 +132,7 @@ def find_or_create_run(
 def _experiment_id(client: MlflowClient, name: str) -> str:
     if client.get_experiment_by_name(name) is None:
         with allow_existing():
-            client.create_experiment(
-                name, tags={"mlflow.experimentKind": "custom_model_development"}
-            )
+            create_experiment(client, name, {"mlflow.experimentKind": "custom_model_development"})
     experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     if experiment.lifecycle_stage != "active":

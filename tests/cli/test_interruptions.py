@@ -171,7 +171,7 @@ def test_signals_and_a_full_disk_get_a_message_and_then_resume(manifest, workspa
         assert statuses() == {("ensemble", "KILLED")}
     run_out_of_space(RUN_LOG, 3)
     run_out_of_space(STORE_TRIAL, 1)
-    run_out_of_space("mlflow.MlflowClient.log_model_artifacts", 1)
+    run_out_of_space("boaw_mlops.registry.publishing.files_of", 1)
     assert outcome(result_of(Boaw(command(manifest)))) == undisturbed[0]
 
 
