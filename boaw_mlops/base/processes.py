@@ -6,6 +6,7 @@ tracebacks after Ctrl-C. These processes only answer on a pipe, and end when it 
 
 import os
 import pickle
+import subprocess
 import sys
 import threading
 import traceback
@@ -23,7 +24,9 @@ _MOST = 8
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
-_PIPE_CLOSED = EOFError, BrokenPipeError, pickle.UnpicklingError
+_PIPE_CLOSED = EOFError, OSError, pickle.UnpicklingError
+"""On Windows, writing to a closed pipe is a plain `OSError`."""
+_READY = b"boaw-mlops: answers follow\n"
 
 
 class Processes(ThreadPoolExecutor):
@@ -49,13 +52,18 @@ class Processes(ThreadPoolExecutor):
             child.communicate()
 
     def _hand_over(self, task: Callable[[], Any]) -> Any:
-        if (thread := threading.get_ident()) not in self._children:
+        thread, request = threading.get_ident(), pickle.dumps(task)
+        if is_new := thread not in self._children:
             self._children[thread] = _start()
         child = self._children[thread]
         assert child.stdin
         assert child.stdout
         try:
-            child.stdin.write(pickle.dumps(task))
+            if is_new:  # Python may print as it starts, before the process can prevent that.
+                for line in child.stdout:
+                    if line.endswith(_READY):
+                        break
+            child.stdin.write(request)
             child.stdin.flush()
             result, error = pickle.load(child.stdout)
         except _PIPE_CLOSED:
@@ -69,10 +77,17 @@ class Processes(ThreadPoolExecutor):
 
 
 def _start() -> Popen[bytes]:
-    """It imports from where this process does. In its own session, it gets no Ctrl-C."""
+    """It imports from where this process does. In its own session or group, it gets no Ctrl-C."""
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    return Popen(command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True)
+    return Popen(
+        command,
+        stdin=PIPE,
+        stdout=PIPE,
+        env=environment,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # For Windows.
+    )
 
 
 def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
@@ -86,9 +101,10 @@ def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
 def _serve() -> None:
     with suppress(*_PIPE_CLOSED), os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # What a library prints must not get among the answers.
+        answers.write(_READY)
         while True:
-            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), answers)
             answers.flush()
+            pickle.dump(_outcome(pickle.load(sys.stdin.buffer)), answers)
 
 
 if __name__ == "__main__":

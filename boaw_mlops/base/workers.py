@@ -1,6 +1,5 @@
 """Parallel work behind one `Executor`, by default this machine's threads."""
 
-import os
 import sys
 import threading
 import time
@@ -117,8 +116,10 @@ one_blas_thread = _OneBlasThread()
 
 
 def cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, also within a container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @contextmanager

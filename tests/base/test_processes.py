@@ -1,13 +1,17 @@
+import errno
+import io
 import os
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from boaw_mlops.base import processes
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.workers import local_workers
+from boaw_mlops.base.workers import cores, local_workers
 from boaw_mlops.corpus import measuring
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.settings import DataSettings
@@ -68,3 +72,43 @@ def test_processes_run_none_of_the_users_files_and_end_quietly(tmp_path, number,
         _, rest = parent.communicate(timeout=30)  # The pipe stays open while any child lives.
     assert parent.pid not in children
     assert all(map(str.isdigit, rest.split()))
+
+
+@pytest.mark.parametrize(
+    "greeting", ["Loaded the site's settings", "c" * 2**17], ids=["short", "long"]
+)
+def test_what_python_prints_as_it_starts_is_no_answer(tmp_path, monkeypatch, greeting):
+    (tmp_path / "sitecustomize.py").write_text(f"print({greeting!r}, end='', flush=True)")
+    monkeypatch.syspath_prepend(tmp_path)
+    with processes.Processes(1) as pool:
+        assert pool.submit(len, bytes(2**17)).result(60) == 2**17
+
+
+def test_a_process_on_windows_gets_a_group_and_its_death_gets_advice(monkeypatch):
+    class Closed(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    def start(*_, creationflags=0, **__):
+        flags.append(creationflags)
+        return Mock(stdin=Closed(), stdout=io.BytesIO())
+
+    flags = []
+    monkeypatch.setattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 512, raising=False)
+    monkeypatch.setattr(processes, "Popen", start)
+    with processes.Processes(1) as pool, pytest.raises(BoawError, match="has died"):
+        pool.submit(int).result()
+    assert flags == [512]
+
+
+def test_cores_keep_to_a_containers_quota(tmp_path, monkeypatch):
+    def redirected(function):
+        own = {"/sys/fs/cgroup/cpu.max": tmp_path / "cpu.max"}
+        return lambda path, *rest, **options: function(own.get(path, path), *rest, **options)
+
+    (tmp_path / "cpu.max").write_text("300000 100000\n")
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os.path, "exists", redirected(os.path.exists))
+    monkeypatch.setattr("builtins.open", redirected(open))
+    assert cores() == 3
