@@ -36,6 +36,11 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
+    except Exception as error:
+        raise InputError(
+            f"The Dask scheduler at {scheduler!r} does not understand this machine ({error!r}). "
+            f"Install dask {versions('dask')['dask']} there too, and restart the cluster."
+        ) from error
     with client:
         try:
             _check_cluster(client, data, Cache(cache))
@@ -73,14 +78,11 @@ def _run_task(task: Callable[[], Result]) -> Result:
 
 def _check_cluster(client: "Client", data: Path, cache: Cache) -> None:
     """Refuse workers that would fill the cache with other code's results, or fill another one."""
+    _require_same_dask(client)  # A scheduler that differs would fail on the very first task.
     if not client.nthreads():
         log.info("Waiting for a Dask worker")
         client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
-    python = client.get_versions()  # Dask itself only warns, and a mismatch crashes its workers.
-    ours = python["client"]["packages"]["python"].split(".")[:2]
-    for worker, found in python["workers"].items():
-        if found["packages"]["python"].split(".")[:2] != ours:
-            raise InputError(f"The Dask worker {worker} needs Python {'.'.join(ours)}, as here.")
+        _require_same_dask(client)
     _require_same_code(client)
     try:
         cache.entries.mkdir(parents=True, exist_ok=True)
@@ -94,6 +96,25 @@ def _check_cluster(client: "Client", data: Path, cache: Cache) -> None:
         _require_shared(client, Path(marker.name), f"the cache {cache.root} (BOAW_CACHE_DIR)")
     if data.exists():  # Otherwise the audit has a better message.
         _require_shared(client, data.absolute(), f"the corpus {data.absolute()}")
+
+
+def _require_same_dask(client: "Client") -> None:
+    """Dask itself only warns, and a mismatch crashes its scheduler or its workers."""
+
+    def needs(process: dict[str, Any]) -> list[str]:
+        found = process["packages"]
+        python = ".".join(found["python"].split(".")[:2])
+        return [f"Python {python}", *(f"{name} {found[name]}" for name in ("dask", "distributed"))]
+
+    cluster = client.get_versions()
+    workers = {f"worker {address}": found for address, found in cluster["workers"].items()}
+    for role, process in {"scheduler": cluster["scheduler"], **workers}.items():
+        for theirs, ours in zip(needs(process), needs(cluster["client"]), strict=True):
+            if theirs != ours:
+                raise InputError(
+                    f"The Dask {role} has {theirs}, but this machine has {ours}. Install the same "
+                    "version on both, and restart the cluster."
+                )
 
 
 def _require_same_code(client: "Client") -> None:

@@ -142,6 +142,7 @@ def test_bad_audio_found_by_workers_is_listed_as_it_is_locally(cluster, manifest
     [
         ("boaw_mlops/learning/svm.py", "# Edited.\n", "runs other code"),
         ("numba-0.1.dist-info/METADATA", "Name: numba\nVersion: 0.1\n", "Install numba==0.1"),
+        ("dask-0.1.dist-info/METADATA", "Name: dask\nVersion: 0.1\n", "machine has dask 0.1"),
     ],
 )
 def test_workers_with_other_code_of_the_same_version_are_refused(
@@ -155,6 +156,18 @@ def test_workers_with_other_code_of_the_same_version_are_refused(
     command = [sys.executable, "-c", script, cluster.address]
     errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     assert message in errors
+
+
+def test_a_scheduler_too_old_to_tell_its_version_is_named(cluster, tmp_path, monkeypatch):
+    async def greet_in_a_newer_way(client, **_):
+        await client.scheduler.identity(unknown_argument=1)
+
+    monkeypatch.setattr(type(cluster.client), "_update_scheduler_info", greet_in_a_newer_way)
+    with (
+        pytest.raises(InputError, match=r"Install dask \d+"),
+        cluster_workers(cluster.address, tmp_path, tmp_path),
+    ):
+        pass
 
 
 def test_a_cluster_names_a_cache_that_cannot_be_written(cluster, tmp_path):
