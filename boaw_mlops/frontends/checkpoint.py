@@ -113,7 +113,7 @@ def find_checkpoint(model: str, revision: str | None, blocks: int) -> Checkpoint
         contents = [snapshot.verify(f.name, blocks) if snapshot else checksum(f) for f in files]
     fingerprint = digest(blueprint.config, blueprint.normalise, contents)
     blueprint = blueprint.model_copy(update={"fingerprint": fingerprint})
-    return Checkpoint(blueprint, files, snapshot and folder.name)
+    return Checkpoint(blueprint, files, folder.name if snapshot else None)
 
 
 def _locate(model: str, revision: str | None) -> tuple[Path, "Snapshot | None"]:

@@ -50,6 +50,7 @@ def having_sent(port, beginning):
         yield link
 
 
+@pytest.mark.slow
 def test_half_a_header_is_timed_out_but_a_slow_body_is_not(monkeypatch):
     monkeypatch.setattr("boaw_mlops.serving.connections.HEADER_SECONDS", 0.5)
     with serve(MODEL) as client, ExitStack() as stack:
