@@ -7,7 +7,7 @@ import numpy as np
 from boaw_mlops.base.records import Array, Record
 
 _RIDGE = 10
-_LEAST_THRESHOLD, _MARGIN = 0.45, 0.12
+_LEAST_THRESHOLD, _MARGIN = 0.52, 0.12
 """Held-out speakers share the corpus's language and microphone, so other speech needs more room."""
 
 

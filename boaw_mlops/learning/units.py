@@ -48,6 +48,11 @@ class Units:
         """Give the rows weights, with a mean of 1, by which all units count the same."""
         return np.asarray(len(self.owners) / len(self.leaders) * self.shares)
 
+    def largest(self, preferred: Array | None = None) -> Array:
+        """Give the row of each unit that counts most, among any of its rows that are `preferred`."""
+        others = np.zeros(len(self.owners), bool) if preferred is None else ~preferred
+        return np.lexsort((-self.amounts, others, self.owners))[np.cumsum(self.sizes) - self.sizes]
+
     def rows_of(self, units: Array) -> Array:
         return np.flatnonzero(np.isin(self.owners, units))
 

@@ -62,9 +62,7 @@ class Screened:
     @property
     def status(self) -> Array:
         """Of each utterance. If no piece passes, the longest gives the reason."""
-        units = self.utterances
-        order = np.lexsort((-units.amounts, self.piece_status != OK, units.owners))
-        return np.asarray(self.piece_status[order[units.leaders]])
+        return np.asarray(self.piece_status[self.utterances.largest(self.piece_status == OK)])
 
     def pool(self, outputs: Array) -> Array:
         """Give the utterances' outputs from those of the pieces. A declined one has NaN."""

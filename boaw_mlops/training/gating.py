@@ -15,6 +15,7 @@ from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
 from boaw_mlops.frontends.extraction import extract, method_digest
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.familiarity import Familiarity
+from boaw_mlops.learning.units import Units
 from boaw_mlops.model.screening import Gate
 from boaw_mlops.training.problem import Problem
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
@@ -43,20 +44,20 @@ def fit_gate(
     def summaries(rows: Array) -> Iterator[Array]:
         return (encoder.encode(block) for _, block in frames[stream].open().blocks(rows))
 
-    whole, cut = _spread(problem.thinned(problem.learnt)), _spread(problem.utterances)
+    # An utterance's other pieces may be a cough, or the noise of a copy.
+    main = problem.learnt[problem.rows.by_utterance(problem.learnt).largest()]
+    whole, cut = _spread(main), _spread(problem.utterances)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
     work = training.take(cut).utterances, [frontend], cache, workers
     (file,), pieces = extract(*work, settings.audio, excerpts, lengths)
-    known = np.vstack([*summaries(whole), encoder.encode(file.open())])
-    origins = np.r_[problem.rows.origins[whole], cut[pieces.owners]]
+    parts = encoder.encode(file.open())[Units.of(pieces.owners, pieces.seconds).largest()]
+    known, origins = np.vstack([*summaries(whole), parts]), np.r_[problem.rows.origins[whole], cut]
     other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
     held_out: list[Array] = []
     for utterances, fold in zip(problem.origin_folds, problem.folds, strict=True):
         unaware = Familiarity.fit(known[np.isin(origins, utterances.train)], other)
-        held_out += map(
-            unaware.strangeness, summaries(np.intersect1d(fold.held_out, problem.learnt))
-        )
+        held_out += map(unaware.strangeness, summaries(np.intersect1d(fold.held_out, main)))
     familiarity = Familiarity.fit(known, other).accepting(np.concatenate(held_out))
     return Gate(stream=stream, encoder=encoder, familiarity=familiarity)
 

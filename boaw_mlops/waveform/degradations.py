@@ -75,6 +75,8 @@ class Copy(Degradation):
             samples = effects.as_loud(heard, samples)
         if noise:
             samples = effects.mixed(samples, self._noise(len(samples), rng), rng.uniform(3, 25))
+        if (own := rng.spawn(1)[0]).random() < 0.3:  # The ear hardly minds it, so it can be strong.
+            samples = effects.mixed(samples, noises.drone(len(samples), own), own.uniform(-8, 12))
         if phone:
             low, high = rng.choice(range(150, 401, 25)), rng.choice(range(3200, 3801, 50))
             samples = effects.phoned(samples, low, high)

@@ -29,6 +29,18 @@ def noise(length: int, rng: Rng) -> Array:
     return sound if n == length else np.resize(sound, length)
 
 
+def drone(length: int, rng: Rng) -> Array:
+    """Give the hum of the mains, or the rumble of traffic, wind or a machine."""
+    n = min(length, _LONGEST)
+    if rng.random() < 0.5:
+        hum = _harmonics(np.full(n, rng.choice([50, 60, 100, 120])), rng.integers(2, 16))
+        return np.resize(coloured(hum, rng.uniform(-9, -3), 3, rng), length)
+    lowpass = scipy.signal.butter(
+        rng.integers(2, 5), rng.uniform(50, 250), fs=SAMPLE_RATE, output="sos"
+    )
+    return np.resize(scipy.signal.sosfilt(lowpass, rng.standard_normal(n)), length)
+
+
 def calls(length: int, rng: Rng) -> Array:
     """Give barks or yelps: brief, rough cries whose pitch rises and falls, with silence between."""
     pitch, roughness = 250 * 2 ** rng.uniform(0, 2), rng.uniform(0, 0.5)

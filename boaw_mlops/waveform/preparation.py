@@ -12,6 +12,8 @@ from boaw_mlops.waveform.pieces import Lengths, clip_pieces
 
 LEVEL = 0.1
 """20 dB below full scale."""
+_LONGEST_PROMPT, _PROMPT_RISE = 1.5, (6, 20)
+"""Seconds and decibels. What is fainter still may be the room, after a word that is the utterance."""
 
 
 class Prepared(NamedTuple):
@@ -55,10 +57,21 @@ class Preparation(Record):
         if lengths.uncut and len(whole := self.apply(samples)) <= lengths.uncut * SAMPLE_RATE:
             return [whole]
         found = [piece.samples for piece in clip_pieces(samples, lengths)] if self.trim else []
+        found = found[1:] if _starts_with_prompt(found, lengths) else found
         # Where the pauses are meant to count, or no sound stands out, all of the audio is heard.
         seconds = len(samples) / SAMPLE_RATE
         count = 1 if seconds <= lengths.longest else math.ceil(seconds / lengths.usual)
         return list(map(self.apply, found or np.array_split(samples, count)))
+
+
+def _starts_with_prompt(pieces: list[Array], lengths: Lengths) -> bool:
+    """Whether a brief sound comes first, and is louder than the utterance that follows it."""
+    if len(pieces) < 2 or len(pieces[0]) > _LONGEST_PROMPT * SAMPLE_RATE:
+        return False
+    first, *rest = (Envelope.of(piece).trimmed() for piece in pieces)
+    louder = 20 * np.log10(first.active_level() / max(each.active_level() for each in rest))
+    seconds = sum(len(each.samples) for each in rest) / SAMPLE_RATE
+    return bool(_PROMPT_RISE[0] < louder < _PROMPT_RISE[1] and seconds > lengths.usual / 2)
 
 
 AS_RECORDED = Preparation(trim=False, level=False)

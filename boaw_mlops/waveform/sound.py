@@ -25,7 +25,7 @@ _BIN = 25
 """In hertz."""
 _BANDS = np.array([100, 200, 300, 425, 550, 700, 875, 1100, 1400, 1800, 2300, 3000, 4000, 5500])
 _SMOOTHING, _LASTING = 5, 10
-_RISE, _CLEAR_RISE = 6, 10
+_RISE, _CLEAR_RISE = 5.5, 10
 """Sound is this far above the background in some band, and somewhere clearly above it."""
 _CONTRAST = 12
 """A background is this far below the loudest sound so far, in some band."""
@@ -89,6 +89,7 @@ class Marks(NamedTuple):
     tone: Array
     """Frames of a beep, which are neither sound nor a pause."""
     power: Array
+    """In the bands that rise above the background."""
     loudest: Array
     """The highest lasting level of each band so far."""
     contrast: float
@@ -101,22 +102,23 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
     steady = np.abs(np.diff(spectrum.hertz, prepend=0)) < _STEADY_HERTZ
     tone = _smooth(_smooth(steady & spectrum.pure) > 0.9, 2 * _SMOOTHING + 1) > 0.01
     voiced = (_smooth(spectrum.voicing) > _VOICED) & (_smooth(steady, 3 * _SMOOTHING) < 0.5)
-    power = spectrum.bands.sum(axis=1)
-    level = np.where(tone, NOTHING, _decibels(power))
-    below = np.sort(level)[-_LASTING:][0] - level
-
-    levels = _decibels(_smooth(spectrum.bands))
+    bands = np.where(tone[:, None], 0, spectrum.bands)
+    levels, total = _decibels(_smooth(spectrum.bands)), _decibels(bands.sum(axis=1))
     ranked = np.sort(levels if tone.all() else levels[~tone], axis=0)
     # The quietest quarter of noise is noise, but that of unbroken speech is speech.
     background = np.minimum(ranked[len(ranked) // 4], ranked[:_SMOOTHING][-1] + 3)
-    loudest = np.maximum(loudest, ranked[-_LASTING:][0])
+    loudest = np.maximum(loudest, _lasting(ranked))
     contrast = float((loudest - background).max())
     # A held sound is its own background. Where nothing else stands out, any sound may be one.
-    held = voiced & (below < _HELD) | (contrast < _CONTRAST) & (level > QUIET_ROOM)
-    rise = np.where(held, np.inf, (levels - background).max(axis=1))
+    held = voiced & (total > _lasting(total) - _HELD) | (contrast < _CONTRAST) & (
+        total > QUIET_ROOM
+    )
+    rises = np.where(held[:, None], np.inf, levels - background)
 
-    sound = (rise > _RISE) & (voiced | (below < _FAINT)) & (level > NOTHING)
-    sure = sound & (rise > _CLEAR_RISE)
+    power = (bands * (rises > _RISE)).sum(axis=1)
+    level = _decibels(power)
+    sound = (level > NOTHING) & (voiced | (level > _lasting(level) - _FAINT))
+    sure = sound & (rises.max(axis=1) > _CLEAR_RISE)
     for start, end in stretches(sound, _CLICK_GAP).tolist():
         if np.count_nonzero(sure[start:end]) < _CLICK_LENGTH:
             sound[start:end] = False
@@ -126,6 +128,11 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
 def mark_clip(samples: Array) -> Marks:
     padded = np.pad(samples, (OVERLAP, OVERLAP + -len(samples) % FRAME))
     return mark(Spectrum.of(padded), -np.inf)
+
+
+def _lasting(levels: Array) -> Array:
+    """Give the highest level that more than a click reaches."""
+    return np.asarray(np.sort(levels, axis=0)[-_LASTING:][0])
 
 
 def _smooth(values: Array, length: int = _SMOOTHING) -> Array:

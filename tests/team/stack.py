@@ -90,6 +90,11 @@ def bare_environment(home):
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
+        # It names the processor, and another kernel would give other last digits.
+        **{
+            key: os.environ[key]
+            for key in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"] & os.environ.keys()
+        },
     }
 
 
