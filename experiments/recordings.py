@@ -109,8 +109,9 @@ def uar(model, recordings):
 
 
 def read(manifest):
-    table = pd.read_csv(manifest, dtype=str).query("split == 'test'")
-    return table.assign(audio=[decode(manifest.parent / file) for file in table["file"]])
+    test = boaw_mlops.check(manifest).only("test")
+    audio = [decode(utterance.path) for utterance in test.utterances]
+    return pd.DataFrame({"speaker": test.speakers, "label": test.labels, "audio": audio})
 
 
 def scores(model, clips, words, rows):

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,10 +18,13 @@ import soundfile
 from common import print_table
 from sklearn.metrics import recall_score
 
+import boaw_mlops
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode
+from boaw_mlops.waveform.pieces import find_pieces
 
 PAUSE_SECONDS = 0.7, 2.5
 NOISE = 10 ** (-55 / 20)
+DECIBELS = 5, 0, -5
 
 
 def join(manifest, split, rng):
@@ -68,23 +72,44 @@ def uar(true, predicted):
     return 100 * recall_score(true, predicted, labels=sorted(set(true)), average="macro")
 
 
-def score(clips, windows):
+def score(clips, pieces):
     """A clip gets the label that covers most of it. A row counts for the clip it is most in."""
-    starts = np.maximum.outer(windows["start"].to_numpy(), clips["start"].to_numpy())
-    ends = np.minimum.outer(windows["end"].to_numpy(), clips["end"].to_numpy())
+    starts = np.maximum.outer(pieces["start"].to_numpy(), clips["start"].to_numpy())
+    ends = np.minimum.outer(pieces["end"].to_numpy(), clips["end"].to_numpy())
     shared = pd.DataFrame((ends - starts).clip(0))
-    covered = shared.groupby(windows["label"]).sum()
+    covered = shared.groupby(pieces["label"]).sum()
     voted = covered.idxmax().where(covered.max() > 0, "")
     inside = shared.max(axis="columns") > 0
     true = clips["true"][shared[inside].idxmax(axis="columns")]
     return {
-        "rows": f"{len(windows)}",
+        "rows": f"{len(pieces)}",
         "UAR % of clips": uar(clips["true"], voted),
-        "UAR % of rows": uar(true, windows["label"][inside]),
+        "UAR % of rows": uar(true, pieces["label"][inside]),
         "clips missed": f"{(covered.max() == 0).sum()}",
         "rows in pauses": f"{(~inside).sum()}",
-        "rows declined": f"{(windows['label'] == '').sum()}",
+        "rows declined": f"{(pieces['label'] == '').sum()}",
     }
+
+
+def coverage(model, recording, clips, noises):
+    """Tell how much of the clips and of the pauses has a piece, under each kind of noise."""
+    lengths, speech = boaw_mlops.load_model(model).lengths, np.zeros(len(recording), bool)
+    for start, end in (clips[["start", "end"]].to_numpy() * SAMPLE_RATE).astype(int):
+        speech[start:end] = True
+    rows = []
+    for file, decibels in product(noises, DECIBELS):
+        noise, covered = np.resize(decode(file), len(recording)), np.zeros_like(speech)
+        noise *= recording[speech].std() / noise.std() / 10 ** (decibels / 20)
+        pieces = list(find_pieces([recording + noise], lengths))
+        for piece in pieces:
+            covered[piece.start : piece.end] = True
+        shares = {"speech %": covered[speech].mean(), "pauses %": covered[~speech].mean()}
+        shares["warned %"] = not all(piece.clear for piece in pieces)
+        rows.append({"noise": f"{file.stem.split('-')[0]}, {decibels} dB", **shares})
+    table = 100 * pd.DataFrame(rows).set_index("noise").astype(float)
+    kinds = table.groupby("noise", sort=False)
+    worst = {"least speech %": kinds["speech %"].min(), "most pauses %": kinds["pauses %"].max()}
+    return kinds.mean().assign(**worst).to_dict("index")
 
 
 def main():
@@ -93,14 +118,17 @@ def main():
     parser.add_argument("manifest", type=Path, help="has the columns file, label and split")
     parser.add_argument("--split", default="test")
     parser.add_argument("--hours", type=float, default=1, help="of the long recording; 0: none")
+    parser.add_argument("--noise", nargs="*", type=Path, default=[], help="each named KIND-*")
     options = parser.parse_args()
     recording, clips = join(options.manifest, options.split, np.random.default_rng(0))
+    if options.noise:
+        print_table("Coverage", coverage(options.model, recording, clips, options.noise), digits=0)
     with TemporaryDirectory() as scratch:
         audio, cuts = Path(scratch, "joined.wav"), Path(scratch, "cuts.csv")
         write(audio, recording, seconds := len(recording) / SAMPLE_RATE)
         clips[["start", "end"]].assign(file=audio.name).to_csv(cuts, index=False)
-        windows, cost = predict(options.model, audio, "--timeline")
-        answers = {"true cuts": predict(options.model, cuts)[0], "timeline": windows}
+        pieces, cost = predict(options.model, audio, "--timeline")
+        answers = {"true cuts": predict(options.model, cuts)[0], "timeline": pieces}
         print_table("Scores", {name: score(clips, each) for name, each in answers.items()})
         costs = {f"{seconds / 60:.0f} minutes": cost}
         if options.hours:

@@ -31,8 +31,8 @@ from boaw_mlops.frontends.frames import (
     write_frames,
 )
 from boaw_mlops.frontends.spectra import Analysis
+from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.degradations import Degradation
-from boaw_mlops.waveform.pieces import UNCUT, Lengths
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation, Prepared
 
 TASK_SECONDS = 60

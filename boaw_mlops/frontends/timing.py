@@ -10,26 +10,25 @@ from boaw_mlops.waveform.envelope import stretches
 from boaw_mlops.waveform.pieces import PACKET
 from boaw_mlops.waveform.sound import FRAME_RATE, mark_clip
 
-COLUMNS = ("wait", "span", "pause", "sound")
-"""Seconds before the sound, from its start to its end, of its longest pause, and of all of it."""
+COLUMNS = ("wait", "span", "pause", "share", "level")
+"""Of the sound: the seconds before it, from its start to its end, and of its longest pause. Then
+its share of the utterance, and its root mean square."""
 _BREATH = FRAME_RATE // 2
 """A shorter pause counts as part of the sound."""
 
 
 class Timing(BaseFrontEnd):
-    """One row with `COLUMNS`, which are all 0 if there is no sound."""
+    """One row with `COLUMNS`, of the first 30 s. All are 0 if there is no sound."""
 
     kind: Literal["timing"] = "timing"
     gives_frames: ClassVar[bool] = False
 
     def extract(self, samples: Array) -> Array:
-        parts = np.split(samples, range(PACKET, len(samples), PACKET))
-        sound = np.concatenate([mark_clip(part).sound for part in parts])
+        marks = mark_clip(samples[:PACKET])
+        sound = marks.sound
         if not len(runs := stretches(sound, 1)):
             return np.zeros((1, len(COLUMNS)), np.float32)
-        pause, total = (
-            (runs[1:, 0] - runs[:-1, 1]).max(initial=0),
-            np.diff(stretches(sound, _BREATH)),
-        )
-        frames = [runs[0, 0], runs[-1, 1] - runs[0, 0], pause, total.sum()]
-        return np.array([frames], np.float32) / FRAME_RATE
+        pause = (runs[1:, 0] - runs[:-1, 1]).max(initial=0)
+        seconds = np.array([runs[0, 0], runs[-1, 1] - runs[0, 0], pause]) / FRAME_RATE
+        share = np.diff(stretches(sound, _BREATH)).sum() / len(sound)
+        return np.array([[*seconds, share, np.sqrt(marks.power[sound].mean())]], np.float32)

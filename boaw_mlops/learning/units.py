@@ -49,7 +49,7 @@ class Units:
         return np.asarray(len(self.owners) / len(self.leaders) * self.shares)
 
     def largest(self, preferred: Array | None = None) -> Array:
-        """Give the row of each unit that counts most, among any of its rows that are `preferred`."""
+        """Give the row of each unit that counts most, among its `preferred` rows if it has any."""
         others = np.zeros(len(self.owners), bool) if preferred is None else ~preferred
         return np.lexsort((-self.amounts, others, self.owners))[np.cumsum(self.sizes) - self.sizes]
 

@@ -24,7 +24,7 @@ from boaw_mlops.model.inputs import as_text, each_row, feature_rows, one_or_each
 from boaw_mlops.model.profiles import Profiles
 from boaw_mlops.model.recordings import Recording, index_of, waveforms
 from boaw_mlops.model.screening import OK, Screened, Screening
-from boaw_mlops.waveform.pieces import UNCUT, Lengths
+from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
 VOICEPRINT = "(voiceprint)"

@@ -18,8 +18,8 @@ from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.units import Units
 from boaw_mlops.model.screening import Gate
 from boaw_mlops.training.problem import Problem
+from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
-from boaw_mlops.waveform.pieces import Lengths
 from boaw_mlops.waveform.preparation import Preparation
 
 _EXAMPLES = 128

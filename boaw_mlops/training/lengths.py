@@ -11,14 +11,15 @@ from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.timing import COLUMNS, Timing
 from boaw_mlops.learning.metrics import spearman
-from boaw_mlops.waveform.pieces import UNCUT, Lengths
+from boaw_mlops.waveform.cuts import UNCUT, Lengths
 
-_MOST_MEASURED, _MOST_SECONDS, _FEWEST_MEASURED = 600, 1800, 24
+_MOST_MEASURED, _MOST_SECONDS, _FEWEST_MEASURED = 600, 4 * 3600, 24
 _FEWEST_IN_CLASS = 5
-_USUAL, _LONGEST = (1.0, 6.0), 30.0
+_LEAST_USUAL, _MOST_USUAL = 1.0, 6.0
 """No class shortens the pieces below the first. Recordings of minutes get pieces of the second."""
-_LEAST_PAUSE, _ROOM = 0.35, 1.5
+_LONGEST, _LEAST_PAUSE = 30.0, 0.35
 _SHORT, _NEVER_SHORT = 0.4, 1.0
+"""A word lasts the first of these, so it takes a corpus of long utterances to ask for more."""
 _FOLLOWS = 0.25
 """A correlation from which a number counts as following the length."""
 
@@ -57,7 +58,7 @@ def lengths_like(table: pd.DataFrame, settings: Settings) -> Lengths:
         own = (each for _, each in values.groupby(classes) if len(each) >= _FEWEST_IN_CLASS)
         return float(min(each.quantile(quantile) for each in [values, *own]))
 
-    usual = np.clip(least(span, 0.5), min(_USUAL[0], span.median()), _USUAL[1])
+    usual = np.clip(least(span, 0.5), min(_LEAST_USUAL, span.median()), _MOST_USUAL)
     if follows or not settings.audio.trim:
         longest, pause = min(1.2 * span.max(), 8 * usual, _LONGEST), table["pause"].max()
     else:
@@ -65,7 +66,7 @@ def lengths_like(table: pd.DataFrame, settings: Settings) -> Lengths:
     briefest = span.quantile(0.01)
     return Lengths(
         usual=round(usual, 2),
-        longest=round(max(longest, _ROOM * usual), 2),
+        longest=round(max(longest, 1.5 * usual), 2),
         pause=round(max(pause, _LEAST_PAUSE), 2),
         shortest=round(min(briefest / 2, max(briefest / 4, _SHORT), _NEVER_SHORT), 2),
     )

@@ -32,8 +32,8 @@ from boaw_mlops.training.testing import Exam
 from boaw_mlops.training.trials import TrialLog
 from boaw_mlops.training.tuning import Tuned, tune
 from boaw_mlops.training.versions import CONDITION_VERSIONS, Versions, bounded_sample
+from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import Copy
-from boaw_mlops.waveform.pieces import Lengths
 
 log = logging.getLogger(__name__)
 

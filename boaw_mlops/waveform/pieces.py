@@ -1,7 +1,7 @@
 """A recording of any length, cut into pieces of sound that are like the training utterances.
 
 The audio is read once, and a piece is given within a second of its end. Decisions are made at fixed
-times, so the sizes of the packets change nothing. Lengths are in frames, and levels in decibels.
+times, so the sizes of the packets change nothing.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,58 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.interruption import interruptible
-from boaw_mlops.base.records import Array, Record
-from boaw_mlops.corpus.audio import MAX_SECONDS
-from boaw_mlops.waveform.envelope import Envelope, stretches
-from boaw_mlops.waveform.sound import FRAME, FRAME_RATE, OVERLAP, Marks, Spectrum, mark, mark_clip
+from boaw_mlops.base.records import Array
+from boaw_mlops.waveform.cuts import DELAY, STEP, Lengths, Span, next_span, whole_span
+from boaw_mlops.waveform.envelope import NOTHING, Envelope
+from boaw_mlops.waveform.sound import FRAME, OVERLAP, Marks, Spectrum, mark, mark_clip
 
 PACKET = 1500 * FRAME
 """The most samples that are analysed at once."""
 
-_STEP = 10
-"""Between two decisions."""
-_DELAY = 48
-"""The most by which a decision comes after the end of its piece."""
 _MEMORY = 150
-"""The background is learnt from so much before the next piece, and from all that has come since."""
-_MARGIN = 7
-"""A piece begins and ends this far outside its sound, for soft consonants."""
-_LONGEST_PAUSE, _BREATH, _SHORTEST_PAUSE = 30, 10, 2
-_LEAST_REST = 20
+"""Frames before the next piece. The background is learnt from them, and from all that follow."""
+_INAUDIBLE = 10 ** (NOTHING / 10)
 _CLEAR, _HELD_SHARE = 18, 0.8
 """With less contrast, soft speech gets lost. A held voice has none, and is clear all the same."""
-_LEVEL_STEP, _LEVEL_PAUSE, _LEVEL_LENGTH = 9, 8, 15
-"""Sounds that differ so much across such a pause are two pieces, once so much has been heard."""
-
-
-class Lengths(Record):
-    """What the training utterances are like, in seconds."""
-
-    usual: float
-    """A long recording is cut into pieces of about this length."""
-    longest: float
-    """No piece has more sound."""
-    pause: float = _LONGEST_PAUSE / FRAME_RATE
-    """No piece has a longer pause."""
-    shortest: float = 0.0
-    """A piece with less sound is declined."""
-    uncut: float = 0.0
-    """A clip that is no longer once it is trimmed is heard whole, whatever it holds."""
-
-    @property
-    def cuts_clips(self) -> bool:
-        return self.uncut < MAX_SECONDS
-
-
-UNCUT = Lengths(usual=4, longest=8, uncut=MAX_SECONDS)
-"""For a model that hears every clip whole, and cuts only timelines."""
 
 
 class Piece(NamedTuple):
     start: int
     """In samples, from the start of the recording."""
     samples: Array
-    clear: bool = True
+    clear: bool
     """Whether its sound could be told from the background."""
 
     @property
@@ -89,27 +57,16 @@ def find_pieces(
 def clip_pieces(samples: Array, lengths: Lengths) -> Iterable[Piece]:
     """As `find_pieces`, but a clip whose sound is like one training utterance stays whole."""
     marks = mark_clip(samples[:PACKET])
-    if len(samples) > PACKET or not (span := _whole_span(marks, lengths)):
-        return find_pieces([samples], lengths, marks.loudest)
-    return [
-        Piece(span[0] * FRAME, samples[span[0] * FRAME : span[1] * FRAME], _is_clear(marks, *span))
-    ]
+    if len(samples) <= PACKET and (span := whole_span(marks, lengths)):
+        return [_piece(samples, 0, marks, span)]
+    return find_pieces([samples], lengths, marks.loudest)
 
 
-def _whole_span(marks: Marks, lengths: Lengths) -> tuple[int, int] | None:
-    if not len(runs := stretches(marks.sound, 1)):
-        return None
-    first, last = runs[0, 0], runs[-1, 1]
-    if last - first > lengths.longest * FRAME_RATE or marks.tone[first:last].any():
-        return None
-    for end, start in zip(runs[:-1, 1].tolist(), runs[1:, 0].tolist(), strict=True):
-        if start - end > lengths.pause * FRAME_RATE or _level_steps(marks, first, end, start, last):
-            return None
-    return _with_margins(marks, first, last, 0, len(marks.sound))
-
-
-def _is_clear(marks: Marks, start: int, end: int) -> bool:
-    return bool(marks.contrast > _CLEAR or marks.voiced[start:end].mean() > _HELD_SHARE)
+def _piece(samples: Array, first: int, marks: Marks, span: Span) -> Piece:
+    """`samples` and `marks` begin at the recording's frame `first`."""
+    start, end = span
+    clear = bool(marks.contrast > _CLEAR or marks.voiced[start:end].mean() > _HELD_SHARE)
+    return Piece((first + start) * FRAME, samples[start * FRAME : end * FRAME].copy(), clear)
 
 
 class Finder:
@@ -127,8 +84,8 @@ class Finder:
     def feed(self, packet: Array) -> list[Piece]:
         self._samples = np.concatenate([self._samples, packet], dtype=np.float32)
         known, pieces = self._analyse(self._samples), []
-        while self._now + _STEP <= known:
-            self._now += _STEP
+        while self._now + STEP <= known:
+            self._now += STEP
             pieces += self._decide(finished=False)
         return pieces
 
@@ -146,88 +103,24 @@ class Finder:
 
     def _decide(self, *, finished: bool) -> list[Piece]:
         now, pending = self._now - self._first, self._pending - self._first
+        if self._spectrum.bands[pending:now].sum(axis=1).max() < _INAUDIBLE:  # It saves time.
+            self._wait_from(max(pending, now - DELAY))
+            return []
         marks, pieces = mark(self._spectrum.take(slice(now)), self._loudest), []
-        while (span := _next_span(marks, pending, self._lengths, finished=finished)) is not None:
-            start, pending = span
-            samples = self._samples[OVERLAP:][start * FRAME : pending * FRAME].copy()
-            if not Envelope.of(samples).is_silent():
-                pieces.append(
-                    Piece((self._first + start) * FRAME, samples, _is_clear(marks, *span))
-                )
+        while span := next_span(marks, pending, self._lengths, finished=finished):
+            # What has come since can turn old sound into a pause, but the past cannot be cut.
+            pending = max(span.end, now - DELAY)
+            piece = _piece(self._samples[OVERLAP:], self._first, marks, Span(span.start, pending))
+            pieces += [] if Envelope.of(piece.samples).is_silent() else [piece]
         if not marks.sound[pending:].any():
-            pending = max(pending, now - _DELAY)
-        forgotten = max(0, pending - _MEMORY)
-        self._pending, self._loudest = self._first + pending, marks.loudest
-        self._first, self._spectrum = (
-            self._first + forgotten,
-            self._spectrum.take(slice(forgotten, None)),
-        )
-        self._samples = self._samples[forgotten * FRAME :]
+            pending = max(pending, now - DELAY)
+        self._loudest = marks.loudest
+        self._wait_from(pending)
         return pieces
 
-
-def _next_span(
-    marks: Marks, pending: int, lengths: Lengths, *, finished: bool
-) -> tuple[int, int] | None:
-    """Give the first piece from the frame `pending` on, if it has ended."""
-    runs = (pending + stretches(marks.sound[pending:], 1)).tolist()
-    if not runs:
-        return None
-    now, first = len(marks.sound), runs[0][0]
-    longest, pause = round(lengths.longest * FRAME_RATE), _longest_pause(lengths)
-    for (_, end), (start, _) in zip(runs, [*runs[1:], (now, now)], strict=True):
-        if end - first > longest:
-            return _with_margins(
-                marks, first, cut := _quietest(marks, first, longest), pending, cut
-            )
-        if start == now and (finished or now - end >= pause):
-            return _with_margins(marks, first, end, pending, now)
-        # A piece of the usual length ends at a short pause too, but not just before its last word.
-        goes_on = now - end >= _DELAY - _STEP and now - runs[-1][1] < _BREATH
-        if start < now and (
-            start - end >= (_enough(end - first, lengths) if goes_on else pause)
-            or marks.tone[end:start].any()
-            or (
-                (finished or now - start >= _LEVEL_LENGTH)
-                and _level_steps(marks, first, end, start, now)
-            )
-        ):
-            return _with_margins(marks, first, end, pending, (end + start) // 2)
-    return None
-
-
-def _longest_pause(lengths: Lengths) -> float:
-    return min(lengths.pause * FRAME_RATE, _LONGEST_PAUSE)
-
-
-def _enough(length: int, lengths: Lengths) -> float:
-    """Give the pause that ends a piece of this length."""
-    steps = np.array([0.5, 1, min(lengths.longest / lengths.usual, 2)]) * lengths.usual * FRAME_RATE
-    return float(np.interp(length, steps, [_longest_pause(lengths), _BREATH, _SHORTEST_PAUSE]))
-
-
-def _quietest(marks: Marks, first: int, longest: int) -> int:
-    """Choose where to cut a sound that has grown too long, among the frames that still can be."""
-    earliest = max(len(marks.sound) - _DELAY, first + longest // 2)
-    latest = first + longest - 1
-    latest = max(latest - min(longest // 4, _LEAST_REST), min(earliest, latest))
-    earliest = min(earliest, latest)
-    power = np.convolve(marks.power[earliest - 1 : latest + 2], np.ones(3), "valid")
-    return earliest + int(power.argmin())
-
-
-def _level_steps(marks: Marks, first: int, end: int, start: int, last: int) -> bool:
-    """Whether a pause lies between sounds of unlike loudness, such as a cough and a sentence."""
-    if start - end < _LEVEL_PAUSE:
-        return False
-    before, after = (marks.power[a:b][marks.sound[a:b]] for a, b in ((first, end), (start, last)))
-    return bool(abs(10 * np.log10(before.mean() / after.mean())) > _LEVEL_STEP)
-
-
-def _with_margins(
-    marks: Marks, first: int, last: int, lowest: int, highest: int
-) -> tuple[int, int]:
-    """Widen a span within these limits, but not into a tone."""
-    tones = np.flatnonzero(marks.tone)
-    start = (tones[tones < first] + 1).max(initial=max(first - _MARGIN, lowest))
-    return int(start), int(tones[tones >= last].min(initial=min(last + _MARGIN, highest)))
+    def _wait_from(self, pending: int) -> None:
+        """Let the next piece start at this frame of the spectrum, and forget what is long past."""
+        frames = max(0, pending - _MEMORY)
+        self._pending, self._first = self._first + pending, self._first + frames
+        self._spectrum = self._spectrum.take(slice(frames, None))
+        self._samples = self._samples[frames * FRAME :]

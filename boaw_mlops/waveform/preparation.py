@@ -7,13 +7,14 @@ import numpy as np
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.envelope import Envelope
-from boaw_mlops.waveform.pieces import Lengths, clip_pieces
+from boaw_mlops.waveform.pieces import clip_pieces
 
 LEVEL = 0.1
 """20 dB below full scale."""
 _LONGEST_PROMPT, _PROMPT_RISE = 1.5, (6, 20)
-"""Seconds and decibels. What is fainter still may be the room, after a word that is the utterance."""
+"""Seconds and decibels. What is fainter still may be the room, after the utterance itself."""
 
 
 class Prepared(NamedTuple):

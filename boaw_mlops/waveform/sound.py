@@ -32,6 +32,7 @@ _CONTRAST = 12
 _FAINT, _HELD = 20, 15
 """Below the loudest sound nearby. A fainter frame needs pitch, and a held voice is no fainter."""
 _CLICK_LENGTH, _CLICK_GAP = 5, 8
+"""A shorter sound, with such a gap on both sides, is a click."""
 _VOICED = 0.55
 _STEADY_HERTZ, _TONE_SHARE, _LOWEST_TONE = 0.25, 0.98, 300
 
@@ -70,15 +71,16 @@ def _voicing(power: Array) -> Array:
 
 
 def _peaks(power: Array, bands: Array) -> tuple[Array, Array]:
-    rows, lobe, held = np.arange(len(power))[:, None], np.arange(-2, 4), 0
+    """Give `Spectrum.hertz` and `Spectrum.pure`."""
+    rows, lobe, in_peaks = np.arange(len(power))[:, None], np.arange(-2, 4), 0
     power, hertz = np.pad(power, [(0, 0), (0, 4)]), []
     power[:, : _BANDS[0] // _BIN - 1] = 0
     for _ in range(2):
         bins = (power >= power.max(axis=1, keepdims=True) / 4).argmax(axis=1)[:, None] + lobe
         peak = power[rows, bins]
         hertz.append(_BIN * (peak * bins).sum(axis=1) / peak.sum(axis=1))
-        held, power[rows, bins] = held + peak.sum(axis=1), 0
-    return hertz[0], (held > _TONE_SHARE * bands.sum(axis=1)) & (hertz[0] > _LOWEST_TONE)
+        in_peaks, power[rows, bins] = in_peaks + peak.sum(axis=1), 0
+    return hertz[0], (in_peaks > _TONE_SHARE * bands.sum(axis=1)) & (hertz[0] > _LOWEST_TONE)
 
 
 class Marks(NamedTuple):
@@ -98,10 +100,7 @@ class Marks(NamedTuple):
 
 def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
     """Find the sound against the background of these same frames."""
-    # Hum and beeps keep their frequency more exactly than any voice.
-    steady = np.abs(np.diff(spectrum.hertz, prepend=0)) < _STEADY_HERTZ
-    tone = _smooth(_smooth(steady & spectrum.pure) > 0.9, 2 * _SMOOTHING + 1) > 0.01
-    voiced = (_smooth(spectrum.voicing) > _VOICED) & (_smooth(steady, 3 * _SMOOTHING) < 0.5)
+    tone, voiced = _tone_and_voice(spectrum)
     bands = np.where(tone[:, None], 0, spectrum.bands)
     levels, total = _decibels(_smooth(spectrum.bands)), _decibels(bands.sum(axis=1))
     ranked = np.sort(levels if tone.all() else levels[~tone], axis=0)
@@ -110,9 +109,8 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
     loudest = np.maximum(loudest, _lasting(ranked))
     contrast = float((loudest - background).max())
     # A held sound is its own background. Where nothing else stands out, any sound may be one.
-    held = voiced & (total > _lasting(total) - _HELD) | (contrast < _CONTRAST) & (
-        total > QUIET_ROOM
-    )
+    held = voiced & (total > _lasting(total) - _HELD)
+    held |= (contrast < _CONTRAST) & (total > QUIET_ROOM)
     rises = np.where(held[:, None], np.inf, levels - background)
 
     power = (bands * (rises > _RISE)).sum(axis=1)
@@ -128,6 +126,14 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
 def mark_clip(samples: Array) -> Marks:
     padded = np.pad(samples, (OVERLAP, OVERLAP + -len(samples) % FRAME))
     return mark(Spectrum.of(padded), -np.inf)
+
+
+def _tone_and_voice(spectrum: Spectrum) -> tuple[Array, Array]:
+    """Hum and beeps keep their frequency more exactly than any voice."""
+    steady = np.abs(np.diff(spectrum.hertz, prepend=0)) < _STEADY_HERTZ
+    middles = _smooth(steady & spectrum.pure) > 0.9
+    tone = scipy.ndimage.maximum_filter1d(middles, 2 * _SMOOTHING + 1)
+    return tone, (_smooth(spectrum.voicing) > _VOICED) & (_smooth(steady, 3 * _SMOOTHING) < 0.5)
 
 
 def _lasting(levels: Array) -> Array:

@@ -18,6 +18,7 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Functionals, Mfcc, extraction, frames, spectra
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.waveform.cuts import Lengths
 from tests.frontends.signals import noise
 
 
@@ -186,3 +187,19 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
         entry.unlink()
     (again,), _ = extract(utterances, [Mfcc()], cache, Workers(None, remote=True))
     assert_right(again, Mfcc(), utterances)
+
+
+def test_other_lengths_cost_only_the_pieces_that_they_change(record, cache, workers, monkeypatch):
+    utterances, heard = record("a.wav", 0, 0.5) + record("b.wav", 1, 3), []
+    original = Mfcc.extract_from
+    monkeypatch.setattr(Mfcc, "extract_from", lambda f, x: heard.append(x) or original(f, x))
+    for usual, owners, n_new in [(3, [0, 1], 2), (1, [0, 1, 1, 1], 3), (3, [0, 1], 0)]:
+        heard.clear()
+        lengths = Lengths(usual=usual, longest=usual)
+        (file,), pieces = extract(utterances, [Mfcc()], cache, workers, lengths=lengths)
+        assert (pieces.owners.tolist(), len(file.open()), len(heard)) == (
+            owners,
+            len(owners),
+            n_new,
+        )
+        assert pieces.seconds.sum() == 3.5

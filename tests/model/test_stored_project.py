@@ -7,12 +7,14 @@ were left out for their size.
 import json
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pandas as pd
 import pytest
 
 import boaw_mlops
 from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.audio import decode
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.training.summary import Summary
 from tests.support import working_in
@@ -70,3 +72,11 @@ def test_a_run_is_registered_again_and_scores_as_it_did():
     uri = boaw_mlops.register(FACTS["moods"]["run_id"], "again")
     assert_stored_answers(uri, "moods")
     assert boaw_mlops.evaluate(uri, "corpus/manifest.csv").score == FACTS["moods"]["test"]
+
+
+def test_a_model_hears_a_long_recording_in_pieces():
+    model = boaw_mlops.load_model("models:/moods/1")
+    long = np.tile(np.pad(decode(Path("corpus/audio/s7_excited_0.flac")), 8000), 8), 16_000
+    pieces = boaw_mlops.predict(model, long, timeline=True)
+    assert len(pieces) == 8
+    assert model.predict(long)["p_calm"][0] == pytest.approx(pieces["p_calm"].mean(), abs=0.01)

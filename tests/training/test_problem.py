@@ -91,3 +91,15 @@ def test_no_fold_divides_a_group_or_a_unit(change, message):
     rows = replace(Rows.of(list("xxyy")), **change)
     with pytest.raises(ValueError, match=message):
         Problem(TASK, np.array([0, 1, 0, 1]), rows, FOLDS, 0).score(posteriors(0, 1, 0, 1))
+
+
+def test_an_utterance_counts_once_however_many_pieces_it_has():
+    origins = np.array([0, 1, *[2] * 40, 3])
+    shares = np.r_[1, 1, 0.61, [0.01] * 39, 1]
+    rows = Rows.of([str(origin // 2) for origin in origins])
+    rows = replace(rows, origins=origins, units=origins, shares=shares)
+    problem = Problem(TASK, origins % 2, rows, FOLDS, 0)
+    outputs = posteriors(0, 1, 0, *[1] * 39, 1)
+    assert problem.of_utterances(outputs)[:, 1] == pytest.approx([0, 1, 0.39, 1])
+    assert (problem.score(outputs), problem.fold_scores(outputs)) == (1, [1, 1])
+    assert np.bincount(origins[problem.thinned(problem.learnt)]).tolist() == [1, 1, 5, 1]

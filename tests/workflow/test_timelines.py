@@ -17,6 +17,7 @@ from matplotlib.image import imread
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.corpus import recordings
 from boaw_mlops.report.canvas import PALETTE
 from boaw_mlops.report.textgrid import textgrid
 from tests.support import BIN, read_rows
@@ -244,3 +245,21 @@ def test_an_output_may_lie_in_the_home_folder(model, call, workspace, monkeypatc
 def test_a_picture_needs_a_timeline(model, call):
     with pytest.raises(InputError, match="Add --timeline"):
         boaw_mlops.predict(model, call.path, output="a.png")
+
+
+def test_a_recording_is_read_once_and_a_background_that_hides_speech_is_named(
+    model, call, caplog, monkeypatch
+):
+    monkeypatch.setattr("boaw_mlops.model.timeline.log.handlers", [caplog.handler])
+    speech, noise = call.samples[:, 0], np.random.default_rng(0).normal(size=SECONDS * RATE)
+    decoded, decode_blocks = [], recordings.decode_blocks
+    monkeypatch.setattr(
+        recordings,
+        "decode_blocks",
+        lambda *x, **y: (decoded.append(len(b.samples)) or b for b in decode_blocks(*x, **y)),
+    )
+    timeline(model, (np.tile(speech, 6), RATE))
+    assert sum(decoded) < 1.2 * 6 * len(speech)
+    assert not caplog.text
+    timeline(model, (speech / 10 + noise / 10, RATE))
+    assert "Cannot tell speech from background" in caplog.text

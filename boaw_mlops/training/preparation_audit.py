@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
@@ -10,15 +12,16 @@ from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.training.lengths import timings
 
 _LEAST_SOUND = 0.25
-_BRIEF_WAIT = 0.2
-"""Seconds. It is added to every wait, so that differences of a few frames do not count."""
+_BRIEF_WAIT, _LEAST_DECIBELS = 0.25, 2
+"""Waits under so many seconds are all alike, and so are levels with a smaller deviation."""
 
 
 def audit_preparation(
     training: Corpus, settings: Settings, cache: Cache, workers: Workers
 ) -> Iterator[str]:
-    levels = [u.level + 1e-6 for u in training.utterances]
-    share = explained_by_label(levels, training.labels, settings.task)
+    heard = timings(training, cache, workers).query("share > 0")
+    labels, varies = list(heard["label"]), 20 * np.log10(heard["level"]).std() > _LEAST_DECIBELS
+    share = explained_by_label(heard["level"], labels, settings.task) if varies else 0
     follows = f"The volume follows the label, which explains {share:.0%} of its variance."
     if settings.hears_audio and settings.audio.level:
         if share > OTHER_SHARE:
@@ -33,16 +36,15 @@ def audit_preparation(
         )
     if not (settings.hears_audio and settings.audio.trim):
         return
-    heard = timings(training, cache, workers).query("sound > 0")
-    share = explained_by_label(heard["wait"] + _BRIEF_WAIT, list(heard["label"]), settings.task)
+    share = explained_by_label(heard["wait"].clip(_BRIEF_WAIT), labels, settings.task)
     if share > OTHER_SHARE:
         yield (
             f"The wait before the sound follows the label, which explains {share:.0%} of its "
             "variance. The model will not hear it, because pauses are cut off. If the wait is what "
             "your label means, add --set audio.trim=false."
         )
-    if (sound := heard["sound"].sum()) < _LEAST_SOUND * (seconds := heard["seconds"].sum()):
+    if (sound := heard["share"].mean()) < _LEAST_SOUND:
         yield (
-            f"Only {sound / seconds:.0%} of the training audio stands out from its background, and "
+            f"Only {sound:.0%} of the training audio stands out from its background, and "
             "the rest is cut off as pauses. To hear all of it, add --set audio.trim=false."
         )

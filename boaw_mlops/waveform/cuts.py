@@ -1,0 +1,129 @@
+"""Where one piece of sound ends and the next begins. Lengths are in frames, levels in decibels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boaw_mlops.base.records import Record
+from boaw_mlops.corpus.audio import MAX_SECONDS
+from boaw_mlops.waveform.envelope import stretches
+from boaw_mlops.waveform.sound import FRAME_RATE, Marks
+
+STEP = 10
+"""Between two decisions."""
+DELAY = 48
+"""The most by which a decision comes after the end of its piece."""
+
+_MARGIN = 7
+"""A piece begins and ends this far outside its sound, for soft consonants."""
+_LONGEST_PAUSE, _BREATH, _SHORTEST_PAUSE = 30, 10, 2
+_LEAST_REST = 20
+"""A cut within a sound leaves so much of it for the next piece."""
+_LEVEL_STEP, _LEVEL_PAUSE, _LEVEL_LENGTH = 9, 8, 15
+"""Sounds that differ so much across such a pause are two pieces, once so much has been heard."""
+
+
+class Lengths(Record):
+    """What the training utterances are like, in seconds."""
+
+    usual: float
+    """A long recording is cut into pieces of about this length."""
+    longest: float
+    """No piece has more sound."""
+    pause: float = _LONGEST_PAUSE / FRAME_RATE
+    """No piece has a longer pause."""
+    shortest: float = 0.0
+    """A piece with less sound is declined."""
+    uncut: float = 0.0
+    """A clip that is no longer once it is trimmed is heard whole, whatever it holds."""
+
+    @property
+    def cuts_clips(self) -> bool:
+        return self.uncut < MAX_SECONDS
+
+
+UNCUT = Lengths(usual=4, longest=8, uncut=MAX_SECONDS)
+"""For a model that hears every clip whole, and cuts only timelines."""
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+def whole_span(marks: Marks, lengths: Lengths) -> Span | None:
+    """Give all the sound of a clip, if together it is like one training utterance."""
+    if not len(runs := stretches(marks.sound, 1)):
+        return None
+    first, last = runs[0, 0], runs[-1, 1]
+    if last - first > lengths.longest * FRAME_RATE or marks.tone[first:last].any():
+        return None
+    for end, start in zip(runs[:-1, 1].tolist(), runs[1:, 0].tolist(), strict=True):
+        too_long = start - end > lengths.pause * FRAME_RATE
+        if too_long or _level_steps(marks, Span(first, end), Span(start, last)):
+            return None
+    return _with_margins(marks, Span(first, last), Span(0, len(marks.sound)))
+
+
+def next_span(marks: Marks, pending: int, lengths: Lengths, *, finished: bool) -> Span | None:
+    """Give the first piece from the frame `pending` on, if it has ended."""
+    runs = (pending + stretches(marks.sound[pending:], 1)).tolist()
+    if not runs:
+        return None
+    now, first = len(marks.sound), runs[0][0]
+    longest, pause = round(lengths.longest * FRAME_RATE), _longest_pause(lengths)
+    goes_on = now - runs[-1][1] < _BREATH
+    for (_, end), (start, _) in zip(runs, [*runs[1:], (now, now)], strict=True):
+        if end - first > longest:
+            cut = _quietest(marks, first, longest)
+            return _with_margins(marks, Span(first, cut), Span(pending, cut))
+        so_far, after = Span(first, end), Span(start, now)
+        if start == now:
+            ended = finished or now - end >= pause
+            return _with_margins(marks, so_far, Span(pending, now)) if ended else None
+        ended = start - end >= pause or marks.tone[end:start].any()
+        if not ended and now - end <= DELAY:
+            # A short pause is judged as late as can be, so that no last word is cut off.
+            due = goes_on and now - end > DELAY - STEP
+            heard = finished or now - start >= _LEVEL_LENGTH
+            ended = due and start - end >= _enough(end - first, lengths)
+            ended = ended or (heard and _level_steps(marks, so_far, after))
+        if ended:
+            return _with_margins(marks, so_far, Span(pending, (end + start) // 2))
+    return None
+
+
+def _longest_pause(lengths: Lengths) -> float:
+    return min(lengths.pause * FRAME_RATE, _LONGEST_PAUSE)
+
+
+def _enough(length: int, lengths: Lengths) -> float:
+    """Give the pause that ends a piece of this length. The longer the piece, the less it takes."""
+    seconds = [lengths.usual / 2, lengths.usual, min(lengths.longest, 2 * lengths.usual)]
+    pauses = [_longest_pause(lengths), _BREATH, _SHORTEST_PAUSE]
+    return float(np.interp(length / FRAME_RATE, seconds, pauses))
+
+
+def _quietest(marks: Marks, first: int, longest: int) -> int:
+    """Choose where to cut a sound that has grown too long, among the frames that still can be."""
+    limit = first + longest - 1
+    earliest = min(max(len(marks.sound) - DELAY, first + longest // 2), limit)
+    latest = max(limit - min(longest // 4, _LEAST_REST), earliest)
+    power = np.convolve(marks.power[earliest - 1 : latest + 2], np.ones(3), "valid")
+    return earliest + int(power.argmin())
+
+
+def _level_steps(marks: Marks, before: Span, after: Span) -> bool:
+    """Whether a pause lies between sounds of unlike loudness, such as a cough and a sentence."""
+    if after.start - before.end < _LEVEL_PAUSE:
+        return False
+    one, other = (marks.power[a:b][marks.sound[a:b]].mean() for a, b in (before, after))
+    return bool(abs(10 * np.log10(one / other)) > _LEVEL_STEP)
+
+
+def _with_margins(marks: Marks, sound: Span, limits: Span) -> Span:
+    """Widen a span within these limits, but not into a tone."""
+    tones = np.flatnonzero(marks.tone)
+    start = (tones[tones < sound.start] + 1).max(initial=max(sound.start - _MARGIN, limits.start))
+    end = tones[tones >= sound.end].min(initial=min(sound.end + _MARGIN, limits.end))
+    return Span(int(start), int(end))
