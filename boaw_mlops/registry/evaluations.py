@@ -10,7 +10,7 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.learning.scorecard import Scorecard
-from boaw_mlops.registry.tags import evaluation_tag, tag_value
+from boaw_mlops.registry.tags import evaluation_tag, tag
 from boaw_mlops.registry.versions import Version, dataset_of
 from boaw_mlops.tracking.journal import log_dataset, write_answers
 from boaw_mlops.tracking.markdown import describe_rows
@@ -39,9 +39,9 @@ def log_evaluation(version: Version, rows: Corpus, answers: Predictions, card: S
             if card.speakers:
                 write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
         score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}{unit}"
-        text = tag_value(f"{score} (run {run.id}).", *rows.warnings)
-        tag = evaluation_tag(dataset.digest, per_speaker=answers.task.per_speaker)
-        client.set_model_version_tag(version.name, version.number, tag, text)
+        name = evaluation_tag(dataset.digest, per_speaker=answers.task.per_speaker)
+        name, text = tag(name, f"{score} (run {run.id}).", *rows.warnings)
+        client.set_model_version_tag(version.name, version.number, name, text)
     return run.id
 
 

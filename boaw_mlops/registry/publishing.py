@@ -18,7 +18,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import read_model, write_model
 from boaw_mlops.registry.probes import Probes
-from boaw_mlops.registry.tags import ALIASED, DATA_DIGEST, LICENCE, has_tag, tag_value
+from boaw_mlops.registry.tags import ALIASED, DATA_DIGEST, LICENCE, has_tag, tag
 from boaw_mlops.tracking.connection import files_of, lock, looking_up, missing_files
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.journal import TRAINING_AUDIO
@@ -99,7 +99,7 @@ def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None
             automatic = CHAMPION if str(champion) == str(version.version) else CHALLENGER
             client.set_registered_model_alias(name, alias or automatic, version.version)
             # Set last, so that a repeated command finishes an interrupted one but moves no alias.
-            client.set_model_version_tag(name, version.version, ALIASED, "true")
+            client.set_model_version_tag(name, version.version, *tag(ALIASED, "true"))
     return f"models:/{name}/{version.version}"
 
 
@@ -131,14 +131,14 @@ def _create(run: Run, name: str, model_id: str, ensemble: _Ensemble) -> ModelVer
     scores = {k: v for k, v in logged.data.metrics.items() if k.startswith(("cv_", "test_"))}
     stamp = run.info.start_time
     client.log_batch(run.id, [Metric(k, v, stamp, 0, model_id=model_id) for k, v in scores.items()])
-    tags = {DATA_DIGEST: logged.data.tags["boaw.data_digest"]}
+    tags = [tag(DATA_DIGEST, logged.data.tags["boaw.data_digest"])]
     if model.licence_notes:
-        tags[LICENCE] = tag_value(*model.licence_notes)
+        tags.append(tag(LICENCE, *model.licence_notes))
     with allow_existing():
         client.create_registered_model(name)
     text = describe_version(client, model, summary, logged)
     return client.create_model_version(
-        name, f"models:/{model_id}", run.id, tags, description=text, model_id=model_id
+        name, f"models:/{model_id}", run.id, dict(tags), description=text, model_id=model_id
     )
 
 

@@ -1,21 +1,29 @@
-"""The tags of a model version, in a form that every registry takes. Unity Catalog is strictest."""
+"""The tags of a model version. Unity Catalog refuses dots in their names, and long values."""
 
+from urllib.parse import urlsplit
+
+from mlflow import get_registry_uri
 from mlflow.entities.model_registry import ModelVersion
 
-DATA_DIGEST = "boaw_data_digest"
-ALIASED = "boaw_aliased"
-LICENCE = "boaw_licence"
-_LONGEST_VALUE = 1000
+from boaw_mlops.tracking.markdown import LONGEST_TEXT
+
+DATA_DIGEST = "boaw.data_digest"
+ALIASED = "boaw.aliased"
+LICENCE = "boaw.licence"
+_LONGEST_IN_UNITY_CATALOG = 1000
 
 
 def evaluation_tag(data_digest: str, *, per_speaker: bool) -> str:
-    return f"boaw_evaluation_{data_digest[:8]}" + "_per_speaker" * per_speaker
+    return f"boaw.evaluation.{data_digest[:8]}" + ".per_speaker" * per_speaker
 
 
-def tag_value(*sentences: str) -> str:
-    return " ".join(sentences)[:_LONGEST_VALUE].strip()
+def tag(name: str, *sentences: str) -> tuple[str, str]:
+    """Give a tag's name and value as the current registry takes them."""
+    uri, text = get_registry_uri(), " ".join(sentences)
+    if uri == "databricks-uc" or urlsplit(uri).scheme in ("databricks-uc", "uc"):
+        return name.replace(".", "_"), text[:_LONGEST_IN_UNITY_CATALOG].strip()
+    return name, text[:LONGEST_TEXT]
 
 
 def has_tag(version: ModelVersion, name: str) -> bool:
-    """Versions that 0.1.0 and 0.2.0 registered have a dot after ``boaw``."""
-    return name in {key.replace(".", "_") for key in version.tags}
+    return tag(name)[0] in version.tags

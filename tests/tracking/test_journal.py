@@ -150,7 +150,7 @@ def test_the_version_describes_itself(client, finished):
     version = client.get_model_version("tiny", "1")
     assert version.run_id == finished.summary.run_id
     scores = [f"{100 * score:.1f}" for score in (finished.summary.cv, finished.summary.test)]
-    for fact in ("calm, excited, tired", version.tags["boaw_data_digest"], "| boaw ", *scores):
+    for fact in ("calm, excited, tired", version.tags["boaw.data_digest"], "| boaw ", *scores):
         assert fact in version.description
     assert version.description.startswith(f"Test {scores[1]} · CV {scores[0]}")
     assert "`audio`, an audio file" in version.description

@@ -18,6 +18,7 @@ from boaw_mlops import BoawError, InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.sqlite import create_if_missing
 from boaw_mlops.registry.publishing import name_lock
+from boaw_mlops.registry.tags import tag
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
@@ -139,15 +140,25 @@ def test_experiment_and_model_can_have_the_names_that_unity_catalog_wants(monkey
 
 
 @pytest.mark.usefixtures("project")
-def test_new_versions_have_tags_that_unity_catalog_takes_and_stored_tags_still_count():
+def test_only_unity_catalog_gets_tags_without_dots(monkeypatch):
+    def registry_is(uri):
+        """The client keeps to the local store."""
+        monkeypatch.setattr("boaw_mlops.registry.tags.get_registry_uri", lambda: uri)
+
+    for uri in ("sqlite:///uc.db", "databricks", "http://127.0.0.1/uc"):
+        registry_is(uri)
+        assert tag("boaw.licence", "x" * 2000) == ("boaw.licence", "x" * 2000)
+    for uri in ("databricks-uc", "databricks-uc://profile", "uc:http://127.0.0.1"):
+        registry_is(uri)
+        assert tag("boaw.licence", "x" * 2000) == ("boaw_licence", "x" * 1000)
     boaw_mlops.evaluate(boaw_mlops.register(CHAMPION, "again"), MANIFEST)
     with connect() as client:
         tags = client.get_model_version("again", "1").tags
         assert len(tags) == 3
         assert all(map(str.isidentifier, tags))
-        client.delete_registered_model_alias("moods", "champion")
-        boaw_mlops.register(CHAMPION, "moods")  # It has had its alias, so it gets none now.
-        assert "champion" not in client.get_registered_model("moods").aliases
+        client.delete_registered_model_alias("again", "champion")
+        boaw_mlops.register(CHAMPION, "again")  # It has had its alias, so it gets none now.
+        assert not client.get_registered_model("again").aliases
 
 
 def test_any_number_of_data_paths_is_found_again(project):

@@ -213,5 +213,5 @@ def test_scores_by_speaker_and_by_utterance_are_both_kept(finished, manifest, wo
         boaw_mlops.evaluate("models:/tiny/1", rows, data=data, per_speaker=per_speaker)
     with connect() as client:
         tags = client.get_model_version("tiny", "1").tags
-    texts = [text for key, text in tags.items() if key.startswith("boaw_evaluation_")]
+    texts = [text for key, text in tags.items() if key.startswith("boaw.evaluation.")]
     assert sorted("by speaker" in text for text in texts) == [False, True]

@@ -69,7 +69,7 @@ def test_opensmile_models_carry_its_licence(manifest, workspace):
     summary = boaw_mlops.run(manifest, only(encoder="summary", frontend=frontend), name="smile")
     assert_served_equals_evaluated(summary, manifest.parent, workspace)
     with connect() as client:
-        assert "commercial" in client.get_model_version("smile", "1").tags["boaw_licence"]
+        assert "commercial" in client.get_model_version("smile", "1").tags["boaw.licence"]
 
 
 def test_xvectors_and_their_reuse_on_another_corpus(manifest, workspace):
