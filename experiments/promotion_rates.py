@@ -36,7 +36,7 @@ def rate(task, scores, n, trials, *, one_label=False, unequal=False, named=True,
         units = owners if one_label else np.arange(len(owners))
         targets = units % 2 if task is UAR else rng.normal(size=units.max() + 1)[units]
         old, new = (answers(task, targets, owners, score, suits, rng) for score in scores)
-        speakers = owners if named else np.arange(len(owners))
+        speakers = owners if named else [""] * len(owners)
         passed += Evidence.of(task, targets, new, old, speakers).suffices
     return 100 * passed / trials
 

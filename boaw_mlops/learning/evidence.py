@@ -25,7 +25,10 @@ TIE = 1e-9
 class Evidence(Record):
     speakers: int
     p_value: float | None
-    """The larger of the two below. None with one speaker, who says nothing of other voices."""
+    """The larger of the two below. None with one speaker, who says nothing of other voices.
+
+    The rows that name no speaker count as one speaker's, since they may be.
+    """
     p_speakers: float | None
     p_utterances: float
     level: float = LEVEL

@@ -21,6 +21,8 @@ from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.evaluation import Candidate, Score, Scored, fair_rows
 from boaw_mlops.workflow.prediction import FeatureTables
 
+_CANNOT_TELL = "These rows cannot tell which model is better."
+
 
 class Comparison(tables.Result):
     first: Score
@@ -144,16 +146,15 @@ def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
     rows = [answers.utterances[row] for row in answers.labelled]
     paired = answers.task, answers.targets, answers.decisions, first.answers.decisions
     speakers = [row.speaker for row in rows]
-    voices = [row.speaker or str(row.path) for row in rows]
-    evidence = Evidence.of(*paired, voices, either_way=either_way)
+    evidence = Evidence.of(*paired, speakers, either_way=either_way)
     difference = second.card.score - first.card.score
-    leader = (first if either_way and difference < 0 else second).card.model_uri
+    leader = (first if difference < 0 else second).card.model_uri
+    lead = evidence
+    if difference < 0 and not either_way:  # No gain is shown, but is a loss?
+        lead = Evidence.of(*paired[:2], paired[3], paired[2], speakers)
+    reason = _lead_in_words(leader, lead, unnamed=speakers.count(""))
     if abs(difference) < TIE:
-        reason = "The two have the same score."
-    elif difference < 0 and not either_way:
-        reason = f"{leader} does not score higher."
-    else:
-        reason = _lead_in_words(leader, evidence, unnamed=speakers.count(""))
+        reason = f"The two have the same score. {_CANNOT_TELL}"
     return Comparison(
         first=first.card,
         second=second.card,
@@ -166,16 +167,16 @@ def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
 
 
 def _lead_in_words(leader: str, evidence: Evidence, unnamed: int) -> str:
-    if evidence.p_value is None:
-        return f"{leader} leads, but one speaker cannot show that it would on other voices."
-    reason = (
-        f"The lead of {leader} {'is more than' if evidence.suffices else 'may be'} chance: "
-        f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
-        f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
-    )
+    reason = f"{leader} leads, but one speaker cannot show that it would on other voices."
+    if evidence.p_value is not None:
+        reason = (
+            f"The lead of {leader} {'is more than' if evidence.suffices else 'may be'} chance: "
+            f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
+            f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
+        )
     if unnamed:
         reason += (
-            f" {unnamed} rows name no speaker, so each of their recordings counted as one. "
-            "If recordings share a voice, that overstates the evidence."
+            f" {unnamed} rows name no speaker, so they count as one speaker's. Name their speakers "
+            "with --speaker-column or --pattern."
         )
-    return reason
+    return reason if evidence.suffices else f"{reason} {_CANNOT_TELL}"

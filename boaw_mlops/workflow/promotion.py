@@ -1,7 +1,11 @@
 """The challenger against the champion, on the same rows."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
+from boaw_mlops.base.display import MEASURES
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.data import Data
@@ -28,9 +32,9 @@ class Promotion(tables.Result):
     run_id: str
     promoted: bool
     forced: bool
-    """Whether it was promoted although the evidence did not suffice."""
+    """Whether it was promoted although the evidence did not suffice, or something is lost."""
     reason: str
-    """The evidence, in words."""
+    """The evidence in words, and what the challenger would lose of the champion's decisions."""
     difference: float | None = None
     """The challenger's score less the champion's."""
     interval: Interval | None = None
@@ -45,7 +49,12 @@ class Promotion(tables.Result):
         if (old := self.champion) and (new := self.challenger):
             gap = tables.score_row("difference", "", new.metric, self.difference, self.interval)
             both = [(f"champion {old.model_uri}", old), (f"challenger {new.model_uri}", new)]
-            scores = tables.score_table(both, [gap])
+            cards = {each.model_uri: each for each in (old, new)}
+            scores = tables.paragraphs(
+                tables.score_table(both, [gap]),
+                tables.detection_lines(cards),
+                tables.recall_table(cards),
+            )
             verdict = f"{new.model_uri} is now the champion, in place of {old.model_uri}"
             if not self.promoted:
                 verdict = (
@@ -76,8 +85,9 @@ def promote(
     """Score a name's champion and challenger, and move ``champion`` on evidence of a gain.
 
     Without `corpus`, the rows are the test split of the challenger's own. Rows that either model
-    was trained on are left out. `force` moves the alias whatever the evidence. The other
-    arguments are those of `evaluate`.
+    was trained on are left out. The challenger must also keep the champion's sensitivity, and its
+    one decision for each speaker. `force` moves the alias whatever is found. The other arguments
+    are those of `evaluate`.
     """
     check_name(name)
     choice, cache = Choice(corpus, data, split, skip_unknown, features), Cache.default()
@@ -88,6 +98,7 @@ def promote(
             "To replace the champion all the same, run: "
             f"boaw register {challenger.origin.info.run_id} --name {name!r} --alias champion"
         )
+        losses = list(_lost_by_training(pair))
         try:
             pair, rows = pair.on(choice, cache, workers)
         except InputError as error:
@@ -95,14 +106,63 @@ def promote(
                 raise
             if not force:
                 raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
-            return _force(champion, challenger, str(error))
-        return _decide(*pair.score(rows, cache, workers), force)
+            return _force(champion, challenger, " ".join([str(error), *losses]))
+        old, new = pair.score(rows, cache, workers)
+        losses += _lost_on_rows(_aim(pair.first), old, new)
+        return _decide(old, new, losses, force)
 
 
-def _decide(champion: Scored, challenger: Scored, force: bool) -> Promotion:
+class _Aim(NamedTuple):
+    """What a model's threshold was chosen to catch."""
+
+    positive: str
+    sensitivity: float
+
+
+def _aim(candidate: Candidate) -> _Aim | None:
+    task = candidate.model.task
+    if task.kind != "classification" or task.detector is None:
+        return None
+    sensitivity = candidate.version.settings().sensitivity
+    return None if sensitivity is None else _Aim(task.detector.positive, sensitivity)
+
+
+def _lost_by_training(pair: Pair) -> Iterator[str]:
+    """Say what the champion was trained to do and the challenger was not. No score shows that."""
+    old, new = _aim(pair.first), _aim(pair.second)
+    if old and not (new and new.positive == old.positive and new.sensitivity >= old.sensitivity):
+        yield (
+            f"The champion's threshold was chosen to catch {100 * old.sensitivity:g}% of "
+            f"{old.positive!r}, and the challenger has no such threshold. Train it with "
+            f"--positive {old.positive!r} --sensitivity {old.sensitivity:g}."
+        )
+    if pair.first.model.task.per_speaker and not pair.second.model.task.per_speaker:
+        yield (
+            "The champion makes one decision for each speaker, and the challenger does not. Train "
+            "it with --per-speaker."
+        )
+
+
+def _lost_on_rows(aim: _Aim | None, champion: Scored, challenger: Scored) -> Iterator[str]:
+    """UAR can rise by fewer false alarms while more of the positive class is missed."""
+    if aim is None:
+        return
+    old, new = (each.card.recall[aim.positive] for each in (champion, challenger))
+    if old is None or new is None:
+        yield f"No scored row is {aim.positive!r}, so the challenger's sensitivity is unknown."
+    elif new < min(old, aim.sensitivity):
+        show = MEASURES["sensitivity"].show
+        yield (
+            f"The sensitivity for {aim.positive!r} would fall from {show(old)}% to {show(new)}%, "
+            f"below the {100 * aim.sensitivity:g}% that the champion was trained for."
+        )
+
+
+def _decide(champion: Scored, challenger: Scored, losses: list[str], force: bool) -> Promotion:
     before, after = champion.log(), challenger.log()
     found = weigh(champion, challenger, either_way=False)
-    forced = force and not found.better
+    earned = bool(found.better) and not losses
+    forced = force and not earned
     run = _run(champion.version, challenger.version, before.run_id, after.run_id, forced)
     with run.active():
         log_rows(run, challenger.rows, [champion.version, challenger.version])
@@ -116,9 +176,9 @@ def _decide(champion: Scored, challenger: Scored, force: bool) -> Promotion:
         run.log(metrics={"difference": found.difference, **figures})
         outcome = Promotion(
             run_id=run.id,
-            promoted=force or bool(found.better),
+            promoted=force or earned,
             forced=forced,
-            reason=found.reason,
+            reason=" ".join([found.reason, *losses]),
             difference=found.difference,
             interval=found.interval,
             evidence=found.evidence,

@@ -178,8 +178,8 @@ def test_any_number_of_data_paths_is_found_again(project):
 def test_the_oldest_views_make_way_and_their_links_still_find_the_rows(theirs, ours):
     own = {f"{VIEW}mine{number}": json.dumps({"createdAt": 0}) for number in range(theirs)}
     with connect() as client:
-        for tag, value in own.items():
-            client.set_experiment_tag("1", tag, value)
+        for name, value in own.items():
+            client.set_experiment_tag("1", name, value)
         for number in range(9):
             newest = client.create_run("1", start_time=2**42 + number).info.run_id
             save_views(client, newest)

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -279,17 +280,21 @@ def test_a_lead_on_one_speaker_promotes_only_by_force(store):
     assert [(t["boaw.promoted"], t["boaw.forced"]) for t in tags] == [("false",) * 2, ("true",) * 2]
 
 
-@pytest.mark.parametrize("speakers_named", [True, False])
-def test_a_clearly_better_challenger_wins_on_four_speakers(store, tmp_path, speakers_named):
-    def four(rows):
-        unnamed = {} if speakers_named else {"speaker": ""}
-        return [row | unnamed for row in without_splits(rows) if row["speaker"] >= "s4"]
+def test_a_clearly_better_challenger_wins_on_four_speakers_if_they_are_named(store, tmp_path):
+    def four(**changes):
+        def change(rows):
+            return [row | changes for row in without_splits(rows) if row["speaker"] >= "s4"]
+
+        return rewrite(store.other, tmp_path / "four.csv", change)
 
     set_aliases(store, champion=1, challenger=2)
-    result = boaw_mlops.promote("m", rewrite(store.other, tmp_path / "four.csv", four))
+    result = boaw_mlops.promote("m", four(speaker=""))
+    assert (result.promoted, result.evidence.p_value) == (False, None)
+    assert re.search("48 rows name no speaker.* cannot tell", result.reason)
+
+    result = boaw_mlops.promote("m", four())
     assert (result.promoted, result.forced, aliases(store)) == (True, False, {"champion": 2})
-    assert result.evidence.speakers == (4 if speakers_named else 48)
-    assert ("name no speaker" in result.reason) != speakers_named
+    assert result.evidence.speakers == 4
     logged = store.client.get_run(result.run_id).data
     assert logged.params == {"champion": "models:/m/1", "challenger": "models:/m/2"}
     assert logged.metrics["difference"] == result.challenger.score - result.champion.score > 0
@@ -325,7 +330,10 @@ def test_a_worse_challenger_loses_with_a_paired_interval(store):
     low, high = result["interval"]
     assert low <= result["difference"] <= high < 0
     assert not result["promoted"]
-    assert "models:/m/2 stays the champion" in command("promote", "m", store.other)
+    assert "The lead of models:/m/2 is more than chance" in result["reason"]
+    on_one_speaker = command("promote", "m")
+    assert "cannot tell which model is better" in on_one_speaker
+    assert "models:/m/2 stays the champion" in on_one_speaker
     assert aliases(store) == {"champion": 2, "challenger": 1}
 
 
