@@ -11,10 +11,18 @@ import numpy as np
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.learning.metrics import ranks
 
-_ABSENCE = re.compile(
-    r"0|false|no|none|neg(ative)?|absent|normal|neutral|typical|hc|healthy.*|control.*|no[nt]?\W.*",
-    re.IGNORECASE,
+_NOTHING_WRONG = re.compile(
+    r"healthy|(healthy )?controls?|hc|ctrl|well|normal|typical|neutral|none"
 )
+_OPPOSITES = {
+    "0": "1",
+    "false": "true",
+    "no": "yes",
+    "neg": "pos",
+    "negative": "positive",
+    "absent": "present",
+}
+"""These name an absence only beside their opposite. Beside ``idle``, ``negative`` is a mood."""
 
 
 class Detector(Record):
@@ -23,14 +31,21 @@ class Detector(Record):
     """A posterior of the positive class that reaches this is a detection."""
 
 
-def likely_positive(classes: Sequence[str]) -> str:
-    """Give the second class, as scikit-learn would, unless its name says that nothing is wrong.
+def certain_positive(classes: Sequence[str]) -> str | None:
+    """Give the one of two classes to detect, if the other's name says that nothing is there.
 
-    >>> likely_positive(["als", "healthy"]), likely_positive(["covid", "non_covid"])
-    ('als', 'covid')
+    >>> certain_positive(["als", "healthy"]), certain_positive(["fluent", "non_fluent"])
+    ('als', None)
     """
-    first, second = (bool(_ABSENCE.fullmatch(name.replace("_", " "))) for name in classes)
-    return classes[0] if second and not first else classes[1]
+
+    def is_absence(name: str, other: str) -> bool:
+        negated = name == f"no {other}" or _OPPOSITES.get(name) == other
+        return negated or bool(_NOTHING_WRONG.fullmatch(name))
+
+    first, second = (re.sub(r"[\W_]+", " ", name.lower()) for name in classes)
+    if is_absence(first, second) == is_absence(second, first):
+        return None
+    return classes[1] if is_absence(first, second) else classes[0]
 
 
 def roc(present: Array, evidence: Array) -> tuple[Array, Array, Array]:

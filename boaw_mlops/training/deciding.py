@@ -8,7 +8,7 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.findings import itemise
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.learning.detection import Detector, choose_threshold, likely_positive
+from boaw_mlops.learning.detection import Detector, certain_positive, choose_threshold
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.learning.units import Units
 from boaw_mlops.training.results import Predictions
@@ -36,8 +36,14 @@ def positive_class(task: Task, settings: Settings) -> str | None:
             f"{names}. Merge some with --map-labels."
         )
     if settings.positive is None:
-        wanted = asked or (task.per_speaker and len(task.classes) == 2)
-        return likely_positive(task.classes) if wanted else None
+        if not (asked or (task.per_speaker and len(task.classes) == 2)):
+            return None
+        if (positive := certain_positive(task.classes)) is None:
+            raise InputError(
+                f"The names {names} do not say which class is to be detected, and so which recall "
+                "is the sensitivity. Name it with --positive."
+            )
+        return positive
     if settings.positive not in task.classes:
         raise InputError(f"--positive {settings.positive!r} is none of the classes: {names}.")
     return settings.positive

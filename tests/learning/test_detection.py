@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, recall_score, roc_auc_score, roc_curve
 
 from boaw_mlops.learning import intervals
-from boaw_mlops.learning.detection import Detector, auc, choose_threshold, likely_positive, roc
+from boaw_mlops.learning.detection import Detector, auc, certain_positive, choose_threshold, roc
 from boaw_mlops.learning.metrics import f1
 from boaw_mlops.learning.operating_point import detection_measures
 from boaw_mlops.learning.tasks import Classification
@@ -83,11 +83,17 @@ def test_the_default_threshold_treats_a_rare_class_like_a_common_one():
         ("control pd", "pd"),
         ("0 1", "1"),
         ("cold no_cold", "cold"),
-        ("a b", "b"),
+        ("ill well", "ill"),
+        ("Healthy_Controls PD", "PD"),
+        ("AD CN", None),
+        ("IDL NEG", None),
+        ("healthy normal", None),
+        ("fluent non_fluent", None),
+        ("1 2", None),
     ],
 )
-def test_the_class_to_detect_is_not_the_healthy_one(classes, positive):
-    assert likely_positive(classes.split()) == positive
+def test_the_class_to_detect_is_taken_only_from_certain_names(classes, positive):
+    assert certain_positive(classes.split()) == positive
 
 
 def test_the_interval_of_auc_is_that_of_really_resampled_speakers(monkeypatch):

@@ -12,6 +12,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.corpus.audio import to_wav
 from boaw_mlops.corpus.synthetic import Style, write_corpus
 from boaw_mlops.tracking.connection import connect
 from tests.support import logged_table, tiny, working_in
@@ -96,6 +97,7 @@ def test_a_timeline_judges_each_window_alone(study, patients):
 def test_mlflows_evaluator_counts_patients_and_gives_their_auc(study, patients):
     audio = [Path(file).read_bytes() for file in patients["file"]]
     table = patients[["speaker", "label"]].assign(audio=audio)
+    table = pd.concat([table, table[:1].assign(audio=[to_wav(np.zeros(8000))])])  # It has no say.
     options = {"targets": "label", "model_type": "classifier", "evaluators": "boaw"}
     with working_in(study.folder), connect():
         found = mlflow.models.evaluate(study.served, table, **options).metrics
@@ -166,6 +168,13 @@ def test_a_threshold_needs_two_classes_and_one_of_them(patients, manifest, works
         boaw_mlops.check(manifest, tiny(sensitivity=0.9))
     with pytest.raises(InputError, match="'sick' is none of the classes: 'ill', 'well'"):
         boaw_mlops.check(patients, tiny(positive="sick"))
+    assert "'ill' is taken as" in " ".join(
+        boaw_mlops.check(patients, tiny(sensitivity=0.9)).warnings
+    )
+    coded = patients.replace({"label": {"ill": "AD", "well": "CN"}})
+    for settings in (tiny(sensitivity=0.9), tiny(per_speaker=True)):
+        with pytest.raises(InputError, match=r"'AD', 'CN' do not say .* --positive"):
+            boaw_mlops.check(coded, settings)
 
 
 def test_predict_gives_a_row_for_each_speaker(study, patients, workspace):
