@@ -19,6 +19,12 @@ from boaw_mlops.learning.detection import Detector
 from boaw_mlops.learning.linear import Ridge, Svm, class_margins
 from boaw_mlops.learning.units import Units
 
+EQUAL_PRIORS = (
+    "Posteriors assume that all classes are equally common. Where a class is rarer than that, its "
+    "posterior overstates its probability."
+)
+"""What to tell whoever reads a posterior."""
+
 
 def declined(outputs: Array) -> Array:
     return np.asarray(np.isnan(outputs[:, 0]))
@@ -120,10 +126,8 @@ class Classification(_Task):
     def columns(self, outputs: Array, finished: Array) -> dict[str, Array]:
         """Lay outputs out as the model's answer."""
         labels = np.array([*self.classes, ""], dtype=object)[self.answers(finished)]
-        posteriors = np.nan_to_num(outputs, nan=1 / len(self.classes)).T
-        return {"label": labels} | {
-            f"p_{k}": p for k, p in zip(self.classes, posteriors, strict=True)
-        }
+        posteriors = zip(self.classes, outputs.T, strict=True)
+        return {"label": labels} | {f"p_{name}": column for name, column in posteriors}
 
 
 class Regression(_Task):
@@ -209,3 +213,11 @@ class Regression(_Task):
 
 
 Task = Annotated[Classification | Regression, Field(discriminator="kind")]
+
+
+def posterior_facts(task: Task) -> dict[str, object]:
+    """Give what a client needs in order to read the posteriors, if there are any."""
+    if task.kind != "classification":
+        return {}
+    priors = dict.fromkeys(task.classes, 1 / len(task.classes))
+    return {"priors": priors, "posterior_note": EQUAL_PRIORS}

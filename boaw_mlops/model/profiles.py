@@ -36,8 +36,8 @@ class Profiles:
         moods = np.array(list(each_row(self._mood, labels)) or [UNKNOWN] * len(answers))
         if not (heard := (answers["status"] == OK).to_numpy()).any():
             raise InputError("The model declines every clip. Enrol with clips of the speaker.")
-        posteriors = answers[[f"p_{name}" for name in self.classes]].to_numpy(float)
-        offset = self.shifts.offset(posteriors[heard], moods[heard])
+        posteriors = answers.loc[heard, [f"p_{name}" for name in self.classes]].to_numpy(float)
+        offset = self.shifts.offset(posteriors, moods[heard])
         body = ":".join(["boaw1", self._model, *(f"{value:.3f}" for value in offset)])
         return f"{body}:{digest(body)[:6]}"
 

@@ -58,7 +58,8 @@ def score_answers(
     posteriors = outputs
     if own_task and own_task.kind == task.kind and column in (None, "label", "value"):
         task = own_task  # It knows its units, its threshold and the mean training label.
-        posteriors = answers.filter(regex="^p_").to_numpy() if classify else outputs
+        if classify:
+            posteriors = answers.filter(regex="^p_").to_numpy(float, na_value=np.nan)
     both = (np.where(answered[:, None], each, np.nan) for each in (outputs, posteriors))
     return _by_unit(task, targets, speakers, *both)
 

@@ -14,6 +14,7 @@ from boaw_mlops import __version__
 from boaw_mlops.base.display import MEASURES
 from boaw_mlops.corpus.audit.overview import without_names
 from boaw_mlops.errors import BoawError
+from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.registry.publishing import read_summary
 from boaw_mlops.tracking.connection import connect, looking_up
@@ -66,6 +67,7 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         model=model,
         answers=_legible(describe_answers(model.task)),
+        equal_priors=EQUAL_PRIORS,
         measure=MEASURES[model.task.metric],
         encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
         training=training,

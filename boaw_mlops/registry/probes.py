@@ -14,6 +14,7 @@ from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.screening import OK
 from boaw_mlops.registry.bundle import bundled_answers
 from boaw_mlops.serving.requests import request_table
 from boaw_mlops.tracking.connection import project_folder
@@ -45,7 +46,9 @@ class Probe(Record):
         )
 
     def fault(self, answer: Mapping[Any, object], tolerance: float) -> str | None:
-        for column, expected in self.expected.items():
+        status = self.expected.get("status", OK)
+        # The probes that 0.2.0 stored have posteriors even if they were declined.
+        for column, expected in self.expected.items() if status == OK else [("status", status)]:
             if not _agree(given := answer.get(column), expected, tolerance):
                 return (
                     f"for {self.file} it gives {column} = {given!r}, but the evaluation had "

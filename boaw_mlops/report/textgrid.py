@@ -25,6 +25,8 @@ def _tiers(answers: pd.DataFrame) -> dict[str, pd.Series]:
     if "value" in answers:
         tiers = {"value": answers["value"].map("{:.6g}".format, na_action="ignore")}
     else:
-        highest = answers.filter(regex="^p_").max(axis="columns").map("{:.2f}".format)
-        tiers = {"label": answers["label"], "posterior": highest.where(answers["label"] != "")}
+        # With a threshold, the label's posterior need not be the highest.
+        own = [row.get(f"p_{row['label']}") for row in answers.to_dict("records")]
+        posteriors = pd.Series(own, dtype=float).map("{:.2f}".format, na_action="ignore")
+        tiers = {"label": answers["label"], "posterior": posteriors}
     return tiers | ({"status": answers["status"]} if "status" in answers else {})

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from boaw_mlops.learning.tasks import posterior_facts
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.serving.bodies import Names, Question
 from boaw_mlops.serving.metrics import Answers
@@ -43,6 +44,7 @@ class Served:
             "parameters": {spec.name: spec.default for spec in self._signature.params or ()},
             "outputs": self._signature.outputs.input_names(),
             "licence_notes": model.licence_notes,
+            **posterior_facts(model.task),
         }
 
     def prediction(self) -> Service:

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from boaw_mlops.base.display import MEASURES
-from boaw_mlops.learning.tasks import Task
+from boaw_mlops.learning.tasks import EQUAL_PRIORS, Task
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.links import report_page, run_page
 from boaw_mlops.tracking.views import children_table, jobs_table
@@ -99,6 +99,7 @@ def describe_version(client: MlflowClient, model: Model, summary: Summary, run: 
         "Streams": ", ".join(streams),
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
         "Optuna studies": ", ".join(map(literal, sorted(studies))),
+        **({"Posteriors": EQUAL_PRIORS} if model.task.kind == "classification" else {}),
         # Last, so that very many classes cut only their own list short.
         "Predicts": describe_answers(model.task),
     }

@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 import boaw_mlops
 from boaw_mlops import BoawError, InputError
 from boaw_mlops.corpus.audio import decode, to_wav
+from boaw_mlops.registry.probes import Probe
 from tests.support import BOAW_ONLY, tiny, working_in
 
 
@@ -38,6 +39,13 @@ def test_versions_aliases_and_the_check_before_registering(manifest, workspace):
         boaw_mlops.register(first.run_id, "refused")
     with pytest.raises(Exception, match="not found"):
         aliases("refused")
+
+
+def test_a_declined_probe_that_was_stored_with_posteriors_still_passes():
+    place = {"file": "a.wav", "path": "a.wav", "start": None, "end": None, "speaker": ""}
+    probe = Probe(**place, expected={"label": "", "p_a": 0.5, "p_b": 0.5, "status": "silent"})
+    assert not probe.fault({"label": "", "p_a": None, "p_b": None, "status": "silent"}, 0)
+    assert probe.fault({"label": "a", "p_a": 0.5, "p_b": 0.5, "status": "ok"}, 0)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def test_with_the_token_a_dropped_file_gets_its_posteriors(page, boaw_server, ev
     posteriors = answer.filter(like="p_").sort_values(ascending=False)
     expected = [text for name, p in posteriors.items() for text in (name[2:], f"{p:.0%}")]
     assert page.inner_text(".bars").split() == expected
+    assert "equally common" in page.inner_text("#answer")
     assert page.inner_text("h2") == "<i>dropped</i>.wav"
 
     choose(page, to_wav(np.zeros(SAMPLE_RATE)))

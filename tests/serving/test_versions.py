@@ -6,11 +6,13 @@ from threading import Event
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 
 import boaw_mlops
 from boaw_mlops.corpus.audio import to_wav
 from boaw_mlops.model.screening import Screening
+from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.serving.served import Served
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.workflow import serving
@@ -94,6 +96,23 @@ def test_metrics_count_requests_and_labels(boaw_server, evaluated):
     assert counts() - before == pytest.approx(
         [1, 2, sum(answers["label"] == "calm"), confidence], abs=1e-4
     )
+
+
+def test_a_declined_row_has_no_posteriors_and_spoils_no_profile(client, evaluated, finished):
+    audio = [to_wav(np.zeros(8000)), evaluated.audio[0]]
+    declined, answered = client.send(audio).json()["predictions"]
+    nulls = dict.fromkeys(["p_calm", "p_excited", "p_tired"])
+    assert declined == {"label": "", **nulls, "status": "silent"}
+    assert answered["p_calm"] == pytest.approx(evaluated.answers["p_calm"][0], abs=1e-4)
+    served = AudioModel(model := boaw_mlops.load_model(finished.model))
+    assert served.enrol(pd.DataFrame({"audio": audio})) == model.enrol(audio[1:])
+
+
+def test_clients_are_told_that_posteriors_assume_equal_classes(boaw_server, finished):
+    stored = mlflow.models.Model.load(finished.model).metadata
+    for facts in (boaw_server.call("GET", "/model").json(), stored):
+        assert facts["priors"] == dict.fromkeys(["calm", "excited", "tired"], 1 / 3)
+        assert "equally common" in facts["posterior_note"]
 
 
 def test_declined_rows_are_null_and_are_counted_apart(evaluated):

@@ -112,7 +112,7 @@ def test_silence_and_noise_are_declined_and_count_as_wrong(finished, manifest, w
     answers = model.predict(sounds, sample_rate=16_000)
     assert list(answers["status"]) == ["silent", "silent", "unfamiliar", "ok"]
     assert list(answers["label"][:3]) == ["", "", ""]
-    np.testing.assert_allclose(answers.filter(like="p_")[:3], 1 / 3)
+    assert answers.filter(like="p_")[:3].isna().all(axis=None)
 
     soundfile.write(workspace / "silent.wav", sounds[0], 16_000)
     silent = rows[0] | {"file": str(workspace / "silent.wav")}  # Of the first class.
@@ -122,7 +122,7 @@ def test_silence_and_noise_are_declined_and_count_as_wrong(finished, manifest, w
     expected = recall_score(
         logged["true"], logged["label"], labels=model.task.classes, average="macro"
     )
-    assert logged[["label", "status"]].iloc[-1].tolist() == ["", "silent"]
+    assert logged[["label", "p_calm", "status"]].iloc[-1].tolist() == ["", "", "silent"]
     assert (summary.declined, summary.test) == (1, pytest.approx(expected))
     evaluation = boaw_mlops.evaluate(summary.model_uri, data)
     assert (evaluation.declined, evaluation.score) == (1, pytest.approx(expected))

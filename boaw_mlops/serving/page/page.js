@@ -119,7 +119,13 @@ function verdict(row) {
   const cells = rivals.flatMap((rival) => [
     element("span", "", rival.label), bar(rival), element("span", "", percent(strength(rival))),
   ]);
-  return [heading, element("div", "bars", cells)];
+  return [heading, element("div", "bars", cells), ...notes()];
+}
+
+/** How to read the posteriors. With a threshold, the longest bar need not be the answer's. */
+function notes({ task: { detector }, posterior_note: note } = model) {
+  const rule = detector && `The answer is ${detector.positive} from ${percent(detector.threshold)} up.`;
+  return note ? [element("p", "faint", rule ? `${rule} ${note}` : note)] : [];
 }
 
 function timeline(rows) {
@@ -144,7 +150,8 @@ function timeline(rows) {
     playhead.style.left = across(now);
     rows.forEach((row, n) => (lines[n].ariaCurrent = row.start <= now && now < row.end));
   };
-  return [strip, ends(clock(0), clock(length)), ...shares(rows), element("div", "stretches", lines)];
+  const list = element("div", "stretches", lines);
+  return [strip, ends(clock(0), clock(length)), ...shares(rows), list, ...notes()];
 }
 
 function stretch(row) {
