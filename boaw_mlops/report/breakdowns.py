@@ -17,7 +17,7 @@ _BINS = 10
 
 def confusions(scored: ScoredSet) -> Array:
     """Count the units that were answered."""
-    targets, decisions = _undeclined(scored, scored.answered)
+    targets, decisions = _undeclined(scored, scored.decisions)
     return confusion_matrix(targets, decisions.argmax(axis=1), decisions.shape[1])
 
 
@@ -114,6 +114,6 @@ def _values(scored: ScoredSet, column: str) -> list[str]:
 
 
 def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    for value, rows, measures in measures_by(values, scored.task, scored.targets, scored.answered):
+    for value, rows, measures in measures_by(values, scored.task, scored.targets, scored.decisions):
         sizes = {"utterances": len(rows), "labels": len(np.unique(scored.targets[rows]))}
         yield value, {"set": scored.key, **sizes, **measures}

@@ -22,14 +22,22 @@ def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Sec
         tables.append(_comparisons(differences, scoring, fused=len(results.streams) > 1))
     if results.speakers and scoring.test.speakers:
         tables += _speaker_scaling(results.speakers, scoring)
-    return Section("Scores", " ".join(_caveats(results, scoring)), tables)
+    return Section("Scores", " ".join([*_result(results), *_caveats(results, scoring)]), tables)
 
 
-def _finishing(task: Task) -> str:
-    """Say what the served model does to its outputs, if that can change a score."""
+def _result(results: Results) -> Iterator[str]:
+    """Give the score to quote, which is that of the answers as they are served."""
+    scoring = Scoring.least_biased(results)
+    if (scored := scoring.sets[-1]).key != "cv":
+        score = scoring.measure.show(scored.score(scored.finished))
+        yield f"{scored.title} score of the model, as {scoring.measure.title}: {score}."
+
+
+def _unfinished(task: Task) -> str:
+    """Name the scores of outputs that the served model goes on to change, if it does."""
     if isinstance(task, Regression):
-        return "rounded" if task.scale else ""
-    return "at its threshold" if task.detector else ""
+        return "before rounding" if task.scale else ""
+    return "without its threshold" if task.detector else ""
 
 
 def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
@@ -51,12 +59,13 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
     if results.task.per_speaker:
         yield "Each speaker gets one decision, from the mean of their utterances' outputs."
     yield f"Guessing would score {scoring.measure.show(results.task.chance)}."
-    if _finishing(results.task):
+    if _unfinished(results.task):
         yield (
-            "The model serves rounded values. Scores are taken before rounding unless marked."
+            "The model serves rounded values, and its scores are theirs. Those of streams and "
+            "members, and their differences, are taken before rounding."
             if isinstance(results.task, Regression)
-            else "The model decides by a threshold. In this section, scores that are not marked so "
-            "take the class with the higher posterior."
+            else "The model decides by a threshold, and its scores are of those decisions. Streams "
+            "and members, and their differences, take the class with the higher posterior."
         )
     if results.speakers and (few := _unscaled_speakers(results)):
         yield (
@@ -97,13 +106,14 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         for name, stream in results.streams.items()
     ]
     blank = dict.fromkeys(("settings", "members", "weight"))
+    unfinished = _unfinished(results.task)
     if fused := len(rows) > 1:
         whole = estimates(results.cv.outputs, results.test.outputs)
-        rows.append({"system": "fused model", **blank, **whole})
-    model = rows[-1]
-    if finishing := _finishing(results.task):
+        name = f"fused model, {unfinished}" if unfinished else "fused model"
+        rows.append({"system": name, **blank, **whole})
+    if unfinished:
         served = estimates(results.cv.finished, results.test.finished)
-        rows.append({"system": f"model, {finishing}", **blank, **served})
+        rows.append({"system": "model, as served", **blank, **served})
     return Table(
         "scores",
         f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
@@ -111,12 +121,12 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
         {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
-        stressed=lambda row: row is model and results.nested is None,
+        stressed=lambda row: row is rows[-1] and results.nested is None,
     )
 
 
 def _measures(results: Results, scoring: Scoring) -> Table:
-    finishing = _finishing(results.task)
+    unfinished = _unfinished(results.task)
     sets = {each.key: each for each in (*Scoring.least_biased(results).sets, *scoring.sets)}
     rows = [
         {
@@ -127,13 +137,18 @@ def _measures(results: Results, scoring: Scoring) -> Table:
             **each.measures(each.finished if rounded else None),
         }
         for _, each in sorted(sets.items())
-        for rounded in ((False, True) if finishing else (False,))
+        for rounded in ((True, False) if unfinished else (False,))
     ]
+
+    def title(row: Row) -> str:
+        suffix = f", {unfinished}" if unfinished and not row["rounded"] else ""
+        return sets[row["set"]].title + suffix
+
     return Table(
         "measures",
         f"All measures of the model.{scoring.caveat}",
         rows,
-        {"Set": lambda row: sets[row["set"]].title + (f", {finishing}" if row["rounded"] else "")},
+        {"Set": title},
         {
             "Utterances": field("utterances", ","),
             "Speakers": field("speakers", ","),
@@ -179,23 +194,20 @@ def _estimates(
     name: str, caption: str, cases: Mapping[str, Predictions], scoring: Scoring
 ) -> Table:
     """Tabulate the model's score in each case."""
-    measure, finishing = scoring.measure, _finishing(scoring.cv.task)
-    regression = isinstance(scoring.cv.task, Regression)
+    measure, task = scoring.measure, scoring.cv.task
+    rounds = isinstance(task, Regression) and task.scale
     rows = [
         {
             "case": case,
-            **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(
-                each.outputs if regression else each.finished
-            ),
-            "rounded": each.score(each.finished) if regression and finishing else None,
+            **ScoredSet.of("score", case, each, scoring.cv.seed).estimate(each.finished),
+            "unrounded": each.score() if rounds else None,
         }
         for case, each in cases.items()
     ]
-    title = f"{measure.title}, {finishing}" if finishing and not regression else measure.title
     numbers = {
-        title: measure.cell("score"),
+        measure.title: measure.cell("score"),
         "95%": measure.interval_cell("score"),
-        "Rounded": measure.cell("rounded"),
+        "Before rounding": measure.cell("unrounded"),
     }
     return Table(name, caption, rows, {"Case": field("case")}, numbers)
 

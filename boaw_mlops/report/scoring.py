@@ -45,11 +45,6 @@ class ScoredSet(Predictions):
             *scored, key, title, seed, status=predictions.status, decided=predictions.decided
         )
 
-    @property
-    def answered(self) -> Array:
-        """What each labelled unit is scored by: a class's decision, or a value before rounding."""
-        return self.decisions if self.task.kind == "classification" else self.of_labelled()
-
     def estimate(self, outputs: Array, baseline: Array | None = None) -> Row:
         """Give a score, or its lead over a baseline, as ``cv``, ``cv_low`` and ``cv_high``."""
         score, ours = self.score(outputs), (self.task, self.targets, self.of_labelled(outputs))

@@ -47,7 +47,7 @@ def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
         }
         order = p_label if disputed else -p_answer
     else:
-        details = {"answer": outputs[:, 0], "error": outputs[:, 0] - targets}
+        details = {"answer": answers, "error": answers - targets}
         order = -np.abs(details["error"])
     wrong = np.flatnonzero((answers != targets) & ~declined(outputs))
     return [

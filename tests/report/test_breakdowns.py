@@ -50,4 +50,4 @@ def test_a_speaker_with_one_value_has_an_error_but_no_correlation():
     results = make_results(labels=("1", "2", "4"), regression=True, each=1)
     first = breakdowns.speaker_rows(Scoring.of(results).sets)[0]
     assert first["spearman"] is None
-    assert first["mae"] == pytest.approx(abs(results.cv.outputs[0, 0] - 1))
+    assert first["mae"] == pytest.approx(abs(results.cv.outputs[0, 0].round().clip(1, 4) - 1))

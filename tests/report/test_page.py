@@ -144,6 +144,10 @@ def test_regression_on_a_dev_split_with_networks(tmp_path):
         stats.spearmanr(results.test.targets, v)[0] for v in (values, values.round().clip(-1, 1))
     ]
     assert report.csv("scores").test.tolist() == pytest.approx(expected)
+    assert re.search(r"\d\.\d{3}", report.text.partition("Scores")[2])[0] == f"{expected[1]:.3f}"
+    assert report.csv("measures").query("set == 'test'").spearman.tolist() == pytest.approx(
+        expected[::-1]
+    )
 
 
 def test_regression_without_rounding_or_test_labels(tmp_path):
