@@ -28,6 +28,7 @@ _WORDS = {
     "bool": "True or False",
     "Sequence": "a list",
     "Mapping": "a dictionary",
+    "TextIOBase": "an open text file",
     "Model": "a model",
     "Settings": "what load_settings() gives",
 }

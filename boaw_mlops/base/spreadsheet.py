@@ -11,7 +11,7 @@ _FORMULA = re.compile(r"\t|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
-def write_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
+def write_csv(table: pd.DataFrame, file: Path | TextIO, *, header: bool = True) -> None:
     """Write UTF-8 without the index. Text that could pass for a formula gets an apostrophe.
 
     >>> import sys
@@ -24,7 +24,7 @@ def write_csv(table: pd.DataFrame, file: Path | TextIO) -> None:
     for position, (_, column) in enumerate(table.items()):
         if not pd.api.types.is_numeric_dtype(column):
             safe.isetitem(position, np.array([_as_text(cell) for cell in column], dtype=object))
-    safe.to_csv(file, index=False, lineterminator="\n")
+    safe.to_csv(file, header=header, index=False, lineterminator="\n")
 
 
 def _as_text(cell: object) -> object:

@@ -2,8 +2,9 @@
 
 import os
 import sys
+from io import TextIOBase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from typer import Argument, Option
@@ -52,12 +53,10 @@ def predict(
     changes: o.Changes = None,
     jobs: o.Jobs = None,
 ) -> None:
-    """Print a model's answers as CSV."""
+    """Print a model's answers as CSV. Posteriors assume that all classes are equally common."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Tasks use one, and the others would spin.
-    from boaw_mlops.base.spreadsheet import write_csv
-
     data = o.settings_from(context).data
-    answers = boaw_mlops.predict(
+    boaw_mlops.predict(
         model,
         *inputs,
         data=data,
@@ -67,11 +66,9 @@ def predict(
         profile=profile or "",
         timeline=timeline,
         channel=channel,
-        output=output,
+        output=output or cast(TextIOBase, sys.stdout),
         jobs=jobs,
     )
-    if output is None:
-        write_csv(answers, sys.stdout)
 
 
 @app.command()

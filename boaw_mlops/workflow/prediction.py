@@ -1,8 +1,9 @@
 """A model's answers for audio files, folders, manifests and audio in memory."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from io import TextIOBase
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pandas as pd
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
-from boaw_mlops.corpus.loading import measure
+from boaw_mlops.corpus.findings import Findings
+from boaw_mlops.corpus.measuring import measure_all
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.tables import read_text
@@ -19,14 +21,16 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.decisions import one_row_each
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.profiles import is_profile
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.workflow.batches import batches, unanswered, with_skipped
 from boaw_mlops.workflow.listing import Input, list_inputs
-from boaw_mlops.workflow.outputs import check_output, write_output
+from boaw_mlops.workflow.outputs import Output, check_output
 from boaw_mlops.workflow.timelines import answer_along
 
 log = logging.getLogger(__name__)
@@ -49,7 +53,7 @@ def predict(
     profile: Path | str | None = None,
     timeline: bool = False,
     channel: Channels | None = None,
-    output: Path | str | None = None,
+    output: Path | str | TextIOBase | None = None,
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """Give ``file``, then the model's columns, with one row for each utterance, in order.
@@ -67,7 +71,8 @@ def predict(
 
     A `timeline` has one row for each piece of speech, with ``start`` and ``end`` after ``file``.
     `channel` picks one channel of every file, or several in turn. The answers are also written to
-    `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture.
+    `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture. An open
+    text file gets the CSV as the work goes on.
     """
     data = data or DataSettings()
     with list_inputs(inputs, data, sample_rate) as listing, local_workers(jobs) as workers:
@@ -83,7 +88,7 @@ def predict(
         if per_speaker:
             model, listed = model.per_speaker(), _with_speakers(listed, listing.paths)
         model = with_features(model, features)
-        if output is not None:
+        if isinstance(output, Path | str):
             sources = [*listing.paths, *(table.path for table in model.tables.values())]
             sources += [Path(profile)] if profile and not is_profile(profile) else []
             check_output(Path(output), sources, listed, timeline=timeline)
@@ -95,29 +100,61 @@ def predict(
         if profile:
             require_one_speaker(row.speaker for row in listed)
         cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
-        if timeline:
-            options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
-            answers, by_row = answer_along(model, listed, workers, profile, **options)
-            read, rows = list(by_row.values()), [listed[row] for row in answers.pop("row")]
-        else:
-            read = rows = measure(listed, cache, workers, skip_bad=data.skip_bad)
-        if not read:
-            raise InputError("There is no audio to predict for.")
-        if not timeline:
+        if model.task.kind == "classification" and model.task.detector:
+            log.info(EQUAL_PRIORS)
+        options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
+        answering, written = answer_along if timeline else _answer_each, Output(output)
+        segments = not timeline and any(r.start is not None or r.end is not None for r in listed)
+        channels = any(row.channel for row in listed)
+        for answers, read in answering(model, listed, cache, workers, profile, **options):
+            rows = [listed[row] for row in answers.pop("row")]
+            if per_speaker:
+                written.add(one_row_each(answers, [row.speaker for row in rows]), read)
+            else:
+                written.add(_placed(answers, rows, segments=segments, channels=channels), read)
+    answers = written.finish()
+    return answers if timeline or per_speaker else listing.indexed(answers, listed)
+
+
+def _answer_each(
+    model: Model,
+    listed: Sequence[Utterance],
+    cache: Cache,
+    workers: Workers,
+    profile: str,
+    *,
+    cluster_speakers: bool,
+    skip_bad: bool,
+) -> Iterator[tuple[pd.DataFrame, list[Utterance]]]:
+    """As `answer_along`, with one answer for each row. All audio is checked first."""
+    findings = Findings(skip_bad)
+    measured = measure_all(listed, cache, workers, findings, fingerprints=False)
+    for warning in findings.conclude("some of the audio"):
+        log.warning(warning)
+    for batch in batches(model, measured, cluster_speakers=cluster_speakers):
+        usable = [row for row in batch if measured[row].digest]
+        answers, read = unanswered(model, 0), [measured[row] for row in usable]
+        if read:
             answers = answer(
-                model, rows, cache, workers, profile, cluster_speakers=cluster_speakers
+                model, read, cache, workers, profile, cluster_speakers=cluster_speakers
             )
-    if per_speaker:
-        answers = one_row_each(answers, [row.speaker for row in rows])
-    else:
-        answers.insert(0, "file", [row.file for row in rows])
-        if not timeline and any(row.start is not None or row.end is not None for row in rows):
-            answers[["start", "end"]] = np.array([(r.start, r.end) for r in rows], dtype=float)
-        if any(row.channel for row in listed):
-            answers["channel"] = pd.array([row.channel for row in rows], "Int64")
-    if output is not None:
-        write_output(Path(output), answers, read)
-    return answers if timeline or per_speaker else listing.indexed(answers, rows)
+        answers.insert(0, "row", np.array(usable, int))
+        if skip_bad:
+            answers = with_skipped(model, answers, sorted({*batch} - {*usable}))
+        yield answers, read
+
+
+def _placed(
+    answers: pd.DataFrame, rows: Sequence[Utterance], *, segments: bool, channels: bool
+) -> pd.DataFrame:
+    """Add the columns that say which audio each answer is for."""
+    answers.insert(0, "file", [row.file for row in rows])
+    if segments:
+        answers["start"] = np.array([row.start for row in rows], dtype=float)
+        answers["end"] = np.array([row.end for row in rows], dtype=float)
+    if channels:
+        answers["channel"] = pd.array([row.channel for row in rows], "Int64")
+    return answers
 
 
 def _with_speakers(listed: list[Utterance], paths: Sequence[Path]) -> list[Utterance]:

@@ -1,16 +1,24 @@
-"""Timelines of listed audio, on all cores. Nothing here is cached, for pieces hardly recur."""
+"""Timelines of listed audio, on all cores.
+
+The answers are cached, so that a repeated command resumes. Features are not, for pieces hardly
+recur.
+"""
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
+from typing import Self
 
+import numpy as np
 import pandas as pd
 
-from boaw_mlops.base.records import Array
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.provenance import scoring_digest
+from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.corpus.findings import Fault, Findings
@@ -20,6 +28,7 @@ from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.timeline import Found, answer_pieces, read_pieces
+from boaw_mlops.workflow.batches import batches, with_skipped
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +36,14 @@ log = logging.getLogger(__name__)
 def answer_along(
     model: Model,
     listed: Sequence[Utterance],
+    cache: Cache,
     workers: Workers,
     profile: str,
     *,
     cluster_speakers: bool,
     skip_bad: bool,
-) -> tuple[pd.DataFrame, dict[int, Utterance]]:
-    """Give the table of `answer_pieces`, and each usable row with the times that were read.
+) -> Iterator[tuple[pd.DataFrame, list[Utterance]]]:
+    """For each batch, give the table of `answer_pieces`, and the usable rows with the times read.
 
     One error lists all bad audio.
     """
@@ -41,40 +51,75 @@ def answer_along(
         frontend.check()
     scaled = model.by_speaker and not cluster_speakers
     speakers = [row.speaker if scaled else "" for row in listed]
+    identities = [f.identity() for f in model.needed_frontends(cluster_speakers=True).values()]
+    method = digest(scoring_digest(), model, identities, profile, cluster_speakers)
 
     def judge(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
         own = [speakers[row] for row in rows]
-        return model.predict_waveforms(
-            waveforms, own, cluster_speakers=cluster_speakers, features={}, profile=profile
-        )
 
-    reader = _Reader(model, listed, Findings(skip_bad))
+        def compute() -> _Answers:
+            return _Answers.of(
+                model.predict_waveforms(
+                    waveforms, own, cluster_speakers=cluster_speakers, features={}, profile=profile
+                )
+            )
+
+        key = digest(method, own, waveforms)
+        return pd.DataFrame(cache.get_or_compute("answers", key, _Answers, compute).columns)
+
+    reader = _Reader(model, listed, speakers, Findings(skip_bad))
     run = partial(workers.stream, total=None, description="Answering")
-    answers = answer_pieces(model, reader.pieces(speakers), speakers, judge, run)
+    readable = reader.readable()
+    for batch in batches(model, listed, cluster_speakers=cluster_speakers):
+        pieces = reader.pieces(row for row in batch if row in readable)
+        answers = answer_pieces(model, pieces, speakers, judge, run)
+        if reader.findings.failed:
+            continue
+        read = {row: reader.read[row] for row in batch if row in reader.read}
+        for row in sorted(read.keys() - set(answers["row"])):
+            log.warning("Found no speech in %s.", listed[row].place)
+        answers = answers[answers["row"].isin(read)].reset_index(drop=True)
+        if skip_bad:
+            answers = with_skipped(model, answers, [row for row in batch if row not in read])
+        yield answers, list(read.values())
     for warning in reader.findings.conclude("some of the audio"):
         log.warning(warning)
-    for row in sorted(reader.read.keys() - set(answers["row"])):
-        log.warning("Found no speech in %s.", listed[row].place)
-    return answers[answers["row"].isin(reader.read)].reset_index(drop=True), reader.read
+
+
+class _Answers(Record):
+    columns: dict[str, Array]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        return cls(columns={str(name): np.array(cells.tolist()) for name, cells in table.items()})
 
 
 @dataclass(frozen=True)
 class _Reader:
     model: Model
     listed: Sequence[Utterance]
+    speakers: Sequence[str]
     findings: Findings
     read: dict[int, Utterance] = field(default_factory=dict)
     """The rows that have been read to their end."""
 
-    def pieces(self, speakers: Sequence[str]) -> Iterator[Found]:
+    def readable(self) -> set[int]:
+        recordings = self._recordings(range(len(self.listed)))
+        return {row for rows in recordings if self._opens(rows) for row in rows}
+
+    def pieces(self, wanted: Iterable[int]) -> Iterator[Found]:
         """After a fault that stops the work, the rest is still read, for more faults."""
-        places = [(s, u.path, u.channel or 0) for s, u in zip(speakers, self.listed, strict=True)]
-        order = sorted(range(len(places)), key=lambda r: (places[r], self.listed[r].start or 0))
-        recordings = [list(rows) for _, rows in groupby(order, places.__getitem__)]
-        for rows in list(filter(self._opens, recordings)):
+        for rows in self._recordings(wanted):
             with closing(self._tape(rows[0])) as tape:
                 for row in rows:
                     yield from (x for x in self._segment(tape, row) if not self.findings.failed)
+
+    def _recordings(self, rows: Iterable[int]) -> list[list[int]]:
+        places = {
+            r: (self.speakers[r], self.listed[r].path, self.listed[r].channel or 0) for r in rows
+        }
+        order = sorted(places, key=lambda row: (places[row], self.listed[row].start or 0))
+        return [list(own) for _, own in groupby(order, places.__getitem__)]
 
     def _opens(self, rows: Sequence[int]) -> bool:
         """Most bad files show at their start, so they are found before the costly part."""

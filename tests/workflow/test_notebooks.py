@@ -43,12 +43,14 @@ def test_answers_keep_the_index_of_a_table_or_column(model, table):
         model.predict(table)
 
 
-def test_a_skipped_row_shifts_no_other(model, table):
+def test_a_skipped_file_keeps_its_row(model, table):
     Path("bad.wav").write_text("no audio")
     table.loc[3, "file"] = "bad.wav"
     for given in (table, table.file):
         answers = boaw_mlops.predict(model, given, data=DataSettings(skip_bad=True))
-        assert answers.file.to_dict() == table.file.drop(3).to_dict()
+        assert answers.file.to_dict() == table.file.to_dict()
+        assert answers.query("status == 'skipped' and label == ''").index.tolist() == [3]
+        assert answers.filter(like="p_").loc[3].isna().all()
 
 
 def test_samples_enrol_a_speaker_as_their_files_do(model, table):

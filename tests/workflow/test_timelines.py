@@ -60,9 +60,8 @@ def tiers(path):
     }
 
 
-def test_pieces_lie_on_the_speech_and_get_the_answers_of_those_segments(model, call, workspace):
+def test_pieces_lie_on_the_speech_and_get_the_answers_of_those_segments(model, call):
     answers = timeline(model, call.path, channel=[1, "B"])
-    assert not list(workspace.glob("cache/*"))
     assert list(answers)[:4] == ["file", "start", "end", "label"]
     assert_around(answers, call.spans[1] + call.spans[2])
     assert answers["channel"].tolist() == [1, 1, 1, 2, 2]
@@ -149,7 +148,48 @@ def test_all_bad_audio_is_listed_or_skipped(model, call):
     with pytest.raises(InputError, match=r"(?s)bad\.wav.*before the segment does.*lost\.wav"):
         timeline(model, rows)
     data = boaw_mlops.load_settings(changes={"data.skip_bad": True}).data
-    assert_around(timeline(model, rows, data=data), call.spans[1][2:])
+    answers = timeline(model, rows, data=data)
+    assert answers["status"].tolist() == ["skipped"] * 3 + ["ok"]
+    assert answers["file"][:2].tolist() == files[:2]
+    assert answers[:3].drop(columns=["file", "label", "status"]).isna().all(axis=None)
+    assert_around(answers[3:], call.spans[1][2:])
+    rows = listing(file=call.path, start=[10, 99], end=[14, 100])
+    timeline(model, rows, data=data, output="a.TextGrid")
+    assert [text for *_, text in tiers("a.TextGrid")["status"] if text] == ["ok"]
+
+
+def test_an_interrupted_timeline_judges_only_what_is_left(model, call, monkeypatch):
+    soundfile.write("long.wav", np.tile(call.samples[:, 0], 12), RATE)
+    judged, limit, predict = [], 1, type(model).predict_waveforms
+
+    def counted(self, waveforms, *arguments, **options):
+        if len(judged) == limit:
+            raise KeyboardInterrupt
+        judged.append(len(waveforms))
+        return predict(self, waveforms, *arguments, **options)
+
+    monkeypatch.setattr(type(model), "predict_waveforms", counted)
+    with pytest.raises(KeyboardInterrupt):
+        timeline(model, "long.wav", jobs=1)
+    limit = None
+    answers = timeline(model, "long.wav", jobs=1)
+    assert len(judged) > 1
+    assert sum(judged) == len(answers) == 36
+    pd.testing.assert_frame_equal(timeline(model, "long.wav"), answers)
+
+
+@pytest.mark.parametrize("name", ["a.TextGrid", "a.csv"])
+def test_an_output_is_replaced_until_someone_corrects_it(model, odd, call, name):
+    timeline(odd, call.path, output=name)
+    label = timeline(model, call.path, output=name)["label"][0]
+    draft = Path(name).read_text(encoding="utf-8")
+    assert label in draft
+    for path in (Path(name), Path(f"own-{name}")):
+        path.write_text(corrected := draft.replace(label, "bored"), encoding="utf-8")
+        with pytest.raises(InputError, match="may hold corrections"):
+            timeline(model, call.path, output=path)
+        assert path.read_text(encoding="utf-8") == corrected
+    assert not list(Path().glob("*.partial"))
 
 
 @pytest.mark.parametrize(("channel", "message"), [(3, "the file has 2"), (0, "Write 1, A or")])
@@ -192,12 +232,18 @@ def test_a_textgrid_of_a_regression_has_its_values(call):
     assert values == pytest.approx(answers["value"].tolist(), rel=1e-5)
 
 
-@pytest.mark.parametrize("columns", [{"value": np.nan}, {"label": "", "p_a": 0.5, "p_b": 0.5}])
+@pytest.mark.parametrize("columns", [{"value": np.nan}, {"label": "", "p_a": np.nan}])
 def test_a_declined_piece_has_only_its_status_in_a_textgrid(columns):
     answers = pd.DataFrame([{"start": 1.0, "end": 2.0, **columns, "status": "unfamiliar"}])
     Path("a.TextGrid").write_bytes(textgrid({"": answers}, 3))
     written = [each for tier in tiers("a.TextGrid").values() for each in tier if each[2]]
     assert written == [(1, 2, "unfamiliar")]
+
+
+def test_a_textgrid_has_the_posterior_of_the_label_that_a_threshold_chose():
+    answers = pd.DataFrame([{"start": 0.0, "end": 1.0, "label": "a", "p_a": 0.2, "p_b": 0.8}])
+    Path("a.TextGrid").write_bytes(textgrid({"": answers}, 1))
+    assert tiers("a.TextGrid")["posterior"] == [(0, 1, "0.20")]
 
 
 def test_the_picture_has_each_label_in_its_colour_at_its_time(odd, call):
