@@ -81,7 +81,7 @@ def promote(
     split: Split = None,
     skip_unknown: SkipUnknown = False,
     features: Features = None,
-    force: Annotated[bool, Option("--force", help="Promote whatever the evidence.")] = False,
+    force: Annotated[bool, Option("--force", help="Promote whatever is found.")] = False,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:

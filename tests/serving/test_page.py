@@ -95,7 +95,7 @@ def test_a_file_whose_length_the_browser_cannot_tell_gets_a_timeline_if_long(pag
         page.locator(".strip").wait_for()
         choose(page, sphere(clip))
         assert float(page.inner_text(".verdict"))
-        choose(page, to_wav(np.random.default_rng(0).normal(0, 0.1, len(pause))))
+        choose(page, to_wav(pause))
         page.get_by_text("No speech found").wait_for()
 
 
