@@ -25,7 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, R, Record
 from boaw_mlops.base.workers import Item, Result, Workers, local_workers
-from boaw_mlops.corpus.splits.folds import speaker_folds
+from boaw_mlops.corpus.splits.folds import group_folds
 from boaw_mlops.encoders.bag import Weighting
 from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.encoders.boaw import BoawStream
@@ -139,7 +139,7 @@ class _Ensemble(_BagsOfWords):
         speakers = range(len(labels)) if groups is None else column_or_1d(groups)
         rows, seed = Rows.of([str(speaker) for speaker in speakers]), self._seed()
         labelled = list(map(_Labelled, rows.groups, labels))
-        folds = speaker_folds(labelled, task.kind == "classification", seed, self.folds)
+        folds = group_folds(labelled, task.kind == "classification", seed, self.folds)
         problem = Problem(task, task.targets(labels), rows, folds, seed)
         with local_workers(effective_n_jobs(self.n_jobs)) as workers:
             file, quiet = FrameFile("", frames=frames), _QuietWorkers(workers.executor)
@@ -221,7 +221,7 @@ class _QuietWorkers(Workers):
 
 
 class _Labelled(NamedTuple):
-    speaker: str
+    group: str
     label: str
 
 

@@ -59,6 +59,13 @@ _Labels = Annotated[
     Option(metavar="TABLE", help="A table of labels by speaker or by file. Repeat it for splits."),
 ]
 _SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out and list unusable audio.")]
+_Independent = Annotated[
+    bool,
+    Option(
+        "--independent-speakers",
+        help="Let splits divide namesakes in several corpora, and speakers who share a recording.",
+    ),
+]
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -74,7 +81,8 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
         for name, text in _DATA_OPTIONS.items()
     ]
     flags.append(Parameter("labels", Parameter.KEYWORD_ONLY, default=None, annotation=_Labels))
-    flags.append(Parameter("skip_bad", Parameter.KEYWORD_ONLY, default=False, annotation=_SkipBad))
+    for name, switch in (("independent_speakers", _Independent), ("skip_bad", _SkipBad)):
+        flags.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=switch))
 
     @wraps(command)
     def wrapper(**options: Any) -> None:

@@ -107,7 +107,7 @@ class Settings(Record):
             if isinstance(stream, BoawStream)
         }
         sized = self.model_copy(update={"streams": self.streams | streams})
-        return _unless_set(sized, folds=5) if len(set(training.speakers)) > self.folds else sized
+        return _unless_set(sized, folds=5) if len(set(training.groups)) > self.folds else sized
 
     def flattened(self) -> dict[str, Any]:
         """Give every setting under the key that `--set` knows it by."""

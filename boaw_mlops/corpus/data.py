@@ -95,6 +95,13 @@ def corpora(given: Sequence[Part]) -> dict[str, list[Part]]:
     }
 
 
+def corpus_names(data: Data) -> list[str]:
+    """Give the name of each part's corpus, in the order of the parts."""
+    given = parts(data)
+    names = {(p.path, id(p.frame)): name for name, own in corpora(given).items() for p in own}
+    return [names[part.path, id(part.frame)] for part in given]
+
+
 @dataclass(frozen=True, eq=False)
 class _Place:
     """Where a part lies, once the name of its split is taken away."""
@@ -126,7 +133,8 @@ class _Place:
         trained = {place.stem for place in named if place.part.split == "train"}
         if not self.part.split:  # A sole neighbour of `test.csv` holds its training rows.
             return self.parent if named and not trained and len(beside) == len(named) + 1 else self
-        return (self.parent, self.stem) if len(trained) > 1 else self.parent
+        alike = all(place.part.split == self.part.split for place in beside)  # As two sites' tests.
+        return (self.parent, self.stem) if len(trained) > 1 or alike else self.parent
 
     @property
     def names(self) -> list[str]:

@@ -13,6 +13,7 @@ from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
 from boaw_mlops.corpus.readers.corpora import read_data
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.splits.groups import in_groups
 from boaw_mlops.corpus.splits.splitting import split
 from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
 
@@ -31,15 +32,16 @@ def load_corpus(
 ) -> Corpus:
     """Load a corpus for training. One error lists every problem.
 
-    In the result, no speaker is in two splits, and no train or dev row repeats the audio of another
+    In the result, no group is in two splits, and no train or dev row repeats the audio of another
     row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
     With `hold_out_test`, `seed` chooses the test speakers of each corpus that has no splits.
     """
     findings = Findings(settings.skip_bad)
     manifest = read_data(data, settings, findings, cache, ("label", "speaker"), task)
     measured = measure_all(manifest.utterances, cache, workers, findings)
-    takes = audit(replace(manifest, utterances=measured), task, findings)
-    return split(manifest, takes, findings, task, seed, hold_out_test)
+    rows = audit(replace(manifest, utterances=measured), task, findings)
+    independent = settings.independent_speakers
+    return split(manifest, rows, findings, task, seed, hold_out_test, independent=independent)
 
 
 def load_test_corpus(
@@ -63,6 +65,7 @@ def load_test_corpus(
     utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
+    utterances = in_groups(utterances, independent=settings.independent_speakers)
     return Corpus.of(manifest.source, utterances, findings.conclude(manifest.subject))
 
 

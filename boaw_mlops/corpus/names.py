@@ -1,4 +1,4 @@
-"""What the names of files, splits and speakers say by themselves."""
+"""What the names of files, splits and labels say by themselves."""
 
 import os
 import re
@@ -30,9 +30,14 @@ def is_audio(name: str | PurePath) -> bool:
     return os.path.splitext(name)[1].lower() in _AUDIO  # noqa: PTH122  Far quicker.
 
 
-def speaker_in(cell: str) -> str:
-    """Give the speaker that a cell names, or "" if it says that nobody knows."""
-    return "" if cell.casefold() in ("unknown", "?") else unicodedata.normalize("NFC", cell)
+def recording_name(file: str) -> str:
+    return file.rpartition(".")[0] if is_audio(file) else file
+
+
+def gist(text: str) -> str:
+    """Give what is left of a label or a name without its case, spacing and needless decimals."""
+    parts = unicodedata.normalize("NFKC", text).casefold().split()
+    return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(parts))
 
 
 def words(name: str) -> list[str]:

@@ -68,6 +68,8 @@ class DataSettings(Record):
     table: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    independent_speakers: bool = False
+    """Whether splits may divide namesakes in several corpora, and those who share a recording."""
     skip_bad: bool = False
 
     def with_columns(self, names: Mapping[str, str | None]) -> Self:

@@ -10,6 +10,7 @@ from boaw_mlops.base.display import headline
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
 from boaw_mlops.corpus.names import Split as Split
+from boaw_mlops.corpus.speakers import Speaker
 
 Task = Literal["classification", "regression"]
 _MOST_SHOWN = 12
@@ -29,8 +30,9 @@ class Utterance:
     """Counted from 1. None is all channels, mixed."""
     label: str = ""
     """Empty if unlabelled. For regression, text that `float` reads."""
-    speaker: str = ""
-    """Empty if unknown. Where several corpora were given, ``<corpus>/<speaker>``."""
+    who: Speaker = Speaker()  # noqa: RUF009  It is frozen.
+    group: str = ""
+    """The speakers whom no split or fold divides. Filled by `splits.groups`."""
     corpus: str = ""
     """Empty unless there are several."""
     split: Split = "train"
@@ -54,6 +56,16 @@ class Utterance:
     level: float = 0.0
     """The samples' standard deviation."""
     silent: bool = False
+
+    @property
+    def speaker(self) -> str:
+        """`who` as text, such as ``emodb/03``. Empty if unknown."""
+        return str(self.who)
+
+    @property
+    def voice(self) -> str:
+        """The speaker, or a stand-in for an unknown one: its recording and split."""
+        return self.speaker or f"? {self.split} {self.recording}"
 
     @property
     def place(self) -> str:
@@ -134,9 +146,8 @@ class Corpus:
         return [utterance.speaker for utterance in self.utterances]
 
     @property
-    def voices(self) -> list[str]:
-        """Give the speakers, with a stand-in for an unknown one: its recording and split."""
-        return [u.speaker or f"? {u.split} {u.recording}" for u in self.utterances]
+    def groups(self) -> list[str]:
+        return [utterance.group for utterance in self.utterances]
 
     @property
     def digest(self) -> str:

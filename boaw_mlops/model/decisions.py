@@ -12,13 +12,16 @@ from boaw_mlops.model.screening import OK
 def one_row_each(answers: pd.DataFrame, speakers: Sequence[str]) -> pd.DataFrame:
     """Keep one of each speaker's rows, all of which have the same answer unless they are declined.
 
+    ``recordings`` counts the rows that had a say in it.
+
     >>> answers = pd.DataFrame({"label": ["", "ill", "well"], "status": ["silent", "ok", "ok"]})
     >>> one_row_each(answers, ["b", "b", "a"]).to_numpy().tolist()
-    [['b', 2, 'ill', 'ok'], ['a', 1, 'well', 'ok']]
+    [['b', 1, 'ill', 'ok'], ['a', 1, 'well', 'ok']]
     """
     units = Units.of(speakers)
     declined = np.broadcast_to(answers.get("status", OK) != OK, len(answers))
     order = np.lexsort((declined, units.owners))
     rows = order[np.cumsum(units.sizes) - units.sizes]
-    who = pd.DataFrame({"speaker": [speakers[row] for row in rows], "recordings": units.sizes})
+    answered = np.bincount(units.owners[~declined], minlength=len(rows))
+    who = pd.DataFrame({"speaker": [speakers[row] for row in rows], "recordings": answered})
     return who.join(answers.iloc[rows].reset_index(drop=True))

@@ -1,6 +1,5 @@
 """What callers hand to a model beside the audio: speakers, labels and rows of features."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.errors import InputError
 
 _T = TypeVar("_T")
@@ -60,7 +60,7 @@ def as_text(value: Any) -> str:
 def speaker_name(value: Any) -> str:
     if pd.api.types.is_list_like(value):
         raise InputError("`speaker` must be one text or number, not a list or an object.")
-    return unicodedata.normalize("NFC", as_text(value))
+    return str(Speaker.named(as_text(value)))
 
 
 def require_one_speaker(speakers: Iterable[Any]) -> None:

@@ -15,7 +15,7 @@ from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.inputs import as_text
+from boaw_mlops.model.inputs import as_text, speaker_name
 from boaw_mlops.model.screening import DECLINED
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
@@ -30,7 +30,7 @@ def score_answers(
     """Score a pyfunc's answers or, without one, the predictions that the table holds."""
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
-    speakers = [as_text(name) for name in table["speaker"]] if named else [""] * len(true)
+    speakers = list(map(speaker_name, table["speaker"])) if named else [""] * len(true)
     classes, own_task = None, None
     answers = pd.DataFrame(table if model is None else None)
     if model is None:

@@ -13,9 +13,11 @@ from jinja2 import Environment, StrictUndefined
 from boaw_mlops import __version__
 from boaw_mlops.base.display import MEASURES
 from boaw_mlops.corpus.audit.overview import without_names
+from boaw_mlops.corpus.speakers import files_stand_for_speakers
 from boaw_mlops.errors import BoawError
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.registry.own_split import logged_predictions
 from boaw_mlops.registry.publishing import read_summary
 from boaw_mlops.tracking.connection import connect, looking_up
 from boaw_mlops.tracking.journal import AUDIT
@@ -31,6 +33,8 @@ class Training(NamedTuple):
 
     summary: Summary
     corpus: str
+    named_speakers: bool
+    """Whether the scored rows' speakers are known, and are more than their files."""
 
 
 def find_training(run_id: str | None) -> Training | None:
@@ -50,7 +54,11 @@ def _read_training(run: Run) -> Training:
     summary = read_summary(run)
     with TemporaryDirectory() as scratch:
         audit = Path(run.client.download_artifacts(run.id, AUDIT, scratch))
-        return Training(summary, without_names(audit.read_text(encoding="utf-8")))
+        corpus = without_names(audit.read_text(encoding="utf-8"))
+    tables = (logged_predictions(run, name) for name in ("predictions.csv", "predictions_cv.csv"))
+    rows = [(row["file"], row["speaker"]) for table in tables for row in table]
+    named = all(speaker for _, speaker in rows) and not files_stand_for_speakers(rows)
+    return Training(summary, corpus, named)
 
 
 def model_card(model: Model, title: str, training: Training | None, *, has_record: bool) -> str:

@@ -6,8 +6,8 @@ the release that trained the version.
 
 import csv
 from dataclasses import replace
-from io import StringIO
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from boaw_mlops.base.cache import Cache
@@ -35,6 +35,12 @@ class _Row(NamedTuple):
             PurePath(file).name.lstrip("'"), speaker.lstrip("'"), label.lstrip("'"), start, end
         )
 
+    @classmethod
+    def as_in(cls, logged: set[Self], u: Utterance) -> Self:
+        """Whether a speaker was logged with their corpus in front depends on the release."""
+        bare = cls.of(u.file, u.who.cell, u.label, u.start, u.end)
+        return bare if bare in logged else cls.of(u.file, u.speaker, u.label, u.start, u.end)
+
 
 def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
     """Give the rows of the test speakers. Those that the run scored are the test split."""
@@ -45,8 +51,9 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
         raise InputError(f"{path}, the corpus of {version.uri}, has no labelled test rows.")
 
     def select(utterances: list[Utterance]) -> list[Utterance]:
-        rows = [_Row.of(u.file, u.speaker, u.label, u.start, u.end) for u in utterances]
-        if lost := (test | _logged(version, "predictions_cv.csv")).difference(rows):
+        logged = test | _logged(version, "predictions_cv.csv")
+        rows = [_Row.as_in(logged, utterance) for utterance in utterances]
+        if lost := logged.difference(rows):
             row = min(lost)
             raise InputError(
                 f"{path} has changed since {version.uri} was trained on it: it no longer has "
@@ -69,12 +76,18 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
         ) from None
 
 
-def _logged(version: Version, name: str) -> set[_Row]:
+def logged_predictions(run: Run, name: str) -> list[dict[str, str]]:
     """Give the labelled rows of a table of predictions, which a run logs only if it has rows."""
-    if not Run(version.client, version.origin.info).holds(name):
-        return set()
+    if not run.holds(name):
+        return []
+    with TemporaryDirectory() as scratch:
+        path = Path(run.client.download_artifacts(run.id, name, scratch))
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return [row for row in csv.DictReader(file) if row["true"]]
+
+
+def _logged(version: Version, name: str) -> set[_Row]:
     return {
         _Row.of(row["file"], row["speaker"], row["true"], row.get("start"), row.get("end"))
-        for row in csv.DictReader(StringIO(version.artifact(name).decode(), newline=""))
-        if row["true"]
+        for row in logged_predictions(Run(version.client, version.origin.info), name)
     }

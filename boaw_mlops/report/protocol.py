@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from boaw_mlops.corpus.speakers import files_stand_for_speakers
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.report.blocks import counted, show_params
@@ -29,6 +30,15 @@ def _amount(utterances: Sequence[Utterance]) -> str:
     return f"{counted(len(utterances), 'utterance')} ({minutes:,.1f} minutes) from {speakers}"
 
 
+def _by_file(results: Results) -> bool:
+    rows = [*results.training.utterances, *results.test.utterances]
+    return files_stand_for_speakers((str(u.path), u.speaker) for u in rows)
+
+
+def _fold_unit(results: Results) -> str:
+    return "file" if _by_file(results) else "speaker"
+
+
 def _data(results: Results) -> Iterator[str]:
     task, test = results.task, results.test
     goal = f"{len(task.classes)} classes" if isinstance(task, Classification) else "numeric labels"
@@ -40,6 +50,10 @@ def _data(results: Results) -> Iterator[str]:
             "Each speaker got one decision, from the mean of their utterances' outputs. Speakers "
             "weighed the same in fitting, calibration, selection and scoring."
         )
+    if _by_file(results):
+        yield "Each file counted as a speaker, so a person may have been on both sides of a split."
+    elif len(set(results.training.groups)) < len({u.voice for u in results.training.utterances}):
+        yield "Speakers who shared a name or a recording were kept in one group."
     if dev := results.training.only("dev").utterances:
         yield f"The dev set had {_amount(dev)}."
     if not test.utterances:
@@ -83,8 +97,8 @@ def _selection(results: Results) -> Iterator[str]:
     if results.training.only("dev"):
         yield f"Settings were chosen by {metric} on the dev set."
         return
-    each_speaker = n_folds == len(set(results.training.speakers))
-    scheme = "leave-one-speaker-out" if each_speaker else "speaker-disjoint"
+    each_speaker, unit = n_folds == len(set(results.training.speakers)), _fold_unit(results)
+    scheme = f"leave-one-{unit}-out" if each_speaker else f"{unit}-disjoint"
     yield (
         f"Settings were chosen by {metric} on the pooled predictions of {n_folds}-fold "
         f"{scheme} cross-validation (CV)."
@@ -181,15 +195,21 @@ def _final(results: Results) -> Iterator[str]:
     yield f"The final model was fitted on {parts}."
     if isinstance(task := results.task, Classification) and task.detector:
         yield f"Its threshold for {task.detector.positive} was chosen on the held-out predictions."
-    if results.settings.leave_corpus_out:
+    if results.nested and results.settings.leave_corpus_out:
+        corpora = len(results.nested.by_corpus())
         yield (
-            f"The whole search and fit were repeated without each of {results.n_outer_folds} "
+            f"The whole search and fit were repeated without each of {corpora} "
             "corpora, whose labelled utterances were then all scored."
         )
+        if results.n_outer_folds > corpora:
+            yield (
+                "A corpus that shared many speakers with the others was scored in parts, each by "
+                "a model that had not learnt from that part's speakers."
+            )
     elif results.nested:
         yield (
             "For the nested score, the whole search was repeated without each of "
-            f"{results.n_outer_folds} speaker-disjoint outer folds, and their predictions were "
-            "pooled."
+            f"{results.n_outer_folds} {_fold_unit(results)}-disjoint outer folds, and their "
+            "predictions were pooled."
         )
     yield f"The seed was {results.settings.seed}."

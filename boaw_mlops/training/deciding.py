@@ -1,6 +1,6 @@
 """What a run decides about: utterances or speakers, and for two classes by which threshold."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +12,8 @@ from boaw_mlops.learning.detection import Detector, certain_positive, choose_thr
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.learning.units import Units
 from boaw_mlops.training.results import Predictions
+
+_MOST_SPEAKERS = 2 / 3
 
 
 def task_for(training: Corpus, settings: Settings) -> Task:
@@ -69,10 +71,19 @@ def check_decisions(corpus: Corpus, settings: Settings) -> Iterator[str]:
     task = task_for(training, settings)
     if (positive := positive_class(task, settings)) and settings.positive is None:
         yield f"{positive!r} is taken as the class to detect. To change that, use --positive."
-    if not settings.per_speaker and _labels_follow_speakers(training):
+    single, speakers = _with_one_label(training)
+    if not settings.per_speaker and single and single == speakers:
         yield (
             "Every training speaker has a single label, as patients do, but the scores count "
             "utterances. For one decision about each speaker, use --per-speaker."
+        )
+    elif not settings.per_speaker and single > _MOST_SPEAKERS * speakers:
+        yield (
+            f"{single} of the {speakers} training speakers have a single label. A model can then "
+            "learn what sets those people apart, such as their sex or microphone, in place of the "
+            "label, and the scores rest on speakers rather than on utterances. Record several "
+            "labels from each or, if the label belongs to the person, correct the others and use "
+            "--per-speaker."
         )
 
 
@@ -101,10 +112,11 @@ def require_one_label_each(corpus: Corpus) -> None:
         )
 
 
-def _labels_follow_speakers(training: Corpus) -> bool:
-    labels = _labels_of(training)
-    single = all(len(own) == 1 for own in labels.values())
-    return single and "" not in labels and len(labels) < len(training)
+def _with_one_label(training: Corpus) -> tuple[int, int]:
+    """Count the speakers with one label, unless each has one utterance, and all speakers."""
+    labels, sizes = _labels_of(training), Counter(training.speakers)
+    single = [sizes[speaker] for speaker, own in labels.items() if len(own) == 1]
+    return (len(single) if "" not in labels and sum(single) > len(single) else 0), len(labels)
 
 
 def _labels_of(corpus: Corpus) -> dict[str, dict[str, str]]:

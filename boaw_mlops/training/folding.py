@@ -9,12 +9,16 @@ import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.splits.folds import Fold, make_folds
+from boaw_mlops.corpus.splits.folds import Fold, group_folds, make_folds
+from boaw_mlops.corpus.splits.groups import INDEPENDENT
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 
 _FEWEST_SHARED = 4
 """Fewer inner folds would each train on too little to choose settings for the whole."""
+_PARTS = 1, 3, 10
+_MOST_LOST = 1 / 3
+"""Of the other corpora's rows, the share that the model for a left-out corpus may go without."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def workable_outer_folds(corpus: Corpus, settings: Settings) -> int | None:
     """Give a value of ``--outer-folds`` that a run would accept, if there is one."""
     # Borrowed codebooks may have been learnt from audio that nested CV would score.
     if not corpus.only("dev") and not settings.codebook:
-        for n_folds in (5, 10, len(set(corpus.speakers))):
+        for n_folds in (5, 10, len(set(corpus.groups))):
             with suppress(InputError):
                 return len(_by_speaker(corpus.only("train"), settings, n_folds))
     return None
@@ -111,22 +115,56 @@ def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
         _check_shared_classes(training)
     outer = []
     for name in names:
-        others = np.flatnonzero([u.corpus != name for u in training.utterances])
         own = corpus.take(
             i for i, u in enumerate(corpus.utterances) if u.corpus == name and u.label
         )
-        try:
-            inner = _within(training, settings, others)
-        except InputError as error:
-            raise InputError(f"Without {name}, too little is left to train on. {error}") from None
+        outer += _without_corpus(name, own, training, settings)
+    return [fold for fold in outer if fold.test]
+
+
+def _without_corpus(
+    name: str, own: Corpus, training: Corpus, settings: Settings
+) -> list[OuterFold]:
+    """Score a corpus by a model from the others, less the groups of speakers that it has too.
+
+    Where those are many, it is scored in parts, each by a model that lacks only that part's groups.
+    """
+    others = np.flatnonzero([u.corpus != name for u in training.utterances])
+    groups = training.take(others).groups
+
+    def scoring(part: Corpus, title: str) -> OuterFold:
+        inner = _within(training, settings, others[~np.isin(groups, part.groups)])
         held_out = training.take(np.concatenate([fold.held_out for fold in inner]))
         if len(labels := set(held_out.labels)) == 1:
             raise InputError(
-                f"Without {name}, every row by which settings are chosen has the label "
+                f"Of the rest, every row by which settings are chosen has the label "
                 f"{min(labels)!r}. Add other rows, or ignore dev splits with --split-column ''."
             )
-        outer.append(OuterFold(f"without {name}", own, inner))
-    return [fold for fold in outer if fold.test]
+        return OuterFold(title, part, inner)
+
+    def in_parts(count: int) -> list[OuterFold]:
+        if count == 1:
+            return [scoring(own, f"without {name}")]
+        folds = group_folds(own.utterances, False, settings.seed, count)
+        return [
+            scoring(own.take(fold.held_out), f"without {name}, part {number}")
+            for number, fold in enumerate(folds, start=1)
+        ]
+
+    lost = np.isin(groups, own.groups).mean()
+    *fewer, most = [n for n in _PARTS if lost <= n * _MOST_LOST] if lost else [1]
+    for count in fewer:
+        with suppress(InputError):
+            return in_parts(count)
+    try:
+        return in_parts(most)
+    except InputError as error:
+        cause = (
+            f"\nSpeakers who share a name or a recording with one of {name} are left out too. If "
+            f"they are other people, pass {INDEPENDENT}."
+        )
+        reason = f"Without {name}, too little is left to train on. {error}"
+        raise InputError(reason + (cause if lost else "")) from None
 
 
 def _check_shared_classes(training: Corpus) -> None:

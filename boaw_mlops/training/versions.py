@@ -49,13 +49,14 @@ class Versions:
 
     def rows(self, pieces: Pieces, *, per_speaker: bool) -> Rows:
         """With `per_speaker`, each version of a speaker's utterances is one unit."""
-        owners, voices = pieces.owners, self.corpus.voices
-        speakers, numbers = [voices[row] for row in owners], self.numbers[owners]
+        owners = pieces.owners
+        heard, numbers = self.corpus.take(owners), self.numbers[owners]
+        speakers = [utterance.voice for utterance in heard.utterances]
         units = (
             Units.of(list(zip(numbers, speakers, strict=True))).owners if per_speaker else owners
         )
         shares = Units.of(owners, pieces.seconds).shares
-        return Rows(speakers, self._origins[owners], units, speakers, numbers, shares)
+        return Rows(speakers, self._origins[owners], units, heard.groups, numbers, shares)
 
     @property
     def numbers(self) -> Array:

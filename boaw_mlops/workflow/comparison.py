@@ -123,11 +123,12 @@ class Pair:
         both = [self.first, self.second]
         if choice.corpus is None:
             whole = own_test_split(self.second.version, cache, workers)
-            return self, fair_rows(whole, both, "test", skip_unknown=False)
+            data = self.second.version.settings().data
+            return self, fair_rows(whole, both, "test", data, skip_unknown=False)
         first, second = (each.for_other_corpus(choice.features) for each in both)
         data, kind = choice.data or DataSettings(), second.model.task.kind
         whole = load_test_corpus(choice.corpus, data, task=kind, cache=cache, workers=workers)
-        rows = fair_rows(whole, both, choice.split, skip_unknown=choice.skip_unknown)
+        rows = fair_rows(whole, both, choice.split, data, skip_unknown=choice.skip_unknown)
         return replace(self, first=first, second=second), rows
 
     def score(
@@ -146,12 +147,13 @@ def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
     rows = [answers.utterances[row] for row in answers.labelled]
     paired = answers.task, answers.targets, answers.decisions, first.answers.decisions
     speakers = [row.speaker for row in rows]
-    evidence = Evidence.of(*paired, speakers, either_way=either_way)
+    groups = [row.group if row.speaker else "" for row in rows]
+    evidence = Evidence.of(*paired, groups, either_way=either_way)
     difference = second.card.score - first.card.score
     leader = (first if difference < 0 else second).card.model_uri
     lead = evidence
     if difference < 0 and not either_way:  # No gain is shown, but is a loss?
-        lead = Evidence.of(*paired[:2], paired[3], paired[2], speakers)
+        lead = Evidence.of(*paired[:2], paired[3], paired[2], groups)
     reason = _lead_in_words(leader, lead, unnamed=speakers.count(""))
     if abs(difference) < TIE:
         reason = f"The two have the same score. {_CANNOT_TELL}"

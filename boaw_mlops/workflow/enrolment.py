@@ -9,6 +9,7 @@ from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.predictor import Model
@@ -41,7 +42,7 @@ def enrol(
         clips = measure(listing.utterances, cache, workers, skip_bad=data.skip_bad)
         if not clips:
             raise InputError("There is no audio to enrol.")
-        answers = answer(model, [replace(clip, speaker="") for clip in clips], cache, workers)
+        answers = answer(model, [replace(clip, who=Speaker()) for clip in clips], cache, workers)
     profile = profiles.write(answers, [clip.label for clip in clips])
     for clip, status in zip(clips, answers["status"], strict=True):
         if status != OK:

@@ -9,8 +9,11 @@ from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
 from boaw_mlops.corpus.data import Data
+from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import namesakes
+from boaw_mlops.corpus.splits.groups import INDEPENDENT
 from boaw_mlops.corpus.splits.holdout import FEWEST_UTTERANCES
 from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
 from boaw_mlops.errors import InputError
@@ -111,23 +114,27 @@ def evaluate(
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
     Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
-    other rows of its speakers. Copies within the corpus count once.
+    other rows of its speakers. So are namesakes of its speakers and other parts of its recordings,
+    if enough rows are left. Copies within the corpus count once.
     `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
     `per_speaker` scores one decision for each speaker, as is always done for a model trained so.
     """
     cache = Cache.default()
     with connect() as client, local_workers(jobs) as workers:
         candidate = Candidate.load(Version.find(client, model_uri)).for_other_corpus(features)
-        kind = candidate.model.task.kind
-        whole = load_test_corpus(
-            corpus, data or DataSettings(), task=kind, cache=cache, workers=workers
-        )
-        rows = fair_rows(whole, [candidate], split, skip_unknown=skip_unknown)
+        data, kind = data or DataSettings(), candidate.model.task.kind
+        whole = load_test_corpus(corpus, data, task=kind, cache=cache, workers=workers)
+        rows = fair_rows(whole, [candidate], split, data, skip_unknown=skip_unknown)
         return candidate.per_speaker(per_speaker).score(rows, cache, workers).log()
 
 
 def fair_rows(
-    corpus: Corpus, candidates: Sequence[Candidate], split: str | None, *, skip_unknown: bool
+    corpus: Corpus,
+    candidates: Sequence[Candidate],
+    split: str | None,
+    data: DataSettings,
+    *,
+    skip_unknown: bool,
 ) -> Corpus:
     """Choose labelled rows that are new to all these models. The warnings tell of each choice."""
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
@@ -135,6 +142,8 @@ def fair_rows(
         rows = _unheard(rows, corpus, candidate.version)
     if rows := _each_take_once(rows):
         rows = _of_known_classes(rows, candidates[0].model.task, skip_unknown)
+    for candidate in () if data.independent_speakers else candidates:
+        rows = _unlinked(rows, candidate)
     if not rows:
         reasons = "\n".join(rows.warnings)
         raise InputError(
@@ -162,28 +171,50 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
 
 
 def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
-    """Speakers are recognised by their audio, because two corpora may both have a speaker 01."""
+    """Leave out what the model has certainly heard: audio, and the speakers of that audio."""
     heard, speakers = version.training_audio(), version.training_speakers()
-    untimed = heard.untimed(rows, speakers)
-    audio = {u.digest for u in [*heard.among(rows), *(u for u in untimed if not u.speaker)]}
+    recordings = heard.recordings_in(rows, speakers)
+    # In a heard recording, a training speaker's name settles it. So does the lack of any name, if
+    # the record is too old to say which part was heard.
+    alike = namesakes((u.who for u in rows.utterances), speakers)
+    audio = {u.digest for u in heard.among(rows)} | {
+        u.digest
+        for u in rows.utterances
+        if u.recording in recordings
+        and (u.who in alike if u.who else u.recording not in heard.spans)
+    }
     rows = _without(rows, lambda u: u.digest in audio, f"that {version.uri} was trained on")
     # A turn that only brushes a heard one is left out, but says nothing about its speaker.
     voices = {u.speaker for u in heard.among(corpus, share=MOSTLY) if u.speaker}
     names = ", ".join(map(repr, sorted(voices.intersection(rows.speakers))))
     reason = f"of speakers whom {version.uri} heard in training ({names})"
-    rows = _without(rows, lambda u: u.speaker in voices, reason)
-    notes = []
-    if doubtful := [u for u in untimed if u.digest not in audio and u.speaker not in voices]:
-        notes.append(
-            f"{len(doubtful)} rows are from recordings of which {version.uri} heard a part, and it "
-            "does not record which. If they overlap that part, this score flatters."
-        )
-    if namesakes := sorted(speakers.intersection(rows.speakers)):
-        notes.append(
-            f"{version.uri} was trained on other audio of speakers called "
-            f"{', '.join(map(repr, namesakes))}. If they are the same people, this score flatters."
-        )
-    return replace(rows, warnings=(*rows.warnings, *notes))
+    return _without(rows, lambda u: u.speaker in voices, reason)
+
+
+def _unlinked(rows: Corpus, candidate: Candidate) -> Corpus:
+    """Leave out what a run would have kept on the side of the training rows, if enough is left."""
+    version, classifies = candidate.version, isinstance(candidate.model.task, Classification)
+    speakers = version.training_speakers()
+    recordings = version.training_audio().recordings_in(rows, speakers)
+    alike = namesakes((u.who for u in rows.utterances), speakers)
+    links: dict[str, Callable[[Utterance], bool]] = {
+        f"of speakers called {listed(map(str, alike))}, as {version.uri}'s training speakers are": (
+            lambda u: u.who in alike
+        ),
+        f"from recordings of which {version.uri} heard a part": lambda u: u.recording in recordings,
+    }
+    for reason, is_linked in links.items():
+        rest = _without(rows, is_linked, f"{reason}. {INDEPENDENT} would score them")
+        labels = set(rows.labels if classifies else ())
+        if rest is rows or (len(rest) >= FEWEST_UTTERANCES and labels <= set(rest.labels)):
+            rows = rest
+        else:
+            note = (
+                f"{len(rows) - len(rest)} rows are {reason}. Too few others are left, so they are "
+                "scored. If the model knows these people or recordings, this score flatters."
+            )
+            rows = replace(rows, warnings=(*rows.warnings, note))
+    return rows
 
 
 def _each_take_once(rows: Corpus) -> Corpus:

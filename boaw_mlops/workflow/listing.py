@@ -10,6 +10,8 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from boaw_mlops.corpus.data import corpus_names
+from boaw_mlops.corpus.identities import with_own_speakers
 from boaw_mlops.corpus.loading import list_audio
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
@@ -40,7 +42,8 @@ def list_inputs(
     inputs: tuple[Input, ...], data: DataSettings, sample_rate: float | None
 ) -> Iterator[Listing]:
     """Audio in memory lies in temporary files until the block ends, and is treated as any file."""
-    paths, utterances = [], []
+    paths: list[Path] = []
+    read: list[tuple[Path | pd.DataFrame | bytes, list[Utterance]]] = []
     index = index_of(inputs[0]) if len(inputs) == 1 else None
     with ExitStack() as stack:
         scratch = cache(lambda: stack.enter_context(TemporaryDirectory()))
@@ -56,8 +59,27 @@ def list_inputs(
                 paths.append(source)
             if index is not None and item is not inputs[0]:  # Number a Series as a DataFrame is.
                 found = [replace(utterance, row=position + 1) for utterance in found]
-            utterances += found
-        yield Listing(utterances, paths, index)
+            read.append((source, found))
+        yield Listing(_joined(read, data), paths, index)
+
+
+def _joined(
+    read: Sequence[tuple[Path | pd.DataFrame | bytes, list[Utterance]]], data: DataSettings
+) -> list[Utterance]:
+    """Inputs make the corpora that they would make in a run, each with speakers of its own."""
+    spoken = {
+        i: source
+        for i, (source, found) in enumerate(read)
+        if not isinstance(source, bytes) and any(u.who for u in found)
+    }
+    several = len(spoken) > 1 and data.corpus_column != ""
+    names = dict(zip(spoken, corpus_names(list(spoken.values())), strict=True)) if several else {}
+    rows = [
+        replace(u, corpus="/".join(filter(None, (names[i], u.corpus)))) if names.get(i) else u
+        for i, (_, found) in enumerate(read)
+        for u in found
+    ]
+    return with_own_speakers(rows)
 
 
 def _flattened(inputs: tuple[Input, ...]) -> Iterator[object]:

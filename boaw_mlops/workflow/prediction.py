@@ -104,14 +104,11 @@ def predict(
             log.info(EQUAL_PRIORS)
         options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
         answering, written = answer_along if timeline else _answer_each, Output(output)
-        segments = not timeline and any(r.start is not None or r.end is not None for r in listed)
-        channels = any(row.channel for row in listed)
+        places = _place_columns(listed, timeline=timeline)
         for answers, read in answering(model, listed, cache, workers, profile, **options):
             rows = [listed[row] for row in answers.pop("row")]
-            if per_speaker:
-                written.add(one_row_each(answers, [row.speaker for row in rows]), read)
-            else:
-                written.add(_placed(answers, rows, segments=segments, channels=channels), read)
+            laid_out = _one_row_each if per_speaker else _placed
+            written.add(laid_out(answers, rows, places), read)
     answers = written.finish()
     return answers if timeline or per_speaker else listing.indexed(answers, listed)
 
@@ -144,29 +141,53 @@ def _answer_each(
         yield answers, read
 
 
-def _placed(
-    answers: pd.DataFrame, rows: Sequence[Utterance], *, segments: bool, channels: bool
-) -> pd.DataFrame:
-    """Add the columns that say which audio each answer is for."""
+def _place_columns(listed: Sequence[Utterance], *, timeline: bool) -> set[str]:
+    """Choose the columns that say which audio an answer is for, so that all batches have them."""
+    segments = not timeline and any(r.start is not None or r.end is not None for r in listed)
+    wanted = {
+        "start": segments,
+        "channel": any(row.channel for row in listed),
+        "speaker": segments and any(row.who for row in listed),
+        "side": any(row.who.channel for row in listed),
+    }
+    return {name for name, is_wanted in wanted.items() if is_wanted}
+
+
+def _placed(answers: pd.DataFrame, rows: Sequence[Utterance], places: set[str]) -> pd.DataFrame:
     answers.insert(0, "file", [row.file for row in rows])
-    if segments:
+    if "start" in places:
         answers["start"] = np.array([row.start for row in rows], dtype=float)
         answers["end"] = np.array([row.end for row in rows], dtype=float)
-    if channels:
+    if "channel" in places:
         answers["channel"] = pd.array([row.channel for row in rows], "Int64")
+    if "speaker" in places:
+        answers["speaker"] = [str(replace(row.who, channel=None)) for row in rows]
     return answers
 
 
 def _with_speakers(listed: list[Utterance], paths: Sequence[Path]) -> list[Utterance]:
-    unnamed = [row for row in listed if not row.speaker]
+    unnamed = [row for row in listed if not row.who]
     if unnamed == listed and not any(map(Path.is_dir, paths)) and not any(r.row for r in listed):
-        return [replace(row, speaker="speaker") for row in listed]
+        return [replace(row, who=replace(row.who, name="speaker")) for row in listed]
     if unnamed:
         raise InputError(
             f"--per-speaker needs speakers, but {unnamed[0].place} has none. Name them with "
             "--speaker-column or --pattern, or list one speaker's audio files."
         )
     return listed
+
+
+def _one_row_each(
+    answers: pd.DataFrame, rows: Sequence[Utterance], places: set[str]
+) -> pd.DataFrame:
+    decisions = one_row_each(answers, [row.speaker for row in rows])
+    if declined := len(rows) - decisions["recordings"].sum():
+        log.warning("%d of %d recordings were declined, and had no say.", declined, len(rows))
+    speakers = list({row.speaker: row.who for row in rows}.values())
+    if "side" in places:
+        decisions["speaker"] = [str(replace(who, channel=None)) for who in speakers]
+        decisions["channel"] = pd.array([who.channel for who in speakers], "Int64")
+    return decisions
 
 
 def _profile_text(profile: Path | str | None) -> str:
@@ -186,7 +207,11 @@ def _on_channels(listed: list[Utterance], channels: Channels | None) -> list[Utt
     if numbers and any(row.channel for row in listed):
         raise InputError("The manifest picks its own channels. Leave out --channel.")
     distinct = dict.fromkeys(numbers.values())
-    return [replace(row, channel=number) for row in listed for number in distinct] or listed
+    return [
+        replace(row, channel=n, who=replace(row.who, channel=n if len(distinct) > 1 else None))
+        for row in listed
+        for n in distinct
+    ] or listed
 
 
 def with_features(model: Model, features: FeatureTables | None) -> Model:

@@ -1,6 +1,7 @@
 """Several corpora, one corpus in several tables, DataFrames, and mapped labels."""
 
 import ntpath
+from functools import partial
 from itertools import product
 
 import pandas as pd
@@ -40,6 +41,7 @@ def two(tmp_path, rows):
         ("a/most.csv a/test.csv", {"": [None, "test"]}),
         ("a/train.csv b/train.csv b/test.csv", {"a": ["train"], "b": ["train", "test"]}),
         ("x/a_train.csv x/a_test.csv x/b_train.csv", {"a": ["train", "test"], "b": ["train"]}),
+        ("x/a_test.csv x/b_test.csv", {"a": ["test"], "b": ["test"]}),
         ("a/1.TextGrid b/test.TextGrid", {"": [None, None]}),
     ],
 )
@@ -66,13 +68,14 @@ def test_a_wrong_type_is_told_what_is_accepted(data):
 
 
 def test_each_corpus_has_its_own_speakers_and_split(two, load):
+    load = partial(load, independent_speakers=True)
     corpus = load(two, map_labels="angry=anger")
     assert len(set(corpus.speakers)) == 11
     assert all(u.speaker.startswith(f"{u.corpus}/s") for u in corpus.utterances)
     tested = set(corpus.only("test").speakers)
     assert {"first/s4", "first/s5"} < tested
     assert len(tested) == 4
-    mention(corpus.warnings, "second: There is no split column", "--corpus-column ''")
+    mention(corpus.warnings, "second: There is no split column")
     assert set(load(two, hold_out_test=False).only("test").speakers) == {"first/s4", "first/s5"}
     unsplit = load(two, hold_out_test=False, split_column="")
     assert len(unsplit.only("train")) == 44
@@ -151,7 +154,9 @@ def test_a_label_can_be_mapped_to_none(tmp_path):
 )
 def test_corpora_that_are_not_split_alone_are_split_together(rows, load, dataset):
     plain = without(rows, "split")
-    assert load([row | {"dataset": dataset(row)} for row in plain]).digest == load(plain).digest
+    corpus = load([row | {"dataset": dataset(row)} for row in plain])
+    train, test = ({u.file[:6] for u in corpus.only(s).utterances} for s in ("train", "test"))
+    assert (len(train), len(test), len(train | test)) == (4, 2, 6)
 
 
 def test_tables_of_a_folder_that_are_not_read_are_named(tmp_path, rows, load):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from boaw_mlops.config.settings import load_settings
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.encoders import Summary
@@ -43,7 +44,8 @@ def make_results(
             file=f"{row}.wav",
             path=Path(f"/{row}.wav"),
             label="" if row >= len(splits) * each - unlabelled else labels[row % len(labels)],
-            speaker=name_speaker(row // each),
+            who=Speaker(name_speaker(row // each)),
+            group=name_speaker(row // each),
             split=splits[row // each],
             seconds=3,
             extras=extras(row),

@@ -13,6 +13,7 @@ from tests.report.synthetic import make_results
     [
         ({}, {}, "6-fold leave-one-speaker-out", "dev"),
         ({"speakers": (14, 0)}, {}, "10-fold speaker-disjoint", "test set had"),
+        ({"speakers": (24, 9), "each": 1}, {}, "10-fold file-disjoint", "speaker-disjoint"),
         ({"dev": True}, {}, "fitted on the training and dev sets", "cross-validation"),
         ({"unlabelled": 5}, {}, "36 utterances (1.8 minutes) from 3 speakers; 5 had no", "nested"),
         ({"members": (4,)}, {}, "15 points (N from 64 to 256, C from 1e-05 to 0.1)", "fused"),

@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -57,6 +58,7 @@ def store(manifest, tmp_path_factory):
         numeric = train(as_numbers, task="regression")
         # Its first speaker is the training corpus's. From there on, random draws differ.
         other = write_corpus(folder / "other", speakers=8, clips=4)
+        other.write_text(re.sub(r",s(?=\d)", ",t", other.read_text()))
         with connect() as client:
             yield SimpleNamespace(
                 folder=folder, client=client, other=other, poor=poor, good=good, numeric=numeric
@@ -82,7 +84,7 @@ def test_a_score_is_logged_once_against_the_version(store):
     set_aliases(store, champion=1)
     result = boaw_mlops.evaluate("models:/m@champion", store.other)
     assert (result.model_uri, result.utterances, result.interval) == ("models:/m/1", 24, None)
-    assert [each.speaker for each in result.speakers] == ["s6", "s7"]
+    assert [each.speaker for each in result.speakers] == ["t6", "t7"]
     table = logged_table(result, "predictions.csv")
     assert result.score == pytest.approx(balanced_accuracy_score(table.true, table.label))
 
@@ -109,9 +111,8 @@ def test_training_audio_and_its_speakers_are_left_out(store, manifest):
     assert "45 of 72 rows: those that models:/m/1 was trained on" in result.warnings[0]
 
     result = boaw_mlops.evaluate("models:/m/1", store.other, split="all")
-    assert [each.speaker for each in result.speakers] == [f"s{n}" for n in range(1, 8)]
-    assert "heard in training ('s0')" in result.warnings[-2]
-    assert "speakers called 's1', 's2', 's3', 's4'." in result.warnings[-1]
+    assert [each.speaker for each in result.speakers] == [f"t{n}" for n in range(1, 8)]
+    assert "heard in training ('t0')" in result.warnings[-1]
     assert result.interval.low <= result.score <= result.interval.high
 
     recut = rewrite(manifest, store.folder / "cut.csv", lambda rows: (r | CUT for r in rows))
@@ -119,6 +120,29 @@ def test_training_audio_and_its_speakers_are_left_out(store, manifest):
 
     with pytest.raises(InputError, match=r"(?s)Nothing in .* was trained on"):
         boaw_mlops.evaluate("models:/m/3", store.folder / "as_numbers.csv", split="train")
+
+
+def test_namesakes_of_training_speakers_are_left_out_if_enough_others_are_left(store):
+    """The model learnt from s0 to s4. Here, a run on several tables has logged them."""
+    root = store.client.get_run(store.poor.run_id).info.artifact_uri.removeprefix("file://")
+    record = Path(root, "training_speakers.json")
+    logged = record.read_text()
+    table = pd.read_csv(store.other).replace({"t4": "s4"}).drop(columns="split")
+
+    def scored(rows, **settings):
+        data = boaw_mlops.DataSettings(audio_root=store.other.parent, **settings)
+        result = boaw_mlops.evaluate("models:/m/1", rows, data=data)
+        return [each.speaker for each in result.speakers], "".join(result.warnings)
+
+    record.write_text(json.dumps([f"visit1/{name}" for name in json.loads(logged)]))
+    try:
+        speakers, said = scored(table[48:72])
+        assert (speakers, "speakers called 's4'" in said) == (["t5"], True)
+        speakers, said = scored(table[48:60])
+        assert (speakers, "this score flatters" in said) == (["s4"], True)
+        assert scored(table[48:72], independent_speakers=True) == (["s4", "t5"], "")
+    finally:
+        record.write_text(logged)
 
 
 def test_speakers_reach_a_speaker_scaled_model(store):
@@ -197,7 +221,7 @@ def everything_in(store):
 
 def test_the_confusion_matrix_shows_declined_rows(store, tmp_path):
     soundfile.write(tmp_path / "silent.wav", np.zeros(16_000), 16_000)
-    silent = {"file": tmp_path / "silent.wav", "label": "tired", "speaker": "s7", "split": "test"}
+    silent = {"file": tmp_path / "silent.wav", "label": "tired", "speaker": "t7", "split": "test"}
     data = rewrite(store.other, tmp_path / "some.csv", lambda rows: [*rows, silent])
     result = boaw_mlops.evaluate("models:/m/2", data)
     table = logged_table(result, "predictions.csv")
@@ -237,7 +261,7 @@ def test_comparing_changes_nothing_and_agrees_with_promoting(store):
     assert (result.difference, result.interval) == (promotion.difference, promotion.interval)
     assert result.evidence.p_value == pytest.approx(2 * promotion.evidence.p_value)
     assert dict(result.first) == {k: v for k, v in promotion.champion if k != "run_id"}
-    assert "s0" not in [each.speaker for each in result.second.speakers]
+    assert "t0" not in [each.speaker for each in result.second.speakers]
     assert "models:/m/2 is now the champion" in repr(promotion)
 
 
@@ -283,7 +307,7 @@ def test_a_lead_on_one_speaker_promotes_only_by_force(store):
 def test_a_clearly_better_challenger_wins_on_four_speakers_if_they_are_named(store, tmp_path):
     def four(**changes):
         def change(rows):
-            return [row | changes for row in without_splits(rows) if row["speaker"] >= "s4"]
+            return [row | changes for row in without_splits(rows) if row["speaker"] >= "t4"]
 
         return rewrite(store.other, tmp_path / "four.csv", change)
 

@@ -61,8 +61,18 @@ def test_the_card_has_the_runs_data_and_scores(exported, finished):
     assert re.search(r"all +54 \(6\) +18 \(2\)", section(exported, "Training data"))
     scores = f"| model | {100 * summary.cv:.1f} | {100 * summary.test:.1f} |"
     assert scores in section(exported, "Scores")
+    assert "speakers whom training did not hear" in section(exported, "Scores")
     robustness = re.findall(r"\| ([\d.]+) \| [+-]", section(exported, "Robustness"))
     assert robustness == [f"{100 * score:.1f}" for score in summary.robustness.values()]
+
+
+def test_a_card_does_not_take_files_for_unheard_speakers(manifest, workspace):
+    rows = pd.read_csv(manifest)[["file", "label"]][::3]
+    data = {"data.pattern": "{speaker}", "data.audio_root": manifest.parent}
+    summary = boaw_mlops.run(rows, tiny({"streams.boaw": False}, data, folds=2))
+    scores = section(boaw_mlops.export(summary.model_uri, workspace / "out").parent, "Scores")
+    assert "did not hear" not in scores
+    assert "the corpus does not show who speaks" in scores
 
 
 def test_it_names_no_path_file_or_speaker(exported, finished, manifest, tmp_path_factory):

@@ -66,6 +66,11 @@ def test_a_turn_that_brushes_a_heard_one_goes_but_its_speaker_stays(store):
     assert evaluate(store, shifted(store.turns[27:], -0.1)).utterances == 17
 
 
+def test_other_parts_of_a_heard_recording_are_scored_only_for_lack_of_others(store):
+    result = evaluate(store, store.turns[27:] + store.clips[36:45])
+    assert [each.speaker for each in result.speakers] == ["s4"]
+
+
 def test_lossy_copies_are_heard_and_new_takes_count_once(store):
     heard, new = store.clips[:9], store.clips[36:45]
     result = evaluate(store, [*as_mp3(store, heard, speaker="x"), *as_mp3(store, new), *new])

@@ -21,7 +21,7 @@ SMALL = {"streams.boaw.members": 2, "streams.boaw.search_members": 2, "streams.b
 
 @pytest.fixture
 def corpora(manifest, workspace):
-    """Two corpora of four speakers, whose IDs are the same. The second has its own labels."""
+    """Two corpora of four speakers each. The second has its own labels."""
     rows = pd.read_csv(manifest).drop(columns="split")
     rows = rows[~rows["file"].str.endswith("2.wav")]
     number = rows["speaker"].str[1].astype(int)
@@ -30,7 +30,7 @@ def corpora(manifest, workspace):
         for file in own["file"]:
             shutil.copy(manifest.parent / file, workspace / name / file)
         labels = own["label"].replace("tired", "sleepy") if name == "south" else own["label"]
-        table = own.assign(speaker=number % 4, label=labels)
+        table = own.assign(speaker=number, label=labels)
         table.to_csv(workspace / name / "m.csv", index=False)
     return [workspace / name / "m.csv" for name in ("north", "south")]
 
@@ -112,7 +112,7 @@ def test_corpora_that_could_not_choose_settings_without_each_other_are_refused(c
         boaw_mlops.check(corpora, settings)
 
     for table, path, label in zip(tables, corpora, ("calm", "excited"), strict=True):
-        table["split"] = np.where(table["speaker"] == 0, "dev", "train")
+        table["split"] = np.where(table["speaker"] % 4 == 0, "dev", "train")
         table[(table["split"] == "train") | (table["label"] == label)].to_csv(path, index=False)
-    with pytest.raises(InputError, match=r"Without north, every row .* has the label 'excited'"):
+    with pytest.raises(InputError, match=r"Without north, .* row .* has the label 'excited'"):
         boaw_mlops.check(corpora, settings)

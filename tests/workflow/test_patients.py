@@ -12,9 +12,10 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import boaw_mlops
 from boaw_mlops import InputError
-from boaw_mlops.corpus.audio import to_wav
+from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.synthetic import Style, write_corpus
 from boaw_mlops.tracking.connection import connect
+from tests.corpus.samples import write_audio
 from tests.support import logged_table, tiny, working_in
 
 SMALL = {"streams.boaw.members": 2, "streams.boaw.N": [16]}
@@ -117,6 +118,60 @@ def test_a_silent_recording_has_no_say_in_its_speakers_decision(study, patients)
     assert both["p_ill"][0] == pytest.approx(study.model.predict(clip)["p_ill"][0])
 
 
+def test_only_answered_recordings_are_counted(study, patients, workspace):
+    silence = np.zeros(16_000), 16_000
+    table = boaw_mlops.predict(study.model, [silence, patients["file"].iloc[0]], per_speaker=True)
+    assert table[["recordings", "status"]].to_numpy().tolist() == [[1, "ok"]]
+
+
+def test_two_sites_patients_of_one_name_get_their_own_decisions(study, patients, workspace):
+    files = list(patients["file"].iloc[[0, 4]])
+    expected = study.model.predict(files)["p_ill"]
+    both = pd.DataFrame({"file": files, "speaker": "01", "corpus": ["bonn", "graz"]})
+    for site, own in both.groupby("corpus"):
+        own[["file", "speaker"]].to_csv(f"{site}.csv", index=False)
+    for inputs in ["bonn.csv", "graz.csv"], [both]:
+        table = boaw_mlops.predict(study.model, *inputs, per_speaker=True)
+        assert table["speaker"].tolist() == ["bonn/01", "graz/01"]
+        np.testing.assert_allclose(table["p_ill"], expected, atol=1e-6)
+        np.testing.assert_allclose(
+            boaw_mlops.predict(study.model, *inputs)["p_ill"], table["p_ill"]
+        )
+    one = boaw_mlops.DataSettings(corpus_column="")
+    table = boaw_mlops.predict(study.model, "bonn.csv", "graz.csv", per_speaker=True, data=one)
+    assert table[["speaker", "recordings"]].to_numpy().tolist() == [["01", 2]]
+
+
+@pytest.mark.parametrize("name", ["Unknown", "?"])
+def test_unknown_speakers_are_not_one_patient(study, patients, name):
+    audio = [Path(file).read_bytes() for file in patients["file"].iloc[[0, 4]]]
+    expected = study.model.predict(audio)["p_ill"]
+    np.testing.assert_allclose(study.model.predict(audio, [name, name])["p_ill"], expected)
+    served = study.served.predict(pd.DataFrame({"audio": audio, "speaker": name}))
+    np.testing.assert_allclose(served["p_ill"], expected)
+
+
+def test_each_side_of_a_call_gets_its_own_decision(study, patients, workspace):
+    sides = [decode(Path(file))[:12_000] for file in patients["file"].iloc[[0, 4]]]
+    call = write_audio(workspace / "call.wav", np.column_stack(sides))
+    table = boaw_mlops.predict(study.model, call, channel=[1, 2], per_speaker=True)
+    assert table[["recordings", "channel"]].to_numpy().tolist() == [[1, 1], [1, 2]]
+    expected = study.model.predict(sides, sample_rate=16_000)["p_ill"]
+    np.testing.assert_allclose(table["p_ill"], expected, atol=1e-4)
+
+
+def test_a_diarisers_turns_are_answered_with_their_speakers(study, patients, workspace):
+    turns = "".join(f"SPEAKER x 1 {i * 0.4} 0.4 <NA> <NA> SPEAKER_0{i} <NA> <NA>\n" for i in (0, 1))
+    for folder, file in zip("ab", patients["file"], strict=False):
+        write_audio(workspace / folder / "x.wav", decode(Path(file)))
+        (workspace / folder / "x.rttm").write_text(turns)
+    table = boaw_mlops.predict(study.model, "a/x.rttm")
+    assert list(table)[-3:] == ["start", "end", "speaker"]
+    assert table["speaker"].tolist() == ["x/SPEAKER_00", "x/SPEAKER_01"]
+    table = boaw_mlops.predict(study.model, "a/x.rttm", "b/x.rttm", per_speaker=True)
+    assert table["speaker"].tolist() == [f"{f}/x/SPEAKER_0{i}" for f in "ab" for i in (0, 1)]
+
+
 def test_the_report_lists_the_patients_whose_labels_are_most_disputed(study):
     wrong = study.decisions_cv.query("(true == 'ill') != (p_ill > p_well)")
     belief = np.where(wrong["true"] == "ill", wrong["p_ill"], wrong["p_well"])
@@ -161,6 +216,8 @@ def test_labels_that_follow_speakers_are_pointed_out(patients, manifest, workspa
     assert advised(patients)
     assert not advised(patients, per_speaker=True)
     assert not advised(manifest)
+    mostly = patients.assign(label=["well", *patients["label"][1:]], split="train")
+    assert "15 of the 16 training speakers" in "".join(boaw_mlops.check(mostly, tiny()).warnings)
 
 
 def test_a_threshold_needs_two_classes_and_one_of_them(patients, manifest, workspace):

@@ -1,13 +1,12 @@
 """The audit: all that can be known of measured rows before they are split."""
 
 from boaw_mlops.corpus.audit import labels
-from boaw_mlops.corpus.audit.copies import Takes
 from boaw_mlops.corpus.findings import Findings
-from boaw_mlops.corpus.utterances import Manifest, Task
+from boaw_mlops.corpus.utterances import Manifest, Task, Utterance
 
 
-def audit(manifest: Manifest, task: Task, findings: Findings) -> Takes:
-    """Check labels and speakers, leave out what is skipped, and find the copies among the rest."""
+def audit(manifest: Manifest, task: Task, findings: Findings) -> list[Utterance]:
+    """Check labels and speakers, and leave out what is skipped."""
     rows = labels.check_labels(manifest.utterances, task, findings)
     labels.check_spelling(rows, "speaker", findings)
     labels.check_speaker_splits(rows, findings)
@@ -15,4 +14,4 @@ def audit(manifest: Manifest, task: Task, findings: Findings) -> Takes:
         findings.conclude(manifest.subject)  # Raises, since all else would follow from that lack.
     rows = findings.unskipped(rows)
     labels.check_filled(rows, findings)
-    return Takes.of(labels.with_speakers(rows, manifest, findings))
+    return labels.with_speakers(rows, manifest, findings)

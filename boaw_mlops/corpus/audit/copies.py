@@ -33,15 +33,13 @@ class Takes:
     def of(cls, utterances: Sequence[Utterance]) -> Self:
         return cls(utterances, _alike(utterances), list(_overlaps(utterances)))
 
-    def within(self, corpora: Container[str]) -> Self:
-        own = [u for u in self.utterances if u.corpus in corpora]
+    def within(self, groups: Container[str]) -> Self:
+        own = [u for u in self.utterances if u.group in groups]
         return type(self)(own, self.alike, list(_overlaps(own)))
 
-    def distinct(self, test_speakers: Container[str] = ()) -> tuple[list[Utterance], list[str]]:
-        """Give the rows that stay if these speakers are moved to the test split, and warnings."""
-        rows = [
-            replace(u, split="test") if u.speaker in test_speakers else u for u in self.utterances
-        ]
+    def distinct(self, test_groups: Container[str] = ()) -> tuple[list[Utterance], list[str]]:
+        """Give the rows that stay if these groups are moved to the test split, and warnings."""
+        rows = [replace(u, split="test") if u.group in test_groups else u for u in self.utterances]
         copies = _repeats(rows, self.alike)
         disputed = {id(u): _identify(u) for u in _disputed(copies)}
         training = _explain(p for p in copies if p[0].split != "test" and id(p[0]) not in disputed)
@@ -89,12 +87,7 @@ def _repeats(utterances: Iterable[Utterance], alike: Iterable[tuple[str, str]]) 
 
 def _neighbours(a: Utterance, b: Utterance) -> bool:
     """Windows that slide over a recording, or over one held vowel, are alike but are no copies."""
-    return a.path == b.path and (_same_voice(a, b) or _shared(a, b) > 0)
-
-
-def _same_voice(a: Utterance, b: Utterance) -> bool:
-    """Unknown speakers count as one only within a split, where they cannot leak."""
-    return a.speaker == b.speaker and (bool(a.speaker) or a.split == b.split)
+    return a.path == b.path and (a.voice == b.voice or _shared(a, b) > 0)
 
 
 def _explain(pairs: Iterable[_Pair]) -> dict[int, str]:
@@ -137,7 +130,7 @@ def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
             running = [u for u in running if _end(u) > (later.start or 0)]
             for earlier in running:
                 mostly = _shared(earlier, later) > MOSTLY * min(earlier.seconds, later.seconds)
-                if mostly and not _same_voice(earlier, later):
+                if mostly and earlier.voice != later.voice:
                     yield position[id(earlier)], position[id(later)]
             running.append(later)
 

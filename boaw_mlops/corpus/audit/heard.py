@@ -63,15 +63,14 @@ class Heard(Record):
             for i, u in enumerate(rows)
             if i in copies
             or u.digest in self.samples
-            or self._has_voice(u, (u.speaker, ""))
+            or self._has_voice(u, (u.speaker, u.who.cell, ""))
             or (u.recording in spans and overlaps(u))
         ]
 
-    def untimed(self, corpus: Corpus, speakers: Collection[str]) -> list[Utterance]:
-        """Find rows of recordings in which these speakers were heard, but nothing says when."""
-        rows = {u.recording: u for u in corpus.utterances if u.recording not in self.spans}
-        heard = {recording for recording, u in rows.items() if self._has_voice(u, speakers)}
-        return [u for u in corpus.utterances if u.recording in heard]
+    def recordings_in(self, corpus: Corpus, speakers: Collection[str]) -> set[str]:
+        """Find the recordings of which a part was heard. Old records know them by `speakers`."""
+        rows = {u.recording: u for u in corpus.utterances}
+        return {key for key, u in rows.items() if key in self.spans or self._has_voice(u, speakers)}
 
     def _has_voice(self, utterance: Utterance, speakers: Collection[str]) -> bool:
         return any(digest(utterance.recording, speaker) in self.voices for speaker in speakers)

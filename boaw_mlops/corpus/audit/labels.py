@@ -1,12 +1,11 @@
 """Checks that labels and speakers mean what they seem to."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import Fault, Findings, where
+from boaw_mlops.corpus.names import gist
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
@@ -73,7 +72,7 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
     forms: dict[str, dict[str, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
         text = getattr(utterance, role)
-        forms[_gist(text)][text].append(utterance)
+        forms[gist(text)][text].append(utterance)
     for spellings in forms.values():
         if len(spellings) > 1:
             detail = " and ".join(f"{text!r} ({where(us)})" for text, us in spellings.items())
@@ -123,8 +122,3 @@ def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -
         if len(labels := sorted({u.label for u in rows})) > 1:
             detail = f"{rows[0].file} ({where(rows)}): {', '.join(map(repr, labels))}"
             findings.fault(_SEVERAL_LABELS, rows[0].row, detail)
-
-
-def _gist(text: str) -> str:
-    words = unicodedata.normalize("NFKC", text).casefold().split()
-    return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(words))

@@ -8,7 +8,6 @@ from statistics import median
 from typing import Any, get_args
 
 from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.speakers import speakers_by_class
 from boaw_mlops.corpus.utterances import Corpus, Split
 
 _MOST_NUMBERS_LISTED = 20
@@ -83,11 +82,13 @@ def _class_table(corpus: Corpus) -> list[list[str]]:
         labels, total = [], f"labels from {min(numbers.values()):g} to {max(numbers.values()):g}"
     else:
         total = "all"
-    tallies = [(Counter(p.labels), speakers_by_class(p.utterances)) for p in splits.values()]
+    spoken = [{(u.label, u.who) for u in p.utterances if u.who} for p in splits.values()]
+    tallies = [
+        (Counter(part.labels), Counter(label for label, _ in pairs))
+        for part, pairs in zip(splits.values(), spoken, strict=True)
+    ]
     for label in labels:
-        cells = [
-            f"{n[label]} ({len(who[label] - {''})})" if n[label] else "-" for n, who in tallies
-        ]
+        cells = [f"{n[label]} ({who[label]})" if n[label] else "-" for n, who in tallies]
         rows.append([label or "(no label)", *cells])
     return [*rows, [total, *(f"{len(p)} ({len(_speakers(p))})" for p in splits.values())]]
 

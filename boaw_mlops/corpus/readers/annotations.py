@@ -10,13 +10,14 @@ from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.kinds import annotation_kind
-from boaw_mlops.corpus.names import is_audio
+from boaw_mlops.corpus.names import is_audio, recording_name
 from boaw_mlops.corpus.readers import audacity, elan, rttm, subtitles, textgrids
 from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, list_columns, role_of
 from boaw_mlops.corpus.readers.files import Locator, files_below
 from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.table_files import read_file
 from boaw_mlops.corpus.readers.tables import Cells, Source, Table
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.errors import InputError
 
 _READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
@@ -135,10 +136,9 @@ def _first_found(names: Sequence[Path], locator: Locator) -> tuple[str, Path]:
 
 def _with_own_speaker(cells: Cells, source: Source) -> Cells:
     """Put the recording's name before a speaker's that holds only within it."""
-    name = str(cells["file"])
-    prefix = name.rpartition(".")[0] if is_audio(name) else name
+    recording = recording_name(str(cells["file"]))
     own = {
-        column: f"{prefix}/{cell}"
+        column: Speaker(str(cell), recording=recording).cell
         for column, cell in cells.items()
         if _NO_PERSON.fullmatch(str(cell)) and role_of(column, source.settings) == "speaker"
     }

@@ -19,6 +19,7 @@ from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.errors import InputError
 
 
@@ -64,7 +65,9 @@ def _where(listing: Listing, column: str, value: str, source: Source) -> Listing
         )
     name = listing.header[found[0]]
     cells = [row.extras.get(name, row[roles.get(name, "")]) for row in listing.rows]
-    own = [cell.rpartition("/")[2] for cell in cells] if roles.get(name) == "speaker" else cells
+    own = cells
+    if roles.get(name) == "speaker":
+        own = [Speaker.named(c, r["file"]).name for c, r in zip(cells, listing.rows, strict=True)]
     rows = [row for row, *both in zip(listing.rows, cells, own, strict=True) if value in both]
     if listing.rows and not rows:
         raise InputError(source.about(f"No row has {name}={value}. It holds {listed(set(own))}."))

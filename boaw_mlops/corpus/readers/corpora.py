@@ -10,6 +10,7 @@ from pathlib import Path
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.data import Data, corpora, home, parts
 from boaw_mlops.corpus.findings import Findings, listed
+from boaw_mlops.corpus.identities import with_own_speakers
 from boaw_mlops.corpus.names import split_called
 from boaw_mlops.corpus.readers import dataframe
 from boaw_mlops.corpus.readers.columns import list_columns, named_column
@@ -51,14 +52,12 @@ def read_data(
             name = corpus if source.frame is not None else _name_from(root, source.path)
             source = replace(source, name=name, one_of_several=len(named) > 1)
         readings.append(reading := _read(source))
-        rows += [
-            _in_corpus(u, "" if settings.corpus_column == "" else corpus)
-            for u in reading.utterances
-        ]
+        home_name = "" if settings.corpus_column == "" else corpus
+        rows += [replace(u, corpus=home_name) if home_name else u for u in reading.utterances]
         split += [reading.has_splits] * len(reading.utterances)
     if len(named) == 1:
         rows = _by_column(rows, settings, findings)
-    findings.warnings += _namesakes(rows) if needed else ()
+    rows = with_own_speakers(rows, always=len(named) > 1 or bool(settings.corpus_column))
     if settings.split_column == "":
         rows, split = [replace(u, split="train") for u in rows], [False] * len(rows)
     with_splits = {u.corpus for u, has_split in zip(rows, split, strict=True) if has_split}
@@ -104,17 +103,10 @@ def _read(source: Source) -> Reading:
     return read_manifest(table, source)
 
 
-def _in_corpus(utterance: Utterance, corpus: str) -> Utterance:
-    if not corpus:
-        return utterance
-    speaker = utterance.speaker and f"{corpus}/{utterance.speaker}"
-    return replace(utterance, corpus=corpus, speaker=speaker)
-
-
 def _by_column(
     rows: Sequence[Utterance], settings: DataSettings, findings: Findings
 ) -> list[Utterance]:
-    """Take the corpora from a column. Only one that the user named keeps speakers apart."""
+    """Take the corpora from a column."""
     chosen = settings.corpus_column
     header = list(dict.fromkeys(name for u in rows for name in u.extras))
     wanted = _CORPUS_COLUMNS if chosen is None else filter(None, [chosen])
@@ -123,23 +115,10 @@ def _by_column(
         if all(names) and (chosen or not any(map(split_called, set(names)))):
             if len(set(names)) == 1:
                 return list(rows)
-            pairs = zip(rows, names, strict=True)
-            return [_in_corpus(u, n) if chosen else replace(u, corpus=n) for u, n in pairs]
+            return [replace(u, corpus=name) for u, name in zip(rows, names, strict=True)]
     if chosen and rows:
         findings.problem(
             f"--corpus-column is {chosen!r}, but no such column has a name in every row. "
             f"Apart from those in use, {list_columns(header)}."
         )
     return list(rows)
-
-
-def _namesakes(utterances: Iterable[Utterance]) -> Iterator[str]:
-    speakers = defaultdict(set)
-    for u in utterances:
-        speakers[u.speaker.removeprefix(f"{u.corpus}/") if u.corpus else u.speaker].add(u.speaker)
-    if shared := [name for name, people in speakers.items() if len(people) > 1]:
-        yield (
-            f"Several corpora have a speaker called {listed(shared)}, and each corpus's is taken "
-            "as another person. If they are the same, scores will be too good: pass "
-            "--corpus-column '' to make all the data one corpus."
-        )

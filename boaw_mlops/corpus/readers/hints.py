@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.names import Split, speaker_in, split_called, split_in, words
+from boaw_mlops.corpus.names import Split, split_called, split_in, words
 from boaw_mlops.corpus.readers.columns import channel_number, chosen_column, plain
 from boaw_mlops.corpus.readers.files import name_within
 from boaw_mlops.corpus.readers.listings import Listing
 from boaw_mlops.corpus.readers.tables import Source
+from boaw_mlops.corpus.speakers import Speaker
 
 _MOST_NAMES = 20
 """A column with more values is text, whatever its cells mention."""
@@ -124,5 +125,5 @@ def _candidates(listing: Listing, source: Source) -> Iterator[tuple[str, list[st
 def _shared_speakers(listing: Listing, splits: Sequence[Split | None]) -> list[str]:
     homes = defaultdict(set)
     for row, split in zip(listing.rows, splits, strict=True):
-        homes[speaker_in(row["speaker"])].add(split)
+        homes[Speaker.named(row["speaker"]).name].add(split)
     return [speaker for speaker, own in homes.items() if speaker and len(own) > 1]

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.names import SPLITS, speaker_in, split_in
+from boaw_mlops.corpus.names import SPLITS, split_in
 from boaw_mlops.corpus.readers.columns import list_columns, plain
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Endings
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
@@ -111,14 +112,15 @@ def _by_speaker(audio: Listing, table: Listing) -> Callable[[Row], list[int]]:
     """A number also finds the one speaker without a row whom it would be saved as."""
     positions, numbered = defaultdict(list), defaultdict(list)
     for i, row in enumerate(audio.rows):
-        positions[speaker_in(row["speaker"])].append(i)
+        positions[Speaker.named(row["speaker"]).name].append(i)
     positions.pop("", None)
     for speaker in positions.keys() - table.values("speaker"):
         numbered[_as_number(speaker)].append(positions[speaker])
 
     def find(row: Row) -> list[int]:
         alike = numbered[_as_number(row["speaker"])]
-        return positions[speaker_in(row["speaker"])] or (alike[0] if len(alike) == 1 else [])
+        own = positions[Speaker.named(row["speaker"]).name]
+        return own or (alike[0] if len(alike) == 1 else [])
 
     return find
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from boaw_mlops.corpus.findings import Fault, listed
-from boaw_mlops.corpus.names import NO_VALUE, speaker_in, split_called
+from boaw_mlops.corpus.names import NO_VALUE, split_called
 from boaw_mlops.corpus.readers.columns import (
     ROLES,
     channel_number,
@@ -20,6 +20,7 @@ from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.readers.times import BAD_TIME, Segment, segment_reader
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.utterances import Utterance
 
 _NO_FILE = Fault("Rows that name no file", "Fill in the file, or remove the row.")
@@ -79,7 +80,7 @@ def read_manifest(table: Table, source: Source) -> Reading:
                     end=segment[1],
                     channel=channel_number(row["channel"]),
                     label="" if label == "?" or label in no_value else label,
-                    speaker=speaker_in(row["speaker"]),
+                    who=Speaker.named(row["speaker"], row["file"]),
                     split=split_called(row["split"]) or "train",
                     table=source.name,
                     row=row.number,

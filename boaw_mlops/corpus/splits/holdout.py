@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from boaw_mlops.corpus.audit.copies import Takes
-from boaw_mlops.corpus.speakers import classes_by_speaker, shuffled, speakers_by_class
+from boaw_mlops.corpus.splits.counts import classes_by_group, groups_by_class, shuffled
 from boaw_mlops.corpus.utterances import Utterance
 
 FEWEST_UTTERANCES = 8
@@ -39,27 +39,28 @@ class _Needs:
     def met_by(self, split: Sequence[Utterance]) -> bool:
         test = {u.digest or id(u): u.label for u in split if u.split == "test"}
         train = [u for u in split if u.split == "train"]
-        counts = classes_by_speaker(train, bool(self.classes))
-        speakers = Counter(label for own in counts.values() for label in own)
+        counts = classes_by_group(train, bool(self.classes))
+        groups = Counter(label for own in counts.values() for label in own)
         return (
             not self.shortfall(Counter(test.values()))
-            and all(speakers[name] >= _TRAINING_SPEAKERS for name in self.classes or [""])
+            and all(groups[name] >= _TRAINING_SPEAKERS for name in self.classes or [""])
             and len({u.label for u in train}) > 1
         )
 
 
-def hold_out_speakers(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[str], str]:
-    """Choose test speakers with about a fifth of the distinct rows, and say so.
+def hold_out_groups(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[str], str]:
+    """Choose test groups with about a fifth of the distinct rows, and say so.
 
     If no such split is found that can carry a score, choose none, and say why.
     """
     for chosen, needs in _candidates(takes, stratify, seed):
         split, _ = takes.distinct(chosen)
         if needs.met_by(split):
+            tested = sorted({u.speaker for u in takes.utterances if u.group in chosen})
             note = (
                 f"There is no split column, so {sum(u.split == 'test' for u in split)} of "
                 f"{len(split)} utterances were held out as the test split (split_seed {seed}): "
-                f"the speakers {', '.join(map(repr, sorted(chosen)))}. "
+                f"the speakers {', '.join(map(repr, tested))}. "
                 "Add a `split` column to choose them yourself."
             )
             return chosen, note
@@ -67,13 +68,13 @@ def hold_out_speakers(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[s
 
 
 def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[str], _Needs]]:
-    """Yield test speakers to try. Second thoughts count neither copies nor stray speakers."""
+    """Yield test groups to try. Second thoughts count neither copies nor stray speakers."""
     needs = _Needs.of(takes.utterances, stratify)
     if chosen := _choose(takes.utterances, needs, seed):
         yield chosen, needs
     distinct, _ = takes.distinct()
     needs, strays = _Needs.of(distinct, stratify), _strays(distinct)
-    regular, tried = [u for u in distinct if u.speaker not in strays], []
+    regular, tried = [u for u in distinct if u.group not in strays], []
     for attempt in range(_ATTEMPTS):
         if (chosen := _choose(regular, needs, seed, attempt)) and chosen not in tried:
             tried.append(chosen)
@@ -82,12 +83,12 @@ def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[s
 
 def _choose(utterances: Sequence[Utterance], needs: _Needs, *seed: int) -> set[str]:
     """Bring each class into the test split, fill it, then make up what it lacks, or choose none."""
-    classes = classes_by_speaker(utterances, bool(needs.classes))
-    labels = classes_by_speaker(utterances, True)
+    classes = classes_by_group(utterances, bool(needs.classes))
+    labels = classes_by_group(utterances, True)
     target = _TEST_SHARE * len(utterances)
     order = shuffled(labels, *seed)
     order.sort(key=lambda name: max(labels[name].total(), 1.5 * target))  # Giants last.
-    speakers_left = Counter(label for own in classes.values() for label in own)
+    groups_left = Counter(label for own in classes.values() for label in own)
     chosen: set[str] = set()
     tested: Counter[str] = Counter()
 
@@ -101,20 +102,20 @@ def _choose(utterances: Sequence[Utterance], needs: _Needs, *seed: int) -> set[s
         return needs.shortfall(tested + own) < needs.shortfall(tested)
 
     for wanted in (adds_class, comes_closer, meets_need):
-        for speaker in order:
-            can_be_spared = all(speakers_left[c] > _TRAINING_SPEAKERS for c in classes[speaker])
-            if speaker not in chosen and can_be_spared and wanted(labels[speaker]):
-                chosen.add(speaker)
-                tested.update(labels[speaker])
-                speakers_left.subtract(classes[speaker].keys())
+        for group in order:
+            can_be_spared = all(groups_left[c] > _TRAINING_SPEAKERS for c in classes[group])
+            if group not in chosen and can_be_spared and wanted(labels[group]):
+                chosen.add(group)
+                tested.update(labels[group])
+                groups_left.subtract(classes[group].keys())
     return set() if needs.shortfall(tested) else chosen
 
 
 def _strays(utterances: Sequence[Utterance]) -> Mapping[str, int]:
     """Find speakers, often misspelt ones, with a tenth of what an average row's speaker has."""
-    sizes = Counter(u.speaker for u in utterances)
+    sizes = Counter(u.group for u in utterances)
     usual = sum(size**2 for size in sizes.values()) / max(1, len(utterances))
-    return {speaker: size for speaker, size in sizes.items() if size <= usual / 10}
+    return {group: size for group, size in sizes.items() if size <= usual / 10}
 
 
 def _why_none(utterances: Sequence[Utterance], stratify: bool) -> str:
@@ -126,11 +127,13 @@ def _why_none(utterances: Sequence[Utterance], stratify: bool) -> str:
         "There is no split column, and too few speakers to spare a test split that can carry a "
         f"score. It needs {need} and must leave {left}."
     )
-    speakers = speakers_by_class(utterances) if stratify else {}
-    if scarce := [repr(name) for name, who in speakers.items() if len(who) <= _TRAINING_SPEAKERS]:
+    groups = groups_by_class(utterances) if stratify else {}
+    if scarce := [repr(name) for name, who in groups.items() if len(who) <= _TRAINING_SPEAKERS]:
         text += f" No speaker can be spared for {', '.join(scarce)}."
     if strays := [f"{name!r} ({size})" for name, size in sorted(_strays(utterances).items())]:
         text += (
             f" These speakers have very few utterances, and may be misspelt: {', '.join(strays)}."
         )
+    if len({u.group for u in utterances}) < len({u.voice for u in utterances}):
+        text += " Speakers who share a name or a recording count as one."
     return text

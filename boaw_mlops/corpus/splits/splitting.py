@@ -7,17 +7,25 @@ from functools import partial
 
 from boaw_mlops.corpus.audit.copies import Takes
 from boaw_mlops.corpus.findings import Findings, listed, where
+from boaw_mlops.corpus.names import NO_VALUE
 from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.relabelling import unshared_labels
-from boaw_mlops.corpus.speakers import show_speakers_per_class
+from boaw_mlops.corpus.speakers import files_stand_for_speakers
 from boaw_mlops.corpus.splits.confounds import find_confounds
+from boaw_mlops.corpus.splits.counts import show_groups_per_class
 from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_speakers
+from boaw_mlops.corpus.splits.groups import in_undivided_groups
+from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_groups
 from boaw_mlops.corpus.utterances import Corpus, Manifest, Split, Task, Utterance
 from boaw_mlops.errors import InputError
 
 MAX_CLASSES = 100
-_PLACEHOLDERS = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
+_LOPSIDED = 5
+"""How many times the smallest class of a scored split its largest may be."""
+_FILES_AS_SPEAKERS = (
+    "Each file has a speaker of its own, so nothing shows that the scores are for new people. "
+    "If anyone speaks in several files, they can be far too good: name the real speakers."
+)
 _NO_TEST = (
     "No row is in the test split, so there will be no test score, and the score that "
     "chose the settings is too good. A test split needs speakers of its own."
@@ -25,39 +33,63 @@ _NO_TEST = (
 
 
 def split(
-    manifest: Manifest, takes: Takes, findings: Findings, task: Task, seed: int, hold_out_test: bool
+    manifest: Manifest,
+    rows: Sequence[Utterance],
+    findings: Findings,
+    task: Task,
+    seed: int,
+    hold_out_test: bool,
+    *,
+    independent: bool,
 ) -> Corpus:
     """Give the corpus with its warnings, or raise one error with all problems found so far."""
     stratify, unsplit = task == "classification", manifest.unsplit if hold_out_test else frozenset()
-    test_speakers, notes = _test_speakers(takes, unsplit, stratify, seed)
-    rows, left_out = takes.distinct(test_speakers)
-    corpus = Corpus.of(manifest.source, rows)
-    _check_trainable(corpus, task, seed, findings)
-    warnings = [*findings.conclude(manifest.subject), *notes, *left_out, *_dev_notes(rows)]
+    rows, links = in_undivided_groups(
+        rows, manifest.unsplit, stratify=stratify, independent=independent
+    )
+    takes = Takes.of(rows)
+    test_groups, notes = _test_groups(takes, unsplit, stratify, seed)
+    rows, left_out = takes.distinct(test_groups)
+    spared = bool(test_groups) and manifest.unsplit >= {u.corpus for u in rows}
+    corpus = replace(Corpus.of(manifest.source, rows), spared=spared)
+    _check_trainable(corpus, task, seed, findings, links)
+    warnings = [*findings.conclude(manifest.subject), *links, *notes, *left_out, *_dev_notes(rows)]
+    if files_stand_for_speakers((str(u.path), u.speaker) for u in rows):
+        warnings.append(_FILES_AS_SPEAKERS)
     warnings += unshared_labels(rows) if stratify else ()
     warnings += _placeholder_notes(rows)
     warnings += [n for part in ("dev", "test") for n in _scored_split_notes(corpus, part, task)]
     if hold_out_test and not corpus.only("test"):
         warnings.append(_NO_TEST)
-    spared = bool(test_speakers) and manifest.unsplit >= {u.corpus for u in rows}
-    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)), spared=spared)
+    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)))
 
 
-def _test_speakers(
+def _test_groups(
     takes: Takes, corpora: frozenset[str], stratify: bool, seed: int
 ) -> tuple[set[str], list[str]]:
-    """Choose within each corpus, or among all if they share speakers or one can spare none."""
-    choose = partial(hold_out_speakers, stratify=stratify, seed=seed)
-    each = {name: choose(takes.within({name})) for name in sorted(corpora)}
-    homes = Counter(speaker for speaker, _ in {(u.speaker, u.corpus) for u in takes.utterances})
-    shared = any(count > 1 for speaker, count in homes.items() if speaker)
+    """Choose within each corpus, or among all if they share groups or one can spare none.
+
+    A group with rows in a corpus that has splits is in one of those already.
+    """
+    choose = partial(hold_out_groups, stratify=stratify, seed=seed)
+    placed = {u.group for u in takes.utterances if u.corpus not in corpora}
+    free = defaultdict(set)
+    for u in takes.utterances:
+        if u.group not in placed:
+            free[u.corpus].add(u.group)
+    each = {name: choose(takes.within(free[name])) for name in sorted(free)}
+    every = set().union(*free.values())
+    shared = len(every) < sum(map(len, free.values()))
     if len(each) > 1 and (shared or not all(chosen for chosen, _ in each.values())):
-        each = {"": choose(takes.within(corpora))}
+        each = {"": choose(takes.within(every))}
     notes = [f"{name}: {note}" if name else note for name, (_, note) in each.items()]
-    return {speaker for chosen, _ in each.values() for speaker in chosen}, notes
+    return {group for chosen, _ in each.values() for group in chosen}, notes
 
 
-def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) -> None:
+def _check_trainable(
+    corpus: Corpus, task: Task, seed: int, findings: Findings, causes: Sequence[str]
+) -> None:
+    """`causes` are warnings that may explain why too little is left."""
     labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label)
     if findings.failed and not labelled.only("train"):
         return  # The rows are lacking for reasons that have been given.
@@ -70,7 +102,7 @@ def _check_trainable(corpus: Corpus, task: Task, seed: int, findings: Findings) 
             problem = str(error)
     if stratify and "--task" not in problem and len(read_numbers(labels)) == len(labels) > 2:
         problem += "\nThe labels are numbers. To predict a value, use --task regression."
-    findings.problem(problem)
+    findings.problem("\n".join([problem, *causes]))
 
 
 def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
@@ -100,7 +132,7 @@ def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
         problems.append(
             "Add training rows for it. For an unknown test label, leave the cell empty."
         )
-    return "\n".join([*problems, show_speakers_per_class(train)]) if problems else None
+    return "\n".join([*problems, show_groups_per_class(train)]) if problems else None
 
 
 def _dev_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
@@ -113,8 +145,9 @@ def _dev_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
 
 
 def _placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
-    """Name the classes that are spelt as other programs spell a missing value."""
-    for label in sorted({u.label for u in utterances if u.label.casefold() in _PLACEHOLDERS}):
+    """Name the classes that are spelt as a missing value, but for their case."""
+    alike = {word.casefold() for word in NO_VALUE}
+    for label in sorted({u.label for u in utterances if u.label.casefold() in alike} - NO_VALUE):
         yield (
             f"{label!r} ({where([u for u in utterances if u.label == label])}) is taken as a "
             "class. If it stands for a missing label, fill in the labels or remove the rows."
@@ -144,4 +177,14 @@ def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[st
         yield (
             f"The {split} split has a single utterance of {', '.join(map(repr, thin))}. "
             f"One answer there moves its UAR by {100 / len(tested):.0f} points."
+        )
+    spoken = {(u.label, u.voice) for u in corpus.only(split).utterances if u.label}
+    speakers = Counter(label for label, _ in spoken)
+    uneven = max(tested.values()) > _LOPSIDED * min(tested.values())
+    if not thin and (uneven or min(speakers.values()) == 1 < max(speakers.values())):
+        sizes = (f"{name!r} {n} ({speakers[name]})" for name, n in tested.most_common())
+        remedy = "Score all with --outer-folds" if corpus.spared else f"Add {split} speakers"
+        yield (
+            f"The {split} split is lopsided. Its utterances (and speakers) are: {', '.join(sizes)}"
+            f". Each class counts equally in UAR, so a few clips or one voice sway it. {remedy}."
         )

@@ -207,6 +207,8 @@ def test_a_word_that_may_stand_for_a_missing_value_is_named(rows, load):
     corpus = load(relabel(rows, ["null", "calm"]))
     assert set(corpus.labels) == {"null", "calm"}
     mention(corpus.warnings, "'null' (rows 2, 4", "missing label")
+    wanted = load(relabel(rows, ["NA", "calm"]), map_labels="NA=NA")
+    assert "missing label" not in "".join(wanted.warnings)
 
 
 def test_the_lack_of_a_test_split_is_named_unless_cv_is_nested(rows, load):
@@ -218,7 +220,8 @@ def test_segments_that_share_most_samples_never_sit_on_both_sides(tmp_path, rows
     write_audio(tmp_path / "talk.wav", noise(99, 3))
     for i, start, end in (16, 0, 1), (0, 0.1, 1.2), (4, 0.9, 2), (5, 1, 2.1), (8, 1.4, 1.7):
         rows[i] |= {"file": "talk.wav", "start": start, "end": end}
-    corpus = load(rows)
+    assert {u.row - 2 for u in load(rows).utterances if u.file == "talk.wav"} == {16}
+    corpus = load(rows, independent_speakers=True)
     assert {u.row - 2 for u in corpus.utterances if u.file == "talk.wav"} == {16, 4, 5}
     mention(corpus.warnings, "Overlapping segments", "  row 2 ", "  row 10 ")
 

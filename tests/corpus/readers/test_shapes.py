@@ -101,7 +101,7 @@ def test_official_splits_and_unknown_speakers(rows, load, refusal):
     table[0]["SpkrID"] = table[12]["SpkrID"] = "Unknown"
     corpus = load(table)
     assert [len(corpus.only(name)) for name in ("train", "dev", "test")] == [12, 4, 8]
-    assert (corpus.speakers.count(""), len(set(corpus.voices))) == (2, 8)
+    assert (corpus.speakers.count(""), len(set(corpus.groups))) == (2, 8)
     mention(corpus.warnings, "unknown (1 in train, 1 in dev)")
     mention(refusal(table, split_column=""), "without a speaker (2)", "--skip-bad")
     assert len(load(table, split_column="", skip_bad=True)) == 22

@@ -69,7 +69,8 @@ def test_only_columns_that_give_the_label_away_are_named(tmp_path, load, task):
         "label_code": lambda i: "xy"[i >= 60],
     }
     rows = many(tmp_path, lambda i: int(i >= 60), **columns)
-    site, room = sorted(load(rows, task=task, hold_out_test=False).warnings, reverse=True)
+    corpus = load(rows, task=task, hold_out_test=False, independent_speakers=True)
+    site, room = sorted(corpus.warnings, reverse=True)
     mention(site, "column 'site' follows the label", "'A': '0' 57, '1' 2")
     mention(room, "column 'room' follows the label")
 
@@ -88,7 +89,7 @@ def test_a_column_that_follows_a_continuous_label_is_named(tmp_path, load):
 @pytest.mark.parametrize(("every", "size"), [(60, 2), (15, 8), (6, None)])
 def test_a_class_too_small_to_learn_is_named(tmp_path, load, every, size):
     rows = many(tmp_path, lambda i: "common" if i % every else "rare")
-    warnings = load(rows, hold_out_test=False).warnings
+    warnings = load(rows, hold_out_test=False, independent_speakers=True).warnings
     assert [f"to learn reliably: 'rare' has {size}," in w for w in warnings] == [True] * bool(size)
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.errors import InputError
@@ -13,7 +14,9 @@ from boaw_mlops.errors import InputError
 def corpus_of(speakers, splits=()):
     """Each speaker is a string with one letter, the label, for each utterance."""
     utterances = [
-        Utterance(file="", path=Path(), speaker=f"s{i}", label=label, split=split)
+        Utterance(
+            file="", path=Path(), who=Speaker(f"s{i}"), group=f"s{i}", label=label, split=split
+        )
         for i, (labels, split) in enumerate(zip(speakers, [*splits, *["train"] * 99], strict=False))
         for label in labels
     ]

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 
 from boaw_mlops.corpus.audit.copies import Takes
 from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.corpus.splits.holdout import hold_out_speakers
+from boaw_mlops.corpus.splits.holdout import hold_out_groups
 from tests.corpus.splits.test_folds import corpus_of, each_class_twice, speakers
 
 
 def hold_out(corpus, seed):
     takes = Takes.of(corpus.utterances)
-    chosen, _ = hold_out_speakers(takes, stratify=True, seed=seed)
+    chosen, _ = hold_out_groups(takes, stratify=True, seed=seed)
     return replace(corpus, utterances=tuple(takes.distinct(chosen)[0]))
 
 
