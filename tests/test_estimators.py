@@ -71,13 +71,13 @@ def test_a_pipeline_is_cross_validated_by_speaker():
 
 
 def test_a_grid_search_with_routing_keeps_inner_folds_speaker_wise(monkeypatch):
-    seen, speaker_folds = [], estimators.speaker_folds
+    seen, group_folds = [], estimators.group_folds
 
     def watched(rows, *options):
-        seen.append(len({row.speaker for row in rows}))
-        return speaker_folds(rows, *options)
+        seen.append(len({row.group for row in rows}))
+        return group_folds(rows, *options)
 
-    monkeypatch.setattr(estimators, "speaker_folds", watched)
+    monkeypatch.setattr(estimators, "group_folds", watched)
     grid = {"N": np.array([8, 16])}
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(BoawClassifier(**SMALL), grid, cv=GroupKFold(2), error_score="raise")

@@ -33,8 +33,8 @@ class Training(NamedTuple):
 
     summary: Summary
     corpus: str
-    named_speakers: bool
-    """Whether the scored rows' speakers are known, and are more than their files."""
+    new_speakers: bool
+    """Whether the test speakers are known to be other people than the training speakers."""
 
 
 def find_training(run_id: str | None) -> Training | None:
@@ -55,10 +55,19 @@ def _read_training(run: Run) -> Training:
     with TemporaryDirectory() as scratch:
         audit = Path(run.client.download_artifacts(run.id, AUDIT, scratch))
         corpus = without_names(audit.read_text(encoding="utf-8"))
-    tables = (logged_predictions(run, name) for name in ("predictions.csv", "predictions_cv.csv"))
-    rows = [(row["file"], row["speaker"]) for table in tables for row in table]
-    named = all(speaker for _, speaker in rows) and not files_stand_for_speakers(rows)
-    return Training(summary, corpus, named)
+    return Training(summary, corpus, _has_new_speakers(run))
+
+
+def _has_new_speakers(run: Run) -> bool:
+    test, cv = (logged_predictions(run, f"predictions{part}.csv") for part in ("", "_cv"))
+    rows = [(row["file"], row["speaker"]) for row in test + cv]
+    if not all(speaker for _, speaker in rows) or files_stand_for_speakers(rows):
+        return False
+    tested, trained = (
+        {row["speaker"].removeprefix(f"{row.get('corpus')}/") for row in part}
+        for part in (test, cv)
+    )
+    return tested.isdisjoint(trained)
 
 
 def model_card(model: Model, title: str, training: Training | None, *, has_record: bool) -> str:

@@ -197,8 +197,9 @@ def _unlinked(rows: Corpus, candidate: Candidate) -> Corpus:
     speakers = version.training_speakers()
     recordings = version.training_audio().recordings_in(rows, speakers)
     alike = namesakes((u.who for u in rows.utterances), speakers)
+    names = listed(map(str, alike))
     links: dict[str, Callable[[Utterance], bool]] = {
-        f"of speakers called {listed(map(str, alike))}, as {version.uri}'s training speakers are": (
+        f"of speakers called {names}, as in the training of {version.uri}": (
             lambda u: u.who in alike
         ),
         f"from recordings of which {version.uri} heard a part": lambda u: u.recording in recordings,

@@ -72,7 +72,7 @@ def test_a_card_does_not_take_files_for_unheard_speakers(manifest, workspace):
     summary = boaw_mlops.run(rows, tiny({"streams.boaw": False}, data, folds=2))
     scores = section(boaw_mlops.export(summary.model_uri, workspace / "out").parent, "Scores")
     assert "did not hear" not in scores
-    assert "the corpus does not show who speaks" in scores
+    assert "the corpus does not show that other people" in scores
 
 
 def test_it_names_no_path_file_or_speaker(exported, finished, manifest, tmp_path_factory):
