@@ -51,7 +51,6 @@ class _Measurement(Record):
     seconds: float
     format: Format
     bandwidth: int
-    level: float
     silent: bool
 
 
@@ -162,6 +161,5 @@ def _measure(samples: Array, stored: Format, recording: str, fingerprints: bool)
         seconds=len(samples) / SAMPLE_RATE,
         format=stored,
         bandwidth=bandwidth,
-        level=float(samples.std()),
         silent=silent,
     )

@@ -53,8 +53,6 @@ class Utterance:
     format: Format = Format()  # noqa: RUF009  A tuple is immutable.
     bandwidth: int = 0
     """In Hz."""
-    level: float = 0.0
-    """The samples' standard deviation."""
     silent: bool = False
 
     @property

@@ -20,8 +20,7 @@ def one_row_each(answers: pd.DataFrame, speakers: Sequence[str]) -> pd.DataFrame
     """
     units = Units.of(speakers)
     declined = np.broadcast_to(answers.get("status", OK) != OK, len(answers))
-    order = np.lexsort((declined, units.owners))
-    rows = order[np.cumsum(units.sizes) - units.sizes]
+    rows = units.largest(~declined)
     answered = np.bincount(units.owners[~declined], minlength=len(rows))
     who = pd.DataFrame({"speaker": [speakers[row] for row in rows], "recordings": answered})
     return who.join(answers.iloc[rows].reset_index(drop=True))
