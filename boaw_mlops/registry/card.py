@@ -70,6 +70,17 @@ def _has_new_speakers(run: Run) -> bool:
     return tested.isdisjoint(trained)
 
 
+def _declined(model: Model) -> list[str]:
+    if model.screening is None:
+        return []
+    kinds = {
+        "silence": not model.screening.answers_silence,
+        f"less than {model.lengths.shortest:g} s of sound": model.lengths.shortest,
+        "sound that is unlike its training audio": model.screening.gate,
+    }
+    return [kind for kind, applies in kinds.items() if applies]
+
+
 def model_card(model: Model, title: str, training: Training | None, *, has_record: bool) -> str:
     """Give Markdown. `has_record` says whether the folder has digests of the training audio."""
     environment = Environment(
@@ -84,6 +95,7 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         model=model,
         answers=_legible(describe_answers(model.task)),
+        declined=_declined(model),
         equal_priors=EQUAL_PRIORS,
         measure=MEASURES[model.task.metric],
         encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
