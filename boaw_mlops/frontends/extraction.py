@@ -183,8 +183,8 @@ class _Cached:
         self._entry = entry
         found = entry.read_into(content := BytesIO())
         cuts, sizes = json.loads(content.readline()) if found else ({}, {})
-        self._cuts: dict[str, list[tuple[str, float, bool]]] = cuts
-        """For each digest of lengths: the digest, the seconds and the silence of each piece."""
+        self._cuts: dict[str, list[tuple[str, float, bool, float]]] = cuts
+        """For each digest of lengths: the digest and the `facts` of each piece."""
         self._rows = {name: content.read(size) for name, size in sizes.items()}
 
     def holds(self, cut: str, identities: Iterable[str]) -> bool:
@@ -197,7 +197,7 @@ class _Cached:
         self._cuts[cut] = []
         for piece in pieces:
             name, analysis = samples_digest(piece.samples), Analysis(piece.samples)
-            self._cuts[cut].append((name, piece.seconds, piece.silent))
+            self._cuts[cut].append((name, *piece.facts))
             for identity, frontend in frontends.items():
                 if name + identity not in self._rows:
                     self._rows[name + identity] = as_bytes(frontend.extract_from(analysis))

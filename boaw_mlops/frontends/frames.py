@@ -96,7 +96,7 @@ class Frames:
 class Pieces:
     """The pieces in which some utterances are heard. To a front end, each is an utterance.
 
-    >>> Pieces.of(Frames.of([np.array([[2, 0], [1.5, 0]]), np.array([[4, 1]])])).owners.tolist()
+    >>> Pieces.of(Frames.of([np.ones((2, 3)), np.ones((1, 3))])).owners.tolist()
     [0, 0, 1]
     """
 
@@ -104,12 +104,13 @@ class Pieces:
     """The utterance of each piece."""
     seconds: Array
     silent: Array
+    decibels: Array
 
     @classmethod
     def of(cls, rows: Frames) -> Self:
-        """Take a row of seconds and silence for each piece of each utterance."""
-        seconds, silent = np.array(rows.values, float).T
-        return cls(np.repeat(np.arange(len(rows)), rows.lengths), seconds, silent > 0)
+        """Take the `Prepared.facts` of each piece of each utterance."""
+        seconds, silent, decibels = np.array(rows.values, float).T
+        return cls(np.repeat(np.arange(len(rows)), rows.lengths), seconds, silent > 0, decibels)
 
 
 @dataclass(frozen=True)

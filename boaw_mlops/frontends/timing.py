@@ -13,7 +13,7 @@ from boaw_mlops.waveform.sound import FRAME_RATE, mark_clip
 COLUMNS = ("wait", "span", "pause", "share", "level")
 """Of the sound: the seconds before it, from its start to its end, and of its longest pause. Then
 its share of the utterance, and its root mean square."""
-_BREATH = FRAME_RATE // 2
+_INNER_PAUSE = FRAME_RATE // 2
 """A shorter pause counts as part of the sound."""
 
 
@@ -30,5 +30,5 @@ class Timing(BaseFrontEnd):
             return np.zeros((1, len(COLUMNS)), np.float32)
         pause = (runs[1:, 0] - runs[:-1, 1]).max(initial=0)
         seconds = np.array([runs[0, 0], runs[-1, 1] - runs[0, 0], pause]) / FRAME_RATE
-        share = np.diff(stretches(sound, _BREATH)).sum() / len(sound)
+        share = np.diff(stretches(sound, _INNER_PAUSE)).sum() / len(sound)
         return np.array([[*seconds, share, np.sqrt(marks.power[sound].mean())]], np.float32)

@@ -188,7 +188,7 @@ class Model(Record):
         heard = []
         for samples in decoded:
             prepared = self.preparation.pieces(samples, self.lengths)
-            heard.append(np.array([(piece.seconds, piece.silent) for piece in prepared]))
+            heard.append(np.array([piece.facts for piece in prepared]))
             for analysis in (Analysis(piece.samples) for piece in interruptible(prepared)):
                 for name, frontend in frontends.items():
                     extracted[name].append(frontend.extract_from(analysis))

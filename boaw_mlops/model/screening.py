@@ -15,6 +15,11 @@ from boaw_mlops.learning.units import Units
 OK, SILENT, SHORT, UNFAMILIAR = "ok", "silent", "short", "unfamiliar"
 DECLINED = (SILENT, SHORT, UNFAMILIAR)
 
+_NEAR, _FAR = 10, 25
+"""Decibels below the loudest piece, between which a piece fades from the answer."""
+_PROMPT_SECONDS, _PROMPT_RISE = 1.0, 6
+_LEAST_WEIGHT = 1e-3
+
 
 class Gate(Record):
     """Tells unfamiliar sound by one summary of one stream's front end."""
@@ -43,9 +48,9 @@ class Screening(Record):
 
 @dataclass(frozen=True)
 class Screened:
-    """The pieces of some utterances. Each that passes counts by its length.
+    """The pieces of some utterances. Each that passes counts by its length, if it is not faint.
 
-    >>> pieces = Pieces(np.array([0, 0, 0, 1]), np.array([3.0, 1, 9, 2]), np.zeros(4, bool))
+    >>> pieces = Pieces(np.array([0, 0, 0, 1]), np.array([3.0, 1, 9, 2]), *np.zeros((2, 4)))
     >>> screened = Screened.of(pieces, np.array([OK, OK, UNFAMILIAR, SILENT]))
     >>> screened.pool(np.array([[0.0], [4], [7], [7]])).tolist(), screened.status.tolist()
     ([[1.0], [nan]], ['ok', 'silent'])
@@ -57,7 +62,7 @@ class Screened:
     @classmethod
     def of(cls, pieces: Pieces, status: Array | None = None) -> Self:
         status = np.full(len(pieces.owners), OK, object) if status is None else status
-        return cls(Units.of(pieces.owners, pieces.seconds), status)
+        return cls(Units.of(pieces.owners, _amounts(pieces, status == OK)), status)
 
     @property
     def status(self) -> Array:
@@ -72,6 +77,24 @@ class Screened:
         """Give the pieces of these utterances that pass."""
         own = self.utterances.rows_of(utterances)
         return np.asarray(own[self.piece_status[own] == OK])
+
+
+def _amounts(pieces: Pieces, passes: Array) -> Array:
+    """Give each piece's say. A distant voice has next to none, and neither has a prompt.
+
+    A prompt is a brief first piece that is louder than the rest, but not so much as to hide it.
+    """
+    owners, first = pieces.owners, np.diff(pieces.owners, prepend=-1) > 0
+
+    def below_loudest(chosen: Array) -> Array:
+        loudest = np.full(np.count_nonzero(first), -np.inf)
+        np.maximum.at(loudest, owners[chosen], pieces.decibels[chosen])
+        return np.asarray(loudest[owners] - pieces.decibels)
+
+    rise = -below_loudest(passes & ~first)
+    prompt = first & (pieces.seconds < _PROMPT_SECONDS) & (rise > _PROMPT_RISE) & (rise < _FAR)
+    weights = np.interp(below_loudest(passes & ~prompt), [_NEAR, _FAR], [1, _LEAST_WEIGHT])
+    return np.asarray(pieces.seconds * np.where(prompt, _LEAST_WEIGHT, weights))
 
 
 def unless_declined(outputs: Array, status: Array | None) -> Array:

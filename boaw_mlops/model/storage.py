@@ -43,7 +43,12 @@ def read_model(folder: Path) -> Model:
 def _with_lengths(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 2 has only the median length of the training clips, which were all heard whole."""
     if median := fields.pop("utterance_seconds", None):
-        fields["lengths"] = {"usual": median, "longest": 1.5 * median, "uncut": 2 * median}
+        fields["lengths"] = {
+            "usual": median,
+            "longest": 1.5 * median,
+            "pause": max(median / 4, 0.6),
+            "uncut": 2 * median,
+        }
     return fields
 
 

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _BATCH_SECONDS, _SPEAKER_BATCH_SECONDS = 20, 300
 """About so much is judged at once. Speaker scaling works within a batch, so it gets more."""
+_UNCLEAR_SECONDS, _UNCLEAR_SHARE = 10, 0.1
+"""Less than both is a stray noise, and needs no warning."""
 
 
 class Found(NamedTuple):
@@ -59,18 +61,19 @@ def read_pieces(
             watch(packet)
             yield packet
 
-    first, unclear = round((segment.start or 0) * SAMPLE_RATE), []
+    first, seconds, unclear = round((segment.start or 0) * SAMPLE_RATE), 0.0, []
     for piece in find_pieces(packets(), model.lengths):
         start, end = (first + piece.start) / SAMPLE_RATE, (first + piece.end) / SAMPLE_RATE
-        unclear += [] if piece.clear else [start, end]
+        seconds += end - start
+        unclear += [] if piece.clear else [(start, end)]
         yield Found(row, start, end, piece.samples)
-    if unclear:
+    if sum(end - start for start, end in unclear) > min(_UNCLEAR_SECONDS, _UNCLEAR_SHARE * seconds):
         log.warning(
             "Cannot tell speech from background in %s, between %.0f and %.0f s. There, rows may "
             "hold only noise, and speech may be missed.",
             segment.place if segment.file else f"row {row} of a request",
-            math.floor(unclear[0]),
-            math.ceil(unclear[-1]),
+            math.floor(unclear[0][0]),
+            math.ceil(unclear[-1][1]),
         )
 
 

@@ -18,10 +18,10 @@ _FEWEST_IN_CLASS = 5
 _LEAST_USUAL, _MOST_USUAL = 1.0, 6.0
 """No class shortens the pieces below the first. Recordings of minutes get pieces of the second."""
 _LONGEST, _LEAST_PAUSE = 30.0, 0.35
-_SHORT, _NEVER_SHORT = 0.4, 1.0
+_SHORT, _NEVER_SHORT = 0.35, 1.0
 """A word lasts the first of these, so it takes a corpus of long utterances to ask for more."""
 _FOLLOWS = 0.25
-"""A correlation from which a number counts as following the length."""
+"""A correlation from which a number counts as following a length."""
 
 
 def timings(training: Corpus, cache: Cache, workers: Workers) -> pd.DataFrame:
@@ -46,23 +46,26 @@ def lengths_like(table: pd.DataFrame, settings: Settings) -> Lengths:
     """Choose lengths that every class has, so that a piece's length does not give its class away.
 
     Where length is meant to count, all the lengths of the corpus are kept. That is so for a number
-    that follows it, as fluency does, and with `audio.trim` off.
+    that follows it or the pauses, as fluency does, and with `audio.trim` off.
     """
     span = table["span"].where(settings.audio.trim & (table["span"] > 0), table["seconds"])
     classes = table["label"] if settings.task == "classification" else pd.Series(0, table.index)
-    follows = settings.task == "regression" and (
-        abs(spearman(span.to_numpy(), table["label"].to_numpy(float))) >= _FOLLOWS
+    follows = settings.task == "regression" and any(
+        abs(spearman(each.to_numpy(), table["label"].to_numpy(float))) >= _FOLLOWS
+        for each in (span, table["pause"])
     )
 
-    def least(values: "pd.Series[float]", quantile: float) -> float:
+    def by_class(values: "pd.Series[float]", quantile: float) -> list[float]:
         own = (each for _, each in values.groupby(classes) if len(each) >= _FEWEST_IN_CLASS)
-        return float(min(each.quantile(quantile) for each in [values, *own]))
+        return [float(each.quantile(quantile)) for each in [values, *own]]
 
-    usual = np.clip(least(span, 0.5), min(_LEAST_USUAL, span.median()), _MOST_USUAL)
+    usual = np.clip(min(by_class(span, 0.5)), min(_LEAST_USUAL, span.median()), _MOST_USUAL)
     if follows or not settings.audio.trim:
         longest, pause = min(1.2 * span.max(), 8 * usual, _LONGEST), table["pause"].max()
     else:
-        longest, pause = min(least(span, 0.95), 2 * usual), least(table["pause"], 0.95)
+        longest = min(*by_class(span, 0.95), 2 * usual)
+        # Pauses that are usual in some class may be what sets it apart.
+        pause = max(min(by_class(table["pause"], 0.95)), 1.5 * max(by_class(table["pause"], 0.5)))
     briefest = span.quantile(0.01)
     return Lengths(
         usual=round(usual, 2),

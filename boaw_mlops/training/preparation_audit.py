@@ -14,6 +14,7 @@ from boaw_mlops.training.lengths import timings
 _LEAST_SOUND = 0.25
 _BRIEF_WAIT, _LEAST_DECIBELS = 0.25, 2
 """Waits under so many seconds are all alike, and so are levels with a smaller deviation."""
+_LONG_PAUSE = 0.6
 
 
 def audit_preparation(
@@ -42,6 +43,12 @@ def audit_preparation(
             f"The wait before the sound follows the label, which explains {share:.0%} of its "
             "variance. The model will not hear it, because pauses are cut off. If the wait is what "
             "your label means, add --set audio.trim=false."
+        )
+    share = explained_by_label(heard["pause"].clip(_LONG_PAUSE), labels, settings.task)
+    if settings.pieces and share > OTHER_SHARE:
+        yield (
+            f"Long pauses follow the label, which explains {share:.0%} of their variance. The "
+            "model hears only those within a piece. To hear them all, add --set audio.trim=false."
         )
     if (sound := heard["share"].mean()) < _LEAST_SOUND:
         yield (

@@ -179,7 +179,7 @@ class Trainer:
             frontends[VOICEPRINT] = Voiceprint()
         frontends = {name: f for name, f in frontends.items() if wanted is None or name in wanted}
         if not (corpus := versions.corpus):
-            return {}, Pieces(*np.empty((3, 0), int))
+            return {}, Pieces(*np.empty((4, 0), int))
         work = corpus.utterances, list(frontends.values()), self.cache, self.workers
         files, pieces = extract(*work, settings.audio, versions.degradations, lengths)
         return dict(zip(frontends, files, strict=True)), pieces

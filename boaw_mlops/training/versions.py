@@ -19,6 +19,7 @@ from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.frames import Pieces
 from boaw_mlops.learning.units import Units
+from boaw_mlops.model.screening import Screened
 from boaw_mlops.training.problem import ORIGINAL, Rows
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
 
@@ -55,7 +56,7 @@ class Versions:
         units = (
             Units.of(list(zip(numbers, speakers, strict=True))).owners if per_speaker else owners
         )
-        shares = Units.of(owners, pieces.seconds).shares
+        shares = Screened.of(pieces).utterances.shares
         return Rows(speakers, self._origins[owners], units, heard.groups, numbers, shares)
 
     @property

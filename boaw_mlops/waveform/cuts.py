@@ -14,12 +14,12 @@ STEP = 10
 DELAY = 48
 """The most by which a decision comes after the end of its piece."""
 
-_MARGIN = 7
+_MARGIN = 8
 """A piece begins and ends this far outside its sound, for soft consonants."""
 _LONGEST_PAUSE, _BREATH, _SHORTEST_PAUSE = 30, 10, 2
 _LEAST_REST = 20
 """A cut within a sound leaves so much of it for the next piece."""
-_LEVEL_STEP, _LEVEL_PAUSE, _LEVEL_LENGTH = 9, 8, 15
+LEVEL_STEP, _LEVEL_PAUSE, _LEVEL_LENGTH = 9, 8, 15
 """Sounds that differ so much across such a pause are two pieces, once so much has been heard."""
 
 
@@ -73,23 +73,27 @@ def next_span(marks: Marks, pending: int, lengths: Lengths, *, finished: bool) -
     now, first = len(marks.sound), runs[0][0]
     longest, pause = round(lengths.longest * FRAME_RATE), _longest_pause(lengths)
     goes_on = now - runs[-1][1] < _BREATH
+
+    def ends_at(end: int, start: int) -> bool:
+        """Judge the pause between these frames."""
+        if start - end >= pause or marks.tone[end:start].any():
+            return True
+        if now - end > DELAY:
+            return False
+        # A short pause is judged as late as can be, so that no last word is cut off.
+        if goes_on and now - end > DELAY - STEP and start - end >= _enough(end - first, lengths):
+            return True
+        heard = finished or now - start >= _LEVEL_LENGTH
+        return heard and _level_steps(marks, Span(first, end), Span(start, now))
+
     for (_, end), (start, _) in zip(runs, [*runs[1:], (now, now)], strict=True):
         if end - first > longest:
             cut = _quietest(marks, first, longest)
             return _with_margins(marks, Span(first, cut), Span(pending, cut))
-        so_far, after = Span(first, end), Span(start, now)
-        if start == now:
-            ended = finished or now - end >= pause
-            return _with_margins(marks, so_far, Span(pending, now)) if ended else None
-        ended = start - end >= pause or marks.tone[end:start].any()
-        if not ended and now - end <= DELAY:
-            # A short pause is judged as late as can be, so that no last word is cut off.
-            due = goes_on and now - end > DELAY - STEP
-            heard = finished or now - start >= _LEVEL_LENGTH
-            ended = due and start - end >= _enough(end - first, lengths)
-            ended = ended or (heard and _level_steps(marks, so_far, after))
-        if ended:
-            return _with_margins(marks, so_far, Span(pending, (end + start) // 2))
+        if start < now and ends_at(end, start):
+            return _with_margins(marks, Span(first, end), Span(pending, (end + start) // 2))
+    if finished or now - end >= pause:
+        return _with_margins(marks, Span(first, end), Span(pending, now))
     return None
 
 
@@ -118,7 +122,7 @@ def _level_steps(marks: Marks, before: Span, after: Span) -> bool:
     if after.start - before.end < _LEVEL_PAUSE:
         return False
     one, other = (marks.power[a:b][marks.sound[a:b]].mean() for a, b in (before, after))
-    return bool(abs(10 * np.log10(one / other)) > _LEVEL_STEP)
+    return bool(abs(10 * np.log10(one / other)) > LEVEL_STEP)
 
 
 def _with_margins(marks: Marks, sound: Span, limits: Span) -> Span:

@@ -12,7 +12,7 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.waveform.sliding import sliding
 
-FRAME = SAMPLE_RATE // 100
+_FRAME = SAMPLE_RATE // 100
 """Samples in a frame. The lengths below are in frames, and the levels in decibels."""
 
 _INAUDIBLE = 35
@@ -33,10 +33,10 @@ NOTHING, QUIET_ROOM = -75, -50
 
 
 def _powers(samples: Array) -> Array:
-    whole = samples if len(samples) >= FRAME else np.pad(samples, (0, FRAME - len(samples)))
-    frames = whole[: len(whole) // FRAME * FRAME].reshape(-1, FRAME)
-    centred = frames - np.einsum("ij->i", frames)[:, None] / FRAME
-    return np.asarray(np.vecdot(centred, centred) / FRAME, float)
+    whole = samples if len(samples) >= _FRAME else np.pad(samples, (0, _FRAME - len(samples)))
+    frames = whole[: len(whole) // _FRAME * _FRAME].reshape(-1, _FRAME)
+    centred = frames - np.einsum("ij->i", frames)[:, None] / _FRAME
+    return np.asarray(np.vecdot(centred, centred) / _FRAME, float)
 
 
 def _levels(powers: Array) -> Array:
@@ -86,7 +86,7 @@ class Envelope:
             kept = found[(lengths >= _CLICK_LENGTH) | loud]
             found = kept if len(kept) else found
         start, end = found[0, 0], found[-1, 1]
-        return self.of(self.samples[start * FRAME : end * FRAME], self.powers[start:end])
+        return self.of(self.samples[start * _FRAME : end * _FRAME], self.powers[start:end])
 
     def active_level(self) -> float:
         """Give the root mean square of the frames that are no pause."""
@@ -95,7 +95,7 @@ class Envelope:
 
 def _is_voiced(samples: Array, frame: int) -> bool:
     """Whether the sound around a frame has pitch, and more overtones than the hum of the mains."""
-    around = samples[max(0, frame - 5) * FRAME :][: 10 * FRAME]
+    around = samples[max(0, frame - 5) * _FRAME :][: 10 * _FRAME]
     least_slope = 2 * np.pi * 150 / SAMPLE_RATE
     return bool(np.diff(around).std() > least_slope * around.std()) and _has_pitch(around)
 
@@ -118,7 +118,7 @@ def _without_knocks(levels: Array, samples: Array) -> Array:
 
 def _has_pitch(samples: Array) -> bool:
     """A sustained vowel is steady too, and may be faint. Its middle repeats at 60 to 600 Hz."""
-    middle = np.diff(samples[max(0, len(samples) // 2 - 5 * FRAME) :][: 10 * FRAME])
+    middle = np.diff(samples[max(0, len(samples) // 2 - 5 * _FRAME) :][: 10 * _FRAME])
     likeness = np.correlate(middle, middle, "full")[len(middle) - 1 :]
     return bool(likeness[SAMPLE_RATE // 600 : SAMPLE_RATE // 60].max() > 0.25 * likeness[0])
 

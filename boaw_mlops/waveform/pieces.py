@@ -11,7 +11,8 @@ import numpy as np
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
-from boaw_mlops.waveform.cuts import DELAY, STEP, Lengths, Span, next_span, whole_span
+from boaw_mlops.corpus.audio import SAMPLE_RATE
+from boaw_mlops.waveform.cuts import DELAY, LEVEL_STEP, STEP, Lengths, Span, next_span, whole_span
 from boaw_mlops.waveform.envelope import NOTHING, Envelope
 from boaw_mlops.waveform.sound import FRAME, OVERLAP, Marks, Spectrum, mark, mark_clip
 
@@ -22,13 +23,15 @@ _MEMORY = 150
 """Frames before the next piece. The background is learnt from them, and from all that follow."""
 _INAUDIBLE = 10 ** (NOTHING / 10)
 _CLEAR, _HELD_SHARE = 18, 0.8
-"""With less contrast, soft speech gets lost. A held voice has none, and is clear all the same."""
+"""With less of a rise, soft speech gets lost. A held voice has none, but is clear too."""
 
 
 class Piece(NamedTuple):
     start: int
     """In samples, from the start of the recording."""
     samples: Array
+    sound: int
+    """Samples from the start of its sound to the end, without the margins."""
     clear: bool
     """Whether its sound could be told from the background."""
 
@@ -45,7 +48,7 @@ def find_pieces(
     >>> vowel = np.sin(np.arange(16_000) / 20)
     >>> (piece,) = find_pieces([0 * vowel, vowel, 0 * vowel], Lengths(usual=1, longest=2))
     >>> piece.start, piece.end
-    (13440, 34560)
+    (13120, 34880)
     """
     finder = Finder(lengths, loudest)
     for packet in packets:
@@ -54,19 +57,43 @@ def find_pieces(
     yield from finder.finish()
 
 
-def clip_pieces(samples: Array, lengths: Lengths) -> Iterable[Piece]:
+def clip_pieces(samples: Array, lengths: Lengths) -> list[Piece]:
     """As `find_pieces`, but a clip whose sound is like one training utterance stays whole."""
     marks = mark_clip(samples[:PACKET])
     if len(samples) <= PACKET and (span := whole_span(marks, lengths)):
         return [_piece(samples, 0, marks, span)]
-    return find_pieces([samples], lengths, marks.loudest)
+    return _joined(find_pieces([samples], lengths, marks.loudest), samples, lengths)
+
+
+def _joined(pieces: Iterable[Piece], samples: Array, lengths: Lengths) -> list[Piece]:
+    """Put back the pauses that the training utterances have, for which a finder cannot wait."""
+    joined: list[Piece] = []
+    for piece in pieces:
+        if joined and _belong_together(last := joined[-1], piece, lengths):
+            sound = last.sound + piece.end - last.end
+            joined[-1] = Piece(last.start, samples[last.start : piece.end], sound, last.clear)
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _belong_together(first: Piece, second: Piece, lengths: Lengths) -> bool:
+    alone, together = np.array([first.sound, first.sound + second.end - first.end]) / SAMPLE_RATE
+    pause = together - alone - second.sound / SAMPLE_RATE
+    nearer = together - lengths.usual < lengths.usual - alone
+    if not (nearer and together <= lengths.longest and pause <= lengths.pause):
+        return False
+    one, other = (Envelope.of(piece.samples).active_level() for piece in (first, second))
+    return bool(abs(20 * np.log10(one / other)) < LEVEL_STEP)
 
 
 def _piece(samples: Array, first: int, marks: Marks, span: Span) -> Piece:
     """`samples` and `marks` begin at the recording's frame `first`."""
     start, end = span
-    clear = bool(marks.contrast > _CLEAR or marks.voiced[start:end].mean() > _HELD_SHARE)
-    return Piece((first + start) * FRAME, samples[start * FRAME : end * FRAME].copy(), clear)
+    sound = np.ptp(np.flatnonzero(marks.sound[start:end])) + 1
+    clear = marks.rise[start:end].max() > _CLEAR or marks.voiced[start:end].mean() > _HELD_SHARE
+    own = samples[start * FRAME : end * FRAME].copy()
+    return Piece((first + start) * FRAME, own, int(sound) * FRAME, bool(clear))
 
 
 class Finder:

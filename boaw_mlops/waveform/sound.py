@@ -91,36 +91,38 @@ class Marks(NamedTuple):
     tone: Array
     """Frames of a beep, which are neither sound nor a pause."""
     power: Array
-    """In the bands that rise above the background."""
+    """Beyond that of the background."""
+    rise: Array
+    """Above the background, in the best band."""
     loudest: Array
     """The highest lasting level of each band so far."""
-    contrast: float
-    """How far that is above the background, in the best band."""
 
 
 def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
     """Find the sound against the background of these same frames."""
     tone, voiced = _tone_and_voice(spectrum)
+    levels = _decibels(_smooth(spectrum.bands))
+    background, highest = _extremes(levels if tone.all() else levels[~tone])
+    if tone.any() and np.median((levels - background)[tone, levels[tone].argmax(axis=1)]) < _RISE:
+        # A tone that lies under everything else is background, and no beep.
+        tone, (background, highest) = np.zeros_like(tone), _extremes(levels)
+    loudest, rises = np.maximum(loudest, highest), levels - background
     bands = np.where(tone[:, None], 0, spectrum.bands)
-    levels, total = _decibels(_smooth(spectrum.bands)), _decibels(bands.sum(axis=1))
-    ranked = np.sort(levels if tone.all() else levels[~tone], axis=0)
-    # The quietest quarter of noise is noise, but that of unbroken speech is speech.
-    background = np.minimum(ranked[len(ranked) // 4], ranked[:_SMOOTHING][-1] + 3)
-    loudest = np.maximum(loudest, _lasting(ranked))
-    contrast = float((loudest - background).max())
-    # A held sound is its own background. Where nothing else stands out, any sound may be one.
-    held = voiced & (total > _lasting(total) - _HELD)
-    held |= (contrast < _CONTRAST) & (total > QUIET_ROOM)
-    rises = np.where(held[:, None], np.inf, levels - background)
 
-    power = (bands * (rises > _RISE)).sum(axis=1)
-    level = _decibels(power)
+    # A held sound is its own background. Where nothing else stands out, any sound may be one.
+    total = _decibels(bands.sum(axis=1))
+    held = voiced & (total > _lasting(total) - _HELD)
+    held |= ((loudest - background).max() < _CONTRAST) & (total > QUIET_ROOM)
+    beyond = (bands - 2 * 10 ** (background / 10)).clip(0) * (rises > _RISE)
+    power = np.where(held[:, None], bands, beyond).sum(axis=1)
+
+    level, rise = _decibels(power), rises.max(axis=1)
     sound = (level > NOTHING) & (voiced | (level > _lasting(level) - _FAINT))
-    sure = sound & (rises.max(axis=1) > _CLEAR_RISE)
+    sure = sound & (held | (rise > _CLEAR_RISE))
     for start, end in stretches(sound, _CLICK_GAP).tolist():
         if np.count_nonzero(sure[start:end]) < _CLICK_LENGTH:
             sound[start:end] = False
-    return Marks(sound, voiced, tone, power, loudest, contrast)
+    return Marks(sound, voiced, tone, power, rise, loudest)
 
 
 def mark_clip(samples: Array) -> Marks:
@@ -136,9 +138,16 @@ def _tone_and_voice(spectrum: Spectrum) -> tuple[Array, Array]:
     return tone, (_smooth(spectrum.voicing) > _VOICED) & (_smooth(steady, 3 * _SMOOTHING) < 0.5)
 
 
+def _extremes(levels: Array) -> tuple[Array, Array]:
+    """Give each band's background, and its highest lasting level."""
+    ranked = np.sort(levels, axis=0)
+    # The quietest quarter of noise is noise, but that of unbroken speech is speech.
+    return np.minimum(ranked[len(ranked) // 4], ranked[:_SMOOTHING][-1] + 3), ranked[-_LASTING:][0]
+
+
 def _lasting(levels: Array) -> Array:
     """Give the highest level that more than a click reaches."""
-    return np.asarray(np.sort(levels, axis=0)[-_LASTING:][0])
+    return np.asarray(np.sort(levels)[-_LASTING:][0])
 
 
 def _smooth(values: Array, length: int = _SMOOTHING) -> Array:

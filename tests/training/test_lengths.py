@@ -16,7 +16,8 @@ def lengths(spans, labels, **changes):
 
 def test_pieces_are_like_the_class_whose_utterances_are_shortest():
     alone, mixed = lengths(SPANS, "a" * 40), lengths(np.r_[SPANS, 7 * SPANS], "a" * 40 + "b" * 40)
-    assert (mixed.usual, mixed.longest, mixed.pause) == (alone.usual, alone.longest, alone.pause)
+    assert (mixed.usual, mixed.longest) == (alone.usual, alone.longest)
+    assert alone.pause < 0.5 < 2.8 < mixed.pause
     assert (alone.usual, alone.longest) == (3, 4.5)
 
 

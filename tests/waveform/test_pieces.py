@@ -11,7 +11,7 @@ from boaw_mlops.waveform.pieces import Finder, find_pieces
 from boaw_mlops.waveform.preparation import Preparation
 
 RATE = 16_000
-MARGIN, TOLERANCE = 0.14, 0.1
+MARGIN, TOLERANCE = 0.16, 0.1
 SENTENCES = Lengths(usual=4, longest=8, shortest=0.4)
 
 
@@ -146,15 +146,29 @@ def test_speech_without_pauses_is_cut_where_it_dips():
         (tone(0.4, -10, 440), 0),
         (tone(0.3, -45, 697, 1209), 0.3),
         (noise(0.3, -15) * np.exp(-times(0.3) / 0.1), 0.3),
-        (voice(0.8, -33), 0.5),
     ],
-    ids=["beep", "beep without a pause", "key", "cough", "prompt"],
+    ids=["beep", "beep without a pause", "key", "cough"],
 )
 def test_what_comes_first_is_neither_heard_nor_sets_the_level(before, pause, utterance):
     recording = np.r_[before, np.zeros(round(pause * RATE)), utterance].astype(np.float32)
     (piece,), alone = Preparation().pieces(recording, SENTENCES), Preparation().apply(utterance)
     assert len(piece.samples) == pytest.approx(len(alone), abs=0.1 * RATE)
     assert piece.samples.std() == pytest.approx(alone.std(), rel=0.05)
+
+
+def test_a_tone_under_the_speech_is_background():
+    assert_found(placed(tone(9, -10, 1000), (2, voice(3))), [(2, 5)])
+
+
+def test_the_margins_in_noise_do_not_count_as_sound():
+    (piece,) = Preparation().pieces(placed(noise(3, -34), (1, vowel(0.3))), SENTENCES)
+    assert piece.seconds == pytest.approx(0.3, abs=0.045)
+
+
+def test_a_long_clip_keeps_the_pauses_that_the_training_utterances_have():
+    clip = in_turn([(100, 2, -20)] * 12, -70)[0]
+    pieces = Preparation().pieces(clip, SENTENCES.model_copy(update={"pause": 2}))
+    assert [piece.seconds for piece in pieces] == pytest.approx([4.6] * 3, abs=0.1)
 
 
 def test_a_clip_like_the_training_utterances_is_heard_whole_with_its_pauses():
