@@ -18,9 +18,10 @@ SPLITS: dict[str, Split] = {
 NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"}
 """How programs write a missing value. `None`, `null` and `na` are also words, and so are not."""
 _SUFFIXES = (
-    "3g2 3ga 3gp aac ac3 aif aifc aiff amr ape au avi awb caf ds2 dss flac flv gsm m2ts m4a m4b "
-    "m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts nsp oga ogg opus sph w64 wav wave weba webm wma "
-    "wmv wv"
+    "3g2 3ga 3gp 3gpp aac ac3 aif aifc aiff amr ape au avi awb caf ds2 dss eac3 flac flv gsm m2ts "
+    "m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf nsp oga ogg opus rm sph tta vob "
+    "voc w64 wav wave weba webm wma wmv wv "
+    "al alaw g722 g726 g729 mulaw pcm raw sln sln16 ul ulaw vox"  # These have no header.
 )
 _AUDIO = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 """Also formats that are not decoded, so that they are refused and not passed over."""

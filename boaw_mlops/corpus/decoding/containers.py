@@ -19,10 +19,11 @@ from boaw_mlops.corpus.decoding.headers import (
     Part,
     is_later_piece,
     require_complete,
+    unannounced_samples,
     whole_part,
 )
-from boaw_mlops.corpus.decoding.joined import split
-from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, decode_track, kind_of
+from boaw_mlops.corpus.decoding.joined import has_header, require_no_other, split
+from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, Track, kind_of
 from boaw_mlops.errors import InputError
 
 Source = bytes | Path
@@ -38,9 +39,18 @@ _OPTIONS = {
     # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
     "max_probe_packets": "1",
 }
+_UNREAD_FORMATS = (
+    "aa,ac3,act,avr,dsf,dss,dts,dv,eac3,flv,ilbc,ircam,loas,mmf,mpc,mpc8,mpeg,mpegts,mxf,nut,oma,"
+    "qcp,rm,shn,sox,tak,truehd,tta,voc,wtv,xwma"
+)
+"""These hold their own audio too. They are opened only to tell a folder's recordings."""
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 """Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
-_USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`."
+_USE = (
+    "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`. For "
+    "samples without a header, put their coding and rate before -i, as in `-f s16le -ar 16000` "
+    "or `-f mulaw -ar 8000`."
+)
 _LATER_PIECE = (
     "This is a later piece of a recording, and only the first piece has the header. Join the "
     "pieces in order, as in `cat 1.webm 2.webm > all.webm`. In a browser, put all the chunks so "
@@ -73,9 +83,10 @@ def read_frames(
 ) -> Generator[tuple[Run, av.AudioFrame], None, None]:
     """Decode to frames of some seconds each. Only with `timeline` are timestamps heeded."""
     silence = 0.0
-    with _open(source) as containers:
-        for part, container in enumerate(containers):
-            frames, codec = decode_track(container), container.streams.audio[0].codec_context.name
+    with _open(source) as tracks:
+        for part, track in enumerate(tracks):
+            container = track.container
+            frames, codec = track.frames(), container.streams.audio[0].codec_context.name
             placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
             is_video = part == 0 and _videos(container)
             if timeline and (is_video or codec == "opus" or kind_of(container) in _HAS_GAPS):
@@ -87,21 +98,36 @@ def read_frames(
 
 
 def holds_audio(path: Path) -> bool:
-    """Tell by a file's content whether it is a recording."""
+    """Tell by a file's content whether it is a recording, also one that cannot be decoded."""
+    formats = f"{_OPTIONS['format_whitelist']},{_UNREAD_FORMATS}"
+    options = {"formatprobesize": str(_SNIFFED_BYTES), "format_whitelist": formats}
+    is_media = False
     try:
-        part = Part(0, path.stat().st_size, options={"formatprobesize": str(_SNIFFED_BYTES)})
-        with path.open("rb") as file, _container(file, part) as container:
-            # Any bytes can look like the start of a frame, but they do not decode.
-            packets = islice(container.demux(container.streams.audio[0]), 8)
-            return any([packet.decode() for packet in packets])  # noqa: C419
-    except (InputError, av.FFmpegError, ValueError, OSError):
-        return False
+        with path.open("rb") as file:
+            is_media = has_header(file.read(64))
+            with _demuxer(file, Part(0, path.stat().st_size, options=options)) as container:
+                if is_media or not container.streams.audio:
+                    return bool(container.streams.audio)
+                # Any bytes can look like the start of a frame, but they do not decode.
+                packets = islice(container.demux(container.streams.audio[0]), 8)
+                is_frames = kind_of(container) in (
+                    "aac",
+                    "ac3",
+                    "amr",
+                    "dts",
+                    "eac3",
+                    "loas",
+                    "mp3",
+                )
+                return not is_frames or any([packet.decode() for packet in packets])  # noqa: C419
+    except (av.FFmpegError, ValueError, OSError):
+        return is_media
 
 
 def packet_seconds(source: Source) -> Generator[float, None, None]:
     """Give the length of each packet, without decoding it."""
-    with _open(source) as containers:
-        for container in containers:
+    with _open(source) as tracks:
+        for container in (track.container for track in tracks):
             stream = container.streams.audio[0]
             tick = float(stream.time_base or 0)
             yield from (tick * (packet.duration or 0) for packet in container.demux(stream))
@@ -133,14 +159,14 @@ class _Window:
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[Iterator[InputContainer]]:
-    """Give a container for each part in turn, and name the cause of whatever goes wrong."""
+def _open(source: Source) -> Iterator[Iterator[Track]]:
+    """Give the track of each part in turn, and name the cause of whatever goes wrong."""
     try:
         with ExitStack() as stack:
             file: BinaryIO = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
             stack.enter_context(file)
             content = _map(file, stack) if isinstance(source, Path) else source
-            yield stack.enter_context(closing(_containers(file, content)))
+            yield stack.enter_context(closing(_tracks(file, content)))
     except (av.error.PatchWelcomeError, av.error.DecoderNotFoundError) as error:
         raise InputError(UNSUPPORTED) from error
     except (av.FFmpegError, ValueError, LookupError, struct.error) as error:
@@ -155,30 +181,54 @@ def _map(file: BinaryIO, stack: ExitStack) -> Content:
     return file.read()
 
 
-def _containers(file: BinaryIO, content: Content) -> Generator[InputContainer, None, None]:
+def _tracks(file: BinaryIO, content: Content) -> Generator[Track, None, None]:
     if is_later_piece(content):
         raise InputError(_LATER_PIECE)
     require_complete(content)
-    with _container(file, whole_part(content)) as whole:
+    with _container(file, part := whole_part(content)) as whole:
         parts = split(content, kind_of(whole), whole.streams.audio[0].codec_context.name)
         if len(parts) < 2:
-            yield whole
+            yield _track(whole, content, part, len(content))
             return
     if len(parts) > _MAX_PARTS:
         raise InputError(f"More than {_MAX_PARTS} files are joined in this one. Convert it to WAV.")
-    for part in parts:
+    for part, limit in zip(parts, [*(p.start for p in parts[1:]), len(content)], strict=True):
         require_complete(content[part.start : part.end])
         with _container(file, part) as container:
-            yield container
+            yield _track(container, content, part, limit)
+
+
+def _track(container: InputContainer, content: Content, part: Part, limit: int) -> Track:
+    """Refuse a part with more samples than its header counts."""
+    own = content if limit - part.start == len(content) else content[part.start : limit]
+    if (at := unannounced_samples(own)) is None:
+        return Track(container, content, part, limit)
+    stream = container.streams.audio[0]
+    codec, flags = stream.codec_context, "-ignore_length 1"
+    require_no_other(content, part.start + at, limit, codec.name)
+    if kind_of(container) != "wav":
+        flags = (
+            f"-f {codec.name.removeprefix('pcm_')} -ar {codec.sample_rate} -ac {codec.channels} "
+            f"-skip_initial_bytes {part.start + (next(container.demux(stream)).pos or 0)}"
+        )
+    raise InputError(
+        "The file holds more audio than its header says, as when a recorder stops abruptly. Get "
+        f"all of it with `ffmpeg {flags} -i FILE out.wav`."
+    )
+
+
+def _demuxer(file: BinaryIO, part: Part) -> InputContainer:
+    options = {**_OPTIONS, **part.options}
+    opened: InputContainer = av.open(
+        _Window(file, part), "r", part.format, container_options=options, **_ANY_TAGS
+    )
+    return opened
 
 
 @contextmanager
 def _container(file: BinaryIO, part: Part) -> Iterator[InputContainer]:
-    options = {**_OPTIONS, **part.options}
     try:
-        opened = av.open(
-            _Window(file, part), "r", part.format, container_options=options, **_ANY_TAGS
-        )
+        opened = _demuxer(file, part)
     except av.error.ArgumentError as error:  # FFmpeg knows the format, but it is not on the list.
         raise InputError(f"This is not audio, or its format is unsupported. {_USE}") from error
     with opened as container:
@@ -213,8 +263,8 @@ def _videos(container: InputContainer) -> list[av.VideoStream]:
 
 def _first_picture(source: Source) -> float | None:
     """Give the time at which a video begins. FFmpeg's `start_time` misses it in some files."""
-    with _open(source) as containers:
-        container = next(containers)
+    with _open(source) as tracks:
+        container = next(tracks).container
         video = _videos(container)[0]
         shown = (p for p in container.demux(video) if p.size and not p.is_discard)
         # Pictures are not stored in the order in which they are shown.

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from mmap import mmap
 from typing import NamedTuple
 
+import numpy as np
+
 from boaw_mlops.errors import InputError
 
 Content = bytes | mmap
@@ -18,10 +20,6 @@ CUT_SHORT = (
 DAMAGED = (
     "Part of the audio is damaged. Copy the file again, or fill the damage with silence: "
     "`ffmpeg -i FILE -af aresample=async=1 out.wav`."
-)
-_UNDERSTATED = (
-    "The file holds more audio than its header says, as when a recorder stops abruptly. Get all "
-    "of it with `ffmpeg -ignore_length 1 -i FILE out.wav`."
 )
 UNSUPPORTED = (
     "The audio is in an unsupported codec. Convert it to WAV or FLAC; for SPHERE with shorten, "
@@ -51,6 +49,7 @@ class _Chunking(NamedTuple):
 
 _CHUNKINGS = {
     rb"RIFF....WAVE": _Chunking(12, "<4sI", b"data", 2),
+    rb"RF64....WAVE": _Chunking(12, "<4sI", b"data", 2),
     rb"RIFX....WAVE": _Chunking(12, ">4sI", b"data", 2),
     rb"RIFF....AVI ": _Chunking(0, "<4sI", b"RIFF", 2),
     rb"FORM....AIF": _Chunking(12, ">4sI", b"SSND", 2),
@@ -58,9 +57,15 @@ _CHUNKINGS = {
     rb"caff": _Chunking(8, ">4sQ", b"data"),
     rb"FORMDS16": _Chunking(0, "<8sI", b"FORMDS16"),
 }
-_AFTER_WAV = re.compile(rb".??\0*+(?:ID3|TAG|APETAGEX|RIFF|[\w ]{4}(?P<size>....)|\Z)", re.DOTALL)
-"""What may follow the samples: padding, and then a tag, another file or a chunk."""
-_LEAST_UNDERSTATED = 4096
+_PADDING = re.compile(rb"(?:.?(.)\1{15,}+)?\0*+", re.DOTALL)
+_TAG_OR_PICTURE = re.compile(
+    rb".??(?:ID3|id3 |LIST|TAG|APETAGEX|\xff\xd8\xff[\xdb-\xef]|\x89PNG)", re.DOTALL
+)
+_CHUNK_NAME = re.compile(rb"[\w ]{4}")
+_LEAST_UNDERSTATED, _MOST_EXAMINED = 4096, 2**18
+_ASF = b"\x30\x26\xb2\x75\x8e\x66\xcf\x11"
+_ASF_PACKET_SIZE = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{84}(.{4})", re.DOTALL)
+_FRAMING_BYTES = 256
 _LATER_PIECE = re.compile(
     rb"\x1f\x43\xb6\x75|\xa3?(?:[\x40-\x7f].|[\x80-\xfe])\x81..\x80"  # A WebM cluster or block.
     rb"|....(?:moof|styp)|OggS\0[\0\1\4\5]",
@@ -70,14 +75,25 @@ _MATROSKA_SEGMENT = re.compile(rb"\x1a\x45\xdf\xa3.{,64}?\x18\x53\x80\x67\x01(.{
 
 
 def require_complete(content: Content) -> None:
-    """Refuse a file with less audio than its header announces, or with more."""
+    """Refuse a file with less audio than its header announces."""
     for start, size in _announced(content):
         if start + size > len(content) + _SLACK_BYTES and not _is_placeholder(size):
             raise InputError(CUT_SHORT)
-    if content[:4] == b"RIFF":
-        for name, start, size in _chunks(content):
-            if name == b"data" and size and _has_samples_from(content, start + size):
-                raise InputError(_UNDERSTATED)
+
+
+def unannounced_samples(content: Content) -> int | None:
+    """Give where samples begin that the header does not count, if there are any."""
+    header = next((c.header for m, c in _CHUNKINGS.items() if re.match(m, content[:12], re.S)), "")
+    for name, start, size in _chunks(content):
+        if name in (b"data", b"SSND") and size and _has_samples_from(content, start + size, header):
+            return start + size
+    return None
+
+
+def framing_bytes(content: Content) -> int:
+    """Give more than a sound file has between two packets. ASF pads to a size that it states."""
+    size = content[:8] == _ASF and _ASF_PACKET_SIZE.search(content)
+    return int.from_bytes(size[1], "little") if size else _FRAMING_BYTES
 
 
 def is_later_piece(content: Content) -> bool:
@@ -104,11 +120,23 @@ def whole_part(content: Content) -> Part:
     return Part(start, end, formats[code], options)
 
 
-def _has_samples_from(content: Content, at: int) -> bool:
-    if (left := len(content) - at) < _LEAST_UNDERSTATED:
+def _has_samples_from(content: Content, at: int, header: str) -> bool:
+    """Tell samples from what else follows them: padding, chunks, tags, text and packed data."""
+    padding = _PADDING.match(content, min(at, len(content)))
+    at = padding.end() if padding else at
+    if (left := len(content) - at) < _LEAST_UNDERSTATED or _TAG_OR_PICTURE.match(content, at):
         return False
-    item = _AFTER_WAV.match(content, at)
-    return not item or int.from_bytes(item["size"] or b"", "little") > left
+    for start in at, at + 1:
+        name, size = struct.unpack_from(header, content, start)
+        if _CHUNK_NAME.fullmatch(name) and size <= left:
+            return False
+    rest = content[at : at + _MOST_EXAMINED]
+    text = rest.replace(b"\0", b"").decode(errors="replace")
+    controls, undecoded = len(re.findall("[\1-\10\16-\37]", text)), text.count("\ufffd")
+    is_text = controls < 0.02 * len(text) and undecoded < 0.3 * len(text)
+    counts = np.bincount(np.frombuffer(rest, np.uint8), minlength=256)
+    # In random bytes, as in any Poisson process, the counts' variance equals their mean.
+    return not is_text and bool(counts.var() > 1.5 * counts.mean())
 
 
 def _is_placeholder(size: int) -> bool:
@@ -122,6 +150,9 @@ def _announced(content: Content) -> Iterator[tuple[int, int]]:
         yield struct.unpack_from(">4xII", content)
     elif content[:4] == b"RF64":
         yield 8, struct.unpack_from("<20xQ", content)[0]
+    elif content[:8] == _ASF:  # The data follow the header, and each begins with its size.
+        (start,) = struct.unpack_from("<16xQ", content)
+        yield start, int.from_bytes(content[start + 16 : start + 24], "little")
     elif content[4:8] == b"ftyp":
         yield from _mp4_boxes(content)
     elif segment := _MATROSKA_SEGMENT.match(content[:128]):
@@ -138,6 +169,8 @@ def _chunks(content: Content) -> Iterator[tuple[bytes, int, int]]:
             chunks: list[tuple[bytes, int, int]] = []
             while at + header <= len(content) and len(chunks) < 100:
                 name, size = struct.unpack_from(chunking.header, content, at)
+                if name == b"data" and content[:4] == b"RF64":
+                    (size,) = struct.unpack_from("<28xQ", content)
                 size = max(size - header * chunking.size_includes_header, 0)
                 chunks.append((name, at + header, size))
                 if name == chunking.audio:

@@ -23,6 +23,19 @@ _SIGNATURES = {
     "w64": rb"riff\x2e\x91\xcf\x11",
 }
 """How a file of each format begins. Each is too long to occur in audio by chance."""
+_BEGINNING = re.compile(
+    b"|".join([*_SIGNATURES.values(), rb"(?:RIF[FX]|RF64)....(?:WAVE|AVI )", rb"OggS\0\x02"])
+    + rb"|wvpk.{4}[\x02-\x10]\x04.{6}\0{4}|MAC [\x80-\xff]\x0f\0\0",
+    re.DOTALL,
+)
+"""Of all formats that have a header."""
+_FRAME = {
+    "mp3": re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].{3}", re.DOTALL),
+    "aac": re.compile(rb"\xff[\xf1\xf9].{4}", re.DOTALL),
+}
+"""By codec, of those that need none."""
+_LEAST_FRAMES = 6
+"""So many in a row do not occur by chance."""
 _MP3_ITEM = re.compile(
     rb"(?P<frame>\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].)"
     rb"|ID3[\2-\4]\0.(?P<id3>[\0-\x7f]{4})|APETAGEX.{4}(?P<ape>.{4}).{7}[\xa0\xe0]|TAG",
@@ -48,6 +61,37 @@ def split(content: Content, container: str, codec: str) -> list[Part]:
     else:
         return []
     return [Part(start, end, container) for start, end in pairwise([0, *starts[1:], len(content)])]
+
+
+def has_header(start: bytes) -> bool:
+    """Tell whether these are the first bytes of a file in a format that is read."""
+    return bool(_BEGINNING.match(start))
+
+
+def require_no_other(content: Content, start: int, end: int, codec: str) -> None:
+    """Refuse audio in what FFmpeg left unread. It would have read more frames of this codec."""
+    header = _BEGINNING.search(content, start, end)
+    found = [header.start()] if header and (codec, header[0][:4]) != ("wavpack", b"wvpk") else []
+    for kind in (kind for kind in _FRAME if not codec.startswith(kind)):
+        at = start
+        while frame := _FRAME[kind].search(content, at, min([end, *found])):
+            if _frames_follow(content, frame.start(), kind):
+                found.append(frame.start())
+            at = frame.start() + 1
+    if at := min(found, default=0):
+        raise InputError(
+            "Files of different formats are joined in this one. Part them with "
+            f"`head -c {at} FILE > first; tail -c +{at + 1} FILE > second`."
+        )
+
+
+def _frames_follow(content: Content, at: int, kind: str) -> bool:
+    for _ in range(_LEAST_FRAMES):
+        if not (frame := _FRAME[kind].match(content, at)):
+            return False
+        size = _frame_bytes(frame[0]) if kind == "mp3" else int.from_bytes(frame[0][3:]) >> 5 & 8191
+        at += max(size, 7)
+    return True
 
 
 def _wav_starts(content: Content) -> Iterator[int]:

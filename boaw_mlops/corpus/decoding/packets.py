@@ -1,12 +1,14 @@
 """From the packets of an audio track to its frames, without losing any unnoticed."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias, cast
 
 import av
 from av.container import InputContainer
 
-from boaw_mlops.corpus.decoding.headers import CUT_SHORT, DAMAGED
+from boaw_mlops.corpus.decoding.headers import CUT_SHORT, DAMAGED, Content, Part, framing_bytes
+from boaw_mlops.corpus.decoding.joined import require_no_other
 from boaw_mlops.errors import InputError
 
 Packets: TypeAlias = "Iterator[av.Packet[av.AudioStream]]"
@@ -19,23 +21,56 @@ _KEEP_COUNT = {"flac", "mov", "mp3"}
 """Formats in which it is known how much time a bad packet stands for."""
 _SPARE_SECONDS, _SPARE_SHARE = 0.1, 0.01
 """Bad packets may last this long, plus this share of the sound before them."""
-_FRAMING_BYTES = 256
-"""More than a container needs between two packets."""
+_SKIPS_DAMAGE = {"asf", "avi", "matroska"}
+"""Formats in which FFmpeg goes on at the next good packet, without a word."""
+_UNKNOWN_LENGTH = 2**30
+"""What the header of a streamed AVI file says."""
+
+
+@dataclass
+class Track:
+    """The audio of one part of a file."""
+
+    container: InputContainer
+    content: Content
+    part: Part
+    limit: int
+    """Where the next part begins, or the file ends."""
+    first: int = 0
+    last: int = 0
+    """Where in the part the first and the last good packet begin."""
+
+    def frames(self) -> Iterator[av.AudioFrame]:
+        """Another file at the end is a fault by itself, and explains what looks like damage."""
+        try:
+            yield from _decode(self)
+        except (InputError, av.FFmpegError):
+            self._require_no_other(self.first)
+            raise
+        # AU is read past its stated end.
+        self._require_no_other(self.first if kind_of(self.container) == "au" else self.last)
+
+    def _require_no_other(self, at: int) -> None:
+        codec = self.container.streams.audio[0].codec_context.name
+        if (kind_of(self.container), codec) == ("mov", "aac"):
+            codec = ""  # There its frames lack the headers that they have in a file of their own.
+        if at:  # Before the first packet, the file's own header could be taken for another's.
+            require_no_other(self.content, self.part.start + at + 1, self.limit, codec)
 
 
 def kind_of(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def decode_track(container: InputContainer) -> Iterator[av.AudioFrame]:
+def _decode(track: Track) -> Iterator[av.AudioFrame]:
+    container = track.container
     stream, kind, samples = _only_track(container), kind_of(container), 0
     slack = JITTER_SECONDS * stream.codec_context.sample_rate
     promised = (stream.duration or 0) - slack if kind in _COUNTS_SAMPLES else 0
-    packets, first = container.demux(stream), None
-    if kind == "matroska" and len(container.streams) == 1:
-        packets = _unbroken(packets)
+    packets = _unbroken(track, stream) if kind in _SKIPS_DAMAGE else container.demux(stream)
+    first = None
     try:
-        for frame in _frames(packets, kind):
+        for frame in _frames(packets, kind, track):
             if kind == "flac" and frame.pts is not None:  # FFmpeg skips bad frames unasked.
                 first = frame.pts if first is None else first
                 if frame.pts - first > samples + slack:
@@ -52,7 +87,7 @@ def decode_track(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise InputError(CUT_SHORT)
 
 
-def _frames(packets: Packets, kind: str) -> Iterator[av.AudioFrame]:
+def _frames(packets: Packets, kind: str, track: Track) -> Iterator[av.AudioFrame]:
     """A bad packet becomes silence, as in a player, so that what follows keeps its time.
 
     If no good packet follows it, its error is raised.
@@ -73,6 +108,8 @@ def _frames(packets: Packets, kind: str) -> Iterator[av.AudioFrame]:
             gap, error = gap + stated, bad
             continue
         size, error = size + packet.size, None
+        track.last = max(track.last, packet.pos or 0)
+        track.first = track.first or track.last
         for frame in frames:
             if lost > _SPARE_SECONDS + _SPARE_SHARE * seconds:
                 raise InputError(DAMAGED)
@@ -82,17 +119,31 @@ def _frames(packets: Packets, kind: str) -> Iterator[av.AudioFrame]:
             yield frame
 
 
-def _unbroken(packets: Packets) -> Packets:
-    """Refuse a gap in time where bytes were skipped too. A pause in recording skips none."""
-    end, due = 0, None
-    for packet in packets:
-        if packet.pts is not None and packet.pos is not None:
-            time = float(packet.pts * (tick := packet.time_base or 0))
-            if due is not None and time > due and packet.pos > end + _FRAMING_BYTES:
+def _unbroken(track: Track, stream: av.AudioStream) -> Packets:
+    """Refuse missing time where bytes were skipped too. A pause in recording skips none.
+
+    AVI has no timestamps, so there the time is missing from the length that the header states.
+    """
+    framing, tick = framing_bytes(track.content), float(stream.time_base or 0)
+    kind = kind_of(track.container)
+    end, due, skipped, missing = None, None, False, False
+    for packet in track.container.demux():
+        if packet.pos is not None:
+            skipped |= end is not None and packet.pos >= end + framing
+            extras = sum(data.data_size for data in packet.iter_sidedata())  # Such as transparency.
+            end = max(end or 0, packet.pos) + packet.size + extras
+        if packet.stream.index != stream.index:
+            continue
+        if packet.pts is not None:
+            missing |= kind != "avi" and due is not None and packet.pts * tick > due
+            if skipped and missing:
                 raise InputError(DAMAGED)
-            end = max(end, packet.pos) + packet.size
-            due = time + float((packet.duration or 0) * tick) + JITTER_SECONDS
-        yield packet
+            due = (packet.pts + (packet.duration or 0)) * tick + JITTER_SECONDS
+            if kind == "matroska":  # ASF shows a skip some packets late.
+                skipped = missing = False
+        yield cast("av.Packet[av.AudioStream]", packet)
+    if skipped and stream.frames < _UNKNOWN_LENGTH and stream.frames * tick > (due or 0):
+        raise InputError(DAMAGED)
 
 
 def _only_track(container: InputContainer) -> av.AudioStream:

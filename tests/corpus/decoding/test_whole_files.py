@@ -6,6 +6,7 @@ import shlex
 import shutil
 import struct
 import subprocess
+from itertools import permutations
 
 import av
 import numpy as np
@@ -20,10 +21,16 @@ from tests.corpus.samples import audio_bytes, noise, phone_bytes, write_audio
 FRAGMENTS = {"movflags": "empty_moov+default_base_moof", "frag_duration": "200000"}
 
 
-def encoded(*tracks, container="mp4", codec="aac", options=None):
+def encoded(*tracks, container="mp4", codec="aac", options=None, video=False):
     file = io.BytesIO()
     with av.open(file, "w", format=container, options=options) as output:
         streams = [output.add_stream(codec, rate=16_000, layout="mono") for _ in tracks]
+        if codec == "wmav2":
+            streams[0].bit_rate = 64_000
+        if video:
+            pictures = output.add_stream("libvpx", rate=1, width=16, height=16)
+            picture = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
+            output.mux([*pictures.encode(picture), *pictures.encode(None)])
         for stream, samples in zip(streams, tracks, strict=True):
             frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
             frame.sample_rate, frame.pts = 16_000, 0
@@ -99,9 +106,70 @@ def test_a_wav_whose_header_stopped_counting(tmp_path):
     np.testing.assert_array_equal(samples, noise(0, 1))
 
 
-@pytest.mark.parametrize("tail", [bytes(9000), b"LIST" + struct.pack("<I", 9000) + b"\7" * 9000])
-def test_what_follows_the_samples_of_a_wav_is_no_audio(tail):
-    np.testing.assert_array_equal(decode(audio_bytes(noise(0)) + tail), noise(0))
+@pytest.mark.parametrize(("kind", "name", "size"), [("AIFF", b"SSND", 4), ("CAF", b"data", 8)])
+def test_other_headers_that_stopped_counting(tmp_path, kind, name, size):
+    early, whole = (audio_bytes(noise(0, 1)[:n], container=kind) for n in (3200, None))
+    at = whole.index(name) + 4 + size
+    samples = mended(early[:at] + whole[at:], "more audio than its header", tmp_path)
+    np.testing.assert_array_equal(samples, noise(0, 1))
+
+
+TAILS = {
+    "zeros": bytes(9000),
+    "erased memory": b"\xff" * 9000,
+    "chunk": b"LIST" + struct.pack("<I", 9000) + b"\7" * 9000,
+    "XML": '<?xpacket begin="\ufeff"?><title>Größe</title>'.encode() * 200,
+    "UTF-16": ("Recorded in the clinic.\r\n" * 200).encode("utf-16"),
+    "Latin-1": "Die Größe des Raumes. ".encode("cp1252") * 300,
+    "picture": b"\xff\xd8\xff\xe0" + bytes(range(99)) * 90,
+    "random": np.random.default_rng(0).bytes(5000),
+}
+
+
+@pytest.mark.parametrize("tail", TAILS)
+def test_what_follows_the_samples_is_no_audio(tail):
+    for kind in "WAV", "AIFF":
+        content = audio_bytes(noise(0), container=kind) + TAILS[tail]
+        np.testing.assert_array_equal(decode(content), noise(0))
+
+
+def test_joined_files_of_unlike_formats_are_refused_with_the_place():
+    files = [audio_bytes(noise(0, 0.5), container=k) for k in ("WAV", "AIFF", "FLAC", "OGG", "MP3")]
+    files += [encoded(noise(0, 0.5)), encoded(noise(0, 0.5), container="adts")]
+    files += [encoded(noise(0, 0.5), container="webm", codec="libopus")]
+    for first, second in permutations(files, 2):
+        with pytest.raises(InputError, match=rf"joined.*head -c {len(first)} "):
+            decode(first + second)
+
+
+def test_a_folder_gives_audio_that_cannot_be_decoded(tmp_path):
+    audio = {
+        "a.ts": encoded(noise(0), container="mpegts"),
+        "b.bak": encoded(noise(0), container="tta", codec="tta"),
+        "c.old": encoded(noise(0))[:500],
+        "d.pcm": audio_bytes(noise(0))[44:],
+    }
+    others = {"e.ts": b"let a = 1;", "f.m3u8": b"#EXTM3U\n#EXTINF:1,\na.ts\n"}
+    for name, content in (audio | others).items():
+        (tmp_path / name).write_bytes(content)
+    assert [u.path.name for u in list_audio(tmp_path, DataSettings())] == list(audio)
+    for name in audio:
+        with pytest.raises(InputError, match="`ffmpeg "):
+            decode(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("asf", "wmav2"), ("avi", "libmp3lame"), ("webm", "libopus")]
+)
+def test_lost_data_is_no_gap(container, codec):
+    video, clusters = container == "webm", {"cluster_time_limit": "500"}
+    options = {"container": container, "codec": codec, "options": clusters if video else None}
+    content = bytearray(encoded(noise(0, 5), **options, video=video))
+    assert len(decode(bytes(content))) == pytest.approx(80_000, abs=2000)
+    start = 6400 + content.find(b"\x82\0\0") if container == "asf" else len(content) // 2
+    content[start : start + 3200] = bytes(3200)
+    with pytest.raises(InputError, match="Part of the audio is damaged"):
+        decode(bytes(content))
 
 
 def test_one_bad_frame_of_an_mp3_moves_nothing():
