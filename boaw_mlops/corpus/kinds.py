@@ -11,6 +11,8 @@ _BY_SUFFIX = {
     ".srt": "subtitles",
     ".vtt": "subtitles",
 }
+OF_LABELS = "Praat", "ELAN", "Audacity"
+"""The other kinds say who speaks when."""
 _LABEL_TRACK = re.compile(rb"[\s\xef\xbb\xbf\xff\xfe]*[-+\d.,eE]+ *\t *[-+\d.,eE]+ *(?:[\t\r\n]|$)")
 """A line that begins with two times, after any byte order mark."""
 

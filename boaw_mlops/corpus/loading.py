@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
+from boaw_mlops.corpus.audit.annotators import reconciled
 from boaw_mlops.corpus.audit.auditing import audit
 from boaw_mlops.corpus.audit.labels import check_labels
 from boaw_mlops.corpus.data import Data
@@ -65,17 +66,21 @@ def load_test_corpus(
     utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
+    utterances = reconciled(utterances, findings)
     utterances = in_groups(utterances, independent=settings.independent_speakers)
     return Corpus.of(manifest.source, utterances, findings.conclude(manifest.subject))
 
 
-def list_audio(data: Data, settings: DataSettings) -> list[Utterance]:
-    """List an audio file, a folder or any manifest in the user's order, without decoding."""
+def list_audio(data: Data, settings: DataSettings, *, skipped: bool = False) -> list[Utterance]:
+    """List an audio file, a folder or any manifest in the user's order, without decoding.
+
+    With `skipped`, files that are skipped for their names keep their place.
+    """
     findings = Findings(settings.skip_bad)
     manifest = read_data(data, settings, findings, Cache.default())
     for warning in findings.conclude(manifest.subject):
         log.warning(warning)
-    return manifest.utterances
+    return [u for u in manifest.utterances if skipped or not u.skipped]
 
 
 def measure(

@@ -76,7 +76,7 @@ def measure_all(
     Without `fingerprints`, it may leave out fingerprint and bandwidth, which only audits need.
     """
     chunks = defaultdict(list)
-    for group in by_recording(utterances):
+    for group in by_recording([u for u in utterances if not u.skipped]):
         folder, name = os.path.split(os.fsencode(group[0].path))
         chunks[folder.hex(), crc32(name) % _TASKS_PER_FOLDER].append(group)
     keys = [digest(code_digest("corpus"), av.__version__, name) for name in chunks]
@@ -93,8 +93,9 @@ def measure_all(
         findings.problem(f"Most segments do not fit their recording. {_MISPLACED.remedy}")
     measured = []
     for utterance in utterances:
-        outcome = outcomes[id(utterance)]
-        if isinstance(outcome, _Measurement):
+        if utterance.skipped:
+            measured.append(utterance)
+        elif isinstance(outcome := outcomes[id(utterance)], _Measurement):
             measured.append(replace(utterance, **vars(outcome)))
         elif workers.remote and outcome[0] == MISSING and os.path.isfile(utterance.path):  # noqa: PTH113
             raise InputError(

@@ -42,6 +42,10 @@ class Utterance:
     """Where the user finds it: the row number that a spreadsheet would show; 0 in a folder."""
     extras: Mapping[str, str] = field(default_factory=dict)
     """The manifest's other columns."""
+    annotation: str = ""
+    """The same for segments that were marked together. Empty in a plain table."""
+    skipped: bool = False
+    """Whether it is listed only to get a row without an answer. Its audio is not read."""
 
     digest: str = ""
     """Of the decoded samples. This field and those below it are filled by measuring."""

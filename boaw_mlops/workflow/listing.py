@@ -54,7 +54,7 @@ def list_inputs(
                 (path := Path(scratch(), str(position))).write_bytes(source)
                 found = [Utterance(file=f"<recording {position}>", path=path)]
             else:
-                found = list_audio(source, data)
+                found = list_audio(source, data, skipped=True)
             if isinstance(source, Path):
                 paths.append(source)
             if index is not None and item is not inputs[0]:  # Number a Series as a DataFrame is.

@@ -166,6 +166,7 @@ def _placed(answers: pd.DataFrame, rows: Sequence[Utterance], places: set[str]) 
 
 
 def _with_speakers(listed: list[Utterance], paths: Sequence[Path]) -> list[Utterance]:
+    listed = [row for row in listed if row.who or not row.skipped]
     unnamed = [row for row in listed if not row.who]
     if unnamed == listed and not any(map(Path.is_dir, paths)) and not any(r.row for r in listed):
         return [replace(row, who=replace(row.who, name="speaker")) for row in listed]

@@ -104,7 +104,7 @@ class _Reader:
     """The rows that have been read to their end."""
 
     def readable(self) -> set[int]:
-        recordings = self._recordings(range(len(self.listed)))
+        recordings = self._recordings(row for row, u in enumerate(self.listed) if not u.skipped)
         return {row for rows in recordings if self._opens(rows) for row in rows}
 
     def pieces(self, wanted: Iterable[int]) -> Iterator[Found]:

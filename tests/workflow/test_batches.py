@@ -64,3 +64,11 @@ def test_a_speaker_whose_audio_was_all_skipped_has_a_row(rows, small_batches):
     answers = boaw_mlops.predict(STORED / "regression", rows, data=data, per_speaker=True)
     assert answers["status"].tolist() == ["ok", "ok", "skipped"]
     assert answers["value"].isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"timeline": True}, {"per_speaker": True}])
+def test_a_file_that_does_not_fit_the_pattern_has_a_row(rows, options):
+    data = boaw_mlops.DataSettings(skip_bad=True, pattern="{speaker}_calm_*")
+    answers = boaw_mlops.predict(STORED / "regression", rows[["file"]][1:4], data=data, **options)
+    expected = ["ok", "ok"] if "per_speaker" in options else ["ok", "skipped", "ok"]
+    assert answers["status"].tolist() == expected

@@ -1,6 +1,7 @@
 """The audit: all that can be known of measured rows before they are split."""
 
 from boaw_mlops.corpus.audit import labels
+from boaw_mlops.corpus.audit.annotators import reconciled
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.utterances import Manifest, Task, Utterance
 
@@ -10,6 +11,7 @@ def audit(manifest: Manifest, task: Task, findings: Findings) -> list[Utterance]
     rows = labels.check_labels(manifest.utterances, task, findings)
     labels.check_spelling(rows, "speaker", findings)
     labels.check_speaker_splits(rows, findings)
+    rows = reconciled(rows, findings)
     if not manifest.complete or not rows:
         findings.conclude(manifest.subject)  # Raises, since all else would follow from that lack.
     rows = findings.unskipped(rows)

@@ -122,16 +122,21 @@ def _rank(u: Utterance) -> tuple[int | float | str, ...]:
 
 
 def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
-    """Find two speakers' segments that share most of the shorter. Turns that brush may stay."""
+    """Find two speakers' segments of the same speech. Turns that brush may stay."""
     position = {id(u): i for i, u in enumerate(utterances)}
+    pairs = same_speech(utterances)
+    return ((position[id(a)], position[id(b)]) for a, b in pairs if a.voice != b.voice)
+
+
+def same_speech(utterances: Sequence[Utterance]) -> Iterator[_Pair]:
+    """Pair the segments of a recording that share most of the shorter."""
     for group in by_recording([u for u in utterances if u.digest]):
         running: list[Utterance] = []
         for later in group:
             running = [u for u in running if _end(u) > (later.start or 0)]
             for earlier in running:
-                mostly = _shared(earlier, later) > MOSTLY * min(earlier.seconds, later.seconds)
-                if mostly and earlier.voice != later.voice:
-                    yield position[id(earlier)], position[id(later)]
+                if _shared(earlier, later) > MOSTLY * min(earlier.seconds, later.seconds):
+                    yield earlier, later
             running.append(later)
 
 

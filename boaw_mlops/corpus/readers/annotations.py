@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.kinds import annotation_kind
+from boaw_mlops.corpus.kinds import OF_LABELS, annotation_kind
 from boaw_mlops.corpus.names import is_audio, recording_name
 from boaw_mlops.corpus.readers import audacity, elan, rttm, subtitles, textgrids
 from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, list_columns, role_of
@@ -28,8 +28,6 @@ _READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
     "subtitles": subtitles.segments,
 }
 """Each gives a segment's `start`, `end` and other columns, and the `file` if its format has it."""
-_OF_LABELS = "Praat", "ELAN", "Audacity"
-"""The other kinds say who speaks when."""
 _NO_PERSON = re.compile(
     r"(?:speaker|spk)[ _-]?(?:\d\d?|[a-z])|\d|[a-z]"
     r"|participant|patient|interviewee|customer|caller",
@@ -55,6 +53,7 @@ def read(source: Source) -> Table:
     folder = source.path if source.path.is_dir() else source.path.parent
     locator = Locator(source.settings.audio_root or folder)
     records: list[Cells] = []
+    origins: list[str] = []
     annotated: dict[Path, set[Path]] = defaultdict(set)
     headers: dict[frozenset[str], Path] = {}
     for file in _files(source):
@@ -68,14 +67,16 @@ def read(source: Source) -> Table:
             annotated[recording.resolve()].add(file)
         for cells in own:
             cells = {**cells, "file": names[str(cells.get("file", ""))]}
-            records.append(cells if kind in _OF_LABELS else _with_own_speaker(cells, source))
+            records.append(cells if kind in OF_LABELS else _with_own_speaker(cells, source))
+        origins += [str(path)] * len(own)
         if own and not kind:
             headers.setdefault(frozenset(own[0]), file)
     _require_one_reading(annotated, list(headers.values()), source)
     audio = filter(is_audio, files_below(folder)) if source.path.is_dir() else ()
     if bare := [str(file) for file in audio if (folder / file).resolve() not in annotated]:
         source.warn(f"{len(bare)} recordings have no segments, and were left out: {listed(bare)}.")
-    return Table.of_records([(0, cells) for cells in records], file="file", channel=CHANNEL)
+    table = Table.of_records([(0, cells) for cells in records], file="file", channel=CHANNEL)
+    return replace(table, annotations=origins)
 
 
 def _files(source: Source) -> list[Path]:
@@ -83,7 +84,7 @@ def _files(source: Source) -> list[Path]:
     path, wanted = source.path, source.settings.segments
     files = files_below(path) if path.is_dir() else [Path(path.name)]
     if not wanted:
-        return [f for f in files if not path.is_dir() or annotation_kind(path / f) in _OF_LABELS]
+        return [f for f in files if not path.is_dir() or annotation_kind(path / f) in OF_LABELS]
     ending = "*/" + wanted.replace("\\", "/").casefold()
     if files := [f for f in files if fnmatchcase(f"/{f.as_posix()}".casefold(), ending)]:
         return files
@@ -110,7 +111,10 @@ def _rows(path: Path, source: Source) -> Iterable[Cells]:
 def _linked(file: Path, link: str) -> list[Path]:
     """Give the recording that an annotation names, also if it was moved there or converted."""
     beside = file.parent / Path(link).name
-    return [file.parent / link, beside, beside.with_suffix("") if is_audio(link) else beside]
+    places = (
+        [beside, file.parent / link] if beside.stem == file.stem else [file.parent / link, beside]
+    )
+    return [*places, beside.with_suffix("") if is_audio(link) else beside]
 
 
 def _namesakes(file: Path, kind: str | None, locator: Locator, source: Source) -> list[Path]:
@@ -156,10 +160,11 @@ def _require_one_reading(
 ) -> None:
     """Of a draft and its correction, only the user knows which is which."""
     for recording, files in annotated.items():
-        if len({file.suffix.lower() for file in files}) > 1:
+        if len(files) > 1:
             raise InputError(
                 f"In {source}, {listed(map(str, files))} each have segments of {recording.name}. "
-                f"Choose one kind, as in --segments '*{min(files).suffix}'."
+                "Remove all but one, or choose with --segments. If they complete each other, "
+                "give the files in place of their folder."
             )
     if unlike[1:]:
         raise InputError(

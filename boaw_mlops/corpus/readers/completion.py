@@ -98,7 +98,7 @@ def _located(listing: Listing, root: Path, source: Source) -> Listing:
                 source.findings.fault(
                     AMBIGUOUS, row.number, f"{source.place(row.number, row['file'])}: {paths}"
                 )
-            row = Row(row.number, row.cells, row.extras, path)
+            row = Row(row.number, row.cells, row.extras, path, row.annotation)
         rows.append(row)
     return replace(listing, rows=rows)
 
@@ -119,9 +119,10 @@ def _with_fields(listing: Listing, pattern: Pattern, source: Source) -> Listing:
     rows = []
     for row, path, fields, fits in zip(listing.rows, paths, names.rows, cells, strict=True):
         if fits:
-            rows.append(replace(fields.updated(row), number=row.number, path=row.path))
+            rows.append(row.updated(fields).updated(row))
         elif required and row["file"]:
             source.findings.fault(unmatched, row.number, path)
+            rows += [] if source.needed else [replace(row, skipped=True)]
         else:
             rows.append(row)
     return names.extended(listing, rows)

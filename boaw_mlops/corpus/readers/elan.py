@@ -1,5 +1,6 @@
 """ELAN's annotation documents. pympi is not used, since it needs optional parts of them."""
 
+import glob
 import math
 import re
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from boaw_mlops.corpus.names import is_audio
+from boaw_mlops.corpus.readers.files import files_below
 from boaw_mlops.corpus.readers.tables import Cells, Source, read_text
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, labelled_segments
 from boaw_mlops.errors import InputError
@@ -35,13 +38,27 @@ def _medium(document: Element, path: Path, source: Source) -> tuple[str, int]:
         return "", 0
     named = [each for each in sounds if PurePosixPath(_link(each)).stem == path.stem]
     chosen = (named or sounds)[0]
+    link, offset = _link(chosen), int(chosen.get("TIME_ORIGIN", 0))
+    # A document that was saved under a new name, as a template is, keeps the old link.
+    if path.stem not in {PurePosixPath(_link(m)).stem for m in media} and _has_namesake(
+        path, source
+    ):
+        source.warn(f"{path} links {link!r}, but the recording with its own name is used.")
+        return "", offset
     if sounds[1:] and not named:
-        source.warn(f"{path} links several recordings. The first is used: {_link(chosen)!r}.")
-    return _link(chosen), int(chosen.get("TIME_ORIGIN", 0))
+        source.warn(f"{path} links several recordings. The first is used: {link!r}.")
+    return link, offset
+
+
+def _has_namesake(path: Path, source: Source) -> bool:
+    folder = source.path if source.path.is_dir() else source.path.parent
+    home = (source.settings.audio_root or folder).expanduser() / path.parent.relative_to(folder)
+    alike = files_below(home, f"{glob.escape(path.stem)}.*")
+    return any(is_audio(file) and file.stem == path.stem for file in alike)
 
 
 def _link(medium: Element) -> str:
-    url = medium.get("RELATIVE_MEDIA_URL") or medium.attrib["MEDIA_URL"]
+    url = medium.get("RELATIVE_MEDIA_URL") or medium.get("MEDIA_URL", "")
     return unquote(re.sub("^file:(?://)?", "", url)).replace("\\", "/")
 
 

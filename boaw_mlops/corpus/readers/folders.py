@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+from boaw_mlops.corpus.kinds import OF_LABELS, annotation_kind
 from boaw_mlops.corpus.names import is_audio
 from boaw_mlops.corpus.readers.files import files_below, is_recording
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.errors import InputError
-
-_OF_TURNS = ".rttm", ".srt", ".vtt"
 
 
 def recognises(source: Source) -> bool:
@@ -30,7 +29,7 @@ def read(source: Source) -> Table:
     if path.is_dir():
         found = [path / file for file in files_below(path)]
         files = list(filter(is_recording, found))
-        if turns := [file for file in found if file.suffix.lower() in _OF_TURNS]:
+        if turns := [file for file in found if annotation_kind(file) not in (None, *OF_LABELS)]:
             source.warn(
                 f"Each recording in {path} is taken whole. To use the turns in files such as "
                 f"{turns[0].name}, pass --segments '*{turns[0].suffix}'."

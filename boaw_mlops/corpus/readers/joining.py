@@ -44,6 +44,7 @@ def join_labels(audio: Listing, tables: Mapping[Path, Table], source: Source) ->
             for i in found:
                 labels[i].append(replace(row, cells=cells))
         joined = joined.extended(table, [])
+    labels |= {i: [row] for i, row in enumerate(audio.rows) if row.skipped}
     if left := [row["file"] for i, row in enumerate(audio.rows) if i not in labels]:
         source.warn(
             f"{len(left)} recordings have no row in --labels, and were left out: {listed(left)}."

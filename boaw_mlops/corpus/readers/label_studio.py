@@ -47,7 +47,10 @@ def table(records: Sequence[tuple[int, Mapping[str, Any]]], source: Source) -> T
         raise InputError(
             f"{source.path} is not as Label Studio exports it ({error!r}). Export it as JSON."
         ) from error
-    return _with_audio(list(_rows(annotations, source)), source)
+    rows = list(_rows(annotations, source))
+    found = Table.of_records([(annotations[i].number, cells) for i, cells in rows])
+    origins = [f"{source.path} {i}" for i, _ in rows]
+    return _with_audio(replace(found, annotations=origins), source)
 
 
 def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
@@ -63,7 +66,10 @@ def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterat
                 tiers[as_text(result["from_name"])] += _intervals(result["value"])
         if named and named in data:
             tiers.setdefault(named, list(_intervals(data[named])))
-        yield _Annotation(number, data, [Tier(*each) for each in tiers.items()])
+        who = annotation.get("completed_by")
+        who = who.get("id") if isinstance(who, dict) else who
+        own = data if who is None else {"annotator": who, **data}
+        yield _Annotation(number, own, [Tier(*each) for each in tiers.items()])
 
 
 def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _Annotation:
@@ -106,24 +112,25 @@ def _intervals(value: Any) -> Iterator[Interval]:
 
 
 def _rows(annotations: Sequence[_Annotation], source: Source) -> Iterator[tuple[int, Cells]]:
+    """Give each row with the position of its annotation."""
     tiers = [tier for each in annotations for tier in each.tiers]
     lead = leading_tier((tier.name for tier in tiers), source.path, source) if tiers else ""
     has_regions = any(math.isfinite(i.end) for t in tiers if t.name == lead for i in t.intervals)
     bare = []
-    for number, data, own in annotations:
+    for position, (number, data, own) in enumerate(annotations):
         segments = list(segments_of(lead, own, source.path, source))
         if has_regions and not segments:
             bare.append(number)
         else:
             given = {k: v for k, v in data.items() if not lead or k != "label"}
-            yield from ((number, {**given, **cells}) for cells in segments or [{}])
+            rows = ({**given, **cells} for cells in segments or [{}])
+            yield from ((position, row) for row in rows if any(map(as_text, row.values())))
     if bare:
         source.warn(f"In {source}, tasks without a region were left out: rows {row_ranges(bare)}.")
 
 
-def _with_audio(rows: Sequence[tuple[int, Cells]], source: Source) -> Table:
+def _with_audio(found: Table, source: Source) -> Table:
     """Write the server's addresses as the names that the user gave the files."""
-    found = Table.of_records(rows)
     files = [i for i, name in enumerate(found.header) if role_of(name, source.settings) == "file"]
     addresses = {i for _, r in found.rows for i, cell in enumerate(r) if _ADDRESS.fullmatch(cell)}
     if len(files := files or list(addresses)) != 1:

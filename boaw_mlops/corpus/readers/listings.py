@@ -29,6 +29,8 @@ class Row:
     """The other cells, by column."""
     path: Path | None = None
     """The audio, once it is known."""
+    annotation: str = ""
+    skipped: bool = False
 
     def __getitem__(self, role: str) -> str:
         return self.cells.get(role, "")
@@ -72,8 +74,9 @@ class Listing:
                 {role: cells[i] for role, i in found.items()},
                 {name: cells[i] for name, i in extras.items()},
                 table.embedded.get(number),
+                table.annotations[position] if table.annotations else "",
             )
-            for number, cells in table.rows
+            for position, (number, cells) in enumerate(table.rows)
         ]
         return cls(rows, table.header, {r: table.header[i] for r, i in found.items()}, doubts)
 

@@ -85,6 +85,8 @@ def read_manifest(table: Table, source: Source) -> Reading:
                     table=source.name,
                     row=row.number,
                     extras=row.extras,
+                    annotation=row.annotation,
+                    skipped=row.skipped,
                 )
             )
     settled = settings.speaker_column or "speaker" in listing.columns | listing.doubts
@@ -120,7 +122,7 @@ def _faults(
         yield _NO_FILE, place
     elif not (is_unicode(row["file"]) and is_unicode(row.path)):
         yield _BAD_NAME, str(row.path)
-    if has_splits and not split_called(row["split"]):
+    if has_splits and not (split_called(row["split"]) or row.skipped):
         yield _BAD_SPLIT, f"{place}: {row['split']!r}"
     if row["channel"] and not channel_number(row["channel"]):
         yield BAD_CHANNEL, f"{place}: {row['channel']!r}"

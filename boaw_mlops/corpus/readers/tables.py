@@ -87,6 +87,8 @@ class Table:
     """Set where relative paths start neither at the source nor at --audio-root."""
     embedded: Mapping[int, Path] = field(default_factory=dict)
     """Where the audio lies, by row, if its name does not say: it may have been in the table."""
+    annotations: Sequence[str] = ()
+    """For each row in turn, the annotation that it is from, if it is from one."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Cells]], **columns: str) -> Self:

@@ -170,7 +170,7 @@ def test_participants_dependent_tiers_and_the_offset_in_elan(tmp_path, read):
         media=media + 'TIME_ORIGIN="500"/>',
     )
     fields = "path", "start", "end", "label", "speaker", "extras"
-    assert read("a.eaf", document, *fields) == [
+    assert read("notes.eaf", document, *fields) == [
         (tmp_path / "the call.flac", 1.5, 3.5, "calm", "Ann", {"words": "so"}),
         (tmp_path / "the call.flac", 2.5, 3.5, "anger", "Bo", {"words": "no"}),
     ]
@@ -327,3 +327,54 @@ def test_the_recipe_for_the_ratings_of_iemocap(tmp_path, refusal):
     _, _, table, _, pattern, _, column = shlex.split(check)
     (found,) = list_audio(tmp_path / table, DataSettings(pattern=pattern, speaker_column=column))
     assert (found.path.is_file(), found.label, found.speaker) == (True, "ang", "01M")
+
+
+def test_two_files_of_one_kind_for_a_recording_need_a_choice(tmp_path, read, refusal):
+    media = '<MEDIA_DESCRIPTOR MEDIA_URL="file:///x/a.wav"/>'
+    for name in "a.eaf", "a_corrected.eaf":
+        read(name, eaf(('TIER_ID="mood"', SPANS), media=media))
+    mention(refusal(tmp_path), "'a.eaf', 'a_corrected.eaf'", "--segments")
+
+
+@pytest.mark.parametrize("link", ["a.wav", "old/b.wav"])
+def test_an_elan_file_prefers_its_namesake_to_a_stale_link(tmp_path, read, link):
+    for name in "old/b.wav", "b.wav":
+        write_audio(tmp_path / name, noise(0))
+    media = f'<MEDIA_DESCRIPTOR MEDIA_URL="file://{tmp_path / link}" MIME_TYPE="audio/x-wav"/>'
+    tier = 'TIER_ID="mood"', SPANS[:1]
+    assert read("b.eaf", eaf(tier, media=media), "path") == [(tmp_path / "b.wav",)]
+    media += '<MEDIA_DESCRIPTOR MEDIA_URL="file:///x/c.mp4" MIME_TYPE="video/mp4"/>'
+    (tmp_path / "c.mp4").touch()  # It is linked too, so the link to the sound is meant.
+    assert read("c.eaf", eaf(tier, media=media), "path") == [(tmp_path / link,)]
+
+
+def test_annotators_who_mark_the_same_speech(tmp_path, load, refusal):
+    def export(name, *annotators):
+        tasks = [task(f"s{i}_1.wav") for i in range(3)]
+        for each in tasks:
+            each["annotations"] = [
+                {"completed_by": n, "result": [region(a, b, labels=[x]) for a, b, x in spans]}
+                for n, spans in enumerate(annotators, 1)
+            ]
+        (tmp_path / name).write_text(json.dumps(tasks))
+        return tmp_path / name
+
+    for i in range(3):
+        write_audio(tmp_path / f"s{i}_1.wav", noise(i, 1))
+    first = [(0, 0.3, "x"), (0.3, 0.6, "y"), (0.6, 0.9, "x")]
+    second = [(0.03, 0.31, "x"), (0.33, 0.61, "y"), (0.63, 0.91, "y")]
+    flags = {"pattern": "{speaker}_*", "hold_out_test": False}
+    both = export("both.json", first, second)
+    for data in both, (export("a.json", first), export("b.json", second)):
+        corpus = load(data, **flags)
+        assert sorted((u.start, u.end, u.label) for u in corpus.utterances)[::3] == first[:2]
+        assert len(corpus) == 6
+        mention(corpus.warnings, "disagree", "0.63 s to 0.91 s")
+    assert len(load(both, **flags, where="annotator=2")) == 9
+    mention(refusal(export("all.json", first[2:], second[2:]), **flags), "disagree", "--where")
+    windows = [
+        {"file": f"s{i}_1.wav", "speaker": i, "start": a, "end": b, "label": x}
+        for i in range(3)
+        for a, b, x in first + second
+    ]
+    assert len(load(windows, hold_out_test=False)) == 18
