@@ -20,15 +20,20 @@ NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"}
 _SUFFIXES = (
     "3g2 3ga 3gp 3gpp aac ac3 aif aifc aiff amr ape au avi awb caf ds2 dss eac3 flac flv gsm m2ts "
     "m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf nsp oga ogg opus rm sph tta vob "
-    "voc w64 wav wave weba webm wma wmv wv "
-    "al alaw g722 g726 g729 mulaw pcm raw sln sln16 ul ulaw vox"  # These have no header.
+    "voc w64 wav wave weba webm wma wmv wv"
 )
-_AUDIO = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+_BARE = "al alaw g722 g726 g729 mulaw pcm raw sln sln16 ul ulaw vox"
+_AUDIO = frozenset(f".{suffix}" for suffix in f"{_SUFFIXES} {_BARE}".split())
 """Also formats that are not decoded, so that they are refused and not passed over."""
 
 
 def is_audio(name: str | PurePath) -> bool:
     return os.path.splitext(name)[1].lower() in _AUDIO  # noqa: PTH122  Far quicker.
+
+
+def lacks_header(path: PurePath) -> bool:
+    """Tell whether the suffix is one of samples that do not state their rate."""
+    return path.suffix[1:].lower() in _BARE.split()
 
 
 def recording_name(file: str) -> str:

@@ -24,6 +24,7 @@ from boaw_mlops.corpus.decoding.headers import (
 )
 from boaw_mlops.corpus.decoding.joined import has_header, require_no_other, split
 from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, Track, kind_of
+from boaw_mlops.corpus.names import lacks_header
 from boaw_mlops.errors import InputError
 
 Source = bytes | Path
@@ -46,10 +47,10 @@ _UNREAD_FORMATS = (
 """These hold their own audio too. They are opened only to tell a folder's recordings."""
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 """Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
-_USE = (
-    "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`. For "
-    "samples without a header, put their coding and rate before -i, as in `-f s16le -ar 16000` "
-    "or `-f mulaw -ar 8000`."
+_USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`."
+_BARE = (
+    "The file seems to hold samples without a header. Convert it with their coding and rate, as "
+    "in `ffmpeg -f s16le -ar 16000 -i FILE out.wav`, or with `-f mulaw -ar 8000` for a telephone's."
 )
 _LATER_PIECE = (
     "This is a later piece of a recording, and only the first piece has the header. Join the "
@@ -170,6 +171,8 @@ def _open(source: Source) -> Iterator[Iterator[Track]]:
     except (av.error.PatchWelcomeError, av.error.DecoderNotFoundError) as error:
         raise InputError(UNSUPPORTED) from error
     except (av.FFmpegError, ValueError, LookupError, struct.error) as error:
+        if isinstance(source, Path) and lacks_header(source):
+            raise InputError(_BARE) from error
         raise InputError(f"This is not audio, or it is damaged. {_USE}") from error
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error

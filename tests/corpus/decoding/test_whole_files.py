@@ -154,7 +154,7 @@ def test_a_folder_gives_audio_that_cannot_be_decoded(tmp_path):
         (tmp_path / name).write_bytes(content)
     assert [u.path.name for u in list_audio(tmp_path, DataSettings())] == list(audio)
     for name in audio:
-        with pytest.raises(InputError, match="`ffmpeg "):
+        with pytest.raises(InputError, match="`ffmpeg -f" if name == "d.pcm" else "`ffmpeg -i"):
             decode(tmp_path / name)
 
 
