@@ -51,7 +51,8 @@ class Units:
     def largest(self, preferred: Array | None = None) -> Array:
         """Give the row of each unit that counts most, among its `preferred` rows if it has any."""
         others = np.zeros(len(self.owners), bool) if preferred is None else ~preferred
-        return np.lexsort((-self.amounts, others, self.owners))[np.cumsum(self.sizes) - self.sizes]
+        order = np.lexsort((-self.amounts, others, self.owners))
+        return np.asarray(order[np.cumsum(self.sizes) - self.sizes])
 
     def rows_of(self, units: Array) -> Array:
         return np.flatnonzero(np.isin(self.owners, units))

@@ -33,7 +33,7 @@ def drone(length: int, rng: Rng) -> Array:
     """Give the hum of the mains, or the rumble of traffic, wind or a machine."""
     n = min(length, _LONGEST)
     if rng.random() < 0.5:
-        hum = _harmonics(np.full(n, rng.choice([50, 60, 100, 120])), rng.integers(2, 16))
+        hum = _harmonics(np.full(n, rng.choice([50, 60, 100, 120])), int(rng.integers(2, 16)))
         return np.resize(coloured(hum, rng.uniform(-9, -3), 3, rng), length)
     lowpass = scipy.signal.butter(
         rng.integers(2, 5), rng.uniform(50, 250), fs=SAMPLE_RATE, output="sos"
