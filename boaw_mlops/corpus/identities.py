@@ -1,12 +1,32 @@
-"""Telling apart the speakers of rows that were read from several tables."""
+"""Telling apart the speakers of rows that were read from several tables or annotations."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from boaw_mlops.corpus.names import recording_name
+from boaw_mlops.corpus.speakers import DIARISED, common_names
 from boaw_mlops.corpus.utterances import Utterance
+
+
+def with_local_names(rows: Sequence[Utterance], annotated: Container[str]) -> list[Utterance]:
+    """Let a name hold within its recording if it may be a role's and not a person's.
+
+    That is a diariser's name. Where one of the `annotated` names is a role's, it is also each of
+    them that several recordings have.
+    """
+    marked = [u for u in rows if u.who and u.who.cell in annotated]
+    pairs = {(u.who.name, u.path) for u in marked}
+    by_role = any(u.who.recording for u in marked) or common_names(pairs)
+    counts = Counter(name for name, _ in pairs if by_role)
+    return [
+        replace(u, who=replace(u.who, recording=recording_name(u.file)))
+        if counts[u.who.cell] > 1 or DIARISED.fullmatch(u.who.cell)
+        else u
+        for u in rows
+    ]
 
 
 def with_own_speakers(rows: Sequence[Utterance], *, always: bool = False) -> list[Utterance]:

@@ -3,12 +3,23 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Self
 
 from boaw_mlops.corpus.names import gist, recording_name
+
+DIARISED = re.compile(r"SPEAKER_\d\d")
+"""Plainly a diariser's name, in whatever table."""
+ROLE = re.compile(
+    r"speaker[ _-]?(?:\d\d?|[a-z])|spk_\d"
+    r"|participant|patient|control|interviewee|customer|caller|client",
+    re.IGNORECASE,
+)
+"""What annotations call somebody else in each recording. `common_names` finds other such names."""
+_MOST = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -23,13 +34,13 @@ class Speaker:
     """Empty if nobody knows."""
     corpus: str = ""
     recording: str = ""
-    """For a name such as a diariser's, which means someone else in each recording."""
+    """For a name such as a diariser's, which may mean someone else in each recording."""
     channel: int | None = None
     """Where the sides of a call are judged in turn, under one name."""
 
     @classmethod
-    def named(cls, cell: str, file: str = "") -> Self:
-        """Read a cell of a table or a request, in the row of this `file`.
+    def named(cls, cell: str, file: str = "", corpus: str = "") -> Self:
+        """Read a cell of a table or a request, without the `corpus` or the `file` of its row.
 
         >>> Speaker.named("call/A", "call.wav") == Speaker("A", recording="call")
         True
@@ -37,6 +48,7 @@ class Speaker:
         if cell.casefold() in ("unknown", "?"):
             return cls()
         text, recording = (unicodedata.normalize("NFC", x) for x in (cell, recording_name(file)))
+        text = text.removeprefix(f"{corpus}/") if corpus else text
         name = text.removeprefix(f"{recording}/") if recording else text
         return cls(name, recording=recording) if name and name != text else cls(text)
 
@@ -56,6 +68,7 @@ class Speaker:
         return f"{self.recording}/{self.name}" if self.recording else self.name
 
 
+@lru_cache(2**16)
 def name_key(cell: str) -> str:
     """Give what namesakes in two tables share, also if a spreadsheet has dropped their zeros.
 
@@ -65,11 +78,36 @@ def name_key(cell: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", gist(cell))
 
 
+def common_names(names: Iterable[tuple[str, Hashable]], share: float = 1 / 3) -> list[str]:
+    """Find from pairs of a name and a recording those in so many that they may be a role's.
+
+    The commonest comes first.
+
+    >>> common_names([("PAR", 1), ("PAR", 2), ("Ann", 2)])
+    ['PAR']
+    """
+    pairs = set(names)
+    least = max(2, share * len({recording for _, recording in pairs}))
+    counts = Counter(sorted(name for name, _ in pairs))
+    return [name for name, count in counts.most_common() if count >= least]
+
+
 def namesakes(speakers: Iterable[Speaker], logged: Iterable[str]) -> set[Speaker]:
-    """Find the speakers with a name that a run has logged, with or without a corpus in front."""
+    """Find the speakers with a name that a run has logged, whatever it has in front.
+
+    A name that holds within a recording does not count if most logged recordings have it too.
+
+    >>> logged = ["a/PAR", "a/Ann", "b/PAR"]
+    >>> [s.name for s in namesakes([Speaker(n, recording="c") for n in ("PAR", "Ann")], logged)]
+    ['Ann']
+    """
     paths = [text.split("/") for text in logged]
     keys = {name_key("/".join(parts[start:])) for parts in paths for start in range(len(parts))}
-    return {speaker for speaker in set(speakers) if speaker and name_key(speaker.cell) in keys}
+    places = ((name_key(name), tuple(front)) for *front, name in paths if front)
+    people = keys.difference(common_names(places, share=_MOST))
+    return {
+        s for s in set(speakers) if s and (name_key(s.cell) in keys or name_key(s.name) in people)
+    }
 
 
 def files_stand_for_speakers(rows: Iterable[tuple[str, str]]) -> bool:

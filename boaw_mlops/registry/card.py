@@ -13,7 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from boaw_mlops import __version__
 from boaw_mlops.base.display import MEASURES
 from boaw_mlops.corpus.audit.overview import without_names
-from boaw_mlops.corpus.speakers import files_stand_for_speakers
+from boaw_mlops.corpus.speakers import Speaker, files_stand_for_speakers, namesakes
 from boaw_mlops.errors import BoawError
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.predictor import Model
@@ -63,11 +63,8 @@ def _has_new_speakers(run: Run) -> bool:
     rows = [(row["file"], row["speaker"]) for row in test + cv]
     if not all(speaker for _, speaker in rows) or files_stand_for_speakers(rows):
         return False
-    tested, trained = (
-        {row["speaker"].removeprefix(f"{row.get('corpus')}/") for row in part}
-        for part in (test, cv)
-    )
-    return tested.isdisjoint(trained)
+    tested = (Speaker.named(row["speaker"], row["file"], row.get("corpus", "")) for row in test)
+    return not namesakes(tested, {row["speaker"] for row in cv})
 
 
 def _declined(model: Model) -> list[str]:

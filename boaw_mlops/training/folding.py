@@ -9,6 +9,8 @@ import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
+from boaw_mlops.corpus.findings import listed
+from boaw_mlops.corpus.splits.counts import JOINED
 from boaw_mlops.corpus.splits.folds import Fold, group_folds, make_folds
 from boaw_mlops.corpus.splits.groups import INDEPENDENT
 from boaw_mlops.corpus.utterances import Corpus
@@ -57,10 +59,12 @@ def outer_folds(corpus: Corpus, settings: Settings) -> list[OuterFold]:
         return _by_speaker(corpus.only("train"), settings, n_folds)
     except InputError as error:
         other = workable_outer_folds(corpus, settings)
+        joined = {group for group in corpus.groups if JOINED in group}
+        cause = f"\nEach of {listed(joined)} counts as one speaker, unless you pass {INDEPENDENT}."
         raise InputError(
             f"With --outer-folds {n_folds}, too few speakers are left for the inner search. "
             f"{f'Use --outer-folds {other}' if other else 'Add speakers'}, or leave the option "
-            f"out. {error}"
+            f"out. {error}{cause if joined else ''}"
         ) from None
 
 

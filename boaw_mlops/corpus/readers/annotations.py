@@ -17,7 +17,7 @@ from boaw_mlops.corpus.readers.files import Locator, files_below
 from boaw_mlops.corpus.readers.patterns import Pattern
 from boaw_mlops.corpus.readers.table_files import read_file
 from boaw_mlops.corpus.readers.tables import Cells, Source, Table
-from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.speakers import ROLE, Speaker
 from boaw_mlops.errors import InputError
 
 _READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
@@ -28,12 +28,6 @@ _READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
     "subtitles": subtitles.segments,
 }
 """Each gives a segment's `start`, `end` and other columns, and the `file` if its format has it."""
-_NO_PERSON = re.compile(
-    r"(?:speaker|spk)[ _-]?(?:\d\d?|[a-z])|\d|[a-z]"
-    r"|participant|patient|interviewee|customer|caller",
-    re.IGNORECASE,
-)
-"""What diarisers and transcribers call somebody else in each recording."""
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-\w+)?")
 """As in `talk.en.vtt`."""
 
@@ -67,7 +61,7 @@ def read(source: Source) -> Table:
             annotated[recording.resolve()].add(file)
         for cells in own:
             cells = {**cells, "file": names[str(cells.get("file", ""))]}
-            records.append(cells if kind in OF_LABELS else _with_own_speaker(cells, source))
+            records.append(_with_own_speaker(cells, source))
         origins += [str(path)] * len(own)
         if own and not kind:
             headers.setdefault(frozenset(own[0]), file)
@@ -76,7 +70,9 @@ def read(source: Source) -> Table:
     if bare := [str(file) for file in audio if (folder / file).resolve() not in annotated]:
         source.warn(f"{len(bare)} recordings have no segments, and were left out: {listed(bare)}.")
     table = Table.of_records([(0, cells) for cells in records], file="file", channel=CHANNEL)
-    return replace(table, annotations=origins)
+    named = [i for i, n in enumerate(table.header) if role_of(n, source.settings) == "speaker"]
+    speakers = {cells[i] for _, cells in table.rows for i in named}
+    return replace(table, annotations=origins, speakers=speakers)
 
 
 def _files(source: Source) -> list[Path]:
@@ -144,14 +140,8 @@ def _with_own_speaker(cells: Cells, source: Source) -> Cells:
     own = {
         column: Speaker(str(cell), recording=recording).cell
         for column, cell in cells.items()
-        if _NO_PERSON.fullmatch(str(cell)) and role_of(column, source.settings) == "speaker"
+        if ROLE.fullmatch(str(cell)) and role_of(column, source.settings) == "speaker"
     }
-    note = (
-        "Speakers with names such as SPEAKER_00 are taken as other people in each recording. If "
-        "someone is in several, scores will be too good: give people their own names."
-    )
-    if own and "speaker" in source.needed and note not in source.findings.warnings:
-        source.warn(note)
     return {**cells, **own}
 
 

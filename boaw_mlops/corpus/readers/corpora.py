@@ -10,18 +10,20 @@ from pathlib import Path
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.data import Data, corpora, home, parts
 from boaw_mlops.corpus.findings import Findings, listed
-from boaw_mlops.corpus.identities import with_own_speakers
+from boaw_mlops.corpus.identities import with_local_names, with_own_speakers
 from boaw_mlops.corpus.names import split_called
 from boaw_mlops.corpus.readers import dataframe
 from boaw_mlops.corpus.readers.columns import list_columns, named_column
-from boaw_mlops.corpus.readers.manifest import Reading, read_manifest
+from boaw_mlops.corpus.readers.manifest import read_manifest
 from boaw_mlops.corpus.readers.sources import read_source, split_tables
-from boaw_mlops.corpus.readers.tables import Source
+from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.relabelling import relabel
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Manifest, Task, Utterance
 
 _CORPUS_COLUMNS = "corpus", "dataset", "database"
+_UNNAMED = "unnamed"
+"""The corpus of rows that leave such a column empty."""
 
 
 def read_data(
@@ -46,17 +48,20 @@ def read_data(
     ]
     findings.warnings += _pooled_tests(sources) if needed else ()
     findings.one_table = len(sources) == 1
-    readings, rows, split = [], [], []
+    readings, rows, split, annotated = [], [], [], set[str]()
     for corpus, source in sources:
         if not findings.one_table:
             name = corpus if source.frame is not None else _name_from(root, source.path)
             source = replace(source, name=name, one_of_several=len(named) > 1)
-        readings.append(reading := _read(source))
+        table = _read(source)
+        readings.append(reading := read_manifest(table, source))
+        annotated.update(table.speakers if settings.corpus_column != "" else ())
         home_name = "" if settings.corpus_column == "" else corpus
         rows += [replace(u, corpus=home_name) if home_name else u for u in reading.utterances]
         split += [reading.has_splits] * len(reading.utterances)
     if len(named) == 1:
         rows = _by_column(rows, settings, findings)
+    rows = with_local_names(rows, annotated)
     rows = with_own_speakers(rows, always=len(named) > 1 or bool(settings.corpus_column))
     if settings.split_column == "":
         rows, split = [replace(u, split="train") for u in rows], [False] * len(rows)
@@ -95,12 +100,12 @@ def _pooled_tests(sources: Iterable[tuple[str, Source]]) -> Iterator[str]:
         yield f"{listed(names)} are scored together, as the test split."
 
 
-def _read(source: Source) -> Reading:
+def _read(source: Source) -> Table:
     table = read_source(source) if source.frame is None else dataframe.read(source)
     if not table.rows:
         source.findings.problem("It has no rows.")
         source.findings.conclude(source)
-    return read_manifest(table, source)
+    return table
 
 
 def _by_column(
@@ -112,10 +117,11 @@ def _by_column(
     wanted = _CORPUS_COLUMNS if chosen is None else filter(None, [chosen])
     for column in (header[i] for name in wanted for i in named_column(name, header)):
         names = [u.extras.get(column, "") for u in rows]
-        if all(names) and (chosen or not any(map(split_called, set(names)))):
-            if len(set(names)) == 1:
+        given = set(names) - {""}
+        if all(names) if chosen else given and not any(map(split_called, given)):
+            if len(given) == 1:
                 return list(rows)
-            return [replace(u, corpus=name) for u, name in zip(rows, names, strict=True)]
+            return [replace(u, corpus=n or _UNNAMED) for u, n in zip(rows, names, strict=True)]
     if chosen and rows:
         findings.problem(
             f"--corpus-column is {chosen!r}, but no such column has a name in every row. "

@@ -89,6 +89,8 @@ class Table:
     """Where the audio lies, by row, if its name does not say: it may have been in the table."""
     annotations: Sequence[str] = ()
     """For each row in turn, the annotation that it is from, if it is from one."""
+    speakers: Collection[str] = ()
+    """The names that annotations give. Unlike a manifest's, they may hold within a recording."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Cells]], **columns: str) -> Self:

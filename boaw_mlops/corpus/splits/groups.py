@@ -1,179 +1,154 @@
 """Who may not be divided. Splits and folds are made of the groups that are found here.
 
-Rows are *linked* by their speaker, by a name that speakers of several corpora have, and by a
-recording of which they are different parts. A *group* is all that is linked, however indirectly.
+A *group* is all rows that are linked (`links.py`), however indirectly.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
-import scipy
+import numpy as np
 
 from boaw_mlops.corpus.findings import listed, where
+from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.speakers import name_key
-from boaw_mlops.corpus.splits.counts import JOINED
+from boaw_mlops.corpus.splits.links import LARGEST_SHARE, Links, Node
 from boaw_mlops.corpus.utterances import Split, Utterance
 
 INDEPENDENT = "--independent-speakers"
-_LARGEST_SHARE = 0.8
-"""A group with more of the rows leaves too few to train on when it is held out."""
-_MOST_NAMED = 3
+_MOSTLY = 2 / 3
+_NARROW = 1 / 2
+"""Numbers count as one label if their deviation is less than this share of the corpus's."""
 _SCORED_FIRST: tuple[Split, ...] = "test", "dev", "train"
-
-
-@dataclass(frozen=True)
-class _Links:
-    names: frozenset[str] = frozenset()
-    """The `name_key` of each name that is in several corpora."""
-    recordings: frozenset[str] = frozenset()
-    """Those with several parts. A whole file under two speakers is a copy, and is left out."""
-    exempt: frozenset[str] = frozenset()
-    """The voices that their recordings do not link, since too few groups would be left."""
-
-    @classmethod
-    def among(cls, rows: Sequence[Utterance], stratify: bool) -> Self:
-        cells = {(u.who.cell, u.corpus) for u in rows if u.who}
-        names = Counter(key for key, _ in {(name_key(cell), corpus) for cell, corpus in cells})
-        spans = {(u.recording, u.start or 0, u.end, u.channel) for u in rows if u.recording}
-        parts = Counter(recording for recording, *_ in spans)
-        links = cls(_repeated(names), _repeated(parts))
-        while voices := links._to_exempt(rows, stratify):
-            links = replace(links, exempt=links.exempt | voices)
-        return links
-
-    def of(self, row: Utterance) -> set[tuple[str, str]]:
-        """Give what links the row to those of other speakers."""
-        links = set()
-        if self.names and (key := name_key(row.who.cell)) in self.names:
-            links.add(("name", key))
-        if row.recording in self.recordings and row.voice not in self.exempt:
-            links.add(("recording", row.recording))
-        return links
-
-    def groups(self, rows: Sequence[Utterance]) -> list[str]:
-        """Name each row's group after its speakers. A speaker who is alone keeps their name."""
-        sets = scipy.cluster.hierarchy.DisjointSet(("voice", u.voice) for u in rows)
-        for u in rows:
-            for link in self.of(u):
-                sets.add(link)
-                sets.merge(("voice", u.voice), link)
-        names: dict[str, str] = {}
-        for members in sets.subsets():
-            voices = sorted(name for kind, name in members if kind == "voice")
-            more = [f"{len(rest)} more"] if (rest := voices[_MOST_NAMED:]) else []
-            names |= dict.fromkeys(voices, JOINED.join([*voices[:_MOST_NAMED], *more]))
-        return [names[u.voice] for u in rows]
-
-    def to_leave_out(self, rows: Sequence[Utterance]) -> set[str]:
-        """Find the exempt voices whose recordings each have one label, and another speaker.
-
-        The sound of those recordings would give their labels away, and needs no second voice.
-        """
-        labels, others = defaultdict(set), set()
-        for u in rows if self.exempt else ():
-            if u.split != "test":
-                labels[u.recording].add(u.label)
-            if u.voice not in self.exempt:
-                others.add(u.recording)
-        return set(self.exempt) - {
-            u.voice
-            for u in rows
-            if u.recording in self.recordings
-            and (len(labels[u.recording]) > 1 or u.recording not in others)
-        }
-
-    def _to_exempt(self, rows: Sequence[Utterance], stratify: bool) -> set[str]:
-        """In each group that could not be held out, find who shares the most recordings."""
-        groups = self.groups(rows) if self.recordings else []
-        holders, voices_in = defaultdict(set), defaultdict(set)
-        for u, group in zip(rows, groups, strict=False):
-            if u.split == "train":
-                holders[u.label if stratify else ""].add(group)
-            if ("recording", u.recording) in self.of(u):
-                voices_in[group, u.recording].add(u.voice)
-        too_large = {group for own in holders.values() if len(own) == 1 for group in own}
-        too_large |= {g for g, n in Counter(groups).items() if n > _LARGEST_SHARE * len(rows)}
-        shared: dict[str, Counter[str]] = defaultdict(Counter)
-        for (group, _), voices in voices_in.items():
-            if group in too_large and len(voices) > 1:
-                shared[group].update(voices)
-        most = {group: max(counts.values()) for group, counts in shared.items()}
-        return {voice for group in shared for voice, n in shared[group].items() if n == most[group]}
 
 
 def in_groups(rows: Sequence[Utterance], *, independent: bool) -> list[Utterance]:
     """Fill in the groups of rows that will only be scored."""
-    return _grouped(rows, _Links() if independent else _Links.among(rows, stratify=False))
+    return _grouped(rows, Links() if independent else Links.among(rows, stratify=False))
 
 
 def in_undivided_groups(
     rows: Sequence[Utterance], unsplit: Container[str], *, stratify: bool, independent: bool
 ) -> tuple[list[Utterance], list[str]]:
-    """Fill in the groups, so that no scored row is linked to another split, and give warnings.
-
-    Rows of the `unsplit` corpora join the split that their group has in another corpus. Where the
-    user's own splits divide a link, only the rows of its test side stay, or else of its dev side.
-    """
-    links = _Links() if independent else _Links.among(rows, stratify)
-    dropped = links.to_leave_out(rows)
-    rows = _grouped([u for u in rows if u.voice not in dropped or not u.label], links)
-    given = {(u.group, u.split) for u in rows if u.corpus not in unsplit and u.label}
-
-    def split_of(u: Utterance) -> Split:
-        splits = (split for split in _SCORED_FIRST if (u.group, split) in given)
-        return next(splits, u.split) if u.corpus in unsplit else u.split
-
-    rows = [replace(u, split=split_of(u)) for u in rows]
-    owners: dict[tuple[str, str], Split] = {}
-    left_out = set()
-    for split in _SCORED_FIRST:
-        for u in (u for u in rows if u.split == split and u.label):
-            if any(owners.get(link, split) != split for link in links.of(u)):
-                left_out.add(id(u))
-            else:
-                owners |= dict.fromkeys(links.of(u), split)
-    kept = _grouped([u for u in rows if id(u) not in left_out], links)
-    return kept, list(_notes(rows, [u for u in rows if id(u) in left_out], links, dropped))
+    """Fill in the groups, so that no scored row is linked to another split, and give warnings."""
+    links = Links() if independent else Links.among(rows, stratify)
+    telling = _recordings_of_one_label(rows, stratify) if links.cuts else set()
+    dropped = [u for u in rows if u.label and u.recording in telling and links.is_cut(u)]
+    rows = _in_given_splits(_grouped(_without(rows, dropped), links), unsplit)
+    divided = list(_linked_to_scored_rows(rows, links))
+    kept = _grouped(_without(rows, divided), links)
+    return kept, [*_name_notes(rows, links), *_recording_notes(kept, links, dropped, divided)]
 
 
-def _grouped(rows: Sequence[Utterance], links: _Links) -> list[Utterance]:
+def _grouped(rows: Sequence[Utterance], links: Links) -> list[Utterance]:
     return [replace(u, group=group) for u, group in zip(rows, links.groups(rows), strict=True)]
 
 
-def _repeated(counts: Counter[str]) -> frozenset[str]:
-    return frozenset(key for key, count in counts.items() if count > 1)
+def _without(rows: Sequence[Utterance], unwanted: Sequence[Utterance]) -> list[Utterance]:
+    gone = set(map(id, unwanted))
+    return [u for u in rows if id(u) not in gone]
 
 
-def _notes(
-    rows: Sequence[Utterance], left_out: Sequence[Utterance], links: _Links, dropped: set[str]
-) -> Iterator[str]:
-    if names := {s.cell for s in {u.who for u in rows} if name_key(s.cell) in links.names}:
+def _recordings_of_one_label(rows: Sequence[Utterance], stratify: bool) -> set[str]:
+    """Find those whose rows mostly share a label, which their sound would give away.
+
+    Test labels have no say. The sound of a recording that is nearly the whole corpus tells nothing.
+    """
+    known = [u for u in rows if u.label and u.split != "test"]
+    numbers = {} if stratify else read_numbers(u.label for u in known)
+    labels = defaultdict(list)
+    for u in known:
+        labels[u.recording].append(u.label)
+
+    def deviation(own: Sequence[str]) -> float:
+        return float(np.std([numbers.get(label, 0) for label in own] or [0]))
+
+    narrow = _NARROW * deviation([u.label for u in known])
+    return {
+        recording
+        for recording, own in labels.items()
+        if len(own) <= LARGEST_SHARE * len(known)
+        and (max(Counter(own).values()) >= _MOSTLY * len(own) or deviation(own) < narrow)
+    }
+
+
+def _in_given_splits(rows: Sequence[Utterance], unsplit: Container[str]) -> list[Utterance]:
+    """Let rows of the `unsplit` corpora join the split that their group has in another corpus."""
+    given = {(u.group, u.split) for u in rows if u.corpus not in unsplit and u.label}
+
+    def split_of(u: Utterance) -> Split:
+        return next((split for split in _SCORED_FIRST if (u.group, split) in given), u.split)
+
+    return [replace(u, split=split_of(u)) if u.corpus in unsplit else u for u in rows]
+
+
+def _linked_to_scored_rows(rows: Sequence[Utterance], links: Links) -> Iterator[Utterance]:
+    """Where the user's splits divide a link, its test side stays, or else its dev side."""
+    owners: dict[Node, Split] = {}
+    for split in _SCORED_FIRST:
+        for u in (u for u in rows if u.split == split and u.label):
+            # A speaker in two splits is a fault, which the audit has reported.
+            nodes = [node for node in links.of(u) if node[0] != "voice"]
+            if any(owners.get(node, split) != split for node in nodes):
+                yield u
+            else:
+                owners |= dict.fromkeys(nodes, split)
+
+
+def _name_notes(rows: Sequence[Utterance], links: Links) -> Iterator[str]:
+    linked = {u.who for u in rows if links.person(u)[0] == "name"}
+    local = {who.name for who in linked if who.recording}
+    if names := {who.name for who in linked} - local:
         yield (
             f"Several corpora have a speaker called {listed(names)}. They may be the same people, "
             "so no split or fold divides them, but each corpus's is scored as a speaker of its "
             "own. If they are the same, --corpus-column '' makes all the data one corpus. If "
             f"not, you may pass {INDEPENDENT}."
         )
+    if local:
+        yield (
+            f"Several recordings have a speaker called {listed(local)}. They may be the same "
+            "people, so no split or fold divides them, but each recording's is scored as a "
+            f"speaker of its own. If they are other people, you may pass {INDEPENDENT}."
+        )
+    if roles := {
+        u.who.name for u in rows if u.who.recording and name_key(u.who.name) in links.roles
+    }:
+        yield (
+            f"Speakers called {listed(roles)} are taken as other people in each recording, since "
+            "too few groups would be left otherwise. If someone is in several, scores will be too "
+            "good: give people their own names."
+        )
+
+
+def _recording_notes(
+    kept: Sequence[Utterance],
+    links: Links,
+    dropped: Sequence[Utterance],
+    divided: Sequence[Utterance],
+) -> Iterator[str]:
+    def speakers(rows: Sequence[Utterance]) -> str:
+        return listed({u.speaker or "?" for u in rows})
+
     too_few = (
         "Speakers who share a recording belong on one side of every split and fold, but that "
         "would leave too few groups."
     )
     if dropped:
         yield (
-            f"{too_few} So the rows of {listed(dropped)} are left out: each of their recordings "
-            f"has one label, which its sound would give away. {INDEPENDENT} keeps them."
+            f"{too_few} So {len(dropped)} rows of {speakers(dropped)} are left out: their "
+            "recordings mostly have one label each, which the sound would give away. "
+            f"{INDEPENDENT} keeps them."
         )
-    if exempt := {u.speaker or "?" for u in rows if u.label and u.voice in links.exempt}:
+    if cut := [u for u in kept if u.label and links.is_cut(u)]:
         yield (
-            f"{too_few} So the recordings of {listed(exempt)} may be on both sides. If a label "
-            "goes with the recording, the scores are too good: add recordings of other people."
+            f"{too_few} So {len({u.recording for u in cut})} recordings of {speakers(cut)} may be "
+            "on both sides. Labels vary within each, so its sound should not give them away."
         )
-    if left_out:
+    if divided:
         yield (
-            f"{len(left_out)} rows of {listed({u.speaker or '?' for u in left_out})} "
-            f"({where(left_out)}) are left out, because the test or dev split has a speaker of the "
-            "same name or a part of the same recording. --split-column '' makes splits that keep "
-            f"such rows together, and {INDEPENDENT} takes yours as they are."
+            f"{len(divided)} rows of {speakers(divided)} ({where(divided)}) are left out, because "
+            "the test or dev split has a speaker of the same name or a part of the same recording. "
+            f"--split-column '' makes splits that keep such rows together, and {INDEPENDENT} takes "
+            "yours as they are."
         )

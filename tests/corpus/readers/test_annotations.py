@@ -196,9 +196,9 @@ def test_a_diariser_numbers_its_speakers_anew_in_each_recording(tmp_path, read):
     )
     assert read("all.rttm", text, "file", "channel", "start", "end", "speaker") == [
         ("a", None, 0.1, 0.3, "a/SPEAKER_00"),
-        ("a", None, 0.2, 1.2, "Ann"),
+        ("a", None, 0.2, 1.2, "a/Ann"),
         ("b", 1, 0, 1, "b/SPEAKER_00"),
-        ("b", 2, 0, 2, "Ann"),
+        ("b", 2, 0, 2, "b/Ann"),
     ]
     assert read("all.rttm", text, "file", where="speaker=SPEAKER_00") == [("a",), ("b",)]
     assert read("a.rttm", rttm(("waveform", 1, 0, 1, "x")), "path") == [(tmp_path / "a.wav",)]

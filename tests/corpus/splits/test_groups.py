@@ -1,5 +1,6 @@
 """No person and no recording is on both sides of a split or a fold."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import product
 
@@ -56,14 +57,28 @@ def files(corpus):
     return {u.path for u in corpus.utterances}
 
 
+def of_one_label(corpus):
+    """Give the files in which at least two thirds of the rows share a label."""
+    rows = Counter(u.path for u in corpus.utterances)
+    alike = Counter((u.path, u.label) for u in corpus.utterances)
+    return {path for (path, _), count in alike.items() if 3 * count >= 2 * rows[path]}
+
+
 def random_tables(folder, rng):
-    """Up to three tables of sessions, with common people, a host, splits and other spellings."""
-    n_people, host, tables = rng.integers(8, 30), rng.random() < 0.2, []
-    label = by_session if rng.random() < 0.5 else lambda *_: rng.choice(["a", "b"])
+    """Up to three tables of sessions, with common people, hosts, splits and other spellings."""
+    n_people, n_hosts, tables = rng.integers(8, 30), rng.choice([0, 0, 1, 2, 3]), []
+    odd = rng.choice([0, 0.05, 0.5])
+
+    def label(session, turn):
+        return by_session(session + (rng.random() < odd), turn)
+
     for number in range(rng.integers(1, 4)):
         spell = rng.choice(["p{}", "P0{}"])
         casts = [rng.choice(n_people, rng.choice([1, 1, 2]), False) + 1 for _ in range(10)]
-        casts = [[*map(spell.format, cast), *["host"] * host] for cast in casts]
+        casts = [list(map(spell.format, cast)) for cast in casts]
+        if n_hosts:
+            casts = [[*cast, f"host{rng.integers(n_hosts)}"] for cast in casts]
+            casts[0] = casts[0][-rng.integers(1, 3) :]  # The host may be alone.
         rows = sessions(folder, casts, label, 10 * number)
         if rng.random() < 0.3:
             names = sorted({row["speaker"] for row in rows})
@@ -76,7 +91,7 @@ def random_tables(folder, rng):
     return tuple(write_csv(folder / f"visit{i}.csv", rows) for i, rows in enumerate(tables))
 
 
-def test_random_layouts_divide_no_person_and_no_recording_unless_they_say_so(tmp_path, load):
+def test_random_layouts_have_enough_groups_and_divide_nothing_that_tells_a_label(tmp_path, load):
     accepted = 0
     for seed in range(LAYOUTS):
         (folder := tmp_path / str(seed)).mkdir()
@@ -85,10 +100,16 @@ def test_random_layouts_divide_no_person_and_no_recording_unless_they_say_so(tmp
         with suppress(InputError):
             corpus = load(data, seed=seed, hold_out_test=not changes)
             said = "may be on both sides" in "".join(corpus.warnings)
+            tables = data if isinstance(data, tuple) else [data]
+            is_split = any("split" in table.read_text().partition("\n")[0] for table in tables)
+            assert is_split or len(set(corpus.groups)) >= min(4, len(people(corpus)) / 2), seed
+            # The user's own test labels have no say in what is left out.
+            telling = of_one_label(corpus.only("train", "dev") if is_split else corpus)
             for pair in list(sides(corpus, **changes)):
                 assert not shared(pair, people), seed
+                assert not shared(pair, files) & telling, seed
                 assert said or not shared(pair, files), seed
-            accepted += not said
+            accepted += 1
     assert accepted >= LAYOUTS / 2
 
 
@@ -150,14 +171,70 @@ def test_speakers_who_share_a_recording_stay_on_one_side(tmp_path, load):
 def test_an_interviewer_in_every_session(tmp_path, load):
     casts = [["host", f"x{i}", f"y{i}"] for i in range(10)]
     corpus = load(sessions(tmp_path, casts, by_session))
-    mention(corpus.warnings, "too few groups. So the rows of 'host' are left out")
+    mention(corpus.warnings, "too few groups. So 20 rows of 'host' are left out")
     assert not any(shared(pair, files) for pair in sides(corpus))
 
     corpus = load(sessions(tmp_path, casts, lambda _, turn: "ab"[turn % 2]))
-    mention(corpus.warnings, "too few groups. So the recordings of 'host' may be on both sides")
+    mention(corpus.warnings, "too few groups. So 10 recordings of 'host' may be on both sides")
     guests = corpus.take(i for i, name in enumerate(corpus.speakers) if name != "host")
     assert len(corpus) == 60
     assert not any(shared(pair, files) for pair in sides(guests))
+
+
+HOSTED = [[f"p{i}", "host"] for i in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("casts", "label", "task"),
+    [
+        (HOSTED, lambda n, turn: by_session(n + ((n, turn) == (0, 1)), turn), "classification"),
+        ([*HOSTED, ["host"]], by_session, "classification"),
+        ([[f"p{i}", f"p{(i + 1) % 16}"] for i in range(16)], by_session, "classification"),
+        (HOSTED, lambda n, turn: n + turn / 10, "regression"),
+    ],
+    ids=["odd label", "solo", "ring", "near values"],
+)
+def test_no_recording_of_one_label_is_on_both_sides(tmp_path, load, casts, label, task):
+    corpus = load(sessions(tmp_path, casts, label), task=task)
+    assert corpus.only("test")
+    assert not any(shared(pair, files) for pair in sides(corpus, task=task))
+
+
+def test_several_interviewers_leave_a_test_split_and_outer_folds(tmp_path, load):
+    casts = [[f"p{i}", f"host{i % 2}"] for i in range(12)]
+    corpus = load(sessions(tmp_path, casts, lambda _, turn: "ab"[turn // 2]))
+    mention(corpus.warnings, "12 recordings of 'host0', 'host1' may be on both sides")
+    assert (len(corpus), len(set(corpus.groups)), bool(corpus.only("test"))) == (48, 14, True)
+    assert len(outer_folds(corpus, tiny(outer_folds=5))) == 5
+
+
+def test_a_few_pairs_who_speak_only_with_each_other_stay_whole(tmp_path, load):
+    casts = [[f"x{i // 2}", f"y{i // 2}"] for i in range(6)]
+    corpus = load(sessions(tmp_path, casts, by_session))
+    assert (len(corpus), len(set(corpus.groups))) == (24, 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "speakers", "groups"),
+    [
+        (lambda n: [n // 2], 6, 6),
+        (lambda n: [f"spk0{n // 2}"], 6, 6),
+        (lambda n: [f"Speaker {n // 2}"], 12, 6),
+        (lambda n: ["S1", "Guest-1"], 24, 12),
+        (lambda n: ["INV", f"P{n // 2}"], 24, 6),
+    ],
+    ids=["numbers", "IDs", "doubtful", "roles", "role and IDs"],
+)
+def test_annotated_names_stay_on_one_side_unless_they_are_roles(
+    tmp_path, load, names, speakers, groups
+):
+    rows = sessions(tmp_path, map(names, range(12)), lambda n, _: "ab"[n // 2 % 2])
+    for n in range(12):
+        own = [row for row in rows if row["file"].stem == str(n)]
+        write_csv(tmp_path / f"{n}_turns.csv", without(own, "file"))
+    corpus = load(tmp_path, segments="*_turns.csv")
+    assert (len(corpus), len(set(corpus.speakers))) == (len(rows), speakers)
+    assert len(set(corpus.groups)) == groups
 
 
 def test_files_that_stand_for_speakers_are_pointed_out(tmp_path, rows, load):
