@@ -95,11 +95,16 @@ def corpora(given: Sequence[Part]) -> dict[str, list[Part]]:
     }
 
 
-def corpus_names(data: Data) -> list[str]:
-    """Give the name of each part's corpus, in the order of the parts."""
-    given = parts(data)
-    names = {(p.path, id(p.frame)): name for name, own in corpora(given).items() for p in own}
-    return [names[part.path, id(part.frame)] for part in given]
+def input_names(data: Data) -> list[str]:
+    """Name each table and folder apart, whatever its split, and an audio file after its folder."""
+    given = [Part(p.path.parent) if is_audio(p.path) else p for p in parts(data)]
+    keys = [(os.path.abspath(p.path), id(p.frame)) for p in given]  # noqa: PTH100
+    choices = {
+        key: [*_Place.of(part).names, *([part.path.stem] if part.path.is_file() else [])]
+        for key, part in dict(zip(keys, given, strict=True)).items()
+    }
+    names = dict(zip(choices, _distinct(list(choices.values())), strict=True))
+    return [names[key] if len(names) > 1 else "" for key in keys]
 
 
 @dataclass(frozen=True, eq=False)

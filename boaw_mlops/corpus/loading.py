@@ -90,10 +90,14 @@ def measure(
     *,
     skip_bad: bool = False,
     fingerprints: bool = False,
+    keep_skipped: bool = False,
 ) -> list[Utterance]:
-    """Measure as `measure_all` does, with no audit. One error lists all bad audio."""
+    """Measure as `measure_all` does, with no audit. One error lists all bad audio.
+
+    With `keep_skipped`, skipped rows keep their place, and have no digest.
+    """
     findings = Findings(skip_bad)
     measured = measure_all(utterances, cache, workers, findings, fingerprints=fingerprints)
     for warning in findings.conclude("some of the audio"):
         log.warning(warning)
-    return findings.unskipped(measured)
+    return measured if keep_skipped else findings.unskipped(measured)

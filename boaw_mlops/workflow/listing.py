@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from boaw_mlops.corpus.data import corpus_names
+from boaw_mlops.corpus.data import input_names
 from boaw_mlops.corpus.identities import with_own_speakers
 from boaw_mlops.corpus.loading import list_audio
 from boaw_mlops.corpus.settings import DataSettings
@@ -66,14 +66,14 @@ def list_inputs(
 def _joined(
     read: Sequence[tuple[Path | pd.DataFrame | bytes, list[Utterance]]], data: DataSettings
 ) -> list[Utterance]:
-    """Inputs make the corpora that they would make in a run, each with speakers of its own."""
+    """Each table and each folder has speakers of its own, since nothing here is a split."""
     spoken = {
         i: source
         for i, (source, found) in enumerate(read)
         if not isinstance(source, bytes) and any(u.who for u in found)
     }
     several = len(spoken) > 1 and data.corpus_column != ""
-    names = dict(zip(spoken, corpus_names(list(spoken.values())), strict=True)) if several else {}
+    names = dict(zip(spoken, input_names(list(spoken.values())), strict=True)) if several else {}
     rows = [
         replace(u, corpus="/".join(filter(None, (names[i], u.corpus)))) if names.get(i) else u
         for i, (_, found) in enumerate(read)

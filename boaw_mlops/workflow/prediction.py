@@ -12,8 +12,7 @@ import pandas as pd
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
-from boaw_mlops.corpus.findings import Findings
-from boaw_mlops.corpus.measuring import measure_all
+from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.tables import read_text
@@ -28,7 +27,7 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.profiles import is_profile
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
-from boaw_mlops.workflow.batches import batches, unanswered, with_skipped
+from boaw_mlops.workflow.batches import SKIPPED, batches, unanswered, with_skipped
 from boaw_mlops.workflow.listing import Input, list_inputs
 from boaw_mlops.workflow.outputs import Output, check_output
 from boaw_mlops.workflow.timelines import answer_along
@@ -124,10 +123,7 @@ def _answer_each(
     skip_bad: bool,
 ) -> Iterator[tuple[pd.DataFrame, list[Utterance]]]:
     """As `answer_along`, with one answer for each row. All audio is checked first."""
-    findings = Findings(skip_bad)
-    measured = measure_all(listed, cache, workers, findings, fingerprints=False)
-    for warning in findings.conclude("some of the audio"):
-        log.warning(warning)
+    measured = measure(listed, cache, workers, skip_bad=skip_bad, keep_skipped=True)
     for batch in batches(model, measured, cluster_speakers=cluster_speakers):
         usable = [row for row in batch if measured[row].digest]
         answers, read = unanswered(model, 0), [measured[row] for row in usable]
@@ -182,8 +178,11 @@ def _one_row_each(
     answers: pd.DataFrame, rows: Sequence[Utterance], places: set[str]
 ) -> pd.DataFrame:
     decisions = one_row_each(answers, [row.speaker for row in rows])
-    if declined := len(rows) - decisions["recordings"].sum():
-        log.warning("%d of %d recordings were declined, and had no say.", declined, len(rows))
+    skipped = list(answers.get("status", ())).count(SKIPPED)
+    declined = len(rows) - skipped - decisions["recordings"].sum()
+    for count, fate in (declined, "declined"), (skipped, SKIPPED):
+        if count:
+            log.warning("%d of %d recordings were %s, and had no say.", count, len(rows), fate)
     speakers = list({row.speaker: row.who for row in rows}.values())
     if "side" in places:
         decisions["speaker"] = [str(replace(who, channel=None)) for who in speakers]

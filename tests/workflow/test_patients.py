@@ -15,7 +15,8 @@ from boaw_mlops import InputError
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.synthetic import Style, write_corpus
 from boaw_mlops.tracking.connection import connect
-from tests.corpus.samples import write_audio
+from boaw_mlops.workflow.listing import list_inputs
+from tests.corpus.samples import write_audio, write_csv
 from tests.support import logged_table, tiny, working_in
 
 SMALL = {"streams.boaw.members": 2, "streams.boaw.N": [16]}
@@ -140,6 +141,45 @@ def test_two_sites_patients_of_one_name_get_their_own_decisions(study, patients,
     one = boaw_mlops.DataSettings(corpus_column="")
     table = boaw_mlops.predict(study.model, "bonn.csv", "graz.csv", per_speaker=True, data=one)
     assert table[["speaker", "recordings"]].to_numpy().tolist() == [["01", 2]]
+
+
+def speakers_of(*inputs, **settings):
+    with list_inputs(inputs, boaw_mlops.DataSettings(**settings), None) as listing:
+        return [row.speaker for row in listing.utterances]
+
+
+def test_each_table_and_folder_has_its_own_patients_whatever_it_is_called(workspace):
+    files = [write_audio(workspace / site / "01_a.wav", np.zeros(160)) for site in ("bonn", "graz")]
+    assert speakers_of(*files, pattern="{speaker}_*") == ["bonn/01", "graz/01"]
+    assert speakers_of(files[0], files[0], pattern="{speaker}_*") == ["01", "01"]
+    for names in "bonn_eval graz", "bonn_validation graz_test", "bonn_test graz_test wien":
+        rows = [{"file": files[0], "speaker": "01"}]
+        tables = [write_csv(workspace / f"{name}.csv", rows) for name in names.split()]
+        assert speakers_of(*tables) == ["bonn/01", "graz/01", "wien/01"][: len(tables)]
+    table = pd.DataFrame({"file": files[0], "speaker": "01", "corpus": ["bonn", "graz", ""]})
+    assert speakers_of(table) == ["bonn/01", "graz/01", "unnamed/01"]
+
+
+def test_a_name_that_may_be_a_role_holds_within_its_recording(workspace):
+    files = [write_audio(workspace / f"{name}.wav", np.zeros(160)) for name in "ab"]
+    turns = [file.with_suffix(".rttm") for file in files]
+    for path in turns:
+        path.write_text(f"SPEAKER {path.stem} 1 0 1 <NA> <NA> PAR <NA> <NA>\n")
+    assert speakers_of(workspace, segments="*.rttm") == speakers_of(*turns) == ["a/PAR", "b/PAR"]
+    assert speakers_of(workspace, segments="*.rttm", corpus_column="") == ["PAR", "PAR"]
+    table = pd.DataFrame({"file": ["a.wav", "b.wav"], "start": 0, "end": 1})
+    assert speakers_of(table.assign(speaker="SPEAKER_00")) == ["a/SPEAKER_00", "b/SPEAKER_00"]
+    assert speakers_of(table.assign(speaker="Patient")) == ["Patient", "Patient"]
+
+
+def test_a_skipped_recording_is_not_called_declined(study, patients, workspace, caplog):
+    table = pd.DataFrame({"file": [patients["file"].iloc[0], "gone.wav"], "speaker": "a"})
+    data = boaw_mlops.DataSettings(skip_bad=True)
+    boaw_mlops.predict(study.model, table, per_speaker=True, data=data)
+    assert ("1 of 2 recordings were skipped" in caplog.text, "declined" in caplog.text) == (
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("name", ["Unknown", "?"])
