@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.loading import load_test_corpus
+from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.registry.versions import Version
@@ -37,12 +38,13 @@ class _Row(NamedTuple):
 
     @classmethod
     def as_in(cls, logged: set[Self], u: Utterance) -> Self:
-        """Whether a speaker was logged with their corpus in front depends on the release."""
-        bare = cls.of(u.file, u.who.cell, u.label, u.start, u.end)
-        return bare if bare in logged else cls.of(u.file, u.speaker, u.label, u.start, u.end)
+        """What a speaker was logged with in front of their name depends on the release."""
+        texts = u.who.name, u.who.cell, u.speaker
+        rows = [cls.of(u.file, text, u.label, u.start, u.end) for text in texts]
+        return next((row for row in rows if row in logged), rows[-1])
 
 
-def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
+def own_test_split(version: Version, data: DataSettings, cache: Cache, workers: Workers) -> Corpus:
     """Give the rows of the test speakers. Those that the run scored are the test split."""
     paths, settings = version.data_paths, version.settings()
     path = " and ".join(map(str, paths))
@@ -68,7 +70,7 @@ def own_test_split(version: Version, cache: Cache, workers: Workers) -> Corpus:
 
     try:
         return load_test_corpus(
-            paths, settings.data, task=settings.task, cache=cache, workers=workers, select=select
+            paths, data, task=settings.task, cache=cache, workers=workers, select=select
         )
     except InputError as error:
         raise InputError(

@@ -97,7 +97,8 @@ class Choice:
     features: FeatureTables | None
 
     def __post_init__(self) -> None:
-        described = self.data not in (None, DataSettings()) or self.split or self.features
+        plain = None, DataSettings(), DataSettings(independent_speakers=True)
+        described = self.data not in plain or self.split or self.features
         if self.corpus is None and described:
             raise InputError("These options describe DATA. Give it too, or leave them out.")
 
@@ -122,8 +123,10 @@ class Pair:
         """Give rows that are new to both, and the pair with the feature tables of those rows."""
         both = [self.first, self.second]
         if choice.corpus is None:
-            whole = own_test_split(self.second.version, cache, workers)
             data = self.second.version.settings().data
+            if choice.data and choice.data.independent_speakers:
+                data = data.model_copy(update={"independent_speakers": True})
+            whole = own_test_split(self.second.version, data, cache, workers)
             return self, fair_rows(whole, both, "test", data, skip_unknown=False)
         first, second = (each.for_other_corpus(choice.features) for each in both)
         data, kind = choice.data or DataSettings(), second.model.task.kind

@@ -33,6 +33,10 @@ from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 _SPLITS = (*get_args(Split), "all")
 
 
+class TooFewNewRows(InputError):
+    """Nearly all rows are of people or recordings that a model may know."""
+
+
 class Score(tables.Result, Scorecard):
     model_uri: str
     warnings: list[str]
@@ -136,14 +140,17 @@ def fair_rows(
     *,
     skip_unknown: bool,
 ) -> Corpus:
-    """Choose labelled rows that are new to all these models. The warnings tell of each choice."""
+    """Choose labelled rows that are new to all these models. The warnings tell of each choice.
+
+    For lack of others, one model is scored on people whom it may know. Two are never compared so.
+    """
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
     for candidate in candidates:
         rows = _unheard(rows, corpus, candidate.version)
     if rows := _each_take_once(rows):
         rows = _of_known_classes(rows, candidates[0].model.task, skip_unknown)
     for candidate in () if data.independent_speakers else candidates:
-        rows = _unlinked(rows, candidate)
+        rows = _unlinked(rows, candidate, compared=len(candidates) > 1)
     if not rows:
         reasons = "\n".join(rows.warnings)
         raise InputError(
@@ -191,8 +198,8 @@ def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
     return _without(rows, lambda u: u.speaker in voices, reason)
 
 
-def _unlinked(rows: Corpus, candidate: Candidate) -> Corpus:
-    """Leave out what a run would have kept on the side of the training rows, if enough is left."""
+def _unlinked(rows: Corpus, candidate: Candidate, *, compared: bool) -> Corpus:
+    """Leave out what a run would have kept on the side of the training rows."""
     version, classifies = candidate.version, isinstance(candidate.model.task, Classification)
     speakers = version.training_speakers()
     recordings = version.training_audio().recordings_in(rows, speakers)
@@ -209,6 +216,12 @@ def _unlinked(rows: Corpus, candidate: Candidate) -> Corpus:
         labels = set(rows.labels if classifies else ())
         if rest is rows or (len(rest) >= FEWEST_UTTERANCES and labels <= set(rest.labels)):
             rows = rest
+        elif compared:
+            raise TooFewNewRows(
+                f"{len(rows) - len(rest)} of {len(rows)} rows are {reason}. A model that knows "
+                "them would seem the better one, and too few others are left to compare on. If "
+                f"they are other people, and no label goes with a recording, pass {INDEPENDENT}."
+            )
         else:
             note = (
                 f"{len(rows) - len(rest)} rows are {reason}. Too few others are left, so they are "

@@ -20,10 +20,10 @@ from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.comparison import Choice, Pair, weigh
-from boaw_mlops.workflow.evaluation import Candidate, Evaluation, Scored
+from boaw_mlops.workflow.evaluation import Candidate, Evaluation, Scored, TooFewNewRows
 from boaw_mlops.workflow.prediction import FeatureTables
 
-_WITHOUT_ROWS = "Give DATA on which to compare, or promote without a comparison with --force."
+_WITHOUT_ROWS = "Give {} on which to compare, or promote without a comparison with --force."
 
 
 class Promotion(tables.Result):
@@ -84,10 +84,10 @@ def promote(
 ) -> Promotion:
     """Score a name's champion and challenger, and move ``champion`` on evidence of a gain.
 
-    Without `corpus`, the rows are the test split of the challenger's own. Rows that either model
-    was trained on are left out. The challenger must also keep the champion's sensitivity, and its
-    one decision for each speaker. `force` moves the alias whatever is found. The other arguments
-    are those of `evaluate`.
+    Without `corpus`, the rows are the test split of the challenger's own. People and recordings
+    that either model was trained on are left out. The challenger must also keep the champion's
+    sensitivity, and its one decision for each speaker. `force` moves the alias whatever is found.
+    The other arguments are those of `evaluate`.
     """
     check_name(name)
     choice, cache = Choice(corpus, data, split, skip_unknown, features), Cache.default()
@@ -102,10 +102,11 @@ def promote(
         try:
             pair, rows = pair.on(choice, cache, workers)
         except InputError as error:
-            if corpus is not None:
+            if corpus is not None and not isinstance(error, TooFewNewRows):
                 raise
             if not force:
-                raise InputError(f"{error}\n{_WITHOUT_ROWS}") from None
+                remedy = _WITHOUT_ROWS.format("DATA" if corpus is None else "other DATA")
+                raise InputError(f"{error}\n{remedy}") from None
             return _force(champion, challenger, " ".join([str(error), *losses]))
         old, new = pair.score(rows, cache, workers)
         losses += _lost_on_rows(_aim(pair.first), old, new)
