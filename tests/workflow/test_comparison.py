@@ -148,12 +148,14 @@ def test_namesakes_of_training_speakers_are_left_out_if_enough_others_are_left(s
 def test_people_whom_a_model_may_know_are_no_evidence(store):
     rows = pd.read_csv(store.other).replace({"t4": "s4"}).drop(columns="split")[48:60]
     data = boaw_mlops.DataSettings(audio_root=store.other.parent)
+    set_aliases(store, champion=1, challenger=2)
     with pytest.raises(InputError, match=r"12 of 12 rows .* 's4'.* --independent-speakers"):
-        boaw_mlops.compare("models:/m/1", "models:/m/2", rows, data=data)
+        boaw_mlops.promote("m", rows, data=data)
     others = data.model_copy(update={"independent_speakers": True})
-    assert (
-        boaw_mlops.compare("models:/m/1", "models:/m/2", rows, data=others).first.utterances == 12
-    )
+    compared = boaw_mlops.compare("models:/m/1", "models:/m/2", rows, data=others)
+    assert compared.first.utterances == 12
+    forced = boaw_mlops.promote("m", rows, data=data, force=True)
+    assert (forced.forced, forced.evidence, aliases(store)) == (True, None, {"champion": 2})
 
 
 def test_speakers_reach_a_speaker_scaled_model(store):

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from boaw_mlops.errors import InputError
 from boaw_mlops.training.folding import outer_folds, search_folds
 from tests.corpus.samples import mention, noise, without, write_audio, write_csv
-from tests.support import tiny
+from tests.support import read_rows, tiny
 
 LAYOUTS = 21
 
@@ -57,11 +58,11 @@ def files(corpus):
     return {u.path for u in corpus.utterances}
 
 
-def of_one_label(corpus):
-    """Give the files in which at least two thirds of the rows share a label."""
-    rows = Counter(u.path for u in corpus.utterances)
-    alike = Counter((u.path, u.label) for u in corpus.utterances)
-    return {path for (path, _), count in alike.items() if 3 * count >= 2 * rows[path]}
+def of_one_label(rows):
+    """Give the files in which two thirds of the rows share a label. Test labels have no say."""
+    known = [(Path(row["file"]), row["label"]) for row in rows if row.get("split") != "test"]
+    sizes = Counter(path for path, _ in known)
+    return {path for (path, _), count in Counter(known).items() if 3 * count >= 2 * sizes[path]}
 
 
 def random_tables(folder, rng):
@@ -101,10 +102,10 @@ def test_random_layouts_have_enough_groups_and_divide_nothing_that_tells_a_label
             corpus = load(data, seed=seed, hold_out_test=not changes)
             said = "may be on both sides" in "".join(corpus.warnings)
             tables = data if isinstance(data, tuple) else [data]
-            is_split = any("split" in table.read_text().partition("\n")[0] for table in tables)
+            rows = [row for table in tables for row in read_rows(table)]
+            is_split = any("split" in row for row in rows)
             assert is_split or len(set(corpus.groups)) >= min(4, len(people(corpus)) / 2), seed
-            # The user's own test labels have no say in what is left out.
-            telling = of_one_label(corpus.only("train", "dev") if is_split else corpus)
+            telling = of_one_label(rows)
             for pair in list(sides(corpus, **changes)):
                 assert not shared(pair, people), seed
                 assert not shared(pair, files) & telling, seed
