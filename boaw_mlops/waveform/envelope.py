@@ -15,7 +15,7 @@ from boaw_mlops.waveform.sliding import sliding
 _FRAME = SAMPLE_RATE // 100
 """Samples in a frame. The lengths below are in frames, and the levels in decibels."""
 
-_INAUDIBLE = 35
+INAUDIBLE = 35
 """Below the peak by this much, any frame is a pause."""
 _BACKGROUND = 15
 """Below the peak by this much, a steady stretch is a pause: it is the room, or the line."""
@@ -67,7 +67,7 @@ class Envelope:
         [True, True, False]
         """
         peak = self.levels.max()
-        audible = self.levels[self.levels > peak - _INAUDIBLE]
+        audible = self.levels[self.levels > peak - INAUDIBLE]
         if peak < NOTHING or len(audible) < _TICK_LENGTH:
             return True
         return bool(
@@ -109,7 +109,7 @@ def _without_knocks(levels: Array, samples: Array) -> Array:
         return levels
     lasting = np.sort(sliding(levels, 2 * _KNOCK_LENGTH + 1, 3))[:, _KNOCK_LENGTH]  # Medians.
     voice = lasting.max()
-    if _KNOCK_RISE < levels.max() - voice < _KNOCK_RISE + _INAUDIBLE:
+    if _KNOCK_RISE < levels.max() - voice < _KNOCK_RISE + INAUDIBLE:
         middles = 3 * np.argsort(lasting)[-5:] + _KNOCK_LENGTH
         if any(_is_voiced(samples, int(frame)) for frame in middles):
             return np.where(levels > voice + _KNOCK_RISE / 2, voice, levels)
@@ -126,7 +126,7 @@ def _has_pitch(samples: Array) -> bool:
 def _sounding(levels: Array) -> Array:
     """Mark the frames that are no pause. The gain does not matter, and the loudest is marked."""
     peak = levels.max()
-    pause = levels < peak - _INAUDIBLE
+    pause = levels < peak - INAUDIBLE
     if len(levels) >= _STEADY_LENGTH:
         windows = sliding(levels, _STEADY_LENGTH).T.copy()
         highest = windows.max(axis=0)

@@ -5,7 +5,7 @@ times, so the sizes of the packets change nothing.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ PACKET = 1500 * FRAME
 
 _MEMORY = 150
 """Frames before the next piece. The background is learnt from them, and from all that follow."""
-_INAUDIBLE = 10 ** (NOTHING / 10)
+_LEAST_POWER = 10 ** (NOTHING / 10)
 _CLEAR, _HELD_SHARE = 18, 0.8
 """With less of a rise, soft speech gets lost. A held voice has none, but is clear too."""
 
@@ -32,12 +32,19 @@ class Piece(NamedTuple):
     samples: Array
     sound: int
     """Samples from the start of its sound to the end, without the margins."""
+    audible: slice
+    """Of `samples`: the sound, and as much of the margins as holds more than background."""
     clear: bool
     """Whether its sound could be told from the background."""
 
     @property
     def end(self) -> int:
         return self.start + len(self.samples)
+
+    def cropped(self) -> Self:
+        """Leave out margins of mere hum or noise, which a model would take for hesitation."""
+        start, samples = self.start + self.audible.start, self.samples[self.audible]
+        return self._replace(start=start, samples=samples, audible=slice(0, len(samples)))
 
 
 def find_pieces(
@@ -61,8 +68,9 @@ def clip_pieces(samples: Array, lengths: Lengths) -> list[Piece]:
     """As `find_pieces`, but a clip whose sound is like one training utterance stays whole."""
     marks = mark_clip(samples[:PACKET])
     if len(samples) <= PACKET and (span := whole_span(marks, lengths)):
-        return [_piece(samples, 0, marks, span)]
-    return _joined(find_pieces([samples], lengths, marks.loudest), samples, lengths)
+        return [_piece(samples, 0, marks, span).cropped()]
+    found = find_pieces([samples], lengths, marks.loudest)
+    return _joined(map(Piece.cropped, found), samples, lengths)
 
 
 def _joined(pieces: Iterable[Piece], samples: Array, lengths: Lengths) -> list[Piece]:
@@ -70,8 +78,8 @@ def _joined(pieces: Iterable[Piece], samples: Array, lengths: Lengths) -> list[P
     joined: list[Piece] = []
     for piece in pieces:
         if joined and _belong_together(last := joined[-1], piece, lengths):
-            sound = last.sound + piece.end - last.end
-            joined[-1] = Piece(last.start, samples[last.start : piece.end], sound, last.clear)
+            both, sound = samples[last.start : piece.end], last.sound + piece.end - last.end
+            joined[-1] = Piece(last.start, both, sound, slice(0, len(both)), last.clear)
         else:
             joined.append(piece)
     return joined
@@ -90,10 +98,12 @@ def _belong_together(first: Piece, second: Piece, lengths: Lengths) -> bool:
 def _piece(samples: Array, first: int, marks: Marks, span: Span) -> Piece:
     """`samples` and `marks` begin at the recording's frame `first`."""
     start, end = span
-    sound = np.ptp(np.flatnonzero(marks.sound[start:end])) + 1
+    sound = int(np.ptp(np.flatnonzero(marks.sound[start:end])) + 1)
+    frames = np.flatnonzero(marks.audible(start, end)).tolist()
+    audible = slice(max(frames[0] - 1, 0) * FRAME, (frames[-1] + 2) * FRAME)
     clear = marks.rise[start:end].max() > _CLEAR or marks.voiced[start:end].mean() > _HELD_SHARE
     own = samples[start * FRAME : end * FRAME].copy()
-    return Piece((first + start) * FRAME, own, int(sound) * FRAME, bool(clear))
+    return Piece((first + start) * FRAME, own, sound * FRAME, audible, bool(clear))
 
 
 class Finder:
@@ -130,7 +140,7 @@ class Finder:
 
     def _decide(self, *, finished: bool) -> list[Piece]:
         now, pending = self._now - self._first, self._pending - self._first
-        if self._spectrum.bands[pending:now].sum(axis=1).max() < _INAUDIBLE:  # It saves time.
+        if self._spectrum.bands[pending:now].sum(axis=1).max() < _LEAST_POWER:  # It saves time.
             self._wait_from(max(pending, now - DELAY))
             return []
         marks, pieces = mark(self._spectrum.take(slice(now)), self._loudest), []

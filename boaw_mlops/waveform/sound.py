@@ -12,7 +12,7 @@ import scipy
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.waveform.envelope import NOTHING, QUIET_ROOM, stretches
+from boaw_mlops.waveform.envelope import INAUDIBLE, NOTHING, QUIET_ROOM, stretches
 from boaw_mlops.waveform.sliding import sliding
 
 FRAME_RATE = 50
@@ -96,6 +96,12 @@ class Marks(NamedTuple):
     """Above the background, in the best band."""
     loudest: Array
     """The highest lasting level of each band so far."""
+
+    def audible(self, start: int, end: int) -> Array:
+        """Mark the sound among these frames, and also what is faint but clearly there."""
+        levels, rise = _decibels(self.power[start:end]), self.rise[start:end]
+        faint = (levels > levels.max() - INAUDIBLE) & (rise > _CLEAR_RISE)
+        return np.asarray(self.sound[start:end] | faint)
 
 
 def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:

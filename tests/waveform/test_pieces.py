@@ -160,9 +160,10 @@ def test_a_tone_under_the_speech_is_background():
     assert_found(placed(tone(9, -10, 1000), (2, voice(3))), [(2, 5)])
 
 
-def test_the_margins_in_noise_do_not_count_as_sound():
+def test_the_margins_in_noise_are_not_heard():
     (piece,) = Preparation().pieces(placed(noise(3, -34), (1, vowel(0.3))), SENTENCES)
     assert piece.seconds == pytest.approx(0.3, abs=0.045)
+    assert len(piece.samples) < 0.5 * RATE
 
 
 def test_a_long_clip_keeps_the_pauses_that_the_training_utterances_have():
