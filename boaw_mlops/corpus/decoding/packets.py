@@ -132,7 +132,7 @@ def _unbroken(track: Track, stream: av.AudioStream) -> Packets:
             skipped |= end is not None and packet.pos >= end + framing
             extras = sum(data.data_size for data in packet.iter_sidedata())  # Such as transparency.
             end = max(end or 0, packet.pos) + packet.size + extras
-        if packet.stream.index != stream.index:
+        if packet.stream is not stream:
             continue
         if packet.pts is not None:
             missing |= kind != "avi" and due is not None and packet.pts * tick > due
