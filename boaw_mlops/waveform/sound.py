@@ -118,13 +118,13 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
     # A held sound is its own background. Where nothing else stands out, any sound may be one.
     total = _decibels(bands.sum(axis=1))
     held = voiced & (total > _lasting(total) - _HELD)
-    held |= ((loudest - background).max() < _CONTRAST) & (total > QUIET_ROOM)
+    held |= (loudest - background).max() < _CONTRAST and _lasting(total) > QUIET_ROOM
     beyond = (bands - 2 * 10 ** (background / 10)).clip(0) * (rises > _RISE)
     power = np.where(held[:, None], bands, beyond).sum(axis=1)
 
     level, rise = _decibels(power), rises.max(axis=1)
-    sound = (level > NOTHING) & (voiced | (level > _lasting(level) - _FAINT))
-    sure = sound & (held | (rise > _CLEAR_RISE))
+    sound = (power > 0) & (voiced | (level > _lasting(level) - _FAINT))
+    sure = sound & (level > NOTHING) & (held | (rise > _CLEAR_RISE))
     for start, end in stretches(sound, _CLICK_GAP).tolist():
         if np.count_nonzero(sure[start:end]) < _CLICK_LENGTH:
             sound[start:end] = False
