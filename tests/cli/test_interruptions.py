@@ -102,7 +102,7 @@ def outcome(result):
 def finished_work():
     """Each cache entry's file number. Whatever is computed again is written to a new file."""
     entries = Cache.default().root.glob("boaw-entries/*/*")
-    return {str(path): path.stat().st_ino for path in entries}
+    return {str(path): path.stat().st_ino for path in entries if path.suffix != ".partial"}
 
 
 def sections(work):

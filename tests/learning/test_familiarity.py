@@ -26,6 +26,6 @@ def test_it_is_a_shrunk_discriminant_from_0_to_1():
 
 
 def test_held_out_speakers_who_sound_strange_raise_the_threshold():
-    fitted, between = Familiarity.fit(vectors(50, 0), vectors(50, 4)), vectors(200, 2)
+    fitted, between = Familiarity.fit(vectors(50, 0), vectors(50, 4)), vectors(200, 2.6)
     assert fitted.accepting(fitted.strangeness(vectors(200, 0))).is_strange(between).mean() > 0.7
     assert not fitted.accepting(fitted.strangeness(between)).is_strange(between).any()

@@ -123,7 +123,7 @@ def test_a_sample_keeps_a_rare_class(per_speaker):
 
 def test_a_large_corpus_is_spared_work_that_was_not_asked_for():
     def sized(n_rows, n_speakers, changes={}):  # noqa: B006
-        rows = tuple(SimpleNamespace(speaker=str(row % n_speakers)) for row in range(n_rows))
+        rows = tuple(SimpleNamespace(group=str(row % n_speakers)) for row in range(n_rows))
         settings = load_settings("classic", changes=changes).sized_for(Corpus(Path(), rows))
         return settings.folds, [s.copies_in_turn for s in settings.streams.values()]
 

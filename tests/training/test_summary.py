@@ -26,7 +26,7 @@ def test_what_was_declined_in_left_out_corpora_is_said_beside_a_test_score():
 
 def test_markdown_escapes_the_names_of_corpora_and_classes_and_nothing_else():
     model, summary = left_out("a|<b>")
-    card = model_card(model, "m", Training(summary, ""), has_record=False)
+    card = model_card(model, "m", Training(summary, "", True), has_record=False)
     for text in (card, describe_scores(summary)):
         assert "on a&#124;&#60;b&#62;, left out" in text
         assert "*a*" not in text
