@@ -26,17 +26,17 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, R, Record
 from boaw_mlops.base.workers import Item, Result, Workers, local_workers
 from boaw_mlops.corpus.splits.folds import group_folds
-from boaw_mlops.encoders.bag import Weighting
-from boaw_mlops.encoders.base import Fitting
-from boaw_mlops.encoders.boaw import BoawStream
-from boaw_mlops.encoders.codebook import Method, Scaling
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.ensemble import Ensemble, Fusion, hearing
+from boaw_mlops.poolers.bag import Weighting
+from boaw_mlops.poolers.base import Fitting
+from boaw_mlops.poolers.boaw import BoawStream
+from boaw_mlops.poolers.codebook import Method, Scaling
 from boaw_mlops.training.crossval import StreamEvaluator
-from boaw_mlops.training.jobs import member_seed
+from boaw_mlops.training.members import member_seed
 from boaw_mlops.training.problem import Problem, Rows
 
 __all__ = ["BoawClassifier", "BoawRegressor", "BoawTransformer"]
@@ -110,12 +110,12 @@ class BoawTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _BagsOf
             sizes=stream.N,
             cache=_NO_CACHE,
         )
-        self._n_features_out, self.encoder_, vectors = next(stream.fit(fitting))
+        self._n_features_out, self.pooler_, vectors = next(stream.fit(fitting))
         return vectors
 
     def transform(self, X: Iterable[ArrayLike]) -> Array:
-        check_is_fitted(self, "encoder_")
-        return self.encoder_.encode(_frames(X))
+        check_is_fitted(self, "pooler_")
+        return self.pooler_.pool(_frames(X))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -12,9 +12,9 @@ import boaw_mlops
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.splits.folds import make_folds
-from boaw_mlops.encoders import BoawStream, SummaryStream
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.poolers import BoawStream, SummaryStream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
 

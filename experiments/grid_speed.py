@@ -24,14 +24,14 @@ from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.folds import Fold, make_folds
-from boaw_mlops.encoders.base import Fitting
-from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.linear import Svm, class_margins
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.svm import fit_svc
 from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.poolers.base import Fitting
+from boaw_mlops.poolers.boaw import BoawStream
 
 SIZES = [32 * 2**power for power in range(10)]
 COMPLEXITIES = [10.0**power for power in range(-5, 2)]
@@ -42,13 +42,13 @@ CHUNK = 128
 
 def ours(stream: BoawStream, fitting: Fitting, targets: np.ndarray, fold: Fold) -> Iterator[tuple]:
     """Yield each size's codebooks, training vectors, machines and held-out decision values."""
-    for _, encoder, vectors in stream.fit(fitting):
+    for _, pooler, vectors in stream.fit(fitting):
         train = vectors[fold.train]
         scaler = Scaler.fit(train)
         train = scaler.apply(train)
         held_out = scaler.apply(vectors[fold.held_out]).astype(np.float64)
         machines = fit_svc(train, targets[fold.train], COMPLEXITIES)
-        yield encoder.codebooks, train, machines, [svm.decide(held_out) for svm in machines]
+        yield pooler.codebooks, train, machines, [svm.decide(held_out) for svm in machines]
 
 
 def peer(frames: Frames, codebooks: tuple, targets: np.ndarray, fold: Fold) -> tuple[list, list]:

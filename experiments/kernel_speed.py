@@ -19,8 +19,8 @@ import sklearn
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from boaw_mlops.encoders.kernel import simd
-from boaw_mlops.encoders.kernel.quantise import count_words, nearest_words
+from boaw_mlops.poolers.kernel import simd
+from boaw_mlops.poolers.kernel.quantise import count_words, nearest_words
 
 A = 5
 ROUNDS = 4

@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 import boaw_mlops
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import local_workers
-from boaw_mlops.encoders.bag import count_bags
-from boaw_mlops.encoders.codebook import learn_vocabularies
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.metrics import spearman
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.poolers.bag import count_bags
+from boaw_mlops.poolers.codebook import learn_vocabularies
 
 
 def bags(frames, size):

@@ -21,9 +21,9 @@ from sklearn.svm import SVC
 import boaw_mlops
 from boaw_mlops import InputError, estimators
 from boaw_mlops.corpus.audio import decode
-from boaw_mlops.encoders.boaw import BoawStream
 from boaw_mlops.estimators import BoawClassifier, BoawRegressor, BoawTransformer
 from boaw_mlops.frontends import Mfcc
+from boaw_mlops.poolers.boaw import BoawStream
 from tests.support import BOAW_ONLY, tiny
 
 SMALL = {"N": 16, "a": 2, "members": 2, "folds": 3, "C": 0.1}
@@ -56,7 +56,7 @@ def test_the_transformer_counts_nearest_words(seed, a):
     options = {"frame_scaling": "raw", "weighting": "none", "deltas": False}
     transformer = BoawTransformer(N=8, a=a, random_state=seed, **options)
     bags = transformer.fit_transform(X[:3])
-    (words,) = transformer.encoder_.codebooks
+    (words,) = transformer.pooler_.codebooks
     for frames, bag in zip(X[:3], bags, strict=True):
         nearest = cdist(frames, words).argsort(axis=1)[:, :a]
         np.testing.assert_allclose(bag, np.bincount(nearest.ravel(), minlength=8) / len(frames))

@@ -30,7 +30,7 @@ class Workers:
     """Whether tasks run in other processes, which get large inputs through the cache."""
     processes: Processes | None = None
 
-    def apart(self, *, worth_starting: bool = False) -> Self:
+    def in_processes(self, *, worth_starting: bool = False) -> Self:
         """Give the workers for tasks that hold Python's lock much of the time."""
         if self.processes and (worth_starting or self.processes.started):
             return replace(self, executor=self.processes)

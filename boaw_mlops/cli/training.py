@@ -13,7 +13,7 @@ import boaw_mlops
 from boaw_mlops.cli import options as o
 
 if TYPE_CHECKING:
-    from boaw_mlops.training.summary import Summary
+    from boaw_mlops.training.summary import JobSummary
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -108,7 +108,7 @@ def run(
     _show(summary, as_json)
 
 
-def _show(summary: "Summary", as_json: bool) -> None:
+def _show(summary: "JobSummary", as_json: bool) -> None:
     from boaw_mlops.tracking.connection import server_address
     from boaw_mlops.tracking.links import report_link, runs_link
 
@@ -154,7 +154,7 @@ def encode(
     ] = None,
 ) -> None:
     """Print bags of words as openXBOW would."""
-    from boaw_mlops.encoders.openxbow import encode_file
+    from boaw_mlops.poolers.openxbow import encode_file
 
     for line in encode_file(frames, codebook, norm):
         print(line)

@@ -12,9 +12,9 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError, mod
 from boaw_mlops.base.records import R, Record
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import BoawStream, Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.selection import Rule
+from boaw_mlops.poolers import BoawStream, Stream
 from boaw_mlops.waveform.preparation import Preparation
 
 StreamName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]

@@ -82,7 +82,7 @@ def measure_all(
     keys = [digest(code_digest("corpus"), av.__version__, name) for name in chunks]
     tasks = list(zip(keys, chunks.values(), strict=True))
     new = sum(len(groups) for key, groups in tasks if not Entry(cache.path("audio", key)).exists())
-    workers = workers.apart(worth_starting=new > WORTH_PROCESSES)
+    workers = workers.in_processes(worth_starting=new > WORTH_PROCESSES)
     work = partial(_measure_chunk, cache, fingerprints)
     results = workers.map(work, tasks, "Checking audio")
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))

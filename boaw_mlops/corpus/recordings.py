@@ -58,7 +58,9 @@ def cut_recording(group: Sequence[Utterance], content: bytes | None = None) -> I
 
     `content` stands in for the file, whose path is then never opened.
     """
-    with closing(Tape(group[0].path if content is None else content, group[0].channel)) as tape:
+    with closing(
+        AudioReader(group[0].path if content is None else content, group[0].channel)
+    ) as tape:
         for utterance in group:
             try:
                 yield tape.cut(_start(utterance), utterance.end)
@@ -70,7 +72,7 @@ def _start(utterance: Utterance) -> float:
     return utterance.start or 0.0
 
 
-class Tape:
+class AudioReader:
     """A recording that winds forward, and holds what later segments may still need.
 
     Times are those of the container, on which a gap is silence. Going back means decoding again.

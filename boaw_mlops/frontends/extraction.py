@@ -141,7 +141,7 @@ def _extracted(
     if all(frontend.in_python for frontend in frontends.values()):
         method = method_digest(preparation)
         new = (take.utterance.seconds for take in takes if not take.entry(method, cache).exists())
-        workers = workers.apart(worth_starting=sum(new) > WORTH_PROCESSES)
+        workers = workers.in_processes(worth_starting=sum(new) > WORTH_PROCESSES)
     task, chunks = partial(_rows, frontends, preparation, lengths, cache), _chunks(takes)
     return workers.stream(task, chunks, len(chunks), "Extracting")
 

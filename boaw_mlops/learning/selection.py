@@ -18,7 +18,7 @@ _LEAST_POSTERIOR = 1e-9
 
 
 @dataclass(frozen=True)
-class Judge:
+class Criterion:
     """Gives outputs for some held-out utterances a merit. The highest is chosen."""
 
     task: Task
@@ -37,7 +37,7 @@ class Judge:
         return float(self._credits(outputs).sum())
 
     def fusion_merits(self, streams: Sequence[Array], weights: Sequence[Sequence[float]]) -> Array:
-        """Judge sets of weights. If steady, by their gain over the best stream less a margin.
+        """Criterion sets of weights. If steady, by their gain over the best stream less a margin.
 
         That stream alone thus has merit 0, and a fusion wins only if the groups agree on it.
         """

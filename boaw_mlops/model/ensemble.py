@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.encoders import Encoder
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Task
+from boaw_mlops.poolers import Pooler
 
 
 class Member(Record):
-    """One encoder (one seed) with its scaler, SVM and calibration."""
+    """One pooler (one seed) with its scaler, SVM and calibration."""
 
-    encoder: Encoder
+    pooler: Pooler
     scaler: Scaler
     svm: Svm | Ridge
     calibration: Calibration
@@ -27,7 +27,7 @@ class Member(Record):
     def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:
         """Give each utterance's outputs, scaling each group of rows by itself."""
         parts = [frames] if groups or len(frames) == 1 else (b for _, b in frames.blocks())
-        scaled = (self.scaler.apply(self.encoder.encode(part), groups) for part in parts)
+        scaled = (self.scaler.apply(self.pooler.pool(part), groups) for part in parts)
         return self.calibration.apply(np.vstack([task.scores(self.svm, x) for x in scaled]))
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.encoders import Summary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
 from boaw_mlops.frontends.frames import Frames, Pieces
@@ -24,6 +23,7 @@ from boaw_mlops.model.inputs import as_text, each_row, feature_rows, one_or_each
 from boaw_mlops.model.profiles import Profiles
 from boaw_mlops.model.recordings import Recording, index_of, waveforms
 from boaw_mlops.model.screening import OK, Screened, Screening
+from boaw_mlops.poolers import Summary
 from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
 
@@ -71,12 +71,12 @@ class Model(Record):
 
     def slimmed(self) -> Self:
         """Return a copy that holds only as much of the front ends as it uses."""
-        encoders = [(name, member.encoder) for name, member in self.members()]
+        poolers = [(name, member.pooler) for name, member in self.members()]
         if self.screening and (gate := self.screening.gate):
-            encoders.append((gate.stream, gate.encoder))
-        used = {name: self.frontends[name] for name, _ in encoders}
+            poolers.append((gate.stream, gate.pooler))
+        used = {name: self.frontends[name] for name, _ in poolers}
         for name, frontend in used.items():
-            own = [encoder for stream, encoder in encoders if stream == name]
+            own = [pooler for stream, pooler in poolers if stream == name]
             if rows := [e.row for e in own if isinstance(e, Summary) and e.row is not None]:
                 used[name] = frontend.up_to(max(rows))
         widths = {name: self.widths[name] for name in used}

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.encoders import Summary
 from boaw_mlops.frontends.frames import Frames, Pieces
 from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.units import Units
+from boaw_mlops.poolers import Summary
 
 OK, SILENT, SHORT, UNFAMILIAR = "ok", "silent", "short", "unfamiliar"
 DECLINED = (SILENT, SHORT, UNFAMILIAR)
@@ -25,7 +25,7 @@ class Gate(Record):
     """Tells unfamiliar sound by one summary of one stream's front end."""
 
     stream: str
-    encoder: Summary
+    pooler: Summary
     familiarity: Familiarity
 
 
@@ -40,7 +40,7 @@ class Screening(Record):
         status = np.full(len(pieces.owners), OK, dtype=object)
         if gate := self.gate:
             for rows, block in frames[gate.stream].blocks():
-                status[rows][gate.familiarity.is_strange(gate.encoder.encode(block))] = UNFAMILIAR
+                status[rows][gate.familiarity.is_strange(gate.pooler.pool(block))] = UNFAMILIAR
         status[pieces.seconds < shortest] = SHORT
         status[pieces.silent] = OK if self.answers_silence else SILENT
         return status

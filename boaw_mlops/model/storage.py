@@ -29,7 +29,11 @@ def write_model(model: Model, folder: Path) -> None:
 
 def read_model(folder: Path) -> Model:
     with _FORMAT.reading(folder) as (document, arrays):
-        model = parse(Model, json.dumps(_with_lengths(document["model"])), arrays)
+        model = parse(
+            Model,
+            json.dumps(_with_lengths(document["model"])).replace('"encoder": {', '"pooler": {'),
+            arrays,
+        )
     for kind, ours in _revisions(model).items():
         if (theirs := document.get("frontend_revisions", {}).get(kind, 1)) != ours:
             raise InputError(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.corpus.recordings import Tape
+from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import RowError
@@ -52,7 +52,7 @@ def require_audio_only(model: Model) -> None:
 
 
 def read_pieces(
-    model: Model, tape: Tape, row: int, segment: Utterance, watch: Callable[[Array], None]
+    model: Model, tape: AudioReader, row: int, segment: Utterance, watch: Callable[[Array], None]
 ) -> Iterator[Found]:
     """Read a segment once. `watch` sees each packet of its audio, and may refuse it."""
 

@@ -23,7 +23,7 @@ from boaw_mlops.tracking.connection import connect, looking_up
 from boaw_mlops.tracking.journal import AUDIT
 from boaw_mlops.tracking.markdown import describe_answers, literal, table
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class Training(NamedTuple):
     """What a run knows, and its model does not."""
 
-    summary: Summary
+    summary: JobSummary
     corpus: str
     new_speakers: bool
     """Whether the test speakers are known to be other people than the training speakers."""

@@ -24,7 +24,7 @@ from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.journal import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_version
 from boaw_mlops.tracking.runs import Run, all_pages, allow_existing
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
@@ -65,7 +65,7 @@ def check_alias(alias: str) -> None:
         )
 
 
-def write_ensemble(model: Model, probes: Probes, summary: Summary, folder: Path) -> None:
+def write_ensemble(model: Model, probes: Probes, summary: JobSummary, folder: Path) -> None:
     """Write, among a run's artifacts, all that `register_run` needs."""
     write_model(model.bundled(), folder / _ENSEMBLE)
     (folder / _ENSEMBLE / "probes.json").write_text(probes.model_dump_json(), encoding="utf-8")
@@ -76,9 +76,9 @@ def holds_ensemble(run: Run) -> bool:
     return run.holds(_ENSEMBLE, _SUMMARY, TRAINING_AUDIO)
 
 
-def read_summary(run: Run) -> Summary:
+def read_summary(run: Run) -> JobSummary:
     with TemporaryDirectory() as scratch:
-        return Summary.model_validate_json(_fetch(run, _SUMMARY, scratch).read_bytes())
+        return JobSummary.model_validate_json(_fetch(run, _SUMMARY, scratch).read_bytes())
 
 
 def name_lock(name: str) -> AbstractContextManager[None]:

@@ -13,7 +13,7 @@ from mlflow.entities import Dataset
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.audit.heard import Heard
+from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
 from boaw_mlops.registry.tags import DATA_DIGEST, has_tag
@@ -82,9 +82,9 @@ class Version:
     def settings(self) -> Settings:
         return Settings.model_validate_json(self.artifact("settings.json"))
 
-    def training_audio(self) -> Heard:
+    def training_audio(self) -> TrainingAudio:
         """Give all that the model has heard, also through a lender."""
-        heard = Heard.model_validate_json(self.artifact(TRAINING_AUDIO))
+        heard = TrainingAudio.model_validate_json(self.artifact(TRAINING_AUDIO))
         if not heard.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
             try:  # A record without spans is from 0.1.0, which left the lender's out of it.
                 return heard | lent_audio(lender)
@@ -113,7 +113,7 @@ def dataset_of(run: mlflow.entities.Run) -> Dataset:
     return run.inputs.dataset_inputs[0].dataset
 
 
-def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
+def champion_and_challenger(client: MlflowClient, name: str) -> tuple[Version, Version]:
     """Give the champion and the challenger."""
     aliases = _aliases(client, name)
     if CHALLENGER not in aliases:
@@ -134,7 +134,7 @@ def contenders(client: MlflowClient, name: str) -> tuple[Version, Version]:
     )
 
 
-def crown(challenger: Version, champion: Version) -> None:
+def make_champion(challenger: Version, champion: Version) -> None:
     """Make the challenger the champion, unless someone has named another one meanwhile."""
     client, name = challenger.client, challenger.name
     with name_lock(name):

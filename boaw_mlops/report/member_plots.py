@@ -21,13 +21,13 @@ from boaw_mlops.report.canvas import (
     series,
     step_ticks,
 )
-from boaw_mlops.report.paper import Variants, centred
+from boaw_mlops.report.paper import Systems, centred
 from boaw_mlops.report.scoring import Scoring
 
 _SIZES = LinearSegmentedColormap.from_list("sizes", ["#a9cbe8", "#0d2f52"])
 
 
-def each_member(alone: Variants) -> bytes:
+def each_member(alone: Systems) -> bytes:
     """Figure 1 of the x-vector paper."""
     canvas, scoring = Canvas(), alone.scoring
     (axes,), factor = canvas.panels, scoring.measure.factor
@@ -96,7 +96,7 @@ def subsets_by_size(rows: Sequence[Row], scoring: Scoring) -> bytes:
     return canvas.png()
 
 
-def cv_against_test(alone: Variants) -> bytes:
+def cv_against_test(alone: Systems) -> bytes:
     """Figures 4 and 5 of the BoAW paper."""
     scoring, found = alone.scoring, alone.correlations()
     cv, test = (alone.scores(key) * scoring.measure.factor for key in ("cv", "test"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from boaw_mlops.report import member_plots as plots
 from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field, number
-from boaw_mlops.report.paper import Variants, subset_rows
+from boaw_mlops.report.paper import Systems, subset_rows
 from boaw_mlops.report.scoring import MEASURES, Scoring
 from boaw_mlops.training.results import EnsembleResult, StreamResult
 from boaw_mlops.training.trials import Trial, best
@@ -15,7 +15,7 @@ _MOST_ENSEMBLE_SIZES = 13
 _SPEAKER_ACCURACY = "held_back_accuracy"
 
 
-def members(both: Sequence[Variants]) -> Section:
+def members(both: Sequence[Systems]) -> Section:
     """`both` holds the stream's systems alone and, if there are other streams, fused."""
     alone = both[0]
     name, scoring = alone.stream, alone.scoring
@@ -38,7 +38,7 @@ def members(both: Sequence[Variants]) -> Section:
     return Section(f"Members of {name}", text + scoring.caveat, tables, charts)
 
 
-def _headlines(both: Sequence[Variants]) -> Table:
+def _headlines(both: Sequence[Systems]) -> Table:
     scoring, cv = both[0].scoring, both[0].scoring.cv.title
     caption = [
         f"{scoring.measure.title} of single members and of their ensemble. Single is the first "
@@ -58,7 +58,7 @@ def _headlines(both: Sequence[Variants]) -> Table:
     return Table(
         f"paper_{both[0].stream}",
         " ".join(caption),
-        [row for variants in both for row in variants.headline_rows()],
+        [row for systems in both for row in systems.headline_rows()],
         {"Streams": lambda row: "fused" if row["fused"] else row["stream"], "System": system},
         {
             "N": field("N"),
@@ -70,7 +70,7 @@ def _headlines(both: Sequence[Variants]) -> Table:
     )
 
 
-def _each_member(both: Sequence[Variants]) -> Chart:
+def _each_member(both: Sequence[Systems]) -> Chart:
     return Chart(
         f"members_{both[0].stream}",
         "Each member's score at the chosen settings. Dotted lines are the members' mean, and "
@@ -100,7 +100,7 @@ def _subsets_by_size(name: str, stream: StreamResult, scoring: Scoring) -> Itera
         yield Chart(f"subsets_by_size_{name}", caption, png, rows, wide=True)
 
 
-def _every_size(both: Sequence[Variants]) -> Chart:
+def _every_size(both: Sequence[Systems]) -> Chart:
     rows = [
         {
             "set": scored.key,
@@ -135,7 +135,7 @@ def _spread(size: object, scores: Sequence[float], ensemble: float) -> Row:
     return {"N": size, "single": scores[0], **spread, "ensemble": ensemble}
 
 
-def _correlations(both: Sequence[Variants]) -> Iterator[Table]:
+def _correlations(both: Sequence[Systems]) -> Iterator[Table]:
     name, rows = both[0].stream, [each.correlations() for each in both]
     if any(row["raw"] is not None for row in rows):
         yield Table(
@@ -152,7 +152,7 @@ def _correlations(both: Sequence[Variants]) -> Iterator[Table]:
         )
 
 
-def _cv_against_test(alone: Variants) -> Chart:
+def _cv_against_test(alone: Systems) -> Chart:
     several = len(alone.members) > 1
     caption = f"Each member's {alone.scoring.cv.title} score against its test score."
     if several:
@@ -162,7 +162,7 @@ def _cv_against_test(alone: Variants) -> Chart:
 
 
 def _networks(point: EnsembleResult) -> list[Row]:
-    curves = [member.encoder.curves() for member in point.members]
+    curves = [member.pooler.curves() for member in point.members]
     return [
         {
             "member": position,

@@ -8,12 +8,12 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression, Task
 from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
-from boaw_mlops.report.paper import Variants
+from boaw_mlops.report.paper import Systems
 from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring
 from boaw_mlops.training.results import Predictions, Results, SpeakerResult
 
 
-def overview(results: Results, studied: Mapping[str, Sequence[Variants]]) -> Section:
+def overview(results: Results, studied: Mapping[str, Sequence[Systems]]) -> Section:
     scoring = Scoring.of(results)
     tables = [_scores(results, scoring), _measures(results, scoring)]
     if results.nested:
@@ -158,7 +158,7 @@ def _measures(results: Results, scoring: Scoring) -> Table:
 
 
 def _differences(
-    results: Results, scoring: Scoring, studied: Mapping[str, Sequence[Variants]]
+    results: Results, scoring: Scoring, studied: Mapping[str, Sequence[Systems]]
 ) -> Iterator[Row]:
     def row(first: str, second: str, pairs: Sequence[tuple[Array, Array]]) -> Row:
         cv, test = scoring.cv.estimate(*pairs[0]), scoring.test.estimate(*pairs[1])

@@ -15,7 +15,7 @@ from boaw_mlops.report.latex import to_latex
 from boaw_mlops.report.members import members
 from boaw_mlops.report.mistakes import mistakes
 from boaw_mlops.report.overview import overview
-from boaw_mlops.report.paper import variants_of
+from boaw_mlops.report.paper import systems_of
 from boaw_mlops.report.protocol import protocol
 from boaw_mlops.report.robustness import robustness
 from boaw_mlops.report.searches import searches
@@ -42,7 +42,7 @@ def write_report(results: Results, name: str, folder: Path, run_id: str | None =
 
 def _sections(results: Results) -> list[Section]:
     studied = {
-        name: variants_of(results, name)
+        name: systems_of(results, name)
         for name, stream in results.streams.items()
         if len(stream.chosen.cv) > 1
     }

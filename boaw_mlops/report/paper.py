@@ -16,7 +16,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.metrics import pearson
-from boaw_mlops.learning.selection import Judge
+from boaw_mlops.learning.selection import Criterion
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import Scoring
 from boaw_mlops.training.results import EnsembleResult, Results
@@ -38,7 +38,7 @@ class System:
 
 
 @dataclass(frozen=True)
-class Variants:
+class Systems:
     """All the systems that one stream's members make, with fusion or without."""
 
     results: Results
@@ -160,18 +160,20 @@ class Variants:
             tuple(float(trial.params[f"weight.{name}"]) for name in self.results.streams)
             for trial in self.results.fusion_trials
         ]
-        merits = self._judge.fusion_merits(list(map(self.results.cv.of_labelled, cv)), candidates)
+        merits = self._criterion.fusion_merits(
+            list(map(self.results.cv.of_labelled, cv)), candidates
+        )
         return candidates[int(merits.round(12).argmax())]
 
     @cached_property
-    def _judge(self) -> Judge:
+    def _criterion(self) -> Criterion:
         cv = self.results.cv
-        return Judge(cv.task, cv.targets, cv.speakers, self.results.settings.search.rule)
+        return Criterion(cv.task, cv.targets, cv.speakers, self.results.settings.search.rule)
 
 
-def variants_of(results: Results, stream: str) -> list[Variants]:
+def systems_of(results: Results, stream: str) -> list[Systems]:
     """Give a stream's systems alone and then, if the run has other streams, fused."""
-    return [Variants(results, stream, fused) for fused in (False, True)[: len(results.streams)]]
+    return [Systems(results, stream, fused) for fused in (False, True)[: len(results.streams)]]
 
 
 def subset_rows(scoring: Scoring, point: EnsembleResult, sizes: Sequence[int]) -> list[Row]:

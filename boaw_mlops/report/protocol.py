@@ -8,7 +8,7 @@ from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.report.blocks import counted, show_params
 from boaw_mlops.training.results import Results
 
-_ENCODERS = {
+_POOLERS = {
     "boaw": "Bag-of-Audio-Words histograms",
     "fisher": "Fisher vectors",
     "summary": "utterance summaries",
@@ -110,7 +110,7 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     front = stream.frontend.model_dump(mode="json", exclude_none=True)
     searched = found.trials[0].params
     fixed = {key: values[0] for key, values in stream.space().items() if key not in searched}
-    vectors = _ENCODERS.get(stream.encoder, stream.encoder) + _aside(show_params(fixed))
+    vectors = _POOLERS.get(stream.encoder, stream.encoder) + _aside(show_params(fixed))
     source = f"{front.pop('kind')} front end{_aside(show_params(front))}"
     yield f"Stream {name} used {vectors} of the {source}."
     if stream.clip:

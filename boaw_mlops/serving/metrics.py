@@ -43,7 +43,7 @@ class Traffic:
         self._seconds.labels(route).observe(seconds)
 
 
-class Answers:
+class AnswerMetrics:
     """What one version of a model has answered. The next version starts afresh."""
 
     def __init__(self, task: Task, name: str, version: str) -> None:

@@ -19,7 +19,7 @@ from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.times import BAD_TIME
-from boaw_mlops.corpus.recordings import Tape, by_recording, cut_recording
+from boaw_mlops.corpus.recordings import AudioReader, by_recording, cut_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import as_text, each_row, naming_row
@@ -62,7 +62,9 @@ def _check_skipped(seconds: float) -> None:
         )
 
 
-def request_tapes(request: pd.DataFrame, *, limited: bool) -> list[tuple[Tape, list[Utterance]]]:
+def request_readers(
+    request: pd.DataFrame, *, limited: bool
+) -> list[tuple[AudioReader, list[Utterance]]]:
     """Give each recording unread, with its rows in the order of time."""
     values = request["audio"].tolist()
     if limited:
@@ -72,7 +74,7 @@ def request_tapes(request: pd.DataFrame, *, limited: bool) -> list[tuple[Tape, l
         _check_skipped(sum(s.start or 0 for _, segments in recordings for s in segments))
     for value, segments in recordings:
         with naming_row(segments[0].row):
-            tape = Tape(_file_content(value), segments[0].channel)
+            tape = AudioReader(_file_content(value), segments[0].channel)
         tapes.append((tape, by_recording(segments)[0]))
     return tapes
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from boaw_mlops.learning.tasks import posterior_facts
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.serving.bodies import Names, Question
-from boaw_mlops.serving.metrics import Answers
+from boaw_mlops.serving.metrics import AnswerMetrics
 from boaw_mlops.serving.requests import AudioModel, signature
 
 VERSION_HEADER = "X-Model-Version"
@@ -27,7 +27,7 @@ class Served:
         self._model = AudioModel(model, limited=True).warmed_up()
         self._signature = signature(model)
         self._names = Names.of(self._signature)
-        self.metrics = Answers(model.task, name, version)
+        self.metrics = AnswerMetrics(model.task, name, version)
 
     def __str__(self) -> str:
         return f"{self.name} version {self.version}"

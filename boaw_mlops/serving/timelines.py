@@ -11,7 +11,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import each_row, naming_row, speaker_name
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.timeline import Found, answer_pieces, read_pieces, require_audio_only
-from boaw_mlops.serving.payloads import MAX_REQUEST_SECONDS, request_tapes
+from boaw_mlops.serving.payloads import MAX_REQUEST_SECONDS, request_readers
 
 
 def request_timeline(
@@ -50,7 +50,7 @@ def _pieces(model: Model, request: pd.DataFrame, *, limited: bool) -> Iterator[F
                 "audio. Ask for a part at a time, with `start` and `end`."
             )
 
-    for tape, segments in request_tapes(request, limited=limited):
+    for tape, segments in request_readers(request, limited=limited):
         with closing(tape):
             for segment in segments:
                 with naming_row(segment.row):

@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import digest
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.audit.copies import MOSTLY
-from boaw_mlops.corpus.audit.heard import Heard
+from boaw_mlops.corpus.audit.duplicates import MOSTLY
+from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import BoawStream, CodebookSet, Stream, XVector, XVectorStream
-from boaw_mlops.encoders.borrowed import CACHE_SECTION
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.poolers import BoawStream, CodebookSet, Stream, XVector, XVectorStream
+from boaw_mlops.poolers.borrowed import CACHE_SECTION
 from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.loading import load_model
@@ -49,11 +49,13 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
     return settings.model_copy(update={"streams": settings.streams | borrowers}), lineage
 
 
-def _refuse_leak(heard: Heard, settings: Settings, corpus: Corpus) -> None:
+def _refuse_leak(heard: TrainingAudio, settings: Settings, corpus: Corpus) -> None:
     nested = settings.outer_folds or settings.leave_corpus_out
     scored = corpus if nested else corpus.only("test")
     # Where a test turn brushes a training turn, the run hears that moment with or without a lender.
-    brushing = {u.digest for u in Heard.of(corpus.only("train", "dev")).among(corpus.only("test"))}
+    brushing = {
+        u.digest for u in TrainingAudio.of(corpus.only("train", "dev")).among(corpus.only("test"))
+    }
     brushing -= {u.digest for u in heard.among(scored, share=MOSTLY)}
     if leaked := [u for u in heard.among(scored) if u.digest not in brushing]:
         raise InputError(
@@ -65,9 +67,9 @@ def _refuse_leak(heard: Heard, settings: Settings, corpus: Corpus) -> None:
 
 def _borrow_networks(stream: XVectorStream, source: Model, cache: Cache) -> XVectorStream:
     networks = {
-        digest(member.encoder): member.encoder
+        digest(member.pooler): member.pooler
         for name, member in source.members()
-        if isinstance(member.encoder, XVector)
+        if isinstance(member.pooler, XVector)
         and digest(source.frontends[name].recipe()) == digest(stream.frontend.recipe())
     }
     if len(networks) < stream.members:

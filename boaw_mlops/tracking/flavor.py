@@ -103,7 +103,7 @@ def _load_pyfunc(path: str) -> AudioModel:
 
 
 def requirements(model: Model) -> list[str]:
-    parts = [*model.frontends.values(), *(member.encoder for _, member in model.members())]
+    parts = [*model.frontends.values(), *(member.pooler for _, member in model.members())]
     names = {*_SERVING_NEEDS, *(name for part in parts for name in part.requirements)}
     return [f"{name}=={version}" for name, version in versions(*sorted(names)).items()]
 

@@ -18,26 +18,25 @@ from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.audit.heard import Heard
 from boaw_mlops.corpus.audit.overview import describe
+from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.corpus.data import Data, parts
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import Boaw, SummaryStream, XVector, openxbow
-from boaw_mlops.encoders import Summary as Pooled
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.decisions import one_row_each
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.screening import Screening
+from boaw_mlops.poolers import Boaw, Summary, SummaryStream, XVector, openxbow
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.jobs import choice_tags
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
 from boaw_mlops.tracking.views import save_views
-from boaw_mlops.training.jobs import Params, member_seed
+from boaw_mlops.training.members import Params, member_seed
 from boaw_mlops.training.results import EnsembleResult, Predictions, Results
-from boaw_mlops.training.summary import Summary, describe_params
+from boaw_mlops.training.summary import JobSummary, describe_params
 from boaw_mlops.training.trials import Trial
 
 _DATA_PATHS = "boaw.data_paths"
@@ -81,19 +80,19 @@ def _data_tag_names() -> Iterator[str]:
 
 def write_training_audio(corpus: Corpus, folder: Path, *, lender: str | None = None) -> None:
     """A borrower has heard all that its lender has, so the record passes down any chain."""
-    heard = Heard.of(corpus.only("train", "dev")) | lent_audio(lender)
+    heard = TrainingAudio.of(corpus.only("train", "dev")) | lent_audio(lender)
     (folder / TRAINING_AUDIO).write_text(heard.model_dump_json(), encoding="utf-8")
 
 
-def lent_audio(uri: str | None) -> Heard:
+def lent_audio(uri: str | None) -> TrainingAudio:
     """Give the record of a model or of codebooks. An export leaves it with the model's run."""
     if uri is None:
-        return Heard()
+        return TrainingAudio()
     with TemporaryDirectory() as scratch:
         record = download(uri, Path(scratch)) / TRAINING_AUDIO
         if not record.exists():
             record = _record_of_run(record.parent, Path(scratch))
-        return Heard.model_validate_json(record.read_bytes())
+        return TrainingAudio.model_validate_json(record.read_bytes())
 
 
 def _record_of_run(folder: Path, scratch: Path) -> Path:
@@ -173,23 +172,23 @@ def log_members(parent: Run, results: Results) -> None:
                 if run.was_finished:
                     continue
                 facts: dict[str, object] = {"seed": member_seed(results.settings.seed, number)}
-                if isinstance(member.encoder, Pooled):  # Nothing in it is random.
+                if isinstance(member.pooler, Summary):  # Nothing in it is random.
                     learner = results.settings.streams[stream].learner(number)
-                    facts = {"layer": member.encoder.row or 0, "learner": learner}
+                    facts = {"layer": member.pooler.row or 0, "learner": learner}
                 metrics = {
                     **_prefixed("cv_", results.cv.measures(ensemble.cv[index])),
                     **_prefixed("test_", results.test.measures(ensemble.test[index])),
                 }
                 with run.active(), run.artifacts() as folder:
                     params = {**ensemble.params, "member": number, **facts}
-                    run.log(params, {**metrics, **member.encoder.curves()})
+                    run.log(params, {**metrics, **member.pooler.curves()})
                     model = _member_model(results, stream, ensemble, index)
                     save_model(model, folder / "model", standalone=False)
-                    if isinstance(member.encoder, XVector):  # It can be borrowed by itself.
+                    if isinstance(member.pooler, XVector):  # It can be borrowed by itself.
                         lender = results.settings.codebook
                         write_training_audio(results.training, folder / "model", lender=lender)
-                    if isinstance(member.encoder, Boaw):
-                        text = openxbow.export(member.encoder)
+                    if isinstance(member.pooler, Boaw):
+                        text = openxbow.export(member.pooler)
                         (folder / "codebook.txt").write_text(text, encoding="utf-8")
 
 
@@ -215,7 +214,7 @@ def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index
     ).slimmed()
 
 
-def log_scores(run: Run, results: Results, summary: Summary) -> None:
+def log_scores(run: Run, results: Results, summary: JobSummary) -> None:
     metric = summary.metric
     metrics = {
         **_prefixed("cv_", results.cv.measures()),

@@ -16,7 +16,7 @@ from boaw_mlops.learning.tasks import EQUAL_PRIORS, Task
 from boaw_mlops.model.predictor import Model
 from boaw_mlops.tracking.links import report_page, run_page
 from boaw_mlops.tracking.views import children_table, jobs_table
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 from boaw_mlops.training.trials import Trial
 
 LONGEST_TEXT = 5000
@@ -57,7 +57,7 @@ def describe_trial(trial: Trial, metric: str) -> str:
     return " ".join([f"CV {measure.title}: {measure.show(trial.score)}.", *lines])
 
 
-def describe_scores(summary: Summary, links: str = "") -> str:
+def describe_scores(summary: JobSummary, links: str = "") -> str:
     scores, notes = summary.table(literal), " ".join(summary.notes(literal))
     tables = [_spaced(rows) for rows in (scores, summary.robustness_table()) if rows]
     return _paragraphs(_headline(summary), links, notes, _warnings(summary.warnings), *tables)
@@ -68,7 +68,7 @@ def describe_rows(headline: str, warnings: Sequence[str]) -> str:
     return _paragraphs(headline, *map(literal, warnings))
 
 
-def job_links(client: MlflowClient, job: Run, summary: Summary) -> str:
+def job_links(client: MlflowClient, job: Run, summary: JobSummary) -> str:
     experiment = client.get_experiment(job.info.experiment_id)
     links = {
         "report": report_page(job.info),
@@ -82,7 +82,7 @@ def job_links(client: MlflowClient, job: Run, summary: Summary) -> str:
     return " · ".join(f"[{text}]({target})" for text, target in links.items())
 
 
-def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
+def describe_version(client: MlflowClient, model: Model, summary: JobSummary, run: Run) -> str:
     links = f"[run]({run_page(run.info)}) · {job_links(client, run, summary)}"
     studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
     streams = [
@@ -107,7 +107,7 @@ def describe_version(client: MlflowClient, model: Model, summary: Summary, run: 
     return _paragraphs(describe_scores(summary, links), "\n".join(lines))
 
 
-def _headline(summary: Summary) -> str:
+def _headline(summary: JobSummary) -> str:
     measure = MEASURES[summary.metric]
     outer = "Left out" if summary.corpora else "Nested"
     cases = {"Test": summary.test, outer: summary.nested, "CV": summary.cv}

@@ -14,11 +14,11 @@ import numpy as np
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.encoders import Stream
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.model.ensemble import Member
-from boaw_mlops.training.jobs import Job, Params
+from boaw_mlops.poolers import Stream
+from boaw_mlops.training.members import MemberTrainer, Params
 from boaw_mlops.training.problem import Problem
 
 
@@ -61,8 +61,8 @@ class StreamEvaluator:
     def complexities(self) -> tuple[float, ...]:
         return self.stream.C or self.problem.task.complexities
 
-    def team(self, point: Params, n_members: int | None = None) -> range:
-        return self.stream.team(point, self.frames.open())[:n_members]
+    def members_at(self, point: Params, n_members: int | None = None) -> range:
+        return self.stream.members_at(point, self.frames.open())[:n_members]
 
     def held_out(self, points: Sequence[Params], n_members: int) -> list[list[HeldOut]]:
         """Cross-validate the first members at each point."""
@@ -73,7 +73,9 @@ class StreamEvaluator:
             for job in self._jobs(points, n_members, all_complexities=self.n_search_members)
             for folds in fold_sets
         ]
-        results = self.workers.map(Job.cross_validate, jobs, f"{self.name}: cross-validation")
+        results = self.workers.map(
+            MemberTrainer.cross_validate, jobs, f"{self.name}: cross-validation"
+        )
         scores: dict[tuple[object, ...], Array] = {
             (job.member, digest(job.options), size, C, fold): values
             for job, result in zip(jobs, results, strict=True)
@@ -90,7 +92,7 @@ class StreamEvaluator:
         return [
             [
                 calibrated(member, digest(self._options(point)), _size(point), float(point["C"]))
-                for member in self.team(point, n_members)
+                for member in self.members_at(point, n_members)
             ]
             for point in points
         ]
@@ -100,7 +102,7 @@ class StreamEvaluator:
     ) -> list[list[Member]]:
         """Fit all members on all training utterances, at points that differ in ``N``."""
         jobs = self._jobs(points, self.n_members, all_complexities=0)
-        results = self.workers.map(Job.refit, jobs, f"{self.name}: final fit")
+        results = self.workers.map(MemberTrainer.refit, jobs, f"{self.name}: final fit")
         refits = {
             (job.member, size): refit
             for job, result in zip(jobs, results, strict=True)
@@ -109,7 +111,7 @@ class StreamEvaluator:
         return [
             [
                 Member(**dict(refits[member, _size(point)]), calibration=calibration)
-                for member, (calibration, _) in zip(self.team(point), members, strict=True)
+                for member, (calibration, _) in zip(self.members_at(point), members, strict=True)
             ]
             for point, members in zip(points, held_out, strict=True)
         ]
@@ -125,22 +127,24 @@ class StreamEvaluator:
         return {size: tuple(sorted(values)) for size, values in wanted.items()}
 
     def _options(self, point: Params) -> Params:
-        """Give the settings that make another encoder. Sizes and teams share theirs."""
+        """Give the settings that make another pooler. Sizes and teams share theirs."""
         space = {k: v for k, v in self.stream.space().items() if k not in ("N", "blocks")}
         return {key: point.get(key, values[0]) for key, values in space.items()}
 
     def _jobs(
         self, points: Sequence[Params], n_members: int, *, all_complexities: int
-    ) -> list[Job]:
-        """Make a job for each member and encoder variant, covering all its sizes.
+    ) -> list[MemberTrainer]:
+        """Make a job for each member and pooler variant, covering all its sizes.
 
         The first `all_complexities` members get every C, which costs little once the Gram matrix
         exists, and lets later trials and the final ensemble find their scores in the cache.
         """
         variants = {digest(options): options for options in map(self._options, points)}
-        members = sorted({member for point in points for member in self.team(point, n_members)})
+        members = sorted(
+            {member for point in points for member in self.members_at(point, n_members)}
+        )
         return [
-            Job(
+            MemberTrainer(
                 stream=self.stream,
                 frames=self.frames,
                 problem=self.problem,

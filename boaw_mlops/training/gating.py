@@ -10,13 +10,13 @@ from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import Summary
 from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
 from boaw_mlops.frontends.extraction import extract, method_digest
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.units import Units
 from boaw_mlops.model.screening import Gate
+from boaw_mlops.poolers import Summary
 from boaw_mlops.training.problem import Problem
 from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
@@ -38,11 +38,11 @@ def fit_gate(
     """Give None if no stream has summaries that can tell."""
     if not (settings.decline_unfamiliar and (telling := _telling(settings))):
         return None
-    stream, encoder = telling
+    stream, pooler = telling
     frontend = settings.streams[stream].frontend
 
     def summaries(rows: Array) -> Iterator[Array]:
-        return (encoder.encode(block) for _, block in frames[stream].open().blocks(rows))
+        return (pooler.pool(block) for _, block in frames[stream].open().blocks(rows))
 
     # An utterance's other pieces may be a cough, or the noise of a copy.
     main = problem.learnt[problem.rows.by_utterance(problem.learnt).largest()]
@@ -51,19 +51,19 @@ def fit_gate(
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
     work = training.take(cut).utterances, [frontend], cache, workers
     (file,), pieces = extract(*work, settings.audio, excerpts, lengths)
-    parts = encoder.encode(file.open())[Units.of(pieces.owners, pieces.seconds).largest()]
+    parts = pooler.pool(file.open())[Units.of(pieces.owners, pieces.seconds).largest()]
     known, origins = np.vstack([*summaries(whole), parts]), np.r_[problem.rows.origins[whole], cut]
-    other = _other_sounds(frontend, encoder, settings.audio, cache, workers)
+    other = _other_sounds(frontend, pooler, settings.audio, cache, workers)
     held_out: list[Array] = []
     for utterances, fold in zip(problem.origin_folds, problem.folds, strict=True):
         unaware = Familiarity.fit(known[np.isin(origins, utterances.train)], other)
         held_out += map(unaware.strangeness, summaries(np.intersect1d(fold.held_out, main)))
     familiarity = Familiarity.fit(known, other).accepting(np.concatenate(held_out))
-    return Gate(stream=stream, encoder=encoder, familiarity=familiarity)
+    return Gate(stream=stream, pooler=pooler, familiarity=familiarity)
 
 
 def _telling(settings: Settings) -> tuple[str, Summary] | None:
-    """Choose a stream, and its summary: the middle block of an encoder, or the functionals."""
+    """Choose a stream, and its summary: the middle block of a pooler, or the functionals."""
     frontends = {name: stream.frontend for name, stream in settings.streams.items()}
     for name, frontend in frontends.items():
         if isinstance(frontend, Pretrained) and not frontend.gives_frames:
@@ -76,17 +76,17 @@ def _spread(rows: Array) -> Array:
 
 
 def _other_sounds(
-    frontend: FrontEnd, encoder: Summary, preparation: Preparation, cache: Cache, workers: Workers
+    frontend: FrontEnd, pooler: Summary, preparation: Preparation, cache: Cache, workers: Workers
 ) -> Array:
     """They are the same for every corpus."""
 
     def compute() -> Values:
         task = partial(_other_sound, frontend, preparation)
-        own = workers.apart() if frontend.in_python else workers
+        own = workers.in_processes() if frontend.in_python else workers
         summaries = own.map(task, range(_EXAMPLES), "Extracting other sounds")
-        return Values(values=encoder.encode(Frames.of(summaries)))
+        return Values(values=pooler.pool(Frames.of(summaries)))
 
-    key = digest(frontend.identity(), encoder, _EXAMPLES, method_digest(preparation))
+    key = digest(frontend.identity(), pooler, _EXAMPLES, method_digest(preparation))
     return cache.get_or_compute("frames", key, Values, compute).values
 
 

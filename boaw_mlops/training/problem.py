@@ -14,7 +14,7 @@ from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler, speaker_groups
-from boaw_mlops.learning.selection import Judge, Rule
+from boaw_mlops.learning.selection import Criterion, Rule
 from boaw_mlops.learning.tasks import Task
 from boaw_mlops.learning.units import Units
 
@@ -33,7 +33,7 @@ class Rows:
     """What gets one decision, from the mean of its rows' outputs."""
     groups: Sequence[str]
     """What folds keep together."""
-    versions: Array
+    variants: Array
     """`ORIGINAL`, or a copy's number from 1 up. A row below 0 is only predicted when it is held
     out: nothing learns from it, and it has no say in any choice."""
     shares: Array
@@ -49,8 +49,8 @@ class Rows:
         return Units.of(self.units[rows], self.shares[rows])
 
     def by_utterance(self, rows: Array) -> Units:
-        """Group the pieces of each version of each utterance."""
-        names = self.versions[rows] * len(self.origins) + self.origins[rows]
+        """Group the pieces of each variant of each utterance."""
+        names = self.variants[rows] * len(self.origins) + self.origins[rows]
         return Units.of(names, self.shares[rows])
 
     def following(self, fold: Fold) -> Fold:
@@ -59,7 +59,7 @@ class Rows:
         for name, values in (("unit", self.units), ("group", np.asarray(self.groups))):
             if (torn := np.intersect1d(values[train], values[held_out])).size:
                 raise ValueError(f"The {name} {torn[0]} is on both sides of a fold.")
-        return Fold(np.flatnonzero(train & (self.versions >= ORIGINAL)), np.flatnonzero(held_out))
+        return Fold(np.flatnonzero(train & (self.variants >= ORIGINAL)), np.flatnonzero(held_out))
 
 
 class _Decisions(NamedTuple):
@@ -110,11 +110,11 @@ class Problem:
     def learnt(self) -> Array:
         """The rows of the final fit."""
         rows = np.union1d(self.held_out, np.concatenate([fold.train for fold in self.folds]))
-        return np.asarray(rows[self.rows.versions[rows] >= ORIGINAL])
+        return np.asarray(rows[self.rows.variants[rows] >= ORIGINAL])
 
     @cached_property
     def originals(self) -> Array:
-        return np.asarray(self.learnt[self.rows.versions[self.learnt] == ORIGINAL])
+        return np.asarray(self.learnt[self.rows.variants[self.learnt] == ORIGINAL])
 
     @cached_property
     def utterances(self) -> Array:
@@ -126,18 +126,18 @@ class Problem:
         """The rows that have held-out predictions, in the order of those predictions."""
         return np.concatenate([fold.held_out for fold in self.folds])
 
-    def places(self, version: int = ORIGINAL) -> Array:
-        """Give the positions in `held_out` of one version's rows."""
-        return np.flatnonzero(self.rows.versions[self.held_out] == version)
+    def places(self, variant: int = ORIGINAL) -> Array:
+        """Give the positions in `held_out` of one variant's rows."""
+        return np.flatnonzero(self.rows.variants[self.held_out] == variant)
 
-    def held_out_utterances(self, version: int = ORIGINAL) -> Array:
-        """Give the origins of one version's held-out rows, in the order of `of_utterances`."""
-        rows = self.held_out[self.places(version)]
+    def held_out_utterances(self, variant: int = ORIGINAL) -> Array:
+        """Give the origins of one variant's held-out rows, in the order of `of_utterances`."""
+        rows = self.held_out[self.places(variant)]
         return np.asarray(self.rows.origins[rows[self.rows.by_utterance(rows).leaders]])
 
-    def of_utterances(self, outputs: Array, version: int = ORIGINAL) -> Array:
-        """Pool the outputs of one version's pieces."""
-        places = self.places(version)
+    def of_utterances(self, outputs: Array, variant: int = ORIGINAL) -> Array:
+        """Pool the outputs of one variant's pieces."""
+        places = self.places(variant)
         return self.rows.by_utterance(self.held_out[places]).pool(outputs[places])
 
     def score(self, outputs: Array) -> float:
@@ -147,13 +147,13 @@ class Problem:
     def fold_scores(self, outputs: Array) -> list[float]:
         return [self._score(fold, outputs) for fold in self._scored_folds]
 
-    def judge(self, rule: Rule) -> Judge:
+    def criterion(self, rule: Rule) -> Criterion:
         """Give the judge of `decisions`."""
         leaders = self._judged.leaders
         groups = [self.rows.groups[row] for row in leaders]
         # A dev split may have one speaker, whose utterances are then all the evidence there is.
         evidence = np.array(groups) if len(set(groups)) > 1 else self.rows.origins[leaders]
-        return Judge(self.task, self.targets[leaders], evidence, rule)
+        return Criterion(self.task, self.targets[leaders], evidence, rule)
 
     def decisions(self, outputs: Array) -> Array:
         """Pool the outputs of the originals and the copies by unit."""
@@ -183,10 +183,10 @@ class Problem:
         """`vectors` are those of `rows`, here and in `fit`."""
         if self.min_speaker_utterances is None:
             return scaler.apply(vectors)
-        # Each version by itself, so that copies neither move nor enlarge a speaker's group.
+        # Each variant by itself, so that copies neither move nor enlarge a speaker's group.
         utterances = self.rows.by_utterance(rows)
         names = [
-            f"{self.rows.versions[r]} {self.rows.speakers[r]}" for r in rows[utterances.leaders]
+            f"{self.rows.variants[r]} {self.rows.speakers[r]}" for r in rows[utterances.leaders]
         ]
         groups = speaker_groups(names, self.min_speaker_utterances)
         return scaler.apply(vectors, list(map(utterances.rows_of, groups)))
@@ -203,7 +203,7 @@ class Problem:
         scaler = Scaler.fit(vectors, clip)
         scaled, share = (
             self.scale(scaler, vectors, rows),
-            1 / len(np.unique(self.rows.versions[rows])),
+            1 / len(np.unique(self.rows.variants[rows])),
         )
         shared = [float(C * share) for C in complexities]
         weights = self.rows.by_unit(rows).weights
@@ -215,7 +215,7 @@ class Problem:
     @cached_property
     def _judged(self) -> _Decisions:
         """Of originals and copies, by which all choices go."""
-        return self._by_unit(np.flatnonzero(self.rows.versions[self.held_out] >= ORIGINAL))
+        return self._by_unit(np.flatnonzero(self.rows.variants[self.held_out] >= ORIGINAL))
 
     @cached_property
     def _scored(self) -> _Decisions:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders import Stream
 from boaw_mlops.frontends.frames import Frames
-from boaw_mlops.learning.selection import Judge
-from boaw_mlops.training.jobs import Params
+from boaw_mlops.learning.selection import Criterion
+from boaw_mlops.poolers import Stream
+from boaw_mlops.training.members import Params
 from boaw_mlops.training.trials import Trial, best
 
 FIRST_COMPLEXITIES, FIRST_SIZES = 5, 4
@@ -56,9 +56,9 @@ def small_form(stream: Stream) -> Stream | None:
     return stream.model_copy(update={"N": sizes[:FIRST_SIZES], "members": 1})
 
 
-def is_hopeless(probe: Array, leader: Array, judge: Judge) -> bool:
+def is_hopeless(probe: Array, leader: Array, criterion: Criterion) -> bool:
     """Whether these decisions are surely far behind the leader's, and add nothing to them."""
-    alone, fused = judge.fusion_merits(
+    alone, fused = criterion.fusion_merits(
         [leader, probe], [(1, 0), (1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT)]
     )
-    return bool(fused <= alone) and judge.sure_lead(leader, probe) > _HOPELESS_GAP
+    return bool(fused <= alone) and criterion.sure_lead(leader, probe) > _HOPELESS_GAP

@@ -21,7 +21,7 @@ from boaw_mlops.learning.tasks import Task, declined
 from boaw_mlops.learning.units import Units
 from boaw_mlops.model.ensemble import Member
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.training.jobs import Params
+from boaw_mlops.training.members import Params
 from boaw_mlops.training.trials import Trial
 
 

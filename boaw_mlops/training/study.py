@@ -34,9 +34,9 @@ from boaw_mlops.base.sqlite import (
     sqlite_url,
     store_lock,
 )
-from boaw_mlops.encoders.base import Value
 from boaw_mlops.errors import InputError, StoreError
-from boaw_mlops.training.jobs import Params
+from boaw_mlops.poolers.base import Value
+from boaw_mlops.training.members import Params
 from boaw_mlops.training.trials import Trial, TrialLog
 
 Promising = Callable[[Sequence[Trial], list[Params]], list[Params]]

@@ -6,9 +6,9 @@ from typing import Self
 
 from boaw_mlops.base.display import MEASURES, describe_detection, table_text
 from boaw_mlops.base.records import Record
-from boaw_mlops.encoders.base import Value
 from boaw_mlops.learning.intervals import interval_ends
 from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.poolers.base import Value
 from boaw_mlops.training.results import Results, StreamResult
 from boaw_mlops.waveform.degradations import CONDITIONS
 
@@ -42,7 +42,7 @@ class StreamSummary(Record):
         )
 
 
-class Summary(Record):
+class JobSummary(Record):
     """Scores are None where there are no labelled test utterances."""
 
     run_id: str

@@ -31,7 +31,7 @@ from boaw_mlops.training.study import Storage, Studies
 from boaw_mlops.training.testing import Exam
 from boaw_mlops.training.trials import TrialLog
 from boaw_mlops.training.tuning import Tuned, tune
-from boaw_mlops.training.versions import CONDITION_VERSIONS, Versions, bounded_sample
+from boaw_mlops.training.variants import CONDITION_VARIANTS, Variants, bounded_sample
 from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import Copy
 
@@ -40,9 +40,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Material:
-    """The train and dev utterances in all their versions. Outer folds use parts of the same."""
+    """The train and dev utterances in all their variants. Outer folds use parts of the same."""
 
-    versions: Versions
+    variants: Variants
     lengths: Lengths
     frames: Mapping[str, FrameFile]
     pieces: Pieces
@@ -57,24 +57,24 @@ class Trainer:
     storage: Storage
     workers: Workers
 
-    def exam(self, model: Model, versions: Versions, *, every_stream: bool = False) -> Exam:
+    def exam(self, model: Model, variants: Variants, *, every_stream: bool = False) -> Exam:
         wanted = None if every_stream else model.needed_frontends(cluster_speakers=False)
-        frames, pieces = self._frames(versions, model.lengths, wanted)
-        return Exam(model, versions.corpus, frames, pieces, self.cache, self.workers)
+        frames, pieces = self._frames(variants, model.lengths, wanted)
+        return Exam(model, variants.corpus, frames, pieces, self.cache, self.workers)
 
     def material(self, corpus: Corpus) -> Material:
         training = corpus.only("train", "dev")
-        versions = Versions.of(training, self.copies)
+        variants = Variants.of(training, self.copies)
         if not any(corpus.only("test").labels):  # Then the folds are scored under the conditions.
             held_out = np.concatenate([f.held_out for f in search_folds(training, self.settings)])
-            versions = versions.with_conditions(self._sample(training, held_out))
+            variants = variants.with_conditions(self._sample(training, held_out))
         log.info("Extracting features")
-        return self.cut_like(training, versions)
+        return self.cut_like(training, variants)
 
-    def cut_like(self, examples: Corpus, versions: Versions) -> Material:
-        """Hear all versions in pieces that are like these utterances."""
+    def cut_like(self, examples: Corpus, variants: Variants) -> Material:
+        """Hear all variants in pieces that are like these utterances."""
         lengths = learn_lengths(examples, self.settings, self.cache, self.workers)
-        return Material(versions, lengths, *self._frames(versions, lengths))
+        return Material(variants, lengths, *self._frames(variants, lengths))
 
     def train(
         self,
@@ -109,12 +109,12 @@ class Trainer:
             main = search(replace(problem, min_speaker_utterances=minimum), "speaker")
         model, cv = self._assemble(material, problem, plain, main)
 
-        exam, robustness = self.exam(model, Versions.of(test), every_stream=True), {}
+        exam, robustness = self.exam(model, Variants.of(test), every_stream=True), {}
         if record and not model.tables:  # The user's features cannot degrade.
             robustness = self._robustness(model, test, material, problem, plain)
         return Results(
             settings=self.settings,
-            training=material.versions.source,
+            training=material.variants.source,
             folds=folds,
             model=model,
             streams={name: exam.tested(name, stream) for name, stream in main.streams.items()},
@@ -129,17 +129,17 @@ class Trainer:
         )
 
     def _problem(self, material: Material, folds: Sequence[Fold]) -> Problem:
-        versions, pieces = material.versions, material.pieces
-        task = task_for(versions.source.take(rows_in(folds)), self.settings)
-        rows = versions.rows(pieces, per_speaker=task.per_speaker)
-        targets = task.targets(versions.corpus.labels)[pieces.owners]
+        variants, pieces = material.variants, material.pieces
+        task = task_for(variants.source.take(rows_in(folds)), self.settings)
+        rows = variants.rows(pieces, per_speaker=task.per_speaker)
+        targets = task.targets(variants.corpus.labels)[pieces.owners]
         return Problem(task, targets, rows, folds, self.settings.seed)
 
     def _assemble(
         self, material: Material, problem: Problem, plain: Tuned, main: Tuned
     ) -> tuple[Model, Predictions]:
         """Give the model and its held-out predictions. `main` differs with speaker scaling."""
-        settings, source, frames = self.settings, material.versions.source, material.frames
+        settings, source, frames = self.settings, material.variants.source, material.frames
         training, by_speaker = source.take(problem.utterances), None
         if main is not plain:
             of_pieces = frames[VOICEPRINT].open().values[problem.originals]
@@ -171,17 +171,17 @@ class Trainer:
         return model.model_copy(update={"task": cv.task}), cv
 
     def _frames(
-        self, versions: Versions, lengths: Lengths, wanted: Container[str] | None = None
+        self, variants: Variants, lengths: Lengths, wanted: Container[str] | None = None
     ) -> tuple[dict[str, FrameFile], Pieces]:
         settings = self.settings
         frontends: dict[str, BaseFrontEnd] = {n: s.frontend for n, s in settings.streams.items()}
         if settings.speaker_scaling:
             frontends[VOICEPRINT] = Voiceprint()
         frontends = {name: f for name, f in frontends.items() if wanted is None or name in wanted}
-        if not (corpus := versions.corpus):
+        if not (corpus := variants.corpus):
             return {}, Pieces(*np.empty((4, 0), int))
         work = corpus.utterances, list(frontends.values()), self.cache, self.workers
-        files, pieces = extract(*work, settings.audio, versions.degradations, lengths)
+        files, pieces = extract(*work, settings.audio, variants.degradations, lengths)
         return dict(zip(frontends, files, strict=True)), pieces
 
     def _sample(self, corpus: Corpus, rows: Array) -> Array:
@@ -193,21 +193,21 @@ class Trainer:
         if not any(test.labels):
             frames = {name: file.open() for name, file in material.frames.items()}
             status = model.screen(frames, material.pieces).piece_status[problem.held_out]
-            outputs, source = unless_declined(tuned.cv, status), material.versions.source
+            outputs, source = unless_declined(tuned.cv, status), material.variants.source
             return {
                 name: Predictions(
                     model.task, source.take(rows).utterances, problem.of_utterances(outputs, number)
                 )
-                for name, number in CONDITION_VERSIONS.items()
+                for name, number in CONDITION_VARIANTS.items()
                 if len(rows := problem.held_out_utterances(number))
             }
         sample = self._sample(test, np.flatnonzero(list(map(bool, test.labels))))
-        versions = Versions(test, {}).with_conditions(sample)
-        outputs = self.exam(model, versions).predictions().outputs
+        variants = Variants(test, {}).with_conditions(sample)
+        outputs = self.exam(model, variants).predictions().outputs
         return {
             name: Predictions(model.task, test.take(sample).utterances, outputs[own])
-            for name, number in CONDITION_VERSIONS.items()
-            if (own := versions.numbers == number).any()
+            for name, number in CONDITION_VARIANTS.items()
+            if (own := variants.numbers == number).any()
         }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from boaw_mlops.base.records import Record
-from boaw_mlops.encoders.base import Value
+from boaw_mlops.poolers.base import Value
 
 
 class Trial(Record):
@@ -11,7 +11,7 @@ class Trial(Record):
     score: float
     """Of the ensemble, on the pooled held-out predictions."""
     merit: float
-    """What the search maximises: see `Judge`."""
+    """What the search maximises: see `Criterion`."""
     member_scores: tuple[float, ...] = ()
     fold_scores: tuple[float, ...] = ()
 

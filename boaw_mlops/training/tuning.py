@@ -10,10 +10,10 @@ from boaw_mlops.base.records import Array, digest
 from boaw_mlops.config.settings import SearchSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.fusion import candidate_weights, fuse
-from boaw_mlops.learning.selection import Judge
+from boaw_mlops.learning.selection import Criterion
 from boaw_mlops.model.ensemble import Ensemble, Fusion
 from boaw_mlops.training.crossval import StreamEvaluator
-from boaw_mlops.training.jobs import Params
+from boaw_mlops.training.members import Params
 from boaw_mlops.training.problem import Problem
 from boaw_mlops.training.pruning import (
     FIRST_COMPLEXITIES,
@@ -42,18 +42,20 @@ class Tuned:
 
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
     problem = evaluators[0].problem
-    judge = problem.judge(search.rule)
+    criterion = problem.criterion(search.rule)
     streams: dict[str, StreamResult] = {}
     for evaluator in sorted(evaluators, key=lambda each: small_form(each.stream) is not None):
         prune = search.prune and evaluator.stream.prune
-        small = _if_hopeless(evaluator, streams.values(), judge) if prune else None
+        small = _if_hopeless(evaluator, streams.values(), criterion) if prune else None
         own = search.model_copy(update={"prune": prune})
-        tuned = _tune_stream(small or evaluator, own, judge, studies)
+        tuned = _tune_stream(small or evaluator, own, criterion, studies)
         streams[evaluator.name] = replace(tuned, hopeless=bool(small))
     streams = {each.name: streams[each.name] for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
     hopeless = [name for name, stream in streams.items() if stream.hopeless]
-    trials = _search_weights(outputs, hopeless, problem, judge, studies) if evaluators[1:] else []
+    trials = (
+        _search_weights(outputs, hopeless, problem, criterion, studies) if evaluators[1:] else []
+    )
     weights = {
         name: float(best(trials).params[f"weight.{name}"]) if trials else 1.0 for name in streams
     }
@@ -78,7 +80,7 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
 
 
 def _if_hopeless(
-    evaluator: StreamEvaluator, rivals: Iterable[StreamResult], judge: Judge
+    evaluator: StreamEvaluator, rivals: Iterable[StreamResult], criterion: Criterion
 ) -> StreamEvaluator | None:
     """Give the stream's small form, if that shows that the stream cannot help."""
     problem, small = evaluator.problem, small_form(evaluator.stream)
@@ -88,12 +90,12 @@ def _if_hopeless(
     evaluator = replace(evaluator, stream=small, first_complexities=FIRST_COMPLEXITIES)
     points = worth_trying([], _points(evaluator)[0])
     probes = [problem.decisions(member.outputs) for (member,) in evaluator.held_out(points, 1)]
-    leader, probe = (each[judge.best_stream(each)] for each in (known, probes))
-    return evaluator if is_hopeless(probe, leader, judge) else None
+    leader, probe = (each[criterion.best_stream(each)] for each in (known, probes))
+    return evaluator if is_hopeless(probe, leader, criterion) else None
 
 
 def _tune_stream(
-    evaluator: StreamEvaluator, search: SearchSettings, judge: Judge, studies: Studies
+    evaluator: StreamEvaluator, search: SearchSettings, criterion: Criterion, studies: Studies
 ) -> StreamResult:
     problem, budget = evaluator.problem, search.trials if search.sampler == "tpe" else None
     if pruned := search.prune and not budget and is_costly(evaluator.frames.open()):
@@ -102,12 +104,12 @@ def _tune_stream(
     def evaluate(points: Sequence[Params]) -> list[Trial]:
         held_out = evaluator.held_out(points, evaluator.n_search_members)
         return [
-            _trial(problem, judge, point, [member.outputs for member in members])
+            _trial(problem, criterion, point, [member.outputs for member in members])
             for point, members in zip(points, held_out, strict=True)
         ]
 
     points, warnings = _points(evaluator)
-    search_space = evaluator.stream.space(), evaluator.n_search_members, judge.rule
+    search_space = evaluator.stream.space(), evaluator.n_search_members, criterion.rule
     key = digest(evaluator.key, problem.key, search_space, pruned)
     promising = worth_trying if pruned else every_point
     trials = studies.search(evaluator.name, key, points, evaluate, budget, promising=promising)
@@ -124,21 +126,23 @@ def _tune_stream(
             params,
             members,
             np.stack([member.outputs for member in cv]),
-            numbers=evaluator.team(params),
+            numbers=evaluator.members_at(params),
         )
         for params, members, cv in zip(shortlist, refitted, held_out, strict=True)
     ]
-    winner = best([_trial(problem, judge, each.params, list(each.cv)) for each in finalists])
+    winner = best([_trial(problem, criterion, each.params, list(each.cv)) for each in finalists])
     chosen, frames = finalists[shortlist.index(winner.params)], evaluator.frames.open()
     return StreamResult(1.0, trials, chosen, finalists, frames.values.shape[1], warnings)
 
 
-def _trial(problem: Problem, judge: Judge, params: Params, members: Sequence[Array]) -> Trial:
+def _trial(
+    problem: Problem, criterion: Criterion, params: Params, members: Sequence[Array]
+) -> Trial:
     ensemble = np.mean(members, axis=0)
     return Trial(
         params=dict(params),
         score=problem.score(ensemble),
-        merit=judge.merit(problem.decisions(ensemble)),
+        merit=criterion.merit(problem.decisions(ensemble)),
         member_scores=tuple(map(problem.score, members)),
         fold_scores=tuple(problem.fold_scores(ensemble)),
     )
@@ -169,7 +173,7 @@ def _search_weights(
     outputs: Mapping[str, Array],
     hopeless: Sequence[str],
     problem: Problem,
-    judge: Judge,
+    criterion: Criterion,
     studies: Studies,
 ) -> list[Trial]:
     keys, streams = [f"weight.{name}" for name in outputs], list(outputs.values())
@@ -186,12 +190,12 @@ def _search_weights(
                 fold_scores=tuple(problem.fold_scores(each)),
             )
             for point, each, merit in zip(
-                points, fused, judge.fusion_merits(decisions, weights), strict=True
+                points, fused, criterion.fusion_merits(decisions, weights), strict=True
             )
         ]
 
     points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
     points = [point for point in points if not any(point[f"weight.{n}"] for n in hopeless)]
-    alone = [point for point in points if point[keys[judge.best_stream(decisions)]] == 1]
-    key = digest(problem.key, outputs, judge.rule)
+    alone = [point for point in points if point[keys[criterion.best_stream(decisions)]] == 1]
+    key = digest(problem.key, outputs, criterion.rule)
     return studies.search("fusion", key, points, evaluate, _FUSION_BUDGET, start=alone)

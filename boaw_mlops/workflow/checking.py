@@ -21,7 +21,7 @@ from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.training.deciding import check_decisions
 from boaw_mlops.training.folding import outer_folds, search_folds, workable_outer_folds
 from boaw_mlops.training.preparation_audit import audit_preparation
-from boaw_mlops.training.versions import copies_for
+from boaw_mlops.training.variants import copies_for
 
 _FEW_DECISIONS = 50
 """An accuracy of 80% on so many is still uncertain by 11 points either way."""

@@ -14,9 +14,9 @@ from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.data import Data, home
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.poolers import BoawStream
 from boaw_mlops.registry import publishing
 from boaw_mlops.tracking import journal
 from boaw_mlops.tracking.connection import connect, lock

@@ -7,7 +7,7 @@ from typing import Self, get_args
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
-from boaw_mlops.corpus.audit.copies import MOSTLY, find_copies
+from boaw_mlops.corpus.audit.duplicates import MOSTLY, find_duplicates
 from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.loading import load_test_corpus
@@ -232,7 +232,7 @@ def _unlinked(rows: Corpus, candidate: Candidate, *, compared: bool) -> Corpus:
 
 
 def _each_take_once(rows: Corpus) -> Corpus:
-    copies = {id(copy) for copy, _ in find_copies(rows.utterances)}
+    copies = {id(copy) for copy, _ in find_duplicates(rows.utterances)}
     return _without(rows, lambda u: id(u) in copies, "that repeat the audio of another row")
 
 

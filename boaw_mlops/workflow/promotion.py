@@ -15,7 +15,7 @@ from boaw_mlops.learning.evidence import Evidence
 from boaw_mlops.learning.intervals import Interval, interval_ends
 from boaw_mlops.registry.evaluations import log_rows
 from boaw_mlops.registry.publishing import check_name
-from boaw_mlops.registry.versions import Version, contenders, crown
+from boaw_mlops.registry.versions import Version, champion_and_challenger, make_champion
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.workflow import score_tables as tables
@@ -92,7 +92,7 @@ def promote(
     check_name(name)
     choice, cache = Choice(corpus, data, split, skip_unknown, features), Cache.default()
     with connect() as client, local_workers(jobs) as workers:
-        champion, challenger = contenders(client, name)
+        champion, challenger = champion_and_challenger(client, name)
         pair = Pair(Candidate.load(champion), Candidate.load(challenger))
         pair.require_same_task(
             "To replace the champion all the same, run: "
@@ -205,7 +205,7 @@ def _run(champion: Version, challenger: Version, *key: object) -> Run:
 def _conclude(run: Run, champion: Version, challenger: Version, outcome: Promotion) -> Promotion:
     """Move the alias if that is the outcome, and log it."""
     if outcome.promoted:
-        crown(challenger, champion)
+        make_champion(challenger, champion)
     tags = {
         "boaw.promoted": str(outcome.promoted).lower(),
         "boaw.forced": str(outcome.forced).lower(),

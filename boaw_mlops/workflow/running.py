@@ -31,9 +31,9 @@ from boaw_mlops.training.deciding import task_for
 from boaw_mlops.training.folding import outer_folds, rows_in, search_folds
 from boaw_mlops.training.results import Predictions, Results
 from boaw_mlops.training.study import open_storage
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 from boaw_mlops.training.trainer import Trainer
-from boaw_mlops.training.versions import Versions, copies_for
+from boaw_mlops.training.variants import Variants, copies_for
 from boaw_mlops.workflow.checking import audited_corpus
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def run(
     experiment: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Summary:
+) -> JobSummary:
     """Tune, train, test, track and register a model for a manifest, a folder or a DataFrame.
 
     A list of them is several corpora, or the splits of one.
@@ -118,7 +118,7 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
     results = replace(results, warnings=[*corpus.warnings, *results.warnings])
 
     log.info("Logging the seed models and the report")
-    summary, backlog = Summary.of(results, parent.id), trainer.storage.backlog
+    summary, backlog = JobSummary.of(results, parent.id), trainer.storage.backlog
     backlog.add(partial(journal.log_members, parent, results))
     with parent.artifacts() as folder:
         write_report(results, trainer.name, folder, parent.id)
@@ -131,7 +131,7 @@ def _train_and_log(trainer: Trainer, corpus: Corpus, parent: Run) -> None:
 
 def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
     settings, material = trainer.settings, trainer.material(corpus)
-    training = material.versions.source
+    training = material.variants.source
     folds, metric = search_folds(training, settings), task_for(training, settings).metric
     log.info("Searching, on %s", "the dev split" if len(folds) == 1 else f"{len(folds)} folds")
     results = trainer.train(
@@ -147,9 +147,9 @@ def _train(trainer: Trainer, corpus: Corpus, parent: Run) -> Results:
         run = parent.child(fold.test.digest, fold.name, "outer fold")
         with run.active():
             if settings.leave_corpus_out:  # Its lengths may be unlike those of the others.
-                material = trainer.cut_like(training.take(rows_in(fold.inner)), material.versions)
+                material = trainer.cut_like(training.take(rows_in(fold.inner)), material.variants)
             inner = trainer.train(material, fold.inner, fold.test)
-            journal.log_scores(run, inner, Summary.of(inner, run.id))
+            journal.log_scores(run, inner, JobSummary.of(inner, run.id))
         parts.append(inner.test)
     nested = Predictions.joined(results.task, parts) if parts else None
     return replace(results, nested=nested, n_outer_folds=len(outer))
@@ -160,7 +160,7 @@ def _probes(trainer: Trainer, results: Results) -> Iterator[Probe]:
     model, known, speakers = results.model, results.test, results.speakers
     if not known.utterances:
         corpus = results.training
-        exam = trainer.exam(model, Versions.of(corpus), every_stream=True)
+        exam = trainer.exam(model, Variants.of(corpus), every_stream=True)
         known, speakers = exam.predictions(corpus.speakers), exam.without_speakers()
     utterances = known.utterances
     alone = (speakers.single if speakers else known).outputs

@@ -23,7 +23,7 @@ from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.corpus.findings import Fault, Findings
 from boaw_mlops.corpus.measuring import MISSING, UNUSABLE
-from boaw_mlops.corpus.recordings import Tape
+from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model
@@ -134,7 +134,7 @@ class _Reader:
             return False
         return True
 
-    def _segment(self, tape: Tape, row: int) -> Iterator[Found]:
+    def _segment(self, tape: AudioReader, row: int) -> Iterator[Found]:
         segment, sizes = self.listed[row], []
 
         def counted(packet: Array) -> None:
@@ -148,8 +148,8 @@ class _Reader:
             start = segment.start or 0.0
             self.read[row] = replace(segment, start=start, end=start + sum(sizes) / SAMPLE_RATE)
 
-    def _tape(self, row: int) -> Tape:
-        return Tape(self.listed[row].path, self.listed[row].channel)
+    def _tape(self, row: int) -> AudioReader:
+        return AudioReader(self.listed[row].path, self.listed[row].channel)
 
     def _fault(self, rows: Sequence[int], fault: Fault, reason: str) -> None:
         for segment in (self.listed[row] for row in rows):

@@ -15,11 +15,11 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.folds import Fold
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import BoawError
 from boaw_mlops.frontends import Mfcc, frames
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.poolers import BoawStream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
 

@@ -27,7 +27,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 work = "import os, time; os.write(1, b'%d\\\\n' % os.getpid()); time.sleep(SECONDS)"
 try:
     with local_workers(2) as workers:
-        workers.apart(worth_starting=True).map(exec, 20 * [work], "Working")
+        workers.in_processes(worth_starting=True).map(exec, 20 * [work], "Working")
 except KeyboardInterrupt:
     pass
 """
@@ -53,7 +53,7 @@ def test_much_new_audio_goes_to_processes_with_the_same_result(
 
 def test_a_tasks_error_arrives_as_it_is_and_a_death_with_advice():
     with local_workers(2) as workers:
-        apart = workers.apart(worth_starting=True)
+        apart = workers.in_processes(worth_starting=True)
         with pytest.raises(ValueError, match="'seven'"):
             apart.map(int, ["seven"], "Failing")
         with pytest.raises(BoawError, match="fewer --jobs"):

@@ -26,7 +26,7 @@ NAME = "job"
 
 EXTRACTION = "boaw_mlops.frontends.Mfcc.extract_from"
 FIT = "boaw_mlops.training.problem.Problem.fit"
-FINAL_FIT = "boaw_mlops.training.jobs.Job.refit"
+FINAL_FIT = "boaw_mlops.training.members.MemberTrainer.refit"
 RUN_LOG = "boaw_mlops.tracking.runs.Run.log"
 RUN_END = "mlflow.MlflowClient.set_terminated"
 STORE_TRIAL = "optuna.Study.add_trial"

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 import boaw_mlops
 from boaw_mlops.base.records import digest, dump, parse
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.pretrained import Pretrained
+from boaw_mlops.poolers import BoawStream
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
-tdnn = pytest.importorskip("boaw_mlops.encoders.tdnn")
+tdnn = pytest.importorskip("boaw_mlops.poolers.tdnn")
 
 WHISPER = {
     "d_model": 16,
@@ -268,7 +268,7 @@ def test_encoding_leaves_the_hosts_threads_alone_and_does_not_depend_on_them(fol
 
 def test_settings_and_cache_keys_need_no_torch(folder):
     script = (
-        "import sys, boaw_mlops.encoders.xvector, boaw_mlops.frontends as frontends;"
+        "import sys, boaw_mlops.poolers.xvector, boaw_mlops.frontends as frontends;"
         "frontends.Pretrained(model=sys.argv[1]).identity();"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )

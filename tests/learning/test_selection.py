@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 from boaw_mlops.learning.fusion import candidate_weights
-from boaw_mlops.learning.selection import Judge
+from boaw_mlops.learning.selection import Criterion
 from boaw_mlops.learning.tasks import Classification, Regression
 
 TASK = Classification(classes=("a", "b", "c"))
@@ -25,21 +25,21 @@ def stream(seed, skill):
 
 
 def chosen(streams, rule="steady"):
-    merits = Judge(TASK, TARGETS, SPEAKERS, rule).fusion_merits(streams, WEIGHTS)
+    merits = Criterion(TASK, TARGETS, SPEAKERS, rule).fusion_merits(streams, WEIGHTS)
     return WEIGHTS[merits.argmax()]
 
 
 @given(st.integers(0, 1000))
 def test_the_merit_is_the_balanced_log_likelihood(seed):
     outputs, weights = stream(seed, 1), compute_sample_weight("balanced", TARGETS)
-    merit = Judge(TASK, TARGETS, SPEAKERS, "steady").merit(outputs)
+    merit = Criterion(TASK, TARGETS, SPEAKERS, "steady").merit(outputs)
     assert merit == pytest.approx(-log_loss(TARGETS, outputs, sample_weight=weights), abs=1e-5)
 
 
 def test_the_merit_of_a_regression_is_spearmans_correlation():
     values = TARGETS + np.random.default_rng(0).normal(size=len(TARGETS))
-    judge = Judge(Regression(mean=0, deviation=1, scale=None), TARGETS, SPEAKERS, "steady")
-    assert judge.merit(values[:, None]) == pytest.approx(spearmanr(TARGETS, values).statistic)
+    criterion = Criterion(Regression(mean=0, deviation=1, scale=None), TARGETS, SPEAKERS, "steady")
+    assert criterion.merit(values[:, None]) == pytest.approx(spearmanr(TARGETS, values).statistic)
 
 
 @given(st.integers(0, 1000))
@@ -51,8 +51,8 @@ def test_a_fusions_merit_is_the_speakers_mean_gain_less_half_its_standard_error(
         for outputs in (strong, 0.3 * weak + 0.7 * strong)
     ]
     gains = np.subtract(*losses)
-    judge = Judge(TASK, TARGETS, SPEAKERS, "steady")
-    merits = judge.fusion_merits([weak, strong], [(0.3, 0.7), (0, 1)])
+    criterion = Criterion(TASK, TARGETS, SPEAKERS, "steady")
+    merits = criterion.fusion_merits([weak, strong], [(0.3, 0.7), (0, 1)])
     np.testing.assert_allclose(merits, [gains.mean() - sem(gains) / 2, 0], atol=1e-4)
 
 

@@ -14,10 +14,10 @@ import pytest
 import boaw_mlops
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audio import decode
-from boaw_mlops.corpus.audit.heard import Heard
-from boaw_mlops.encoders import BoawStream, CodebookSet
+from boaw_mlops.corpus.audit.training_audio import TrainingAudio
+from boaw_mlops.poolers import BoawStream, CodebookSet
 from boaw_mlops.tracking.flavor import load_pyfunc
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 
 STORED = Path(__file__).parent / "format-1"
 
@@ -35,7 +35,7 @@ def assert_answers(model, name, speakers=()):
 
 def test_a_speaker_scaled_fusion_of_boaw_fisher_and_functionals():
     model = boaw_mlops.load_model(STORED / "classifier")
-    assert {member.encoder.kind for _, member in model.members()} == {"boaw", "fisher", "summary"}
+    assert {member.pooler.kind for _, member in model.members()} == {"boaw", "fisher", "summary"}
     assert_answers(model, "classifier", ["a", "a", "b"])
 
 
@@ -72,8 +72,8 @@ def test_the_artifacts_that_later_commands_read_from_a_run():
         return kind.model_validate_json((STORED / "run" / name).read_bytes())
 
     assert read(Settings, "settings.json").speaker_scaling
-    assert set(read(Summary, "summary.json").streams) == {"boaw", "functionals", "fisher"}
-    assert len(read(Heard, "training_audio.json").samples) == 18
+    assert set(read(JobSummary, "summary.json").streams) == {"boaw", "functionals", "fisher"}
+    assert len(read(TrainingAudio, "training_audio.json").samples) == 18
 
 
 def test_a_newer_format_is_named(tmp_path):

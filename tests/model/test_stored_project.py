@@ -16,7 +16,7 @@ import boaw_mlops
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audio import decode
 from boaw_mlops.tracking.connection import connect, download
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 from tests.support import working_in
 from tests.tracking.projects import unpack
 
@@ -60,7 +60,7 @@ def test_a_run_opens_with_its_settings_summary_and_studies(name, tmp_path):
         return kind.model_validate_json(download(f"runs:/{run_id}/{file}", tmp_path).read_bytes())
 
     run_id = FACTS[name]["run_id"]
-    assert read(Summary, "summary.json").robustness == FACTS[name]["robustness"]
+    assert read(JobSummary, "summary.json").robustness == FACTS[name]["robustness"]
     with connect() as client:
         tags = client.get_run(run_id).data.tags
     for stream in read(Settings, "settings.json").streams:

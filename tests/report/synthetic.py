@@ -9,11 +9,11 @@ from boaw_mlops.config.settings import load_settings
 from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.encoders import Summary
 from boaw_mlops.learning.fusion import candidate_weights, fuse
 from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.model.ensemble import Fusion, Member
 from boaw_mlops.model.predictor import Model
+from boaw_mlops.poolers import Summary
 from boaw_mlops.training.results import EnsembleResult, Predictions, Results, StreamResult
 from boaw_mlops.training.trials import Trial
 
@@ -107,7 +107,7 @@ def _best(trials):
 
 def _stream(task, sets, count, sizes, every_size, rng):
     targets = task.targets([u.label for u in sets[0]])
-    member = Member.model_construct(encoder=Summary(row=0))
+    member = Member.model_construct(pooler=Summary(row=0))
     trials, points = [], {}
     for size, C in product(sizes or [None], task.complexities[:5]):
         params = {"N": size, "C": C} if size else {"C": C}

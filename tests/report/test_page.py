@@ -131,7 +131,7 @@ def test_every_size_adds_the_papers_figures(tmp_path):
 def test_regression_on_a_dev_split_with_networks(tmp_path):
     results = make_results(labels=("-1", "0", "1"), regression=True, dev=True, members=(2,))
     curves = {"train_loss": [2.0, 0.5], "held_back_accuracy": [0.3, 0.75]}
-    network = SimpleNamespace(encoder=SimpleNamespace(curves=lambda: curves))
+    network = SimpleNamespace(pooler=SimpleNamespace(curves=lambda: curves))
     results.streams["boaw"].chosen.members[:] = [network, network]
     report = Report(results, tmp_path)
     assert "predicted_against_true" in report.figures

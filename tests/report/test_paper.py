@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from boaw_mlops.report.paper import Variants, subset_rows, variants_of
+from boaw_mlops.report.paper import Systems, subset_rows, systems_of
 from boaw_mlops.report.scoring import Scoring
 from boaw_mlops.training.results import EnsembleResult
 from tests.report.synthetic import make_results
 
 
 def paper_rows(results, stream):
-    return [row for each in variants_of(results, stream) for row in each.headline_rows()]
+    return [row for each in systems_of(results, stream) for row in each.headline_rows()]
 
 
 def uar(predictions, outputs):
@@ -99,7 +99,7 @@ def test_correlations_equal_scipy():
     cv = np.array([[uar(results.cv, member) for member in point.cv] for point in points])
     test = np.array([[uar(results.test, member) for member in point.test] for point in points])
     residuals = [(each.T - each.mean(axis=1)).ravel() for each in (cv, test)]
-    assert Variants(results, "boaw", fused=False).correlations() == pytest.approx(
+    assert Systems(results, "boaw", fused=False).correlations() == pytest.approx(
         {
             "fused": False,
             "raw": stats.pearsonr(cv.ravel(), test.ravel())[0],

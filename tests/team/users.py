@@ -64,7 +64,7 @@ def output_of(process):
 
 
 @dataclass
-class Job:
+class MemberTrainer:
     """A finished `boaw run`, known by what it printed."""
 
     user: User

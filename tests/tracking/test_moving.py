@@ -21,7 +21,7 @@ from mlflow import MlflowClient
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
-from boaw_mlops.encoders import CodebookSet
+from boaw_mlops.poolers import CodebookSet
 from boaw_mlops.tracking.connection import connect, download
 from tests.support import BIN, BOAW_ONLY, free_port, server, tiny, working_in
 from tests.tracking.projects import FACTS, MANIFEST, SMALL, STORED, unpack

@@ -7,9 +7,9 @@ from sklearn.svm import SVC
 
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.splits.folds import Fold
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification
+from boaw_mlops.poolers import BoawStream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
 
@@ -52,13 +52,13 @@ def evaluator(frames, cache, workers, **settings):
 
 def test_held_out_frames_never_reach_a_folds_codebook(frames, cache, workers, fitted):
     evaluator(frames, cache, workers).held_out([{"N": 128, "C": 1.0}], 1)
-    sources = sorted(sorted(set(each.encoder.codebooks[0][:, 0])) for _, each in fitted)
+    sources = sorted(sorted(set(each.pooler.codebooks[0][:, 0])) for _, each in fitted)
     assert sources == [[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]]
 
 
 def test_the_papers_shared_codebook_is_one_for_all_folds(frames, cache, workers, fitted):
     evaluator(frames, cache, workers, shared_codebook=True).held_out([{"N": 128, "C": 1.0}], 1)
-    assert [set(each.encoder.codebooks[0][:, 0]) for _, each in fitted] == [{0, 1, 2, 3}]
+    assert [set(each.pooler.codebooks[0][:, 0]) for _, each in fitted] == [{0, 1, 2, 3}]
 
 
 def test_points_share_their_bags_and_nothing_is_encoded_twice(frames, cache, workers, fitted):
@@ -102,14 +102,14 @@ def test_past_max_rows_members_learn_from_samples_and_still_score_every_row(
     for number, (fold, (rows, scaler, (svm, _))) in enumerate(zip(FOLDS, machines, strict=False)):
         assert set(rows) < set(fold.train)
         assert shared or np.bincount(TARGETS[rows]).tolist() == [8, 8]
-        bags = fitted[0 if shared else number][1].encoder.encode(frames.open())[fold.held_out]
+        bags = fitted[0 if shared else number][1].pooler.pool(frames.open())[fold.held_out]
         margins.extend(PROBLEM.task.scores(svm, scaler.apply(bags)))
     np.testing.assert_allclose(members[0].outputs, members[0].calibration.apply(np.array(margins)))
 
 
 def test_members_take_the_copies_in_turn_and_score_them_all(frames, cache, workers, monkeypatch):
-    origins, versions = np.tile(np.arange(36), 3), np.repeat([0, 1, 2], 36)
-    rows = replace(Rows.of(list(map(str, SPEAKERS)) * 3), origins=origins, versions=versions)
+    origins, variants = np.tile(np.arange(36), 3), np.repeat([0, 1, 2], 36)
+    rows = replace(Rows.of(list(map(str, SPEAKERS)) * 3), origins=origins, variants=variants)
     thrice = FrameFile("thrice", frames=Frames.of(list(frames.open()) * 3))
     copied = replace(
         evaluator(thrice, cache, workers, copies_in_turn=True),
@@ -118,7 +118,7 @@ def test_members_take_the_copies_in_turn_and_score_them_all(frames, cache, worke
     heard, fit = [], Problem.fit
 
     def spy(problem, vectors, rows, *settings):
-        heard.append(set(versions[rows]))
+        heard.append(set(variants[rows]))
         return fit(problem, vectors, rows, *settings)
 
     monkeypatch.setattr(Problem, "fit", spy)

@@ -25,14 +25,14 @@ def test_a_row_goes_where_its_origin_goes():
 
 
 def test_copies_help_to_choose_but_only_originals_are_scored():
-    origins, versions = np.tile(np.arange(4), 3), np.repeat([0, 1, -1], 4)
-    rows = replace(Rows.of(list("xxyy") * 3), origins=origins, versions=versions)
+    origins, variants = np.tile(np.arange(4), 3), np.repeat([0, 1, -1], 4)
+    rows = replace(Rows.of(list("xxyy") * 3), origins=origins, variants=variants)
     problem = Problem(TASK, origins % 2, rows, FOLDS, 0)
 
     def verdict(*wrong_versions):
-        wrong = np.isin(versions, wrong_versions)[problem.held_out]
+        wrong = np.isin(variants, wrong_versions)[problem.held_out]
         outputs = posteriors(*(problem.targets[problem.held_out] != wrong) * 1.0)
-        merit = problem.judge("best").merit(problem.decisions(outputs))
+        merit = problem.criterion("best").merit(problem.decisions(outputs))
         return problem.score(outputs), problem.fold_scores(outputs), merit
 
     assert verdict() == verdict(-1) == (1, [1, 1], 1)
@@ -43,7 +43,7 @@ def test_copies_help_to_choose_but_only_originals_are_scored():
 def test_exact_copies_are_no_new_evidence():
     vectors, origins = np.random.default_rng(0).normal(size=(20, 5)), np.tile(np.arange(20), 3)
     alone = Problem(TASK, np.arange(20) % 2, Rows.of(["x"] * 20), [], 0)
-    rows = replace(Rows.of(["x"] * 60), origins=origins, versions=np.repeat([0, 1, 2], 20))
+    rows = replace(Rows.of(["x"] * 60), origins=origins, variants=np.repeat([0, 1, 2], 20))
     copied = Problem(TASK, origins % 2, rows, [], 0)
     for learner in ("svm", "ridge"):
         _, (first,) = alone.fit(vectors.astype("f"), np.arange(20), [0.05], None, learner)
@@ -56,7 +56,7 @@ def test_exact_copies_are_no_new_evidence():
     for problem in (alone, copied):
         problem = replace(problem, origin_folds=[Fold(np.array([], int), np.arange(20))])
         streams = [np.tile(x, (len(problem.targets) // 20, 1)) for x in (outputs, outputs[::-1])]
-        errors.append(problem.judge("steady").fusion_merits(streams, [[0.5, 0.5]]))
+        errors.append(problem.criterion("steady").fusion_merits(streams, [[0.5, 0.5]]))
     assert errors[0] == pytest.approx(errors[1])
 
 

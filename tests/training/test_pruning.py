@@ -8,9 +8,9 @@ import pytest
 from boaw_mlops import load_settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus
-from boaw_mlops.encoders import BoawStream, SummaryStream
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.poolers import BoawStream, SummaryStream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
 from boaw_mlops.training.pruning import is_hopeless, small_form, worth_trying
@@ -79,8 +79,8 @@ def test_a_stream_that_is_far_behind_but_helps_the_leader_is_not_hopeless():
     truth = np.eye(2)[TARGETS]
     leader = np.where(unsure[:, None], 0.51 - 0.02 * truth, truth)
     helpful, useless = np.where(unsure[:, None], truth, 1 - truth), 1 - truth
-    judge = PROBLEM.judge("best")
-    assert [is_hopeless(probe, leader, judge) for probe in (helpful, useless)] == [False, True]
+    criterion = PROBLEM.criterion("best")
+    assert [is_hopeless(probe, leader, criterion) for probe in (helpful, useless)] == [False, True]
 
 
 def test_a_search_of_other_settings_is_not_judged_by_one_member():

@@ -4,7 +4,7 @@ import numpy as np
 
 from boaw_mlops.registry.card import Training, model_card
 from boaw_mlops.tracking.markdown import describe_scores
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 from tests.report.synthetic import make_results
 
 
@@ -15,7 +15,7 @@ def left_out(corpus):
     outputs = np.where(np.arange(len(rows))[:, None] < 4, np.nan, results.cv.outputs)
     settings = results.settings.model_copy(update={"leave_corpus_out": True})
     nested = replace(results.cv, utterances=rows, outputs=outputs)
-    return results.model, Summary.of(replace(results, settings=settings, nested=nested), "id")
+    return results.model, JobSummary.of(replace(results, settings=settings, nested=nested), "id")
 
 
 def test_what_was_declined_in_left_out_corpora_is_said_beside_a_test_score():

@@ -20,7 +20,7 @@ import boaw_mlops
 from boaw_mlops import BoawError, InputError
 from boaw_mlops.cli import app
 from boaw_mlops.corpus.synthetic import write_corpus
-from boaw_mlops.registry.versions import contenders, crown
+from boaw_mlops.registry.versions import champion_and_challenger, make_champion
 from boaw_mlops.tracking.connection import connect
 from tests.support import BOAW_ONLY, logged_table, read_rows, rewrite, tiny, working_in
 
@@ -383,10 +383,10 @@ def test_a_tie_keeps_the_champion(store):
 
 def test_a_champion_named_meanwhile_is_not_replaced(store):
     set_aliases(store, champion=1, challenger=2)
-    champion, challenger = contenders(store.client, "m")
+    champion, challenger = champion_and_challenger(store.client, "m")
     set_aliases(store, champion=3, challenger=2)
     with pytest.raises(BoawError, match="changed during the comparison"):
-        crown(challenger, champion)
+        make_champion(challenger, champion)
     assert aliases(store)["champion"] == 3
 
 

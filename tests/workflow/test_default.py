@@ -13,7 +13,7 @@ import pytest
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.tracking.connection import connect, download
-from boaw_mlops.training.summary import Summary
+from boaw_mlops.training.summary import JobSummary
 from tests.frontends.whispers import write_whisper
 from tests.support import TINY, logged_table
 
@@ -52,7 +52,7 @@ def test_it_trains_without_torch_and_searches_the_blocks(manifest, workspace):
         "--json",
     )
     printed = boaw("run", manifest, *options, without="torch transformers")
-    summary = Summary.model_validate_json(printed)
+    summary = JobSummary.model_validate_json(printed)
     assert list(summary.streams) == ["pretrained", "boaw", "functionals"]
     assert summary.streams["boaw"].params["N"] in TINY["streams.boaw.N"]
     tried = logged_table(summary, "tables/search_pretrained.csv")
@@ -65,7 +65,7 @@ def test_a_model_carries_its_chosen_blocks_and_no_more(manifest, workspace):
     folder = download(summary.model_uri, workspace / "model")
     shutil.rmtree(workspace / "whisper")
     model = boaw_mlops.load_model(folder)
-    kinds = [(member.encoder.row, type(member.svm).__name__) for _, member in model.members()]
+    kinds = [(member.pooler.row, type(member.svm).__name__) for _, member in model.members()]
     assert kinds == [(2, "Svm"), (2, "Ridge"), (3, "Svm"), (3, "Ridge")]
     assert not any("layers.3" in name for name in model.frontends["pretrained"].bundle.weights)
     pins = (folder / "requirements.txt").read_text()
@@ -91,7 +91,7 @@ def test_speaker_scaling_may_choose_other_blocks(manifest, workspace, monkeypatc
     chosen = settings(workspace / "whisper", "pretrained", blocks=["1-2", "4-4"], C=0.1)
     summary = boaw_mlops.run(manifest, chosen.model_copy(update={"speaker_scaling": True}))
     model = boaw_mlops.load_model(summary.model_uri)
-    assert [member.encoder.row for _, member in model.members()] == [4, 4, 1, 1, 2, 2]
+    assert [member.pooler.row for _, member in model.members()] == [4, 4, 1, 1, 2, 2]
     assert model.frontends["pretrained"].last_layer == 4
 
 

@@ -52,7 +52,7 @@ def test_a_length_that_follows_the_label_is_not_learnt(clips, workspace):
         logged_table(summary, "predictions.csv"),
     )
     assert model.lengths.longest < 2
-    assert summary.test > 0.6  # Heard whole, they score 0.5.
+    assert summary.test > 0.6  # TrainingAudio whole, they score 0.5.
     assert len(logged_table(summary, "predictions_cv.csv")) == (clips["split"] == "train").sum()
     for served in (model.predict(tested["file"]), boaw_mlops.predict(model, list(tested["file"]))):
         np.testing.assert_allclose(served["p_calm"], tested["p_calm"], atol=1e-5)

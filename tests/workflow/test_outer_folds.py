@@ -12,7 +12,7 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
-from boaw_mlops.training.jobs import Job
+from boaw_mlops.training.members import MemberTrainer
 from boaw_mlops.training.trainer import Trainer
 from tests.support import BOAW_ONLY, ROBUST, logged_table, tiny
 
@@ -87,7 +87,7 @@ def test_a_class_that_only_the_left_out_corpus_has_is_refused_with_a_way_out(cor
 def test_outer_folds_share_their_fits_and_never_learn_their_own_speakers(
     manifest, workspace, trained, monkeypatch
 ):
-    fits, fit = Counter(), Job._fit
+    fits, fit = Counter(), MemberTrainer._fit
 
     def spy(job, vectors, encoded, rows, size):
         learnt = frozenset(job.problem.rows.speakers[row] for row in rows)
@@ -95,7 +95,7 @@ def test_outer_folds_share_their_fits_and_never_learn_their_own_speakers(
         assert learnt <= {job.problem.rows.speakers[row] for row in job.problem.originals}
         return fit(job, vectors, encoded, rows, size)
 
-    monkeypatch.setattr(Job, "_fit", spy)
+    monkeypatch.setattr(MemberTrainer, "_fit", spy)
     boaw_mlops.run(manifest, tiny(SMALL, BOAW_ONLY, outer_folds=6, folds=6), jobs=1)
     assert Counter(len(learnt) for _, learnt in fits.elements()) == {5: 2 * 6, 4: 2 * 15}
     for outer in trained[1:]:

@@ -14,9 +14,9 @@ from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.measuring import samples_digest
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.poolers import BoawStream
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_pyfunc
 from boaw_mlops.waveform.degradations import Condition, Degradation

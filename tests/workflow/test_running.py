@@ -9,7 +9,7 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.synthetic import STYLES, write_corpus
-from boaw_mlops.encoders import CodebookSet
+from boaw_mlops.poolers import CodebookSet
 from boaw_mlops.tracking.connection import connect, download
 from tests.support import BOAW_ONLY, ROBUST, logged_table, read_rows, rewrite, tiny
 
@@ -114,7 +114,7 @@ def test_borrowed_codebooks_are_used_and_recorded(manifest, workspace):
     for (_, member), (vocabulary,) in zip(
         boaw_mlops.load_model(summary.model_uri).members(), lent.seeds, strict=True
     ):
-        words = member.encoder.codebooks[0]
+        words = member.pooler.codebooks[0]
         np.testing.assert_array_equal(words, vocabulary.codebooks[0][: len(words)])
     leaky = boaw_mlops.learn_codebooks(manifest.parent / "audio", tiny())
     with pytest.raises(InputError, match="learnt from 18 test utterances"):

@@ -84,7 +84,7 @@ def test_xvectors_and_their_reuse_on_another_corpus(manifest, workspace):
     other = rewrite(manifest, workspace / "other.csv", lambda rows: rows[9:])
     borrower = boaw_mlops.run(other, settings.model_copy(update={"codebook": summary.model_uri}))
     lent, used = (boaw_mlops.load_model(each.model_uri).members() for each in (summary, borrower))
-    assert [digest(m.encoder) for _, m in lent] == [digest(m.encoder) for _, m in used]
+    assert [digest(m.pooler) for _, m in lent] == [digest(m.pooler) for _, m in used]
 
 
 def test_a_pretrained_encoder_travels_inside_the_model(manifest, workspace):

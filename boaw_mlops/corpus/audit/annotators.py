@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from boaw_mlops.corpus.audit.copies import same_speech
+from boaw_mlops.corpus.audit.duplicates import same_speech
 from boaw_mlops.corpus.findings import Findings, itemise
 from boaw_mlops.corpus.utterances import Utterance
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from boaw_mlops.corpus.audit.copies import Takes
+from boaw_mlops.corpus.audit.duplicates import Takes
 from boaw_mlops.corpus.splits.counts import classes_by_group, groups_by_class, shuffled
 from boaw_mlops.corpus.utterances import Utterance
 

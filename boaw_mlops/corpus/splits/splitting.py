@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from boaw_mlops.corpus.audit.copies import Takes
+from boaw_mlops.corpus.audit.duplicates import Takes
 from boaw_mlops.corpus.findings import Findings, listed, where
 from boaw_mlops.corpus.names import NO_VALUE
 from boaw_mlops.corpus.numbers import read_numbers

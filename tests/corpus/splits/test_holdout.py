@@ -3,7 +3,7 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boaw_mlops.corpus.audit.copies import Takes
+from boaw_mlops.corpus.audit.duplicates import Takes
 from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.splits.holdout import hold_out_groups
 from tests.corpus.splits.test_folds import corpus_of, each_class_twice, speakers

@@ -1,4 +1,4 @@
-"""The versions of a corpus that a run hears: originals, degraded copies, and test conditions."""
+"""The variants of a corpus that a run hears: originals, degraded copies, and test conditions."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,18 +23,18 @@ from boaw_mlops.model.screening import Screened
 from boaw_mlops.training.problem import ORIGINAL, Rows
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
 
-CONDITION_VERSIONS = {name: -number for number, name in enumerate(CONDITIONS, start=1)}
+CONDITION_VARIANTS = {name: -number for number, name in enumerate(CONDITIONS, start=1)}
 _SAMPLE_SECONDS = 240
 _FEWEST_SAMPLED = 12
 
 
 @dataclass(frozen=True)
-class Versions:
+class Variants:
     """Rows that are each made from an utterance of `source`."""
 
     source: Corpus
     parts: Mapping[int, tuple[Array, Degradation | None]]
-    """For each version, as `Rows` numbers them: its utterances, and what is done to them."""
+    """For each variant, as `Rows` numbers them: its utterances, and what is done to them."""
 
     @classmethod
     def of(cls, source: Corpus, copies: Sequence[Copy] = ()) -> Self:
@@ -43,13 +43,13 @@ class Versions:
 
     def with_conditions(self, sample: Array) -> Self:
         added = {
-            version: (sample, None if name == "clean" else Condition(name=name))
-            for name, version in CONDITION_VERSIONS.items()
+            variant: (sample, None if name == "clean" else Condition(name=name))
+            for name, variant in CONDITION_VARIANTS.items()
         }
         return type(self)(self.source, {**self.parts, **added})
 
     def rows(self, pieces: Pieces, *, per_speaker: bool) -> Rows:
-        """With `per_speaker`, each version of a speaker's utterances is one unit."""
+        """With `per_speaker`, each variant of a speaker's utterances is one unit."""
         owners = pieces.owners
         heard, numbers = self.corpus.take(owners), self.numbers[owners]
         speakers = [utterance.voice for utterance in heard.utterances]
@@ -61,7 +61,7 @@ class Versions:
 
     @property
     def numbers(self) -> Array:
-        """Of each row's version."""
+        """Of each row's variant."""
         return np.repeat(list(self.parts), [len(rows) for rows, _ in self.parts.values()])
 
     @property

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import boaw_mlops
-from boaw_mlops.encoders.kernel import simd, steps
-from boaw_mlops.encoders.kernel.quantise import count_words, nearest_words
 from boaw_mlops.errors import InputError
+from boaw_mlops.poolers.kernel import simd, steps
+from boaw_mlops.poolers.kernel.quantise import count_words, nearest_words
 
 
 def plain(rng, shape):
@@ -239,7 +239,7 @@ def check_against_oracle(installation, lanes, **variables):
         shutil.copy(file, installation)
     code = f"""
 import sys, pytest
-from boaw_mlops.encoders.kernel import steps
+from boaw_mlops.poolers.kernel import steps
 assert steps.LANES == {lanes}
 steps.compiled()
 sys.exit(pytest.main(["test_quantise.py", "-x", "-k", "oracles"]))
@@ -258,7 +258,7 @@ def test_kernel_is_right_in_the_layouts_of_other_processors(installation, layout
     if layout == (simd.LANES, simd.VECTORS):
         pytest.skip("the other tests use this layout")
     # LLVM splits vectors that are wider than the registers, so any processor can run these.
-    source = installation / "boaw_mlops/encoders/kernel/simd.py"
+    source = installation / "boaw_mlops/poolers/kernel/simd.py"
     source.write_text(source.read_text().replace("= _layout()", f"= {layout}"))
     check_against_oracle(installation, layout[0])
 
@@ -266,7 +266,7 @@ def test_kernel_is_right_in_the_layouts_of_other_processors(installation, layout
 def cache_hits(installation, **variables):
     code = """
 import os, numpy as np
-from boaw_mlops.encoders.kernel import quantise, steps
+from boaw_mlops.poolers.kernel import quantise, steps
 assert quantise.__file__.startswith(os.getcwd())
 assert quantise.nearest_words(np.eye(3), np.eye(3)[::-1], 1)[0].tolist() == [[2], [1], [0]]
 print(len(steps.compiled().stats.cache_hits))
@@ -278,7 +278,7 @@ print(len(steps.compiled().stats.cache_hits))
 def test_compiled_code_is_reused_until_a_file_of_the_kernel_changes(installation):
     assert [cache_hits(installation), cache_hits(installation)] == [0, 1]
     for name in "simd.py", "layout.py":  # Numba itself watches the file of the steps.
-        with (installation / "boaw_mlops/encoders/kernel" / name).open("a") as source:
+        with (installation / "boaw_mlops/poolers/kernel" / name).open("a") as source:
             source.write("# A new release.\n")
         assert cache_hits(installation) == 0
 
@@ -286,7 +286,7 @@ def test_compiled_code_is_reused_until_a_file_of_the_kernel_changes(installation
 @pytest.mark.slow
 def test_kernel_runs_with_nowhere_to_cache_it(installation):
     # A file in place of each folder stops even root, whom permissions would not.
-    blocked = installation / "boaw_mlops/encoders/kernel/__pycache__"
+    blocked = installation / "boaw_mlops/poolers/kernel/__pycache__"
     blocked.touch()
     assert cache_hits(installation, HOME=blocked, XDG_CACHE_HOME=blocked) == 0
     assert not list(installation.rglob("*.nbi"))

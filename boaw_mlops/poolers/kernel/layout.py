@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.kernel import simd
-from boaw_mlops.encoders.kernel.simd import LANES, VECTORS
+from boaw_mlops.poolers.kernel import simd
+from boaw_mlops.poolers.kernel.simd import LANES, VECTORS
 
 TILE = VECTORS * LANES
 GROUP = 4

@@ -8,10 +8,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from boaw_mlops.base.provenance import code_digest, versions
 from boaw_mlops.base.records import Array, Record, digest
-from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Encoded, Fitting
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends import FrameFrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.base import BasePooler, BaseStream, Fitting, Pooled
 
 
 class Layer(Record):
@@ -24,7 +24,7 @@ class Layer(Record):
     variance: Array
 
 
-class XVector(BaseEncoder):
+class XVector(BasePooler):
     """A speaker network, cut off at the affine output of segment layer 6.
 
     Cut off earlier, it gives the mean and deviation over time of its last frame layer.
@@ -40,9 +40,9 @@ class XVector(BaseEncoder):
     layers: tuple[Layer, ...]
     history: dict[str, tuple[float, ...]]
 
-    def encode(self, frames: Frames) -> Array:
+    def pool(self, frames: Frames) -> Array:
         require_extra("neural", "torch")
-        from boaw_mlops.encoders import tdnn
+        from boaw_mlops.poolers import tdnn
 
         layers = [dict(layer) for layer in self.layers]
         return tdnn.embed(frames, self.mean, self.deviation, layers)
@@ -60,7 +60,7 @@ class _Embeddings(Record):
 
 
 def _code() -> object:
-    return code_digest("encoders"), versions(*XVector.requirements)
+    return code_digest("poolers"), versions(*XVector.requirements)
 
 
 class XVectorStream(BaseStream):
@@ -94,7 +94,7 @@ class XVectorStream(BaseStream):
         require_extra("neural", "torch")
         super().check()
 
-    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+    def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         whole = self._borrow(fitting) if self.borrowed else self._train_once(fitting)
         network = whole.model_copy(update={"layers": whole.layers[: self.layer]})
         # Keyed by the weights, because training again on a GPU does not give the same ones.
@@ -102,9 +102,9 @@ class XVectorStream(BaseStream):
             "embeddings",
             digest(_code(), network, fitting.frames_key),
             _Embeddings,
-            lambda: _Embeddings(vectors=network.encode(fitting.frames)),
+            lambda: _Embeddings(vectors=network.pool(fitting.frames)),
         )
-        yield Encoded(0, network, embeddings.vectors[fitting.wanted])
+        yield Pooled(0, network, embeddings.vectors[fitting.wanted])
 
     def _borrow(self, fitting: Fitting) -> XVector:
         key = self.borrowed[fitting.member]
@@ -145,7 +145,7 @@ class XVectorStream(BaseStream):
                 f"has only {names.tolist()}. Add speakers, or borrow trained networks."
             )
         require_extra("neural", "torch")
-        from boaw_mlops.encoders import tdnn
+        from boaw_mlops.poolers import tdnn
 
         trained = tdnn.train(
             utterances,

@@ -1,4 +1,4 @@
-"""Streams that learn no encoder: their vectors summarise the utterance."""
+"""Streams that learn no pooler: their vectors summarise the utterance."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
@@ -7,31 +7,31 @@ import numpy as np
 from pydantic import Field, StringConstraints, model_validator
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.base import (
-    BaseEncoder,
-    BaseStream,
-    Choices,
-    Encoded,
-    Fitting,
-    Learner,
-    Value,
-)
 from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.frontends.statistics import statistics
+from boaw_mlops.poolers.base import (
+    BasePooler,
+    BaseStream,
+    Choices,
+    Fitting,
+    Learner,
+    Pooled,
+    Value,
+)
 
 Blocks = Annotated[str, StringConstraints(pattern=r"^(auto|\d+-\d+)$")]
 """The first and the last of a network's blocks, such as ``3-8``."""
 
 
-class Summary(BaseEncoder):
+class Summary(BasePooler):
     """Gives one of a front end's summaries, or the statistics of its frames."""
 
     kind: Literal["summary"] = "summary"
     row: int | None
     """Which summary. None if the front end gives frames."""
 
-    def encode(self, frames: Frames) -> Array:
+    def pool(self, frames: Frames) -> Array:
         if self.row is None:
             return np.stack([statistics(utterance) for utterance in frames])
         return frames.take(frames.offsets[:-1] + self.row)
@@ -95,19 +95,19 @@ class SummaryStream(BaseStream):
     def search_count(self, frames: Frames) -> int:
         return self.member_count(frames) if self.blocks else super().search_count(frames)
 
-    def team(self, point: Mapping[str, Value], frames: Frames) -> range:
+    def members_at(self, point: Mapping[str, Value], frames: Frames) -> range:
         if not self.blocks:
-            return super().team(point, frames)
+            return super().members_at(point, frames)
         layers = _layers(str(point.get("blocks", self.blocks[0])))
         return range(len(self.learners) * layers.start, len(self.learners) * layers.stop)
 
     def learner(self, member: int) -> Learner:
         return self.learners[member % len(self.learners)]
 
-    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+    def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         row = None if self.frontend.gives_frames else fitting.member // len(self.learners)
-        encoder = Summary(row=row)
-        yield Encoded(0, encoder, encoder.encode_some(fitting.frames, fitting.wanted))
+        pooler = Summary(row=row)
+        yield Pooled(0, pooler, pooler.pool_some(fitting.frames, fitting.wanted))
 
 
 def usual_ranges(depth: int, last: int) -> set[str]:

@@ -12,11 +12,11 @@ import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Record, Values, digest
-from boaw_mlops.encoders import Encoder, Stream
-from boaw_mlops.encoders.base import Encoded, Fitting, Value
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.poolers import Pooler, Stream
+from boaw_mlops.poolers.base import Fitting, Pooled, Value
 from boaw_mlops.training.problem import ORIGINAL, Problem
 
 Params = Mapping[str, Value]
@@ -25,7 +25,7 @@ _Machines = tuple[Scaler, Sequence[Svm]]
 
 
 class Refit(Record):
-    encoder: Encoder
+    pooler: Pooler
     scaler: Scaler
     svm: Svm | Ridge
 
@@ -36,7 +36,7 @@ def member_seed(seed: int, member: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class MemberTrainer:
     """The work on one member that a single pass over the frames can serve."""
 
     stream: Stream
@@ -49,7 +49,7 @@ class Job:
     complexities: Mapping[int, tuple[float, ...]]
     """For each codebook size."""
     folds: Sequence[int] = ()
-    """Several only if they share the encoder."""
+    """Several only if they share the pooler."""
 
     def cross_validate(self) -> dict[tuple[int, int], Array]:
         """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
@@ -66,7 +66,7 @@ class Job:
             rest = np.setdiff1d(np.concatenate(list(others.values())), learnt)
             first, *later = np.split(rest, range(self._at_once, len(rest), self._at_once))
             wanted = np.union1d(learnt, first)
-            for size, encoder, vectors in self._encode(train, wanted, lacking):
+            for size, pooler, vectors in self._pool(train, wanted, lacking):
                 fitted = {
                     index: self._fit(vectors, wanted, np.intersect1d(learnt, fold.train), size)
                     for index, fold in folds.items()
@@ -74,7 +74,7 @@ class Job:
                 }
                 frames = self.frames.open()
                 blocks = chain(
-                    [(wanted, vectors)], ((r, encoder.encode_some(frames, r)) for r in later)
+                    [(wanted, vectors)], ((r, pooler.pool_some(frames, r)) for r in later)
                 )
                 for index, scores in self._scores(fitted, others, blocks).items():
                     done[size, index] = scores
@@ -90,9 +90,9 @@ class Job:
         done = {size: refit for size, refit in found.items() if refit}
         if lacking := entries.keys() - done.keys():
             rows = self._sample(self.problem.learnt)
-            for size, encoder, vectors in self._encode(self.problem.learnt, rows, lacking):
+            for size, pooler, vectors in self._pool(self.problem.learnt, rows, lacking):
                 scaler, (svm,) = self._fit(vectors, rows, rows, size)
-                parts = {"encoder": encoder, "scaler": scaler, "svm": svm}
+                parts = {"pooler": pooler, "scaler": scaler, "svm": svm}
                 done[size] = Refit.model_validate(parts)
                 self.cache.put("members", entries[size], done[size])
         return done
@@ -105,13 +105,13 @@ class Job:
 
     @property
     def _at_once(self) -> int:
-        """How many rows are encoded together only to be scored."""
+        """How many rows are pooled together only to be scored."""
         return -(-self._most_rows // 4)
 
     def _sample(self, rows: Array) -> Array:
-        versions = self.problem.rows.versions
-        if self.stream.copies_in_turn and versions.max() > ORIGINAL:
-            rows = rows[np.isin(versions[rows], [ORIGINAL, 1 + self.member % versions.max()])]
+        variants = self.problem.rows.variants
+        if self.stream.copies_in_turn and variants.max() > ORIGINAL:
+            rows = rows[np.isin(variants[rows], [ORIGINAL, 1 + self.member % variants.max()])]
         return self.problem.sample(rows, self._most_rows, self._seed)
 
     @property
@@ -121,18 +121,18 @@ class Job:
     def _entry(self, size: int, rows: Array) -> str:
         """Name the work by what it learns from, so that nested searches find each other's."""
         point = self.member, self.options, size, self.complexities[size]
-        return digest(self.key, point, rows, self._encoder_rows(rows))
+        return digest(self.key, point, rows, self._pooler_rows(rows))
 
-    def _encoder_rows(self, rows: Array) -> Array:
-        """A shared encoder learns from every original, and from no copy."""
+    def _pooler_rows(self, rows: Array) -> Array:
+        """A shared pooler learns from every original, and from no copy."""
         return self.problem.originals if self.stream.shared else rows
 
-    def _encode(self, rows: Array, wanted: Array, sizes: Iterable[int]) -> Iterator[Encoded]:
+    def _pool(self, rows: Array, wanted: Array, sizes: Iterable[int]) -> Iterator[Pooled]:
         return self.stream.fit(
             Fitting(
                 frames=self.frames.open(),
                 frames_key=self.frames.key,
-                rows=self.problem.thinned(self._encoder_rows(rows)),
+                rows=self.problem.thinned(self._pooler_rows(rows)),
                 speakers=self.problem.rows.speakers,
                 member=self.member,
                 seed=self._seed,
@@ -143,9 +143,9 @@ class Job:
             )
         )
 
-    def _fit(self, vectors: Array, encoded: Array, rows: Array, size: int) -> _Machines:
-        """Learn from `rows`, which are among the `encoded` rows that have these vectors."""
-        own, stream = vectors[encoded.searchsorted(rows)], self.stream
+    def _fit(self, vectors: Array, pooled: Array, rows: Array, size: int) -> _Machines:
+        """Learn from `rows`, which are among the `pooled` rows that have these vectors."""
+        own, stream = vectors[pooled.searchsorted(rows)], self.stream
         learner = stream.learner(self.member)
         return self.problem.fit(own, rows, self.complexities[size], stream.clip, learner)
 

@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 from pydantic import TypeAdapter, ValidationError
 
 from boaw_mlops.base.records import Record, digest, dump, parse
-from boaw_mlops.encoders import BoawStream, Encoder, FisherStream, Stream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.frames import Frames
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import BoawStream, FisherStream, Pooler, Stream
+from tests.poolers.fittings import fit, random_frames
 
 SIZES = (12, 16, 40)
 STREAMS = {
@@ -27,7 +27,7 @@ STREAMS = {
 
 
 class Stored(Record):
-    encoder: Encoder
+    pooler: Pooler
 
 
 @pytest.fixture(params=STREAMS)
@@ -35,13 +35,13 @@ def stream(request):
     return STREAMS[request.param]
 
 
-def test_held_out_frames_never_reach_the_encoder(stream):
+def test_held_out_frames_never_reach_the_pooler(stream):
     frames, rows = random_frames(), [0, 2, 3, 6]
     other = random_frames(lengths=[900], seed=1)[0] + 1000
     changed = Frames.of([each if i in rows else other for i, each in enumerate(frames)])
     results = zip(fit(stream, frames, rows=rows), fit(stream, changed, rows=rows), strict=True)
     for before, after in results:
-        assert digest(before.encoder) == digest(after.encoder)
+        assert digest(before.pooler) == digest(after.pooler)
         assert_array_equal(before.vectors[rows], after.vectors[rows])
         assert not np.array_equal(before.vectors[1], after.vectors[1])
 
@@ -50,25 +50,25 @@ def test_a_size_does_not_depend_on_the_other_sizes(stream):
     frames = random_frames()
     together = fit(stream, frames)
     assert tuple(each.size for each in together) == stream.N
-    for size, encoder, vectors in together:
+    for size, pooler, vectors in together:
         (alone,) = fit(stream, frames, sizes=[size])
-        assert digest(alone.encoder) == digest(encoder)
+        assert digest(alone.pooler) == digest(pooler)
         assert_array_equal(alone.vectors, vectors)
 
 
-def test_a_stored_encoder_gives_each_utterance_its_fitted_vector(stream):
+def test_a_stored_pooler_gives_each_utterance_its_fitted_vector(stream):
     frames = random_frames(lengths=(80, 1, 70, 95))
-    for _, encoder, vectors in fit(stream, frames):
-        loaded = parse(Stored, *dump(Stored(encoder=encoder))).encoder
-        singly = np.vstack([loaded.encode(Frames.of([each])) for each in frames])
+    for _, pooler, vectors in fit(stream, frames):
+        loaded = parse(Stored, *dump(Stored(pooler=pooler))).pooler
+        singly = np.vstack([loaded.pool(Frames.of([each])) for each in frames])
         assert_array_equal(singly, vectors, strict=True)
         assert vectors.dtype == np.float32
 
 
-def test_seed_and_member_each_change_the_encoder(stream):
+def test_seed_and_member_each_change_the_pooler(stream):
     frames = random_frames()
     draws = [(0, 0), (0, 1), (1, 0)]
-    assert len({digest(fit(stream, frames, seed=s, member=m)[-1].encoder) for s, m in draws}) == 3
+    assert len({digest(fit(stream, frames, seed=s, member=m)[-1].pooler) for s, m in draws}) == 3
 
 
 def test_identical_frames_give_finite_vectors(stream):
@@ -85,19 +85,19 @@ def test_the_largest_size_fits_and_a_larger_is_refused(stream):
 
 
 def test_frames_of_another_width_are_refused(stream):
-    encoder = fit(stream, random_frames())[0].encoder
+    pooler = fit(stream, random_frames())[0].pooler
     with pytest.raises(InputError, match="8 values each"):
-        encoder.encode(random_frames(n_dims=8))
+        pooler.pool(random_frames(n_dims=8))
 
 
-@pytest.mark.parametrize("encoder", ["boaw", "fisher"])
-def test_a_front_end_without_frames_is_refused(encoder):
-    settings = {"encoder": encoder, "frontend": {"kind": "functionals"}}
+@pytest.mark.parametrize("pooler", ["boaw", "fisher"])
+def test_a_front_end_without_frames_is_refused(pooler):
+    settings = {"encoder": pooler, "frontend": {"kind": "functionals"}}
     with pytest.raises(ValidationError, match="needs frames, but the front end Functionals"):
         TypeAdapter(Stream).validate_python(settings)
 
 
-def test_importing_the_encoders_and_the_model_loads_no_heavy_library():
+def test_importing_the_poolers_and_the_model_loads_no_heavy_library():
     heavy = {"numba", "sklearn", "torch", "scipy.stats", "scipy.optimize", "scipy.special"}
     script = f"import sys, boaw_mlops.model.predictor; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

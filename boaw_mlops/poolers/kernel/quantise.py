@@ -103,8 +103,8 @@ def _checked(frames: Array, words: Array, a: int) -> tuple[Array, Array]:
 
 def _run(frames: Array, words: Array, sizes: Sequence[int], a: int, **outputs: Any) -> None:
     # Numba is slow to import, and a model without audio words has no use for it.
-    from boaw_mlops.encoders.kernel.layout import Codebook, Output, Tile
-    from boaw_mlops.encoders.kernel.steps import compiled
+    from boaw_mlops.poolers.kernel.layout import Codebook, Output, Tile
+    from boaw_mlops.poolers.kernel.steps import compiled
 
     tile = Tile.empty(len(words), words.shape[1], min(a, len(words)))
     compiled()(frames, Codebook.of(words), np.array(sizes, np.int64), tile, Output(**outputs))

@@ -9,11 +9,11 @@ from pydantic import Field
 from boaw_mlops.base.cache import atomic_write
 from boaw_mlops.base.formats import Format
 from boaw_mlops.base.records import Record, dump, parse
-from boaw_mlops.encoders import openxbow
-from boaw_mlops.encoders.bag import Boaw
-from boaw_mlops.encoders.codebook import Method, Scaling, Vocabulary
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FrontEnd
+from boaw_mlops.poolers import openxbow
+from boaw_mlops.poolers.bag import Boaw
+from boaw_mlops.poolers.codebook import Method, Scaling, Vocabulary
 
 CACHE_SECTION = "codebooks"
 
@@ -69,10 +69,10 @@ class CodebookSet(Record):
         _FORMAT.write(folder, json.loads(text), arrays)
         for member, vocabularies in enumerate(self.seeds):
             for words in vocabularies:
-                encoder = Boaw(scaler=words.scaler, codebooks=words.codebooks, a=self.a)
+                pooler = Boaw(scaler=words.scaler, codebooks=words.codebooks, a=self.a)
                 path = folder / "openxbow" / f"seed-{member}-N{words.size}.codebook"
                 with atomic_write(path) as file:
-                    file.write(openxbow.export(encoder).encode())
+                    file.write(openxbow.export(pooler).encode())
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -8,15 +8,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 from sklearn.cluster import KMeans
 
-from boaw_mlops.encoders.codebook import (
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.codebook import (
     LONGEST_SHARE,
     kmeans,
     sample_frames,
     sample_size,
     spread_words,
 )
-from boaw_mlops.frontends.frames import Frames
-from tests.encoders.fittings import random_frames
+from tests.poolers.fittings import random_frames
 
 
 def numbered_frames(lengths):

@@ -19,8 +19,8 @@ import numpy as np
 from numba import intp, uintp
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.kernel.layout import GROUP, TILE, Codebook, Output, Tile
-from boaw_mlops.encoders.kernel.simd import (
+from boaw_mlops.poolers.kernel.layout import GROUP, TILE, Codebook, Output, Tile
+from boaw_mlops.poolers.kernel.simd import (
     LANES,
     VECTORS,
     any_less,

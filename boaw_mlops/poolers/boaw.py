@@ -7,19 +7,19 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.bag import Boaw, Weighting, count_bags, inverse_document_frequency
-from boaw_mlops.encoders.base import BaseStream, Choices, Encoded, Fitting, Value
-from boaw_mlops.encoders.borrowed import CACHE_SECTION, CodebookSet
-from boaw_mlops.encoders.codebook import (
+from boaw_mlops.errors import BoawError, InputError
+from boaw_mlops.frontends import FrameFrontEnd, Mfcc
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.bag import Boaw, Weighting, count_bags, inverse_document_frequency
+from boaw_mlops.poolers.base import BaseStream, Choices, Fitting, Pooled, Value
+from boaw_mlops.poolers.borrowed import CACHE_SECTION, CodebookSet
+from boaw_mlops.poolers.codebook import (
     Method,
     Scaling,
     Vocabulary,
     learn_vocabularies,
     sample_size,
 )
-from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.frontends import FrameFrontEnd, Mfcc
-from boaw_mlops.frontends.frames import Frames
 
 
 class BoawStream(BaseStream):
@@ -142,7 +142,7 @@ class BoawStream(BaseStream):
             }
         )
 
-    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+    def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         options, frames = fitting.options, fitting.frames
         a, sigma = int(options["a"]), float(options["sigma"])
         done = 0
@@ -158,7 +158,7 @@ class BoawStream(BaseStream):
             for size in sizes:
                 counts = bags.pop(0)  # So that each size is freed once the caller has used it.
                 idf = inverse_document_frequency(counts, learnt) if options["idf"] else None
-                encoder = Boaw(
+                pooler = Boaw(
                     scaler=vocabulary.scaler,
                     codebooks=vocabulary.first(size),
                     a=a,
@@ -166,7 +166,7 @@ class BoawStream(BaseStream):
                     weighting=cast(Weighting, options["weighting"]),
                     idf=idf,
                 )
-                yield Encoded(size, encoder, encoder.weigh(counts, frames.lengths[fitting.wanted]))
+                yield Pooled(size, pooler, pooler.weigh(counts, frames.lengths[fitting.wanted]))
 
     def _vocabularies(self, fitting: Fitting) -> Iterable[Vocabulary]:
         if self.borrowed is None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from boaw_mlops.encoders.base import Fitting
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.base import Fitting
 
 
 def random_frames(lengths=(40, 55, 31, 62, 48, 37, 50, 44), n_dims=6, seed=0):

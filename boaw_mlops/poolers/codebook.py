@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.encoders.kernel.quantise import nearest_words
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.kernel.quantise import nearest_words
 
 Method = Literal["random", "kmeans++", "kmeans"]
 Scaling = Literal["standard", "raw", "minmax"]
@@ -80,7 +80,7 @@ class FrameScaler(Record):
         """Give a scaled, contiguous copy of some columns of (n, n_dims) frames."""
         if values.shape[1] != len(self.offset):
             raise InputError(
-                f"These frames have {values.shape[1]} values each, but the encoder was fitted on "
+                f"These frames have {values.shape[1]} values each, but the pooler was fitted on "
                 f"frames of {len(self.offset)}. Give the same features as in training."
             )
         scaled: Array = np.subtract(values[:, columns], self.offset[columns], order="C")

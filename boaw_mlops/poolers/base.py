@@ -1,4 +1,4 @@
-"""What every kind of stream offers: a search space, and encoders fitted at points of it."""
+"""What every kind of stream offers: a search space, and poolers fitted at points of it."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,18 +34,18 @@ Choices = Annotated[
 """A setting that is fixed when given one value, and searched when given a list."""
 
 
-class BaseEncoder(Record):
+class BasePooler(Record):
     """A fitted map from an utterance's frames to one vector."""
 
     requirements: ClassVar[tuple[str, ...]] = ()
-    """Distributions that a served model needs for this encoder, beyond the core ones."""
+    """Distributions that a served model needs for this pooler, beyond the core ones."""
 
     @abstractmethod
-    def encode(self, frames: Frames) -> Array:
+    def pool(self, frames: Frames) -> Array:
         """Give float32 (n_utterances, n_features). No row depends on another. Thread-safe."""
 
-    def encode_some(self, frames: Frames, rows: Array | slice) -> Array:
-        return np.concatenate([self.encode(block) for _, block in frames.blocks(rows)])
+    def pool_some(self, frames: Frames, rows: Array | slice) -> Array:
+        return np.concatenate([self.pool(block) for _, block in frames.blocks(rows)])
 
     def curves(self) -> Mapping[str, Sequence[float]]:
         """Give what was measured at each step of fitting, by metric name."""
@@ -54,12 +54,12 @@ class BaseEncoder(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
-    """What one member's encoder may learn from. It holds no labels and no test audio."""
+    """What one member's pooler may learn from. It holds no labels and no test audio."""
 
     frames: Frames
     frames_key: str
     rows: Array
-    """The utterances to learn from. The others are held out: encoded, but never learnt from."""
+    """The utterances to learn from. The others are held out: pooled, but never learnt from."""
     speakers: Sequence[str]
     member: int
     """Position in the stream, from 0."""
@@ -70,18 +70,18 @@ class Fitting:
     """The values of ``N`` wanted, ascending. ``[0]`` if the stream has no ``N``."""
     cache: Cache
     wanted: Array | slice = field(default_factory=lambda: slice(None))
-    """The utterances to encode, ascending."""
+    """The utterances to pool, ascending."""
 
 
-class Encoded(NamedTuple):
+class Pooled(NamedTuple):
     size: int
-    encoder: BaseEncoder
+    pooler: BasePooler
     vectors: Array
-    """What `encoder` gives for the wanted utterances, whatever other sizes were asked for."""
+    """What `pooler` gives for the wanted utterances, whatever other sizes were asked for."""
 
 
 class BaseStream(Record):
-    """The settings of a stream. Subclasses add a literal ``encoder`` field that names them."""
+    """The settings of a stream. Each subclass names its pooler in the setting ``encoder``."""
 
     frontend: FrontEnd
     members: PositiveInt = 10
@@ -110,11 +110,11 @@ class BaseStream(Record):
 
     @property
     def shared(self) -> bool:
-        """Whether one encoder, fitted on all training audio, serves every fold."""
+        """Whether one pooler, fitted on all training audio, serves every fold."""
         return False
 
     def space(self) -> dict[str, tuple[Value, ...]]:
-        """Give the values of each encoder setting that can be searched, ``N`` among them."""
+        """Give the values of each pooler setting that can be searched, ``N`` among them."""
         return {}
 
     def member_count(self, frames: Frames) -> int:
@@ -124,7 +124,7 @@ class BaseStream(Record):
         """Give the most members that score a trial."""
         return min(self.search_members, self.member_count(frames))
 
-    def team(self, point: Mapping[str, Value], frames: Frames) -> range:
+    def members_at(self, point: Mapping[str, Value], frames: Frames) -> range:
         """Give the members that make up the stream at a point of the search."""
         return range(self.member_count(frames))
 
@@ -144,5 +144,5 @@ class BaseStream(Record):
         return self.model_copy(update={"frontend": self.frontend.pinned()})
 
     @abstractmethod
-    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
-        """Yield an encoder and its vectors for each size, in order. Thread-safe."""
+    def fit(self, fitting: Fitting) -> Iterator[Pooled]:
+        """Yield a pooler and its vectors for each size, in order. Thread-safe."""

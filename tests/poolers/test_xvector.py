@@ -8,14 +8,14 @@ from pydantic import ValidationError
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import digest, dump, parse
-from boaw_mlops.encoders.base import Fitting
-from boaw_mlops.encoders.xvector import XVector, XVectorStream
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Pretrained
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.base import Fitting
+from boaw_mlops.poolers.xvector import XVector, XVectorStream
 
 torch = pytest.importorskip("torch")
-tdnn = pytest.importorskip("boaw_mlops.encoders.tdnn")
+tdnn = pytest.importorskip("boaw_mlops.poolers.tdnn")
 
 SMALL = XVectorStream(width=16, epochs=2)
 N_DIMS = 6
@@ -57,7 +57,7 @@ def fitting(cache):
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
     fitting = four_speakers(Cache(tmp_path_factory.mktemp("cache")))
-    return fit(XVectorStream(width=16, epochs=20, learning_rate=0.01), fitting).encoder
+    return fit(XVectorStream(width=16, epochs=20, learning_rate=0.01), fitting).pooler
 
 
 def cut(network, layer):
@@ -84,7 +84,7 @@ def convolved(network, utterance):
 @pytest.mark.parametrize("layer", range(1, 7))
 def test_embedding_equals_dilated_convolutions(network, layer, length):
     network, (utterance,) = cut(network, layer), speech(length)
-    (vector,) = network.encode(Frames.of([utterance]))
+    (vector,) = network.pool(Frames.of([utterance]))
     assert vector.dtype == np.float32
     np.testing.assert_allclose(vector, convolved(network, utterance), atol=1e-4, rtol=1e-4)
 
@@ -97,7 +97,7 @@ def test_training_sees_every_third_frame_of_the_same_network():
 
 
 def test_default_layers_are_those_of_the_paper(fitting):
-    network = fit(XVectorStream(epochs=1), fitting, rows=np.arange(4)).encoder
+    network = fit(XVectorStream(epochs=1), fitting, rows=np.arange(4)).pooler
     assert [layer.weight.shape for layer in network.layers] == [
         (5 * N_DIMS, 512),
         (1536, 512),
@@ -120,23 +120,23 @@ def test_network_learns_its_speakers(network):
 @given(st.lists(st.integers(1, 150), min_size=2, max_size=5))
 def test_embedding_ignores_the_rest_of_the_batch(network, lengths):
     utterances = speech(*lengths)
-    alone = [network.encode(Frames.of([utterance]))[0] for utterance in utterances]
-    np.testing.assert_array_equal(network.encode(Frames.of(utterances)), alone)
+    alone = [network.pool(Frames.of([utterance]))[0] for utterance in utterances]
+    np.testing.assert_array_equal(network.pool(Frames.of(utterances)), alone)
 
 
 def test_saved_network_gives_the_evaluated_vectors(fitting):
     encoded = fit(SMALL, fitting)
-    served = parse(XVector, *dump(encoded.encoder))
+    served = parse(XVector, *dump(encoded.pooler))
     assert encoded.vectors.shape == (48, 16)
-    np.testing.assert_array_equal(served.encode(fitting.frames), encoded.vectors)
+    np.testing.assert_array_equal(served.pool(fitting.frames), encoded.vectors)
 
 
 def test_weights_ignore_held_out_and_held_back_utterances(fitting):
-    before = fit(SMALL, fitting).encoder
+    before = fit(SMALL, fitting).pooler
     for row in [*range(8, 12), *range(40, 48)]:
         fitting.frames[row][:] += 100
     speakers = [*fitting.speakers[:40], *"stuvwxyz"]
-    after = fit(SMALL, fitting, frames_key="altered", speakers=speakers).encoder
+    after = fit(SMALL, fitting, frames_key="altered", speakers=speakers).pooler
     assert digest(after.mean, after.layers) == digest(before.mean, before.layers)
 
 
@@ -163,11 +163,11 @@ def test_trials_reuse_the_network_and_its_vectors(fitting, monkeypatch):
 
 
 def test_another_layer_is_read_from_the_same_network(fitting, monkeypatch):
-    whole = fit(SMALL, fitting).encoder
+    whole = fit(SMALL, fitting).pooler
     monkeypatch.delattr(tdnn, "train")
     encoded = fit(XVectorStream(width=16, epochs=2, layer=2), fitting)
     assert encoded.vectors.shape == (48, 2 * 16)
-    np.testing.assert_array_equal(encoded.vectors, cut(whole, 2).encode(fitting.frames))
+    np.testing.assert_array_equal(encoded.vectors, cut(whole, 2).pool(fitting.frames))
 
 
 def test_without_epochs_the_speakers_do_not_matter(fitting):
@@ -175,7 +175,7 @@ def test_without_epochs_the_speakers_do_not_matter(fitting):
     first, second = (fit(untrained, fitting, speakers=list(x * 12)) for x in ("abcd", "dcba"))
     np.testing.assert_array_equal(first.vectors, second.vectors)
     assert first.vectors.std(axis=0).all()
-    assert not first.encoder.curves()
+    assert not first.pooler.curves()
 
 
 def test_whatever_training_depends_on_is_in_the_key(fitting, cache):
@@ -195,7 +195,7 @@ def test_borrowed_network_is_used_as_it_is(fitting, network, monkeypatch):
     stream = XVectorStream(borrowed=("first", "second"))
     assert stream.member_count(fitting.frames) == 2
     vectors = fit(stream, fitting, member=1).vectors
-    np.testing.assert_array_equal(vectors, network.encode(fitting.frames))
+    np.testing.assert_array_equal(vectors, network.pool(fitting.frames))
     with pytest.raises(InputError, match="'first' is not in the cache"):
         fit(stream, fitting, member=0)
     with pytest.raises(InputError, match=r"takes 6 values per frame.*gives 9"):
@@ -205,7 +205,7 @@ def test_borrowed_network_is_used_as_it_is(fitting, network, monkeypatch):
 def test_borrowed_network_gives_only_the_layers_that_it_has(fitting, network):
     fitting.cache.put("networks", "short", cut(network, 3))
     vectors = fit(XVectorStream(borrowed=("short",), layer=1), fitting).vectors
-    np.testing.assert_array_equal(vectors, cut(network, 1).encode(fitting.frames))
+    np.testing.assert_array_equal(vectors, cut(network, 1).pool(fitting.frames))
     with pytest.raises(InputError, match=r"ends at layer 3.*is 6"):
         fit(XVectorStream(borrowed=("short",)), fitting)
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 
-from boaw_mlops.encoders import BoawStream
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import Frames
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import BoawStream
+from tests.poolers.fittings import fit, random_frames
 
 
 def brute_force_counts(utterance, codebooks, a, sigma):
@@ -34,8 +34,8 @@ def brute_force_counts(utterance, codebooks, a, sigma):
 def test_vectors_match_a_direct_calculation(seed, deltas, **options):
     frames, rows = random_frames(lengths=(20, 9, 14, 3, 25), seed=seed), [0, 1, 3, 4]
     stream = BoawStream(N=24, frontend=Mfcc(deltas=deltas), **options)
-    ((_, encoder, vectors),) = fit(stream, frames, rows=rows)
-    assert [words.shape for words in encoder.codebooks] == ([(12, 3)] * 2 if deltas else [(24, 6)])
+    ((_, pooler, vectors),) = fit(stream, frames, rows=rows)
+    assert [words.shape for words in pooler.codebooks] == ([(12, 3)] * 2 if deltas else [(24, 6)])
 
     training = np.vstack([frames[row] for row in rows], dtype=float)
     offset, width = {
@@ -43,7 +43,7 @@ def test_vectors_match_a_direct_calculation(seed, deltas, **options):
         "minmax": (training.min(axis=0), np.ptp(training, axis=0)),
         "raw": (np.zeros(6), 1),
     }[options["frame_scaling"]]
-    assignment = encoder.codebooks, options["a"], options["sigma"]
+    assignment = pooler.codebooks, options["a"], options["sigma"]
     counts = np.array([brute_force_counts((u - offset) / width, *assignment) for u in frames])
     n = frames.lengths[:, None]
     weighted = {"none": counts / n, "sqrt": np.sqrt(counts / n), "log": np.log10(counts + 1) / n}
@@ -54,17 +54,17 @@ def test_vectors_match_a_direct_calculation(seed, deltas, **options):
 def test_random_words_are_distinct_training_frames():
     frames = random_frames()
     stream = BoawStream(N=2 * len(frames[2]), frame_scaling="raw")
-    words = np.hstack(fit(stream, frames, rows=[2])[0].encoder.codebooks)
+    words = np.hstack(fit(stream, frames, rows=[2])[0].pooler.codebooks)
     assert sorted(words.tolist()) == sorted(frames[2].tolist())
 
 
 def test_one_long_recording_takes_over_neither_words_nor_scaler():
     short = random_frames(lengths=[50] * 95)
     frames = Frames.of([*short, random_frames(lengths=[50_000], seed=1)[0] + 100])
-    encoder = fit(BoawStream(N=1024), frames)[0].encoder
-    first_column = encoder.codebooks[0][:, 0] * encoder.scaler.width[0] + encoder.scaler.offset[0]
+    pooler = fit(BoawStream(N=1024), frames)[0].pooler
+    first_column = pooler.codebooks[0][:, 0] * pooler.scaler.width[0] + pooler.scaler.offset[0]
     assert np.mean(first_column > 50) == pytest.approx(0.05, abs=0.03)
-    assert_allclose(encoder.scaler.offset, 3 + 0.05 * 100, atol=0.3)
+    assert_allclose(pooler.scaler.offset, 3 + 0.05 * 100, atol=0.3)
 
 
 def test_a_memory_map_is_encoded_in_blocks(tmp_path):
@@ -76,12 +76,12 @@ def test_a_memory_map_is_encoded_in_blocks(tmp_path):
     frames = Frames(np.load(tmp_path / "frames.npy", mmap_mode="r"), repeated.offsets)
 
     tracemalloc.start()
-    ((_, encoder, vectors),) = fit(stream, frames)
+    ((_, pooler, vectors),) = fit(stream, frames)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
     assert peak < frames.values.nbytes / 2
-    singly = [encoder.encode(Frames.of([utterance]))[0] for utterance in few]
+    singly = [pooler.pool(Frames.of([utterance]))[0] for utterance in few]
     assert_array_equal(vectors, singly * 16)
 
 

@@ -1,4 +1,4 @@
-"""The fitted Bag-of-Audio-Words encoder: from frames to weighted histograms of words."""
+"""The fitted Bag-of-Audio-Words pooler: from frames to weighted histograms of words."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,10 +7,10 @@ import numpy as np
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.base import BaseEncoder
-from boaw_mlops.encoders.codebook import Vocabulary
-from boaw_mlops.encoders.kernel.quantise import count_words
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.base import BasePooler
+from boaw_mlops.poolers.codebook import Vocabulary
+from boaw_mlops.poolers.kernel.quantise import count_words
 
 Weighting = Literal["sqrt", "none", "log"]
 
@@ -49,7 +49,7 @@ def inverse_document_frequency(counts: Array, rows: Array) -> Array:
     return np.where(seen > 0, np.log10(len(rows) / np.maximum(seen, 1)), 0).astype(np.float32)
 
 
-class Boaw(Vocabulary, BaseEncoder):
+class Boaw(Vocabulary, BasePooler):
     """Each frame counts for its `a` nearest words in each codebook.
 
     With ``n`` frames, a word's count ``c`` becomes ``c / n`` (Gosztolya and Busa-Fekete 2021,
@@ -64,7 +64,7 @@ class Boaw(Vocabulary, BaseEncoder):
     idf: Array | None = None
     """(N,) float32."""
 
-    def encode(self, frames: Frames) -> Array:
+    def pool(self, frames: Frames) -> Array:
         (counts,) = count_bags(frames, self, sizes=[self.size], a=self.a, sigma=self.sigma)
         return self.weigh(counts, frames.lengths)
 

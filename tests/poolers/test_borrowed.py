@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from boaw_mlops.base.records import digest
-from boaw_mlops.encoders import BoawStream, CodebookSet
-from boaw_mlops.encoders.openxbow import read_codebook
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends import Mfcc
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import BoawStream, CodebookSet
+from boaw_mlops.poolers.openxbow import read_codebook
+from tests.poolers.fittings import fit, random_frames
 
 LENDER = random_frames(seed=7)
 
@@ -30,10 +30,10 @@ def test_a_borrower_encodes_as_the_lender_would(method, tmp_path, cache):
 
     frames = random_frames(lengths=(5, 4))
     assert borrower.largest_size(frames, np.arange(2)) is None
-    for size, encoder, _ in fit(lender, LENDER, seed=3, member=1):
+    for size, pooler, _ in fit(lender, LENDER, seed=3, member=1):
         (borrowed,) = fit(borrower, frames, sizes=[size], member=1, cache=cache)
-        assert digest(borrowed.encoder) == digest(encoder)
-        assert_array_equal(borrowed.vectors, encoder.encode(frames))
+        assert digest(borrowed.pooler) == digest(pooler)
+        assert_array_equal(borrowed.vectors, pooler.pool(frames))
 
 
 def test_each_seed_is_also_saved_for_openxbow(tmp_path):

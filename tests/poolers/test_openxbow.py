@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from boaw_mlops.encoders import BoawStream
-from boaw_mlops.encoders.openxbow import encode_file, export
 from boaw_mlops.errors import InputError
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import BoawStream
+from boaw_mlops.poolers.openxbow import encode_file, export
+from tests.poolers.fittings import fit, random_frames
 
 WORDS = "codebookNumeric\n3;1;1;0.0;0.0\n0\n10\n20\n"
 FRAMES = "u;1\nu;2\nu;-1\nu;9\n"
@@ -77,11 +77,11 @@ def test_codebooks_take_consecutive_columns(encode):
         {"weighting": "sqrt"},
     ],
 )
-def test_an_exported_encoder_gives_the_same_bags(encode, settings):
+def test_an_exported_pooler_gives_the_same_bags(encode, settings):
     frames = random_frames()
-    ((size, encoder, vectors),) = fit(BoawStream(N=64, **settings), frames)
+    ((size, pooler, vectors),) = fit(BoawStream(N=64, **settings), frames)
     lines = [";".join(map(str, [row, *frame])) for row, u in enumerate(frames) for frame in u]
-    bags = table(encode("\n".join(lines), export(encoder), norm=1))[1] / size
+    bags = table(encode("\n".join(lines), export(pooler), norm=1))[1] / size
     expected = vectors**2 if settings["weighting"] == "sqrt" else vectors
     assert_allclose(bags, expected, rtol=1e-5, atol=1e-8)
 

@@ -62,7 +62,7 @@ class Takes:
         return [u for u in rows if id(u) not in gone and id(u) not in overlaps], warnings
 
 
-def find_copies(utterances: Sequence[Utterance]) -> list[_Pair]:
+def find_duplicates(utterances: Sequence[Utterance]) -> list[_Pair]:
     """Pair each row that repeats a better one, exactly or nearly, with the best that it repeats."""
     return _repeats(utterances, _alike(utterances))
 

@@ -15,7 +15,7 @@ _Span = tuple[int, int, int]
 """The first sample, the one after the last, and the channel or 0 for all."""
 
 
-class Heard(Record):
+class TrainingAudio(Record):
     samples: frozenset[str] = frozenset()
     """Each `Utterance.digest`."""
     voices: frozenset[str] = frozenset()

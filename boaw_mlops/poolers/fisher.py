@@ -8,17 +8,17 @@ from pydantic import Field, PositiveInt
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.base import BaseEncoder, BaseStream, Choices, Encoded, Fitting, Value
-from boaw_mlops.encoders.codebook import (
+from boaw_mlops.errors import InputError
+from boaw_mlops.frontends import FrameFrontEnd, Mfcc
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.poolers.base import BasePooler, BaseStream, Choices, Fitting, Pooled, Value
+from boaw_mlops.poolers.codebook import (
     FrameScaler,
     kmeans,
     sample_frames,
     sample_size,
     spread_words,
 )
-from boaw_mlops.errors import InputError
-from boaw_mlops.frontends import FrameFrontEnd, Mfcc
-from boaw_mlops.frontends.frames import Frames
 
 _SAMPLE_FRAMES = 16_384
 _FRAMES_PER_COMPONENT = 10
@@ -53,7 +53,7 @@ def _posterior_sums(powers: Array, coefficients: Array) -> Array:
     return sums
 
 
-class Fisher(BaseEncoder):
+class Fisher(BasePooler):
     """The improved Fisher vector of a diagonal mixture, with ``2 N n_dims`` features.
 
     It holds the gradients for the means, then for the deviations, each normalised by its Fisher
@@ -68,7 +68,7 @@ class Fisher(BaseEncoder):
     variances: Array
     """(N, n_dims), like `means`. Both describe scaled frames."""
 
-    def encode(self, frames: Frames) -> Array:
+    def pool(self, frames: Frames) -> Array:
         coefficients = _coefficients(self.weights, self.means, self.variances)
         vectors = np.empty((len(frames), 2 * self.means.size), np.float32)
         for vector, utterance in zip(vectors, frames, strict=True):
@@ -119,7 +119,7 @@ class FisherStream(BaseStream):
     def largest_size(self, frames: Frames, rows: Array) -> int:
         return sample_size(frames, rows, _SAMPLE_FRAMES) // _FRAMES_PER_COMPONENT
 
-    def fit(self, fitting: Fitting) -> Iterator[Encoded]:
+    def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         largest = self.largest_size(fitting.frames, fitting.rows)
         if fitting.sizes[-1] > largest:
             raise InputError(
@@ -133,5 +133,5 @@ class FisherStream(BaseStream):
         seeds = spread_words(points, fitting.sizes[-1], rng)
         for size in fitting.sizes:
             weights, means, variances = fit_mixture(points, kmeans(points, seeds[:size]))
-            encoder = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
-            yield Encoded(size, encoder, encoder.encode_some(fitting.frames, fitting.wanted))
+            pooler = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
+            yield Pooled(size, pooler, pooler.pool_some(fitting.frames, fitting.wanted))

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from boaw_mlops.encoders import FisherStream
 from boaw_mlops.frontends.frames import Frames
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import FisherStream
+from tests.poolers.fittings import fit, random_frames
 
 
 def numerical_fisher_vector(points, weights, means, deviations, step=1e-5):
@@ -38,7 +38,7 @@ def test_vectors_match_numerical_gradients(size, n_dims, length, seed):
 def test_the_mixture_finds_the_components_that_made_the_frames():
     rng = np.random.default_rng(0)
     quiet, loud = rng.normal([0, 5], [1, 2], (3000, 2)), rng.normal([12, -5], [3, 1], (1000, 2))
-    fisher = fit(FisherStream(N=2), Frames.of([quiet, loud]))[0].encoder
+    fisher = fit(FisherStream(N=2), Frames.of([quiet, loud]))[0].pooler
     order, scaler = np.argsort(fisher.means[:, 0]), fisher.scaler
     assert_allclose(fisher.weights[order], [0.75, 0.25], atol=0.01)
     assert_allclose(

@@ -1,10 +1,10 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from boaw_mlops.encoders import SummaryStream
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.statistics import NAMES
-from tests.encoders.fittings import fit, random_frames
+from boaw_mlops.poolers import SummaryStream
+from tests.poolers.fittings import fit, random_frames
 
 
 def test_each_summary_is_a_member():

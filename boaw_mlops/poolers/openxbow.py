@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow.csv
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.encoders.bag import Boaw
-from boaw_mlops.encoders.codebook import FrameScaler, Scaling
-from boaw_mlops.encoders.kernel.quantise import LARGEST, count_words
 from boaw_mlops.errors import InputError
+from boaw_mlops.poolers.bag import Boaw
+from boaw_mlops.poolers.codebook import FrameScaler, Scaling
+from boaw_mlops.poolers.kernel.quantise import LARGEST, count_words
 
 _SCALINGS: dict[str, Scaling] = {"standardizeInput": "standard", "normalizeInput": "minmax"}
 
@@ -193,7 +193,7 @@ def encode_file(frames: Path, codebook: Path, norm: int | None) -> Iterator[str]
     if norm not in (None, 1, 2, 3):
         raise InputError(f"There is no norm {norm}. Use 1, 2 or 3, or leave it out.")
     book = read_codebook(codebook)
-    # All are encoded first, so that a fault late in the file does not leave half an answer.
+    # All are pooled first, so that a fault late in the file does not leave half an answer.
     bags = [(name, book.bag(values, norm)) for name, values in read_frames(frames, book.n_dims)]
     return (f"{_name_cell(name)};{_joined(bag)}" for name, bag in bags)
 
@@ -217,23 +217,23 @@ def _word_lines(words: Array) -> str:
     return text.getvalue().decode().removesuffix("\n")
 
 
-def export(encoder: Boaw) -> str:
-    """Write an encoder as an openXBOW codebook, for frames that have a name and no time column.
+def export(pooler: Boaw) -> str:
+    """Write a pooler as an openXBOW codebook, for frames that have a name and no time column.
 
     The format cannot express the square root, so that weighting is left out. Nor does it hold
     the division by length: apply it with ``-norm 1``, which gives ``N`` times our values. The
     frames must come from our front end; openSMILE's MFCCs are other numbers.
     """
     lines = []
-    scaler = encoder.scaler
+    scaler = pooler.scaler
     for keyword, method in _SCALINGS.items():
         if scaler.method == method:  # The first entries belong to the name column.
             lines += [keyword, f"0.0;{_joined(scaler.offset)}", f"1.0;{_joined(scaler.width)}"]
-    if encoder.weighting == "log":
+    if pooler.weighting == "log":
         lines.append("log")
-    if encoder.idf is not None:
-        lines += ["idf", _joined(encoder.idf)]
-    for words in encoder.codebooks:
-        header = f"{len(words)};{words.shape[1]};{encoder.a};{encoder.sigma};0.0"
+    if pooler.idf is not None:
+        lines += ["idf", _joined(pooler.idf)]
+    for words in pooler.codebooks:
+        header = f"{len(words)};{words.shape[1]};{pooler.a};{pooler.sigma};0.0"
         lines += ["codebookNumeric", header, _word_lines(words)]
     return "\n".join(lines) + "\n"
