@@ -10,8 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from boaw_mlops.corpus.kinds import annotation_kind
-from boaw_mlops.corpus.names import SPLITS, Split, is_audio, split_in, words
+from boaw_mlops.corpus.readers.annotation_formats import annotation_format
+from boaw_mlops.corpus.text import SPLITS, Split, is_audio, split_in, words
 from boaw_mlops.errors import InputError
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ class _Place:
 
 
 def _is_piece(part: Part) -> bool:
-    return part.frame is None and (is_audio(part.path) or bool(annotation_kind(part.path)))
+    return part.frame is None and (is_audio(part.path) or bool(annotation_format(part.path)))
 
 
 def _distinct(choices: Sequence[list[str]]) -> list[str]:

@@ -6,17 +6,16 @@ from dataclasses import replace
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
-from boaw_mlops.corpus.audit.annotators import reconciled
-from boaw_mlops.corpus.audit.auditing import audit
-from boaw_mlops.corpus.audit.labels import check_labels
+from boaw_mlops.corpus.audit import labels
+from boaw_mlops.corpus.audit.duplicates import reconcile_annotations
 from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.measuring import measure_all
-from boaw_mlops.corpus.readers.corpora import read_data
+from boaw_mlops.corpus.reading import read_data
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.groups import in_groups
 from boaw_mlops.corpus.splits.splitting import split
-from boaw_mlops.corpus.utterances import Corpus, Task, Utterance
+from boaw_mlops.corpus.utterances import Corpus, Manifest, Task, Utterance
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +39,22 @@ def load_corpus(
     findings = Findings(settings.skip_bad)
     manifest = read_data(data, settings, findings, cache, ("label", "speaker"), task)
     measured = measure_all(manifest.utterances, cache, workers, findings)
-    rows = audit(replace(manifest, utterances=measured), task, findings)
+    rows = _audit(replace(manifest, utterances=measured), task, findings)
     independent = settings.independent_speakers
     return split(manifest, rows, findings, task, seed, hold_out_test, independent=independent)
+
+
+def _audit(manifest: Manifest, task: Task, findings: Findings) -> list[Utterance]:
+    """Check labels and speakers, and leave out what is skipped."""
+    rows = labels.check_labels(manifest.utterances, task, findings)
+    labels.check_spelling(rows, "speaker", findings)
+    labels.check_speaker_splits(rows, findings)
+    rows = reconcile_annotations(rows, findings)
+    if not manifest.complete or not rows:
+        findings.conclude(manifest.subject)  # Raises, since all else would follow from that lack.
+    rows = findings.unskipped(rows)
+    labels.check_filled(rows, findings)
+    return labels.with_speakers(rows, manifest, findings)
 
 
 def load_test_corpus(
@@ -60,13 +72,13 @@ def load_test_corpus(
     """
     findings = Findings(settings.skip_bad)
     manifest = read_data(data, settings, findings, cache, ("label",), task)
-    labelled = check_labels([u for u in manifest.utterances if u.label], task, findings)
+    labelled = labels.check_labels([u for u in manifest.utterances if u.label], task, findings)
     if unlabelled := len(manifest.utterances) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
     utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:
         findings.problem("No usable row has a label, so there is nothing to score.")
-    utterances = reconciled(utterances, findings)
+    utterances = reconcile_annotations(utterances, findings)
     utterances = in_groups(utterances, independent=settings.independent_speakers)
     return Corpus.of(manifest.source, utterances, findings.conclude(manifest.subject))
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Self
 
-from boaw_mlops.corpus.names import gist, recording_name
+from boaw_mlops.corpus.text import gist, recording_name
 
 DIARISED = re.compile(r"SPEAKER_\d\d")
 """Plainly a diariser's name, in whatever table."""

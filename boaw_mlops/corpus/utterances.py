@@ -9,8 +9,8 @@ from typing import Literal, Self
 from boaw_mlops.base.display import headline
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
-from boaw_mlops.corpus.names import Split as Split
 from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import Split as Split
 
 Task = Literal["classification", "regression"]
 _MOST_SHOWN = 12

@@ -10,11 +10,11 @@ import numpy as np
 
 from boaw_mlops.base.records import Array, file_digest
 from boaw_mlops.corpus.findings import Fault, Findings, row_ranges
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import SYNONYMS, find_column, plain
 from boaw_mlops.corpus.readers.files import spelling
 from boaw_mlops.corpus.readers.times import BAD_TIME, is_blank, read_times
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.base import BaseFrontEnd

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.readers import delimited, parquet
+from boaw_mlops.corpus.readers import delimited
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.tables import as_text
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.errors import InputError
 
 Choice = Callable[[Sequence[str]], tuple[list[int], list[int]]]
@@ -42,7 +42,7 @@ def read_features(path: Path, choose: Choice) -> Features:
     import pyarrow
 
     with suppress(pyarrow.ArrowException, csv.Error, InputError, OSError, ValueError):
-        if path.suffix.lower() in (*parquet.SUFFIXES, *delimited.SUFFIXES):
+        if path.suffix.lower() in (".parquet", *delimited.SUFFIXES):
             return _read_tidy(path, choose)
     return _read_any(path, choose)
 
@@ -70,7 +70,7 @@ def _read_any(path: Path, choose: Choice) -> Features:
 
 def _read_tidy(path: Path, choose: Choice) -> Features:
     """Give what `_read_any` would, or raise an error."""
-    is_parquet = path.suffix.lower() in parquet.SUFFIXES
+    is_parquet = path.suffix.lower() == ".parquet"
     header, table = _parquet(path) if is_parquet else _delimited(path, choose)
     keys, features = choose(header)
     values = np.empty((len(features), table.num_rows), np.float32)

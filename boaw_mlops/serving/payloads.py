@@ -15,11 +15,11 @@ import pandas as pd
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode, decode_blocks
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.times import BAD_TIME
 from boaw_mlops.corpus.recordings import AudioReader, by_recording, cut_recording
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import as_text, each_row, naming_row

@@ -10,9 +10,9 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.splits.counts import JOINED
 from boaw_mlops.corpus.splits.folds import Fold, group_folds, make_folds
 from boaw_mlops.corpus.splits.groups import INDEPENDENT
+from boaw_mlops.corpus.splits.links import JOINED
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 

@@ -11,8 +11,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from boaw_mlops.corpus.data import input_names
-from boaw_mlops.corpus.identities import with_own_speakers
 from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.reading import with_own_speakers
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.model.inputs import naming_row

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.corpus.findings import itemise
+from boaw_mlops.corpus.findings import Findings, itemise
 from boaw_mlops.corpus.fingerprints import matches
 from boaw_mlops.corpus.recordings import by_recording
 from boaw_mlops.corpus.utterances import Utterance
@@ -124,11 +124,11 @@ def _rank(u: Utterance) -> tuple[int | float | str, ...]:
 def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
     """Find two speakers' segments of the same speech. Turns that brush may stay."""
     position = {id(u): i for i, u in enumerate(utterances)}
-    pairs = same_speech(utterances)
+    pairs = _same_speech(utterances)
     return ((position[id(a)], position[id(b)]) for a, b in pairs if a.voice != b.voice)
 
 
-def same_speech(utterances: Sequence[Utterance]) -> Iterator[_Pair]:
+def _same_speech(utterances: Sequence[Utterance]) -> Iterator[_Pair]:
     """Pair the segments of a recording that share most of the shorter."""
     for group in by_recording([u for u in utterances if u.digest]):
         running: list[Utterance] = []
@@ -154,3 +154,32 @@ def _end(utterance: Utterance) -> float:
 def _identify(utterance: Utterance) -> str:
     label = "" if utterance.split == "test" else f", label {utterance.label!r}"
     return f"{utterance.place} [{utterance.split}, speaker {utterance.speaker!r}{label}]"
+
+
+def reconcile_annotations(rows: Sequence[Utterance], findings: Findings) -> list[Utterance]:
+    """Keep one row of speech that several annotations mark, or none if their labels differ.
+
+    Rows of one annotation or of a plain table may overlap at will, as sliding windows do.
+    """
+    marked = [u for u in rows if u.annotation]
+    pairs = [
+        sorted((a, b), key=lambda u: (not u.label, -u.seconds, u.digest, u.annotation))
+        for a, b in _same_speech(marked)
+        if a.annotation != b.annotation and (a.who.name, a.split) == (b.who.name, b.split)
+    ]
+    disputes = [(a, b) for a, b in pairs if b.label and a.label != b.label]
+    gone = {id(u) for pair in disputes for u in pair}
+    repeats = {id(b): b.place for a, b in pairs if id(a) not in gone and id(b) not in gone}
+    kept = [u for u in rows if id(u) not in gone and id(u) not in repeats]
+    if disputes:
+        lines = (f"{a.place} is {a.label!r}, but {b.place} is {b.label!r}" for a, b in disputes)
+        report = findings.warnings.append if any(u.label for u in kept) else findings.problem
+        report(
+            f"{itemise('Speech on whose label annotations disagree, left out', lines)}\n"
+            "To follow one of them, give its file alone, or for Label Studio --where annotator=ID."
+        )
+    if repeats:
+        findings.warnings.append(
+            itemise("Speech that is marked twice, used once", repeats.values())
+        )
+    return kept

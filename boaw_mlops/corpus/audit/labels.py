@@ -1,12 +1,11 @@
 """Checks that labels and speakers mean what they seem to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from boaw_mlops.corpus.findings import Fault, Findings, where
-from boaw_mlops.corpus.names import gist
-from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.findings import Fault, Findings, itemise, listed, where
+from boaw_mlops.corpus.text import gist, read_numbers
 from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
@@ -122,3 +121,19 @@ def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -
         if len(labels := sorted({u.label for u in rows})) > 1:
             detail = f"{rows[0].file} ({where(rows)}): {', '.join(map(repr, labels))}"
             findings.fault(_SEVERAL_LABELS, rows[0].row, detail)
+
+
+def unshared_labels(utterances: Iterable[Utterance]) -> Iterator[str]:
+    """Warn of classes that some corpora lack."""
+    labels = defaultdict(set)
+    for utterance in utterances:
+        if utterance.label:
+            labels[utterance.corpus].add(utterance.label)
+    shared = set.intersection(*labels.values()) if labels else set()
+    if own := {corpus: names - shared for corpus, names in labels.items() if names - shared}:
+        lines = [f"{corpus}: {listed(names)}" for corpus, names in own.items()]
+        yield (
+            f"{itemise('Corpora with labels that others lack', lines)}\n"
+            "A model can learn such a class from the sound of its corpus. Rename labels with "
+            "--map-labels FROM=TO,FROM=TO, or drop their rows with an empty TO."
+        )

@@ -7,7 +7,7 @@ from math import fsum
 from statistics import median
 from typing import Any, get_args
 
-from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.corpus.utterances import Corpus, Split
 
 _MOST_NUMBERS_LISTED = 20

@@ -24,7 +24,7 @@ from boaw_mlops.corpus.decoding.headers import (
 )
 from boaw_mlops.corpus.decoding.joined import has_header, require_no_other, split
 from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, Track, kind_of
-from boaw_mlops.corpus.names import lacks_header
+from boaw_mlops.corpus.text import lacks_header
 from boaw_mlops.errors import InputError
 
 Source = bytes | Path

@@ -1,11 +1,11 @@
 """Files that were joined end to end, as `cat` and stream recorders do."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from itertools import pairwise
 
-from boaw_mlops.corpus.decoding.headers import CUT_SHORT, Content, Part
-from boaw_mlops.corpus.decoding.ogg import stream_starts
+from boaw_mlops.corpus.decoding.headers import CUT_SHORT, DAMAGED, Content, Part
 from boaw_mlops.errors import InputError
 
 _WAV = re.compile(rb"(?:RIFF|RF64)(....)WAVE", re.DOTALL)
@@ -46,6 +46,11 @@ _XING = re.compile(
 )
 _MPEG1_KBITS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
 _MPEG2_KBITS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+_OGG_PAGE = re.compile(
+    rb"OggS\0(?P<flags>[\0-\7]).{16}(?P<checksum>.{4})(?P<segments>.)", re.DOTALL
+)
+_BEGINS, _ENDS = 2, 4
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def split(content: Content, container: str, codec: str) -> list[Part]:
@@ -53,7 +58,7 @@ def split(content: Content, container: str, codec: str) -> list[Part]:
     if container == "mp3" and codec.startswith("mp3"):
         return _mp3_parts(content)
     if container == "ogg":
-        starts = stream_starts(content)
+        starts = _ogg_starts(content)
     elif container == "wav":
         starts = list(_wav_starts(content))
     elif container in _SIGNATURES:
@@ -148,3 +153,26 @@ def _frame_bytes(header: bytes) -> int:
     rate = (44_100, 48_000, 32_000)[(header[2] >> 2 & 3) % 3] >> halvings  # 3 is only in junk.
     samples, kbits = (576, _MPEG2_KBITS) if halvings else (1152, _MPEG1_KBITS)
     return samples * kbits[header[2] >> 4] * 125 // rate + (header[2] >> 1 & 1)
+
+
+def _ogg_starts(content: Content) -> list[int]:
+    """Find where each Ogg stream begins. Refuse a bad page, which FFmpeg would silently drop."""
+    starts, at, flags = [], 0, _ENDS
+    while page := _OGG_PAGE.search(content, at):
+        if page.start() > at and not flags & _ENDS:  # Tags may only lie between streams.
+            raise InputError(DAMAGED)
+        if page["flags"][0] & _BEGINS and not flags & _BEGINS:
+            starts.append(page.start())
+        body = page.end() + page["segments"][0]
+        at, flags = body + sum(content[page.end() : body]), page["flags"][0]
+        if at > len(content):
+            raise InputError(CUT_SHORT)
+        if _ogg_checksum(content[page.start() : at]) != page["checksum"]:
+            raise InputError(DAMAGED)
+    return starts
+
+
+def _ogg_checksum(page: bytes) -> bytes:
+    """Ogg's CRC is zlib's with the bits in the other order, and none inverted."""
+    mirrored = (page[:22] + bytes(4) + page[26:]).translate(_MIRRORED)
+    return (zlib.crc32(mirrored, 0xFFFFFFFF) ^ 0xFFFFFFFF).to_bytes(4).translate(_MIRRORED)

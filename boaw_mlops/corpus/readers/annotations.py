@@ -1,33 +1,24 @@
-"""Files that mark the segments of a recording, and lie beside it or in a folder of their own."""
+"""One table from annotations of any format: finding them, and the recording of each."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.kinds import OF_LABELS, annotation_kind
-from boaw_mlops.corpus.names import is_audio, recording_name
-from boaw_mlops.corpus.readers import audacity, elan, rttm, subtitles, textgrids
+from boaw_mlops.corpus.readers.annotation_formats import SUBTITLES, annotation_format
 from boaw_mlops.corpus.readers.columns import CHANNEL, find_column, list_columns, role_of
-from boaw_mlops.corpus.readers.files import Locator, files_below
+from boaw_mlops.corpus.readers.files import Locator
 from boaw_mlops.corpus.readers.patterns import Pattern
-from boaw_mlops.corpus.readers.table_files import read_file
-from boaw_mlops.corpus.readers.tables import Cells, Source, Table
+from boaw_mlops.corpus.readers.table_formats import read_file
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table, files_below
 from boaw_mlops.corpus.speakers import ROLE, Speaker
+from boaw_mlops.corpus.text import is_audio, recording_name
 from boaw_mlops.errors import InputError
 
-_READERS: Mapping[str | None, Callable[[Path, Source], Iterable[Cells]]] = {
-    "Praat": textgrids.segments,
-    "ELAN": elan.segments,
-    "Audacity": audacity.segments,
-    "RTTM": rttm.segments,
-    "subtitles": subtitles.segments,
-}
-"""Each gives a segment's `start`, `end` and other columns, and the `file` if its format has it."""
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:-\w+)?")
 """As in `talk.en.vtt`."""
 
@@ -36,7 +27,7 @@ def recognises(source: Source) -> bool:
     """Without --segments, a folder's annotations are read where nothing else gives the labels."""
     settings = source.settings
     if settings.segments or not source.path.is_dir():
-        return bool(settings.segments or annotation_kind(source.path))
+        return bool(settings.segments or annotation_format(source.path))
     fields = [] if settings.pattern is None else Pattern(settings.pattern).fields
     if not source.needed or settings.labels or find_column("label", fields, settings) is not None:
         return False
@@ -44,19 +35,19 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Table:
-    folder = source.path if source.path.is_dir() else source.path.parent
+    folder = source.folder
     locator = Locator(source.settings.audio_root or folder)
     records: list[Cells] = []
     origins: list[str] = []
     annotated: dict[Path, set[Path]] = defaultdict(set)
     headers: dict[frozenset[str], Path] = {}
     for file in _files(source):
-        kind = annotation_kind(path := folder / file)
-        own = list(_READERS.get(kind, _rows)(path, source))
+        kind = annotation_format(path := folder / file)
+        own = list((kind.segments if kind else _rows)(path, source))
         names = dict.fromkeys((str(cells.get("file", "")) for cells in own), "")
         for link in names:
             likely = _linked(file, link) if link else []
-            likely += _namesakes(file, kind, locator, source) if len(names) == 1 or not link else []
+            likely += _named_after(file, locator, source) if len(names) == 1 or not link else []
             names[link], recording = _first_found(likely, locator)
             annotated[recording.resolve()].add(file)
         for cells in own:
@@ -76,11 +67,11 @@ def read(source: Source) -> Table:
 
 
 def _files(source: Source) -> list[Path]:
-    """Give the annotations, from the source's folder."""
+    """Give the paths of the annotations, relative to the source's folder."""
     path, wanted = source.path, source.settings.segments
     files = files_below(path) if path.is_dir() else [Path(path.name)]
     if not wanted:
-        return [f for f in files if not path.is_dir() or annotation_kind(path / f) in OF_LABELS]
+        return [f for f in files if not path.is_dir() or _has_labels(path / f)]
     ending = "*/" + wanted.replace("\\", "/").casefold()
     if files := [f for f in files if fnmatchcase(f"/{f.as_posix()}".casefold(), ending)]:
         return files
@@ -88,6 +79,11 @@ def _files(source: Source) -> list[Path]:
         f"No file in {path} fits --segments {wanted!r}. Give a folder, and the names of its files "
         "of segments, as in --segments '*.rttm'."
     )
+
+
+def _has_labels(path: Path) -> bool:
+    kind = annotation_format(path)
+    return kind is not None and kind.has_labels
 
 
 def _rows(path: Path, source: Source) -> Iterable[Cells]:
@@ -113,10 +109,10 @@ def _linked(file: Path, link: str) -> list[Path]:
     return [*places, beside.with_suffix("") if is_audio(link) else beside]
 
 
-def _namesakes(file: Path, kind: str | None, locator: Locator, source: Source) -> list[Path]:
+def _named_after(file: Path, locator: Locator, source: Source) -> list[Path]:
     """Give the recordings that an annotation may be named after, the likeliest first."""
     names = [name := file.with_suffix("")]
-    if kind == "subtitles" and _LANGUAGE.fullmatch(name.suffix):
+    if annotation_format(file) is SUBTITLES and _LANGUAGE.fullmatch(name.suffix):
         names.append(name.with_suffix(""))
     # In `*_turns.csv`, the star stands for the recording's name, or for how that begins.
     tail = re.split(r"[*?\]]", source.settings.segments or "")[-1].rpartition(".")[0]
@@ -127,7 +123,7 @@ def _namesakes(file: Path, kind: str | None, locator: Locator, source: Source) -
 
 
 def _first_found(names: Sequence[Path], locator: Locator) -> tuple[str, Path]:
-    """If none is found, give the first, so that it is reported as missing."""
+    """Give the first name that has a file, or else the very first, to be reported as missing."""
     for name in map(Path.as_posix, names):
         if os.path.isfile(path := locator.candidates(name)[0]):  # noqa: PTH113  Allows any name.
             return name, path
@@ -148,7 +144,7 @@ def _with_own_speaker(cells: Cells, source: Source) -> Cells:
 def _require_one_reading(
     annotated: Mapping[Path, set[Path]], unlike: Sequence[Path], source: Source
 ) -> None:
-    """Of a draft and its correction, only the user knows which is which."""
+    """Refuse two annotations of one recording, and tables of segments with different headers."""
     for recording, files in annotated.items():
         if len(files) > 1:
             raise InputError(

@@ -6,11 +6,11 @@ The audformat package is not used, because it prefers a table's pickle, and load
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from boaw_mlops.corpus.names import SPLITS
-from boaw_mlops.corpus.readers import delimited, parquet
 from boaw_mlops.corpus.readers.columns import find_column
+from boaw_mlops.corpus.readers.table_formats import read_file
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import SPLITS
 from boaw_mlops.errors import InputError
 
 
@@ -111,7 +111,6 @@ def _records(declared: _Declared, source: Source) -> list[tuple[int, dict[str, s
             f"The table {declared.name!r} has no file {paths[0]} or {paths[1].name}. Pickles are "
             "never loaded: save the database again with storage_format='parquet'."
         )
-    read_file = parquet.read if path.suffix == ".parquet" else delimited.read
     table = read_file(replace(source, path=path))
     if table.rows and "file" not in table.header:
         raise InputError(f"{path} has no column 'file'. Save the database again with audformat.")

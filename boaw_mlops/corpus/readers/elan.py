@@ -9,10 +9,9 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from boaw_mlops.corpus.names import is_audio
-from boaw_mlops.corpus.readers.files import files_below
-from boaw_mlops.corpus.readers.tables import Cells, Source, read_text
+from boaw_mlops.corpus.readers.tables import Cells, Source, files_below, read_text
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, labelled_segments
+from boaw_mlops.corpus.text import is_audio
 from boaw_mlops.errors import InputError
 
 
@@ -51,7 +50,7 @@ def _medium(document: Element, path: Path, source: Source) -> tuple[str, int]:
 
 
 def _has_namesake(path: Path, source: Source) -> bool:
-    folder = source.path if source.path.is_dir() else source.path.parent
+    folder = source.folder
     home = (source.settings.audio_root or folder).expanduser() / path.parent.relative_to(folder)
     alike = files_below(home, f"{glob.escape(path.stem)}.*")
     return any(is_audio(file) and file.stem == path.stem for file in alike)

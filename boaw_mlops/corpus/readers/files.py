@@ -12,8 +12,9 @@ from pathlib import Path
 
 from boaw_mlops.corpus.decoding.containers import holds_audio
 from boaw_mlops.corpus.findings import Fault
-from boaw_mlops.corpus.kinds import annotation_kind
-from boaw_mlops.corpus.names import is_audio
+from boaw_mlops.corpus.readers.annotation_formats import annotation_format
+from boaw_mlops.corpus.readers.tables import files_below
+from boaw_mlops.corpus.text import is_audio
 
 AMBIGUOUS = Fault(
     "Names that fit several recordings",
@@ -61,12 +62,6 @@ def link_follower() -> Callable[[Path], Path]:
     return follow
 
 
-def files_below(folder: Path, pattern: str = "**/*") -> list[Path]:
-    """Unlike Path.glob, follow links and pass over hidden files such as macOS's `._a.wav`."""
-    found = map(Path, glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
-    return sorted(file for file in found if not (folder / file).is_dir())
-
-
 def is_recording(path: Path) -> bool:
     """A file with the suffix of audio is one even if it is damaged. Others go by their content."""
     return is_audio(path) or (path.is_file() and holds_audio(path))
@@ -107,7 +102,7 @@ class Locator:
         These are sought where the name points, and then anywhere below the root.
         """
         name = _bare(name)
-        if not is_audio(name) and annotation_kind(self.root / name):  # As ELAN's exports have it.
+        if not is_audio(name) and annotation_format(self.root / name):  # As ELAN's exports have it.
             name = name.rpartition(".")[0]
         path = Path.home() / name[2:] if name.startswith("~/") else self.root / name
         if is_audio(path) or os.path.isfile(path):  # noqa: PTH113  Which allows any name.

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.names import SPLITS, split_in
 from boaw_mlops.corpus.readers.columns import list_columns, plain
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Endings
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import SPLITS, split_in
 from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
@@ -78,7 +78,9 @@ def _label_column(audio: Listing, table: Listing, path: Path, source: Source) ->
     settled = "label" in audio.columns | table.columns | table.doubts
     if settled or "label" not in source.needed or source.settings.label_column is not None:
         return {}
-    hinted = [name for name in table.spare if plain(name).endswith(_LAST_WORDS[source.task])]
+    hinted = [
+        name for name in table.other_columns if plain(name).endswith(_LAST_WORDS[source.task])
+    ]
     if len(hinted) != 1:
         return {}
     source.warn(f"The labels are taken from {hinted[0]!r} in {path}. --label-column picks others.")

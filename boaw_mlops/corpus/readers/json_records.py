@@ -9,7 +9,6 @@ from boaw_mlops.corpus.readers.columns import CHANNEL, role_of
 from boaw_mlops.corpus.readers.tables import Cells, Source, Table, read_text
 from boaw_mlops.errors import InputError
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".json.gz")
 _REMEDY = "Write one on each line, as pandas does with to_json(orient='records', lines=True)."
 
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import Fault, itemise
-from boaw_mlops.corpus.names import split_called
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.tables import Source, Table, read_text
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import split_called
 from boaw_mlops.errors import InputError
 
 _LABEL_FILES = ("utt2label", "utt2class", "utt2emo", "utt2emotion", "utt2lang")

@@ -16,8 +16,8 @@ from urllib.parse import unquote
 
 from boaw_mlops.corpus.findings import listed, row_ranges
 from boaw_mlops.corpus.readers.columns import plain, role_of
-from boaw_mlops.corpus.readers.files import AMBIGUOUS, files_below
-from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text
+from boaw_mlops.corpus.readers.files import AMBIGUOUS
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text, files_below
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, leading_tier, segments_of
 from boaw_mlops.errors import InputError
 

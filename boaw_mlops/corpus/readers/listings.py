@@ -1,22 +1,30 @@
-"""A table whose columns have been given their roles, so that tables can complete each other."""
+"""A listing is a table whose columns have been given their roles: file, label, speaker and so on.
+
+The functions here complete one: with the paths of its files, and with what a pattern reads in them.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from boaw_mlops.corpus.names import Split
+from boaw_mlops.corpus.findings import Fault, listed
 from boaw_mlops.corpus.readers.columns import (
     PLACEHOLDER,
     ROLES,
     chosen_column,
     find_column,
     is_usual,
+    list_columns,
     named_column,
     plain,
 )
-from boaw_mlops.corpus.readers.tables import Table
+from boaw_mlops.corpus.readers.files import AMBIGUOUS, Locator, name_within
+from boaw_mlops.corpus.readers.patterns import Pattern
+from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import Split
 from boaw_mlops.errors import InputError
 
 
@@ -24,11 +32,11 @@ from boaw_mlops.errors import InputError
 class Row:
     number: int
     cells: Mapping[str, str]
-    """By role."""
+    """The cells of the columns that have a role, by role."""
     extras: Mapping[str, str]
     """The other cells, by column."""
     path: Path | None = None
-    """The audio, once it is known."""
+    """The audio file, once it has been found."""
     annotation: str = ""
     skipped: bool = False
 
@@ -97,7 +105,7 @@ class Listing:
         return {row[role] for row in self.rows}
 
     @property
-    def spare(self) -> list[str]:
+    def other_columns(self) -> list[str]:
         """The columns that have no role."""
         return list(dict.fromkeys(name for row in self.rows for name in row.extras))
 
@@ -139,3 +147,65 @@ def _settle_times(found: dict[str, int], header: Sequence[str], settings: DataSe
     match [role for role in ("start", "end", "duration") if role in found]:
         case [role] if not (is_usual(header[found[role]]) or chosen_column(role, settings)):
             del found[role]  # Alone, `onset_ms` is a measurement, and `t_start` a time of day.
+
+
+def with_paths(listing: Listing, root: Path, source: Source) -> Listing:
+    """Find the file that each row names."""
+    locator, rows = Locator(root), []
+    for row in listing.rows:
+        if row.path is None and row["file"]:
+            path, *others = locator.candidates(row["file"])
+            if others:
+                paths = listed(map(str, [path, *others]))
+                source.findings.fault(
+                    AMBIGUOUS, row.number, f"{source.place(row.number, row['file'])}: {paths}"
+                )
+            row = Row(row.number, row.cells, row.extras, path, row.annotation)
+        rows.append(row)
+    return replace(listing, rows=rows)
+
+
+def with_pattern_fields(listing: Listing, pattern: Pattern, source: Source) -> Listing:
+    """Add the fields that the pattern reads in each path. The table's own cells prevail.
+
+    A file that does not fit is a fault, unless its table says all that the pattern would.
+    """
+    paths = [name_within(source.path, row["file"], row.path) for row in listing.rows]
+    cells = pattern.read(paths)
+    blank = [""] * len(pattern.fields)
+    table = Table(pattern.fields, [(0, own or blank) for own in cells])
+    names = Listing.of(table, source.settings.with_columns({"file": ""}))
+    required = not listing.header[1:] or names.columns.keys() - listing.columns.keys()
+    unmatched = Fault(
+        f"Files that do not fit the pattern {source.settings.pattern!r}",
+        "Change --pattern.",
+        skippable=True,
+    )
+    rows = []
+    for row, path, fields, fits in zip(listing.rows, paths, names.rows, cells, strict=True):
+        if fits:
+            rows.append(row.updated(fields).updated(row))
+        elif required and row["file"]:
+            source.findings.fault(unmatched, row.number, path)
+            rows += [] if source.needed else [replace(row, skipped=True)]
+        else:
+            rows.append(row)
+    return names.extended(listing, rows)
+
+
+def rows_where(listing: Listing, column: str, value: str, source: Source) -> Listing:
+    """Keep the rows with this value. A speaker may have its recording's name in front."""
+    roles = {name: role for role, name in listing.columns.items()}
+    if not (found := named_column(column, listing.header)):
+        raise InputError(
+            source.about(f"--where names {column!r}, but {list_columns(listing.header)}.")
+        )
+    name = listing.header[found[0]]
+    cells = [row.extras.get(name, row[roles.get(name, "")]) for row in listing.rows]
+    own = cells
+    if roles.get(name) == "speaker":
+        own = [Speaker.named(c, r["file"]).name for c, r in zip(cells, listing.rows, strict=True)]
+    rows = [row for row, *both in zip(listing.rows, cells, own, strict=True) if value in both]
+    if listing.rows and not rows:
+        raise InputError(source.about(f"No row has {name}={value}. It holds {listed(set(own))}."))
+    return replace(listing, rows=rows)

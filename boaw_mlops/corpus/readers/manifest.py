@@ -1,26 +1,39 @@
-"""From a table of text to utterances. Every way in ends here."""
+"""From one table to utterances. Every format ends here, in `read_manifest`."""
 
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from boaw_mlops.corpus.findings import Fault, listed
-from boaw_mlops.corpus.names import NO_VALUE, split_called
 from boaw_mlops.corpus.readers.columns import (
+    PLACEHOLDER,
     ROLES,
     channel_number,
     chosen_column,
     missing_column,
     named_column,
+    plain,
 )
-from boaw_mlops.corpus.readers.completion import complete
-from boaw_mlops.corpus.readers.files import is_unicode, link_follower
-from boaw_mlops.corpus.readers.hints import unheeded, with_splits
-from boaw_mlops.corpus.readers.listings import Listing, Row
+from boaw_mlops.corpus.readers.files import (
+    is_unicode,
+    link_follower,
+)
+from boaw_mlops.corpus.readers.joining import join_labels
+from boaw_mlops.corpus.readers.listings import (
+    Listing,
+    Row,
+    rows_where,
+    with_paths,
+    with_pattern_fields,
+)
+from boaw_mlops.corpus.readers.patterns import Pattern
+from boaw_mlops.corpus.readers.sources import read_table
+from boaw_mlops.corpus.readers.split_names import with_splits
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.readers.times import BAD_TIME, Segment, segment_reader
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import NO_VALUE, split_called, words
 from boaw_mlops.corpus.utterances import Utterance
 
 _NO_FILE = Fault("Rows that name no file", "Fill in the file, or remove the row.")
@@ -35,6 +48,21 @@ BAD_CHANNEL = Fault(
 _BAD_NAME = Fault(
     "Paths that are not valid UTF-8", "Rename these files or their folders.", skippable=True
 )
+_SIGNS = {
+    "split": "split splits partition fold folds set subset train test",
+    "speaker": "speaker speakers spk spkr subject subj participant patient actor talker person "
+    "user child caller",
+    "start": "start begin beg onset offset end stop time times timestamp from tstart tend "
+    "starttime endtime timestamps t",
+}
+"""For each role, the words in a column's name that suggest it."""
+_ADVICE = {
+    "split": "a split, but is not used as one. To use it, write train, dev or test in it and pass "
+    "--split-column.",
+    "speaker": "the speakers, but is not used for them. To use it, pass --speaker-column.",
+    "start": "a time, but each row is taken as a whole file. To cut segments, pass --start-column "
+    "and --end-column.",
+}
 
 
 @dataclass(frozen=True)
@@ -44,54 +72,72 @@ class Reading:
     utterances: list[Utterance]
     has_splits: bool
     complete: bool
-    """Whether its columns were found, that of speakers aside."""
+    """Whether it has the columns that it needs, not counting the speakers'."""
     no_speakers: str
     """What to say if it has no column of speakers, and they turn out to be needed."""
 
 
 def read_manifest(table: Table, source: Source) -> Reading:
-    listing, settings = complete(table, source)
+    """Give the table's columns their roles, add what else is known, and check each row."""
+    listing, settings = _complete_listing(table, source)
     listing = with_splits(listing, source)
-    findings, has_splits = source.findings, listing.has_splits
     problems = list(_column_problems(listing, settings, source))
     for problem in problems:
-        findings.problem(source.about(problem))
-    findings.warnings.extend(unheeded(listing, source))
-    utterances, read_segment = [], segment_reader(listing, settings.time_unit)
-    followed = link_follower()
-    no_value = (NO_VALUE & listing.values("label")) - dict(settings.map_labels or ()).keys()
-    if no_value and "label" in source.needed:
-        source.warn(
-            f"In {source}, {listed(no_value)} means that a row has no label. If it is a class, "
-            f"pass --map-labels '{min(no_value)}={min(no_value)}'."
-        )
-    for row in listing.rows if "file" in listing.columns else ():
-        segment = read_segment(row) if row.path else (None, None)
-        faults = list(_faults(row, segment, has_splits, source))
-        for fault, detail in faults:
-            findings.fault(fault, row.number, detail)
-        if row.path and segment and not faults:
-            label = unicodedata.normalize("NFC", row["label"])
-            utterances.append(
-                Utterance(
-                    file=row["file"],
-                    path=followed(row.path),
-                    start=segment[0],
-                    end=segment[1],
-                    channel=channel_number(row["channel"]),
-                    label="" if label == "?" or label in no_value else label,
-                    who=Speaker.named(row["speaker"], row["file"]),
-                    split=split_called(row["split"]) or "train",
-                    table=source.name,
-                    row=row.number,
-                    extras=row.extras,
-                    annotation=row.annotation,
-                    skipped=row.skipped,
-                )
-            )
+        source.findings.problem(source.about(problem))
+    source.findings.warnings.extend(_unused_column_notes(listing, source))
+    utterances = list(_utterances(listing, source))
     settled = settings.speaker_column or "speaker" in listing.columns | listing.doubts
-    no_speakers = "" if settled else missing_column("speaker", listing.header, settings)
-    return Reading(utterances, has_splits, not problems, no_speakers and source.about(no_speakers))
+    no_speakers = (
+        "" if settled else source.about(missing_column("speaker", listing.header, settings))
+    )
+    return Reading(utterances, listing.has_splits, not problems, no_speakers)
+
+
+def _complete_listing(table: Table, source: Source) -> tuple[Listing, DataSettings]:
+    """Apply --pattern, --labels and --where. Give the listing, and the settings that hold for it.
+
+    A table of labels prevails over the source's own columns, and those over the pattern's fields.
+    """
+    settings = source.settings
+    pattern = None if settings.pattern is None else Pattern(settings.pattern)
+    labels = {path: read_table(path.expanduser(), settings) for path in settings.labels or ()}
+    own = [*table.header, *(pattern.fields if pattern else ())]
+    if source.one_of_several:
+        header = [*own, *(name for each in labels.values() for name in each.header)]
+        for role in (absent := _absent(ROLES, header, settings)):
+            source.warn(
+                f"{source} has no column {chosen_column(role, settings)!r}, so its {role} is "
+                "sought under the usual names."
+            )
+        settings = _unchosen(absent, settings)
+    # The table of labels may have other names than the source for what joins the two.
+    lenient = _unchosen(_absent(["file", "speaker"], own, settings) if labels else (), settings)
+    listing = Listing.of(table, lenient)
+    if "file" not in listing.columns:
+        return listing, settings
+    listing = with_paths(listing, table.root or settings.audio_root or source.folder, source)
+    if pattern:
+        listing = with_pattern_fields(listing, pattern, replace(source, settings=lenient))
+    if labels:
+        listing = join_labels(listing, labels, replace(source, settings=settings))
+    for column, value in settings.where or ():
+        listing = rows_where(listing, column, value, source)
+    return listing, settings
+
+
+def _absent(roles: Iterable[str], header: Sequence[str], settings: DataSettings) -> list[str]:
+    """Give the roles whose chosen column is not there."""
+    return [
+        role
+        for role in roles
+        if (name := chosen_column(role, settings))
+        and not all(named_column(each, header) for each in PLACEHOLDER.findall(name) or [name])
+    ]
+
+
+def _unchosen(roles: Iterable[str], settings: DataSettings) -> DataSettings:
+    """Forget the columns that the user named for these roles."""
+    return settings.with_columns({role: "" if role == "channel" else None for role in roles})
 
 
 def _column_problems(listing: Listing, settings: DataSettings, source: Source) -> Iterator[str]:
@@ -112,6 +158,59 @@ def _column_problems(listing: Listing, settings: DataSettings, source: Source) -
             "or a `duration`: name the other with --start-column or --end-column. If the files "
             "are already cut, pass --start-column ''."
         )
+
+
+def _unused_column_notes(listing: Listing, source: Source) -> Iterator[str]:
+    """Point out columns that have no role, but look as if they should."""
+    extras = listing.other_columns
+    for role, signs in _SIGNS.items():
+        if role in listing.columns or chosen_column(role, source.settings) is not None:
+            continue
+        matters = source.settings.end_column != "" if role == "start" else source.needed
+        if matters and (alike := [name for name in extras if {*words(name)} & {*signs.split()}]):
+            yield f"In {source}, {listed(alike)} looks like {_ADVICE[role]}"
+    for name in (name for name in extras if plain(name) == "channel"):
+        sides = ((row.path, channel_number(row.extras.get(name, ""))) for row in listing.rows)
+        named = {(path, side) for path, side in sides if side}
+        if len(named) > len({path for path, _ in named}):
+            yield (
+                f"Rows of one file differ in the column {name!r}, but all get the mix of its "
+                f"channels. To give each its own, pass --channel-column {name!r}."
+            )
+
+
+def _utterances(listing: Listing, source: Source) -> Iterator[Utterance]:
+    """Give an utterance for each row without a fault, and report the faults of the others."""
+    settings, has_splits = source.settings, listing.has_splits
+    read_segment, followed = segment_reader(listing, settings.time_unit), link_follower()
+    no_value = (NO_VALUE & listing.values("label")) - dict(settings.map_labels or ()).keys()
+    if no_value and "label" in source.needed:
+        source.warn(
+            f"In {source}, {listed(no_value)} means that a row has no label. If it is a class, "
+            f"pass --map-labels '{min(no_value)}={min(no_value)}'."
+        )
+    for row in listing.rows if "file" in listing.columns else ():
+        segment = read_segment(row) if row.path else (None, None)
+        faults = list(_faults(row, segment, has_splits, source))
+        for fault, detail in faults:
+            source.findings.fault(fault, row.number, detail)
+        if row.path and segment and not faults:
+            label = unicodedata.normalize("NFC", row["label"])
+            yield Utterance(
+                file=row["file"],
+                path=followed(row.path),
+                start=segment[0],
+                end=segment[1],
+                channel=channel_number(row["channel"]),
+                label="" if label == "?" or label in no_value else label,
+                who=Speaker.named(row["speaker"], row["file"]),
+                split=split_called(row["split"]) or "train",
+                table=source.name,
+                row=row.number,
+                extras=row.extras,
+                annotation=row.annotation,
+                skipped=row.skipped,
+            )
 
 
 def _faults(

@@ -1,5 +1,6 @@
 """What every reader takes and gives. Cells are text, so that `NA` and `01` stay as they are."""
 
+import glob
 import gzip
 import json
 import math
@@ -14,9 +15,9 @@ from typing import TYPE_CHECKING, Self
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings, row_ranges
-from boaw_mlops.corpus.names import Split
 from boaw_mlops.corpus.readers.columns import NESTED, SYNONYMS, plain, role_of
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import Split
 from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
@@ -53,6 +54,10 @@ class Source:
 
     def __str__(self) -> str:
         return self.name or (str(self.path) if self.frame is None else "the DataFrame")
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
     @property
     def suffix(self) -> str:
@@ -115,6 +120,12 @@ def _flatten(
                 yield from _flatten(inner, lists, f"{prefix}{name}{NESTED}")
             case _:
                 yield f"{prefix}{name}", value
+
+
+def files_below(folder: Path, pattern: str = "**/*") -> list[Path]:
+    """Unlike Path.glob, follow links and pass over hidden files such as macOS's `._a.wav`."""
+    found = map(Path, glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    return sorted(file for file in found if not (folder / file).is_dir())
 
 
 def read_text(path: Path, settings: DataSettings) -> str:

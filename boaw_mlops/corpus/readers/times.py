@@ -9,10 +9,9 @@ from pathlib import Path
 
 from boaw_mlops.corpus.audio import decode_blocks
 from boaw_mlops.corpus.findings import Fault
-from boaw_mlops.corpus.names import words
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.recordings import MAX_OVERSHOOT_SECONDS
+from boaw_mlops.corpus.text import read_numbers, words
 from boaw_mlops.errors import InputError
 
 BAD_TIME = Fault(

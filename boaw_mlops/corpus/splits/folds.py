@@ -1,24 +1,30 @@
 """Folds for cross-validation that divide no group of speakers."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boaw_mlops.corpus.splits.counts import (
-    Grouped,
-    classes_by_group,
-    groups_by_class,
-    show_groups_per_class,
-    shuffled,
-)
+from boaw_mlops.base.records import digest
+from boaw_mlops.corpus.splits.links import JOINED
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
 
 _ATTEMPTS = 100
+_MOST_NAMED = 8
+
+
+class Grouped(Protocol):
+    """A row with a label and a group of speakers, such as an `Utterance`."""
+
+    @property
+    def group(self) -> str: ...
+    @property
+    def label(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -108,3 +114,34 @@ def _fullness(load: Counter[str], own: Counter[str], totals: Counter[str]) -> in
 
 def _refusal(train: Sequence[Grouped], stratify: bool, reason: str) -> InputError:
     return InputError(f"{reason}\n{show_groups_per_class(train)}" if stratify else reason)
+
+
+def shuffled(groups: Iterable[str], *seed: int) -> list[str]:
+    """Order groups at random. A hash keeps the order on every version of every library."""
+    return sorted(set(groups), key=lambda group: digest(seed, group))
+
+
+def classes_by_group(utterances: Iterable[Grouped], stratify: bool) -> dict[str, Counter[str]]:
+    """Count each group's utterances by class; without `stratify`, as one nameless class."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for utterance in utterances:
+        counts[utterance.group][utterance.label if stratify else ""] += 1
+    return dict(counts)
+
+
+def groups_by_class(utterances: Iterable[Grouped]) -> dict[str, set[str]]:
+    groups = defaultdict(set)
+    for utterance in utterances:
+        groups[utterance.label].add(utterance.group)
+    return dict(sorted(groups.items()))
+
+
+def show_groups_per_class(utterances: Iterable[Grouped]) -> str:
+    lines, by_class = ["Training speakers per class:"], groups_by_class(utterances)
+    for label, groups in by_class.items():
+        names = ", ".join(map(repr, sorted(groups)[:_MOST_NAMED]))
+        more = ", ..." if len(groups) > _MOST_NAMED else ""
+        lines.append(f"  {label!r}: {len(groups)} ({names}{more})")
+    if any(JOINED in group for groups in by_class.values() for group in groups):
+        lines.append("Speakers who share a name or a recording count as one.")
+    return "\n".join(lines)

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from boaw_mlops.corpus.findings import listed, where
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.speakers import name_key
 from boaw_mlops.corpus.splits.links import LARGEST_SHARE, Links, Node
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.corpus.utterances import Split, Utterance
 
 INDEPENDENT = "--independent-speakers"

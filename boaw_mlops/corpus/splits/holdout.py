@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from boaw_mlops.corpus.audit.duplicates import Takes
-from boaw_mlops.corpus.splits.counts import classes_by_group, groups_by_class, shuffled
+from boaw_mlops.corpus.splits.folds import classes_by_group, groups_by_class, shuffled
 from boaw_mlops.corpus.utterances import Utterance
 
 FEWEST_UTTERANCES = 8

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from boaw_mlops.corpus.speakers import ROLE, common_names, name_key
-from boaw_mlops.corpus.splits.counts import JOINED
 from boaw_mlops.corpus.utterances import Utterance
 
+JOINED = " + "
+"""Between the speakers in the name of a group."""
 LARGEST_SHARE = 0.8
 """A group with more of the rows leaves too few to train on when it is held out."""
 _ENOUGH_GROUPS = 5

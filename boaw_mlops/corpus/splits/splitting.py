@@ -6,16 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from boaw_mlops.corpus.audit.duplicates import Takes
+from boaw_mlops.corpus.audit.labels import unshared_labels
 from boaw_mlops.corpus.findings import Findings, listed, where
-from boaw_mlops.corpus.names import NO_VALUE
-from boaw_mlops.corpus.numbers import read_numbers
-from boaw_mlops.corpus.relabelling import unshared_labels
 from boaw_mlops.corpus.speakers import files_stand_for_speakers
 from boaw_mlops.corpus.splits.confounds import find_confounds
-from boaw_mlops.corpus.splits.counts import show_groups_per_class
-from boaw_mlops.corpus.splits.folds import make_folds
+from boaw_mlops.corpus.splits.folds import make_folds, show_groups_per_class
 from boaw_mlops.corpus.splits.groups import in_undivided_groups
 from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_groups
+from boaw_mlops.corpus.text import NO_VALUE, read_numbers
 from boaw_mlops.corpus.utterances import Corpus, Manifest, Split, Task, Utterance
 from boaw_mlops.errors import InputError
 

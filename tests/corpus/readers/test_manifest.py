@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boaw_mlops.corpus.loading import list_audio
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.errors import InputError
 from tests.corpus.samples import mention
 

@@ -1,24 +1,27 @@
-"""From all that the user gave to one manifest."""
+"""From all that the user gave to one manifest.
+
+Each source is read as a table (`readers.sources`), and each table as utterances
+(`readers.manifest`). They are joined here, with their corpora, speakers and labels made consistent.
+"""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.data import Data, corpora, home, parts
 from boaw_mlops.corpus.findings import Findings, listed
-from boaw_mlops.corpus.identities import with_local_names, with_own_speakers
-from boaw_mlops.corpus.names import split_called
-from boaw_mlops.corpus.readers import dataframe
 from boaw_mlops.corpus.readers.columns import list_columns, named_column
 from boaw_mlops.corpus.readers.manifest import read_manifest
 from boaw_mlops.corpus.readers.sources import read_source, split_tables
-from boaw_mlops.corpus.readers.tables import Source, Table
-from boaw_mlops.corpus.relabelling import relabel
+from boaw_mlops.corpus.readers.tables import Source
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.speakers import DIARISED, common_names
+from boaw_mlops.corpus.text import recording_name, split_called
 from boaw_mlops.corpus.utterances import Manifest, Task, Utterance
 
 _CORPUS_COLUMNS = "corpus", "dataset", "database"
@@ -53,7 +56,9 @@ def read_data(
         if not findings.one_table:
             name = corpus if source.frame is not None else _name_from(root, source.path)
             source = replace(source, name=name, one_of_several=len(named) > 1)
-        table = _read(source)
+        if not (table := read_source(source)).rows:
+            findings.problem("It has no rows.")
+            findings.conclude(source)
         readings.append(reading := read_manifest(table, source))
         annotated.update(table.speakers if settings.corpus_column != "" else ())
         home_name = "" if settings.corpus_column == "" else corpus
@@ -61,12 +66,12 @@ def read_data(
         split += [reading.has_splits] * len(reading.utterances)
     if len(named) == 1:
         rows = _by_column(rows, settings, findings)
-    rows = with_local_names(rows, annotated)
+    rows = _with_local_names(rows, annotated)
     rows = with_own_speakers(rows, always=len(named) > 1 or bool(settings.corpus_column))
     if settings.split_column == "":
         rows, split = [replace(u, split="train") for u in rows], [False] * len(rows)
     with_splits = {u.corpus for u, has_split in zip(rows, split, strict=True) if has_split}
-    rows = relabel(rows, settings.map_labels or (), findings)
+    rows = _relabel(rows, settings.map_labels or (), findings)
     manifest = Manifest(
         root,
         " and ".join(map(str, given)),
@@ -91,7 +96,7 @@ def _name_from(root: Path, path: Path) -> str:
 
 
 def _pooled_tests(sources: Iterable[tuple[str, Source]]) -> Iterator[str]:
-    """Shards, as in `test-00000-of-00002`, are one table."""
+    """Warn if several tables make one test split. Shards, as in `test-00000-of-00002`, are one."""
     tables = defaultdict(set)
     for corpus, source in sources:
         if source.split == "test":
@@ -100,18 +105,10 @@ def _pooled_tests(sources: Iterable[tuple[str, Source]]) -> Iterator[str]:
         yield f"{listed(names)} are scored together, as the test split."
 
 
-def _read(source: Source) -> Table:
-    table = read_source(source) if source.frame is None else dataframe.read(source)
-    if not table.rows:
-        source.findings.problem("It has no rows.")
-        source.findings.conclude(source)
-    return table
-
-
 def _by_column(
     rows: Sequence[Utterance], settings: DataSettings, findings: Findings
 ) -> list[Utterance]:
-    """Take the corpora from a column."""
+    """Give each row the corpus that a column names, if there is such a column."""
     chosen = settings.corpus_column
     header = list(dict.fromkeys(name for u in rows for name in u.extras))
     wanted = _CORPUS_COLUMNS if chosen is None else filter(None, [chosen])
@@ -128,3 +125,71 @@ def _by_column(
             f"Apart from those in use, {list_columns(header)}."
         )
     return list(rows)
+
+
+def _with_local_names(rows: Sequence[Utterance], annotated: Container[str]) -> list[Utterance]:
+    """Tie a speaker to their recording if their name may mean someone else in another.
+
+    That holds for a diariser's names. If any name from an annotation (`annotated`) is a role, such
+    as `patient`, it also holds for each of those names that several recordings have.
+    """
+    marked = [u for u in rows if u.who and u.who.cell in annotated]
+    pairs = {(u.who.name, u.path) for u in marked}
+    by_role = any(u.who.recording for u in marked) or common_names(pairs)
+    counts = Counter(name for name, _ in pairs if by_role)
+    return [
+        replace(u, who=replace(u.who, recording=recording_name(u.file)))
+        if counts[u.who.cell] > 1 or DIARISED.fullmatch(u.who.cell)
+        else u
+        for u in rows
+    ]
+
+
+def with_own_speakers(rows: Sequence[Utterance], *, always: bool = False) -> list[Utterance]:
+    """Give speakers their row's corpus: `always`, or else if some name is in two corpora."""
+    rows = _with_distinct_recordings(rows)
+    homes = {(u.who.cell, u.corpus) for u in rows if u.who}
+    if not always and len(homes) == len({cell for cell, _ in homes}):
+        return rows
+    return [replace(u, who=replace(u.who, corpus=u.corpus)) if u.who else u for u in rows]
+
+
+def _with_distinct_recordings(rows: Sequence[Utterance]) -> list[Utterance]:
+    """The `SPEAKER_00` of `a/call.wav` is not that of `b/call.wav`."""
+    files: dict[tuple[str, str], set[Path]] = defaultdict(set)
+    for u in rows:
+        if u.who.recording:
+            files[u.corpus, u.who.recording].add(u.path.with_suffix(""))
+    names = {key: _shortest_names(paths) for key, paths in files.items() if len(paths) > 1}
+    return [
+        replace(u, who=replace(u.who, recording=own[u.path.with_suffix("")]))
+        if (own := names.get((u.corpus, u.who.recording)))
+        else u
+        for u in rows
+    ]
+
+
+def _shortest_names(paths: set[Path]) -> dict[Path, str]:
+    endings = ({path: "/".join(path.parts[-n:]) for path in paths} for n in count(2))
+    return next(names for names in endings if len(set(names.values())) == len(paths))
+
+
+def _relabel(
+    utterances: Sequence[Utterance], pairs: Iterable[tuple[str, str]], findings: Findings
+) -> list[Utterance]:
+    """Give each label its new name, all at once. An empty name drops the row.
+
+    The label `?` stands for none.
+    """
+    names = {"" if old == "?" else old: new for old, new in pairs}
+    found = {u.label for u in utterances} - {""}
+    if found and (unknown := names.keys() - found - {""}):
+        findings.problem(
+            f"--map-labels names {listed(unknown)}, which no row has. "
+            f"The labels are {listed(found)}."
+        )
+    kept = [u for u in utterances if names.get(u.label) != ""]
+    if utterances and not kept:
+        findings.problem("--map-labels drops every row. Keep some labels.")
+    names = {old: "" if new == "?" else new for old, new in names.items()}
+    return [replace(u, label=names[u.label]) if u.label in names else u for u in kept]

@@ -1,52 +1,18 @@
-"""What spare columns and names hint at. Clear splits are taken, and the rest is pointed out."""
+"""The split of each row, from its column, the name of its table, another column or its path."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.names import Split, split_called, split_in, words
-from boaw_mlops.corpus.readers.columns import channel_number, chosen_column, plain
 from boaw_mlops.corpus.readers.files import name_within
 from boaw_mlops.corpus.readers.listings import Listing
 from boaw_mlops.corpus.readers.tables import Source
 from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import Split, split_called, split_in
 
 _MOST_NAMES = 20
 """A column with more values is text, whatever its cells mention."""
-_SIGNS = {
-    "split": "split splits partition fold folds set subset train test",
-    "speaker": "speaker speakers spk spkr subject subj participant patient actor talker person "
-    "user child caller",
-    "start": "start begin beg onset offset end stop time times timestamp from tstart tend "
-    "starttime endtime timestamps t",
-}
-"""Words of a column's name."""
-_ADVICE = {
-    "split": "a split, but is not used as one. To use it, write train, dev or test in it and pass "
-    "--split-column.",
-    "speaker": "the speakers, but is not used for them. To use it, pass --speaker-column.",
-    "start": "a time, but each row is taken as a whole file. To cut segments, pass --start-column "
-    "and --end-column.",
-}
-
-
-def unheeded(listing: Listing, source: Source) -> Iterator[str]:
-    extras = listing.spare
-    for role, signs in _SIGNS.items():
-        if role in listing.columns or chosen_column(role, source.settings) is not None:
-            continue
-        matters = source.settings.end_column != "" if role == "start" else source.needed
-        if matters and (alike := [name for name in extras if {*words(name)} & {*signs.split()}]):
-            yield f"In {source}, {listed(alike)} looks like {_ADVICE[role]}"
-    for name in (name for name in extras if plain(name) == "channel"):
-        sides = ((row.path, channel_number(row.extras.get(name, ""))) for row in listing.rows)
-        named = {(path, side) for path, side in sides if side}
-        if len(named) > len({path for path, _ in named}):
-            yield (
-                f"Rows of one file differ in the column {name!r}, but all get the mix of its "
-                f"channels. To give each its own, pass --channel-column {name!r}."
-            )
 
 
 def with_splits(listing: Listing, source: Source) -> Listing:
@@ -78,7 +44,7 @@ def _with_test_names(listing: Listing, source: Source) -> Listing:
 
 
 def _guessed(listing: Listing, source: Source) -> Listing:
-    """Take splits from elsewhere only if they are beyond doubt, and say so either way."""
+    """Use the splits that other columns or paths name, if beyond doubt. Say so either way."""
     found: dict[tuple[Split | None, ...], str] = {}
     for origin, names in _candidates(listing, source):
         splits = tuple(map(split_in, names))
@@ -109,8 +75,8 @@ def _guessed(listing: Listing, source: Source) -> Listing:
 
 
 def _candidates(listing: Listing, source: Source) -> Iterator[tuple[str, list[str]]]:
-    """Give each spare column, and each level of the paths that mentions a split."""
-    for column in listing.spare:
+    """Give each column without a role, and each level of the paths that mentions a split."""
+    for column in listing.other_columns:
         cells = [row.extras.get(column, "") for row in listing.rows]
         if len(set(cells)) <= _MOST_NAMES:
             yield f"its column {column!r}", cells

@@ -1,8 +1,10 @@
-"""What the names of files, splits and labels say by themselves."""
+"""What names and numbers mean as people write them: those of files, splits, labels and cells."""
 
+import math
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal
@@ -25,6 +27,8 @@ _SUFFIXES = (
 _BARE = "al alaw g722 g726 g729 mulaw pcm raw sln sln16 ul ulaw vox"
 _AUDIO = frozenset(f".{suffix}" for suffix in f"{_SUFFIXES} {_BARE}".split())
 """Also formats that are not decoded, so that they are refused and not passed over."""
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def is_audio(name: str | PurePath) -> bool:
@@ -70,3 +74,27 @@ def split_in(name: str) -> Split | None:
 def split_called(name: str) -> Split | None:
     """Give the split with which a name begins, such as `Test2` or `dev-clean`."""
     return split_in(name) if "".join(words(name)[:1]) in SPLITS else SPLITS.get(name.casefold())
+
+
+def read_numbers(cells: Iterable[str]) -> dict[str, float]:
+    """Give the value of each cell of a column that is a finite number beyond doubt.
+
+    ``1,234`` counts as a decimal only where other cells show that the column uses decimal commas,
+    and ``1.234`` only where they do not.
+
+    >>> read_numbers(["0,5", "1,234", "high"])
+    {'0,5': 0.5, '1,234': 1.234}
+    >>> read_numbers(["900", "1,234"])
+    {'900': 900.0}
+    """
+    texts = {cell: cell.replace("−", "-") for cell in cells}
+    numbers = {cell: text for cell, text in texts.items() if _NUMBER.fullmatch(text)}
+    doubtful = {cell for cell, text in numbers.items() if _MAYBE_THOUSANDS.fullmatch(text)}
+    clear = "".join(numbers.keys() - doubtful)
+    decimal_mark = "." if "," not in clear else "," if "." not in clear else None
+    values = {
+        cell: float(text.replace(",", "."))
+        for cell, text in numbers.items()
+        if cell not in doubtful or cell[-4] == decimal_mark
+    }
+    return {cell: value for cell, value in values.items() if math.isfinite(value)}
