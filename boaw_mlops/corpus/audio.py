@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boaw_mlops.base.interruption import interruptible
-from boaw_mlops.corpus.decoding.containers import Source, packet_seconds, read_frames
+from boaw_mlops.corpus.decoding.containers import AudioSource, packet_seconds, read_frames
 from boaw_mlops.corpus.decoding.filters import freeing_filters
 from boaw_mlops.errors import InputError
 
@@ -53,7 +53,7 @@ class Block(NamedTuple):
 
 
 def decode(
-    source: Source | str, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
+    source: AudioSource | str, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
 ) -> Samples:
     """Decode a whole file, given by its path or its bytes, to ``(n_samples,)``.
 
@@ -68,11 +68,11 @@ def decode(
 
 
 def decode_with_format(
-    source: Source, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
+    source: AudioSource, *, channel: int | None = None, max_seconds: float = MAX_SECONDS
 ) -> tuple[Samples, Format]:
     """As `decode`, with the format that the file has."""
     decoded, stored, known_to_fit = bytearray(), Format(), False
-    with closing(decode_blocks(source, channel, timeline=False)) as blocks:
+    with closing(decode_blocks(source, channel, timestamps=False)) as blocks:
         for block in blocks:
             decoded += block.samples.data  # In place, where concatenation would double the memory.
             stored = block.format
@@ -89,29 +89,32 @@ def decode_with_format(
 
 
 def decode_blocks(
-    source: Source, channel: int | None, *, timeline: bool
+    source: AudioSource, channel: int | None, *, timestamps: bool
 ) -> Generator[Block, None, None]:
-    """Decode a file of any length. With `timeline`, blocks lie where a player has them."""
+    """Decode a file of any length. With `timestamps`, gaps in the container count as time."""
     decoded = 0
-    with closing(read_frames(source, timeline=timeline)) as frames:
-        for run, alike in groupby(frames, itemgetter(0)):
-            if not MIN_FILE_RATE <= run.rate <= MAX_FILE_RATE:
+    with closing(read_frames(source, timestamps=timestamps)) as frames:
+        for stretch, alike in groupby(frames, itemgetter(0)):
+            if not MIN_FILE_RATE <= stretch.rate <= MAX_FILE_RATE:
                 raise InputError(
-                    f"The sample rate is {run.rate} Hz. "
+                    f"The sample rate is {stretch.rate} Hz. "
                     f"Resample to between {MIN_FILE_RATE} and {MAX_FILE_RATE} Hz."
                 )
-            if channel is not None and not 1 <= channel <= run.channels:
+            if channel is not None and not 1 <= channel <= stretch.channels:
                 raise InputError(
-                    f"There is no channel {channel} (counting from 1): the file has {run.channels}."
+                    f"There is no channel {channel} (counting from 1): "
+                    f"the file has {stretch.channels}."
                 )
             tracks = (_to_floats(frame) for _, frame in interruptible(alike))
-            if channel is None and run.channels > 1:
+            if channel is None and stretch.channels > 1:
                 blocks = _mix(tracks)
             else:
                 blocks = (np.ascontiguousarray(block[:, (channel or 1) - 1]) for block in tracks)
-            stored = Format(run.rate, run.codec, run.channels)
-            for block in blocks if run.rate == SAMPLE_RATE else _resample(blocks, run.rate):
-                yield Block(decoded + round(run.silence * SAMPLE_RATE), block, stored)
+            stored = Format(stretch.rate, stretch.codec, stretch.channels)
+            if stretch.rate != SAMPLE_RATE:
+                blocks = _resample(blocks, stretch.rate)
+            for block in blocks:
+                yield Block(decoded + round(stretch.silence * SAMPLE_RATE), block, stored)
                 decoded += len(block)
 
 
@@ -143,7 +146,7 @@ def _chunk(name: bytes, content: bytes) -> bytes:
     return name + struct.pack("<I", len(content)) + content
 
 
-def _count_packets(source: Source, max_seconds: float) -> None:
+def _count_packets(source: AudioSource, max_seconds: float) -> None:
     """Refuse hours of audio without decoding them, and without trusting the header."""
     with closing(packet_seconds(source)) as lengths:
         for seconds in accumulate(lengths):

@@ -28,7 +28,7 @@ class Part:
     """The working folder, for a DataFrame."""
     frame: "DataFrame | None" = None
     split: Split | None = None
-    """What its name says, where it is one of several parts."""
+    """The split that its name mentions, if it is one of several parts."""
 
     def __str__(self) -> str:
         return str(self.path) if self.frame is None else "the DataFrame"
@@ -96,7 +96,7 @@ def corpora(given: Sequence[Part]) -> dict[str, list[Part]]:
 
 
 def input_names(data: Data) -> list[str]:
-    """Name each table and folder apart, whatever its split, and an audio file after its folder."""
+    """Give each table and folder a distinct name. An audio file gets that of its folder."""
     given = [Part(p.path.parent) if is_audio(p.path) else p for p in parts(data)]
     keys = [(os.path.abspath(p.path), id(p.frame)) for p in given]  # noqa: PTH100
     choices = {
@@ -122,7 +122,7 @@ class _Place:
             return cls(part, None, "table")
         path = Path(os.path.abspath(part.path))  # noqa: PTH100  A link's own name counts.
         stem = path.name if path.is_dir() else path.stem
-        if not _is_piece(part) and (split := split_in(stem)):
+        if not _is_one_recording(part) and (split := split_in(stem)):
             before = "-".join(takewhile(lambda word: word not in SPLITS, words(stem)))
             return cls(replace(part, split=split), path.parent, before)
         if path.is_file() and (split := SPLITS.get(path.parent.name.casefold())):
@@ -131,8 +131,8 @@ class _Place:
 
     def corpus_among(self, places: Sequence["_Place"]) -> object:
         """Give a key that the parts of one corpus share."""
-        if _is_piece(self.part):
-            return "pieces"
+        if _is_one_recording(self.part):
+            return "recordings"
         beside = [place for place in places if self.parent and place.parent == self.parent]
         named = [place for place in beside if place.part.split]
         trained = {place.stem for place in named if place.part.split == "train"}
@@ -152,7 +152,8 @@ class _Place:
         return [name for name in names if name] or ["corpus"]
 
 
-def _is_piece(part: Part) -> bool:
+def _is_one_recording(part: Part) -> bool:
+    """Tell whether the part is an audio file, or the annotation of one."""
     return part.frame is None and (is_audio(part.path) or bool(annotation_format(part.path)))
 
 

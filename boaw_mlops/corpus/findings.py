@@ -1,4 +1,4 @@
-"""What reading and auditing turn up, gathered so that the user hears of everything at once."""
+"""What reading and auditing turn up, gathered so that one error can list it all."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -45,7 +45,7 @@ class Findings:
         )
 
     def unskipped(self, measured: Iterable[Utterance]) -> list[Utterance]:
-        """Unless skipped, bad rows stay, so that their absence raises no further problems."""
+        """Drop bad rows only with `skip_bad`. Otherwise their absence would raise more problems."""
         return [u for u in measured if u.digest or not self.skip_bad]
 
     def conclude(self, subject: object) -> tuple[str, ...]:
@@ -84,12 +84,13 @@ def row_ranges(rows: Iterable[int]) -> str:
     >>> row_ranges([9, 2, 3, 4])
     '2-4, 9'
     """
-    runs = groupby(enumerate(sorted(set(rows))), lambda pair: pair[1] - pair[0])
-    spans = [[row for _, row in run] for _, run in runs]
+    consecutive = groupby(enumerate(sorted(set(rows))), lambda pair: pair[1] - pair[0])
+    spans = [[row for _, row in span] for _, span in consecutive]
     return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
 def where(utterances: Sequence[Utterance]) -> str:
+    """Say in a message where the user finds these rows."""
     if not all(u.row for u in utterances):
         return f"as in {utterances[0].file}"
     places = []

@@ -1,8 +1,8 @@
-"""Recognising a take after a lossy codec, resampling, a delay or a change of volume.
+"""Recognising an utterance after a lossy codec, resampling, a delay or a change of volume.
 
-The spectrum of a whole take has a fine ripple that no other take shares, even of the same sentence.
-Delay and padding change only the phase, so copies need no alignment. A fingerprint is 256 signs of
-that ripple. It holds no phase, timing or spectral envelope, so no speech can be rebuilt from it.
+The spectrum of a whole utterance has a fine ripple that no other shares, even of the same sentence.
+Delay and padding change only the phase, so duplicates need no alignment. A fingerprint is 256 signs
+of that ripple. It holds no phase, timing or spectral envelope, so no speech can be rebuilt from it.
 
 Runs and models store fingerprints, so `examine` must give the same bits in every release.
 """
@@ -16,8 +16,8 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, Samples
 
 _BITS = 256
-_COPY_BITS = 64
-"""Copies differ in up to so many bits. Different takes differ in 128, give or take 8."""
+_DUPLICATE_BITS = 64
+"""Duplicates differ in up to so many bits. Other utterances differ in 128, give or take 8."""
 _ONSET, _SHORTEST = 0.05, SAMPLE_RATE // 10
 _RICH_CELLS = 150
 
@@ -33,12 +33,12 @@ _CLIFF_STEPS, _CLIFF_DB, _EMPTY_DB = 3, 25, 50
 
 
 def examine(samples: Samples) -> tuple[str, int]:
-    """Give a take's fingerprint, as 64 hexadecimal digits, and its bandwidth in Hz.
+    """Give an utterance's fingerprint, as 64 hexadecimal digits, and its bandwidth in Hz.
 
     A click has no fingerprint. Nor has a steady sound, such as a tone or hum: its own two halves
-    look like copies, as any other take of it would.
+    look like duplicates, as any other recording of it would.
     """
-    # The fades must meet the sound itself, and not the padding that only a copy has.
+    # The fades must meet the sound itself, and not the padding that only a duplicate has.
     sizes = np.abs(samples)
     loud = sizes >= _ONSET * sizes.max()
     sound = samples[loud.argmax() : len(loud) - loud[::-1].argmax()]
@@ -46,16 +46,16 @@ def examine(samples: Samples) -> tuple[str, int]:
         return "", _bandwidth(_spectrum(samples))
     spectrum = _spectrum(sound)
     bits, cells = _ripple_signs(spectrum)
-    # Speech fills too much of the spectrum to be steady, which spares it two more transforms.
+    # Speech fills too much of the spectrum to be steady, which saves two more transforms.
     if cells * min(1, len(sound) / SAMPLE_RATE) < _RICH_CELLS:
         first, second = (_ripple_signs(_spectrum(half))[0] for half in np.array_split(sound, 2))
-        if np.sum(first != second) <= _COPY_BITS:
+        if np.sum(first != second) <= _DUPLICATE_BITS:
             return "", _bandwidth(spectrum)
     return np.packbits(bits).tobytes().hex(), _bandwidth(spectrum)
 
 
 def _spectrum(samples: Samples) -> Array:
-    """Give the magnitude of the whole take's Fourier transform at each hertz, ``(8000,)``.
+    """Give the magnitude of the whole utterance's Fourier transform at each hertz, ``(8000,)``.
 
     Summing the seconds first gives exactly these values, with one small FFT for any length.
     """
@@ -94,7 +94,7 @@ def _bandwidth(spectrum: Array) -> int:
 
 
 def matches(these: Sequence[str], those: Sequence[str]) -> set[tuple[int, int]]:
-    """Give the positions of the pairs of fingerprints that are of one take.
+    """Give the positions of the pairs of fingerprints that are duplicates.
 
     Only pairs that agree in all the bits of some key are compared: locality-sensitive hashing.
     """
@@ -107,7 +107,7 @@ def matches(these: Sequence[str], those: Sequence[str]) -> set[tuple[int, int]]:
         word = table % ours.shape[1]
         mask = np.uint64(sum(1 << bit for bit in rng.permutation(64)[:key_bits].tolist()))
         i, j = _equal(ours[:, word] & mask, theirs[:, word] & mask)
-        near = np.bitwise_count(ours[i] ^ theirs[j]).sum(axis=1) <= _COPY_BITS
+        near = np.bitwise_count(ours[i] ^ theirs[j]).sum(axis=1) <= _DUPLICATE_BITS
         found.update(zip(rows[i[near]].tolist(), columns[j[near]].tolist(), strict=True))
     return found
 

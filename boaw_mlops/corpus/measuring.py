@@ -23,10 +23,10 @@ from boaw_mlops.corpus.recordings import PastTheEndError, by_recording, cut_reco
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
-_TASKS_PER_FOLDER = 64
-"""Each has one cache entry. An entry for each file would cost as much as decoding the file."""
+_CHUNKS_PER_FOLDER = 64
+"""A chunk of files has one cache entry. An entry for each file would cost as much as decoding."""
 WORTH_PROCESSES = 1000
-"""Files. Threads measure fewer than that sooner, because processes take time to start."""
+"""Threads measure fewer files than this sooner, because processes take time to start."""
 _SILENT_RANGE = 2**-13
 """Four steps of 16-bit audio, which covers dither."""
 
@@ -78,13 +78,13 @@ def measure_all(
     chunks = defaultdict(list)
     for group in by_recording([u for u in utterances if not u.skipped]):
         folder, name = os.path.split(os.fsencode(group[0].path))
-        chunks[folder.hex(), crc32(name) % _TASKS_PER_FOLDER].append(group)
+        chunks[folder.hex(), crc32(name) % _CHUNKS_PER_FOLDER].append(group)
     keys = [digest(code_digest("corpus"), av.__version__, name) for name in chunks]
-    tasks = list(zip(keys, chunks.values(), strict=True))
-    new = sum(len(groups) for key, groups in tasks if not Entry(cache.path("audio", key)).exists())
+    keyed = list(zip(keys, chunks.values(), strict=True))
+    new = sum(len(groups) for key, groups in keyed if not Entry(cache.path("audio", key)).exists())
     workers = workers.in_processes(worth_starting=new > WORTH_PROCESSES)
     work = partial(_measure_chunk, cache, fingerprints)
-    results = workers.map(work, tasks, "Checking audio")
+    results = workers.map(work, keyed, "Checking audio")
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
     outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
     # Where most times are wrong, the rest fit by chance, and skipping would keep just those.
@@ -121,7 +121,7 @@ def _measure_chunk(cache: Cache, fingerprints: bool, chunk: _Chunk) -> list[_Out
 def _measure_recording(
     group: list[Utterance], known: dict[str, list[_Measurement]], fingerprints: bool
 ) -> Sequence[_Outcome]:
-    """Look the recording up in `known`, or measure it and, if it is sound, add it there."""
+    """Look the recording up in `known`, or measure it and, if it has no fault, add it there."""
     path = group[0].path
     # Path.is_file raises for a name that is too long, and opening a named pipe would hang.
     if not os.path.isfile(path):  # noqa: PTH113

@@ -20,7 +20,7 @@ from boaw_mlops.corpus.audio import (
     require_at_most,
     require_minimum,
 )
-from boaw_mlops.corpus.decoding.containers import Source
+from boaw_mlops.corpus.decoding.containers import AudioSource
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 
@@ -60,10 +60,10 @@ def cut_recording(group: Sequence[Utterance], content: bytes | None = None) -> I
     """
     with closing(
         AudioReader(group[0].path if content is None else content, group[0].channel)
-    ) as tape:
+    ) as reader:
         for utterance in group:
             try:
-                yield tape.cut(_start(utterance), utterance.end)
+                yield reader.cut(_start(utterance), utterance.end)
             except InputError as error:
                 yield error
 
@@ -73,17 +73,17 @@ def _start(utterance: Utterance) -> float:
 
 
 class AudioReader:
-    """A recording that winds forward, and holds what later segments may still need.
+    """Decodes a recording from its start, and keeps only what later segments may still need.
 
     Times are those of the container, on which a gap is silence. Going back means decoding again.
     """
 
-    def __init__(self, source: Source, channel: int | None) -> None:
+    def __init__(self, source: AudioSource, channel: int | None) -> None:
         self.source, self.channel = source, channel
-        self._rewind()
+        self._restart()
 
-    def _rewind(self) -> None:
-        self._blocks = decode_blocks(self.source, self.channel, timeline=True)
+    def _restart(self) -> None:
+        self._blocks = decode_blocks(self.source, self.channel, timestamps=True)
         self._held: list[Block] = []
         self._held_from = self._position = 0
         self._format = Format()
@@ -95,7 +95,7 @@ class AudioReader:
         require_at_most((end or 0) - start, MAX_SECONDS)
         first = round(start * SAMPLE_RATE)
         last = round((start + MAX_SECONDS + 1 if end is None else end) * SAMPLE_RATE)
-        self._wind(first, last)
+        self._decode_range(first, last)
         self._require_within(start, end)
         last = min(last, self._position)
         require_at_most((last - first) / SAMPLE_RATE, MAX_SECONDS)
@@ -107,7 +107,7 @@ class AudioReader:
         first = round(start * SAMPLE_RATE)
         stop = sys.maxsize if end is None else round(end * SAMPLE_RATE)
         for at in count(first, size):
-            self._wind(at, last := min(at + size, stop))
+            self._decode_range(at, last := min(at + size, stop))
             samples = self._samples(at, min(last, self._position))
             if len(samples) < size:
                 break
@@ -131,14 +131,15 @@ class AudioReader:
     def _samples(self, first: int, last: int) -> Samples:
         samples = np.zeros(max(last - first, 0), np.float32)
         for at, block, _ in self._held:
-            piece = block[max(first - at, 0) : max(last - at, 0)]
-            samples[max(at - first, 0) :][: len(piece)] = piece
+            shared = block[max(first - at, 0) : max(last - at, 0)]
+            samples[max(at - first, 0) :][: len(shared)] = shared
         return samples
 
-    def _wind(self, first: int, last: int) -> None:
+    def _decode_range(self, first: int, last: int) -> None:
+        """Decode up to the sample `last`, and keep the blocks from the sample `first` on."""
         if first < self._held_from:
             self.close()
-            self._rewind()
+            self._restart()
         self._held_from = first
         self._held = [block for block in self._held if block.at + len(block.samples) > first]
         while self._position < last:

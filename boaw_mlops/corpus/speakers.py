@@ -9,22 +9,22 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Self
 
-from boaw_mlops.corpus.text import gist, recording_name
+from boaw_mlops.corpus.text import normal_form, recording_name
 
 DIARISED = re.compile(r"SPEAKER_\d\d")
-"""Plainly a diariser's name, in whatever table."""
+"""A name that a diariser gave, and that thus means someone else in each recording."""
 ROLE = re.compile(
     r"speaker[ _-]?(?:\d\d?|[a-z])|spk_\d"
     r"|participant|patient|control|interviewee|customer|caller|client",
     re.IGNORECASE,
 )
-"""What annotations call somebody else in each recording. `common_names` finds other such names."""
+"""Names that in annotations mean someone else in each recording. `common_names` finds more."""
 _MOST = 2 / 3
 
 
 @dataclass(frozen=True)
 class Speaker:
-    """A name, and where it holds. The same name elsewhere may be another person's.
+    """A name, with its corpus or recording if the same name elsewhere may be another person's.
 
     >>> str(Speaker("03", corpus="emodb")), str(Speaker("03")), bool(Speaker.named("Unknown"))
     ('emodb/03', '03', False)
@@ -36,7 +36,7 @@ class Speaker:
     recording: str = ""
     """For a name such as a diariser's, which may mean someone else in each recording."""
     channel: int | None = None
-    """Where the sides of a call are judged in turn, under one name."""
+    """Set where the sides of a call have one name, and each gets its own answer."""
 
     @classmethod
     def named(cls, cell: str, file: str = "", corpus: str = "") -> Self:
@@ -75,13 +75,13 @@ def name_key(cell: str) -> str:
     >>> name_key("P01") == name_key("p1") != name_key("p10")
     True
     """
-    return re.sub(r"(?<!\d)0+(?=\d)", "", gist(cell))
+    return re.sub(r"(?<!\d)0+(?=\d)", "", normal_form(cell))
 
 
 def common_names(names: Iterable[tuple[str, Hashable]], share: float = 1 / 3) -> list[str]:
-    """Find from pairs of a name and a recording those in so many that they may be a role's.
+    """Find the names that occur in so many recordings that they may be roles, such as `patient`.
 
-    The commonest comes first.
+    `names` are pairs of a name and a recording. The commonest name comes first.
 
     >>> common_names([("PAR", 1), ("PAR", 2), ("Ann", 2)])
     ['PAR']
@@ -93,7 +93,7 @@ def common_names(names: Iterable[tuple[str, Hashable]], share: float = 1 / 3) ->
 
 
 def namesakes(speakers: Iterable[Speaker], logged: Iterable[str]) -> set[Speaker]:
-    """Find the speakers with a name that a run has logged, whatever it has in front.
+    """Find the speakers whose name a run has logged, with any corpus or recording in front.
 
     A name that holds within a recording does not count if most logged recordings have it too.
 

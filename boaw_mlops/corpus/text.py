@@ -19,13 +19,13 @@ SPLITS: dict[str, Split] = {
 }
 NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"}
 """How programs write a missing value. `None`, `null` and `na` are also words, and so are not."""
-_SUFFIXES = (
+_WITH_HEADER = (
     "3g2 3ga 3gp 3gpp aac ac3 aif aifc aiff amr ape au avi awb caf ds2 dss eac3 flac flv gsm m2ts "
     "m4a m4b m4r m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf nsp oga ogg opus rm sph tta vob "
     "voc w64 wav wave weba webm wma wmv wv"
 )
 _BARE = "al alaw g722 g726 g729 mulaw pcm raw sln sln16 ul ulaw vox"
-_AUDIO = frozenset(f".{suffix}" for suffix in f"{_SUFFIXES} {_BARE}".split())
+_AUDIO = frozenset(f".{suffix}" for suffix in f"{_WITH_HEADER} {_BARE}".split())
 """Also formats that are not decoded, so that they are refused and not passed over."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -44,14 +44,14 @@ def recording_name(file: str) -> str:
     return file.rpartition(".")[0] if is_audio(file) else file
 
 
-def gist(text: str) -> str:
+def normal_form(text: str) -> str:
     """Give what is left of a label or a name without its case, spacing and needless decimals."""
     parts = unicodedata.normalize("NFKC", text).casefold().split()
     return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(parts))
 
 
 def words(name: str) -> list[str]:
-    """Give the runs of letters in a name.
+    """Split a name into words of letters, in lower case.
 
     >>> words("SpkrID_2"), words("Test1")
     (['spkr', 'id'], ['test'])

@@ -32,7 +32,7 @@ class Utterance:
     """Empty if unlabelled. For regression, text that `float` reads."""
     who: Speaker = Speaker()  # noqa: RUF009  It is frozen.
     group: str = ""
-    """The speakers whom no split or fold divides. Filled by `splits.groups`."""
+    """Names the set of speakers that no split or fold divides. `splits.groups` fills it."""
     corpus: str = ""
     """Empty unless there are several."""
     split: Split = "train"
@@ -43,14 +43,14 @@ class Utterance:
     extras: Mapping[str, str] = field(default_factory=dict)
     """The manifest's other columns."""
     annotation: str = ""
-    """The same for segments that were marked together. Empty in a plain table."""
+    """Identifies the annotation that marks this segment. Empty in a plain table."""
     skipped: bool = False
     """Whether it is listed only to get a row without an answer. Its audio is not read."""
 
     digest: str = ""
-    """Of the decoded samples. This field and those below it are filled by measuring."""
+    """The digest of the decoded samples. Measuring fills this field and those below it."""
     fingerprint: str = ""
-    """Nearly the same in a lossy or rescaled copy. Silence and steady tones have none."""
+    """Nearly the same in a lossy or rescaled duplicate. Silence and steady tones have none."""
     recording: str = ""
     """The digest of the whole file."""
     seconds: float = 0.0
@@ -112,7 +112,7 @@ class Corpus:
     source: Path
     utterances: tuple[Utterance, ...]
     warnings: tuple[str, ...] = ()
-    spared: bool = False
+    automatic_test: bool = False
     """Whether it came without splits, and its test speakers were chosen here."""
 
     @classmethod

@@ -27,7 +27,7 @@ _NOT_FEATURES = {
     for role in ("label", "speaker", "split")
     for name in [role, *SYNONYMS[role].split()]
 } | {"start", "end", "", "unnamed0", "indexlevel0", "frametime", "frameindex"}
-"""Labels would leak, and so would the row numbers that R and pandas write, in a sorted table."""
+"""Columns to ignore. In a sorted table, even the row numbers of R and pandas leak the label."""
 
 _MISSING = Fault(
     "Utterances without features",
@@ -169,7 +169,7 @@ def _follow_labels(arrays: Iterable[Array], labels: Sequence[str]) -> Array:
     if 2 * len(classes) <= len(labels):
         expected = low[first[index]]
     else:
-        # Where labels hardly repeat, any column has one value for each. Only a copy can be told.
+        # Where labels hardly repeat, any column has one value each. Only the label itself shows.
         expected = np.array([[numbers.get(label, np.nan)] for label in labels], np.float32)
     return np.asarray(((low == expected) & (high == expected)).all(axis=0) & (np.ptp(low, 0) > 0))
 

@@ -108,7 +108,7 @@ def _length(value: object, *, at_most: float) -> float:
     seconds = 0.0
     with (
         suppress(InputError),
-        closing(decode_blocks(_file_content(value), None, timeline=True)) as blocks,
+        closing(decode_blocks(_file_content(value), None, timestamps=True)) as blocks,
     ):
         for block in blocks:
             if (seconds := (block.at + len(block.samples)) / SAMPLE_RATE) > at_most:

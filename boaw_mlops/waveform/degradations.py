@@ -46,7 +46,7 @@ class Sound(Record):
 
 @lru_cache(maxsize=32)
 def _beginning(sound: Sound) -> Array:
-    with closing(decode_blocks(sound.path, None, timeline=False)) as blocks:
+    with closing(decode_blocks(sound.path, None, timestamps=False)) as blocks:
         early = takewhile(lambda block: block.at < SOUND_SECONDS * SAMPLE_RATE, blocks)
         return np.concatenate([block.samples for block in early])
 

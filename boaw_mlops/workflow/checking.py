@@ -65,7 +65,7 @@ def _nesting_advice(corpus: Corpus, settings: Settings) -> Iterator[str]:
     few = tested < (_FEW_DECISIONS if settings.per_speaker else MIN_SPEAKERS)
     if not tested and (n_folds := workable_outer_folds(corpus, settings)):
         yield f"For an unbiased score without test labels, use --outer-folds {n_folds}."
-    elif corpus.spared and few and (n_folds := workable_outer_folds(corpus, settings)):
+    elif corpus.automatic_test and few and (n_folds := workable_outer_folds(corpus, settings)):
         yield (
             f"A score from {tested} test speakers is uncertain. To score all "
             f"{len(set(corpus.speakers))} speakers in turn, use --outer-folds {n_folds}."

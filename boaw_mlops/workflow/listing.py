@@ -23,12 +23,12 @@ Input: TypeAlias = Recording | pd.DataFrame | Iterable[Recording | pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedInputs:
     utterances: list[Utterance]
     paths: list[Path]
-    """Those that the user named."""
+    """The files and folders that the user named."""
     index: "pd.Index | None"
-    """That of a DataFrame or Series which is the only input."""
+    """The index of the input, if that is a single DataFrame or Series."""
 
     def indexed(self, answers: pd.DataFrame, rows: Sequence[Utterance]) -> pd.DataFrame:
         """Let pandas join the answers for these rows to the user's table."""
@@ -40,7 +40,7 @@ class Listing:
 @contextmanager
 def list_inputs(
     inputs: tuple[Input, ...], data: DataSettings, sample_rate: float | None
-) -> Iterator[Listing]:
+) -> Iterator[ListedInputs]:
     """Audio in memory lies in temporary files until the block ends, and is treated as any file."""
     paths: list[Path] = []
     read: list[tuple[Path | pd.DataFrame | bytes, list[Utterance]]] = []
@@ -60,13 +60,13 @@ def list_inputs(
             if index is not None and item is not inputs[0]:  # Number a Series as a DataFrame is.
                 found = [replace(utterance, row=position + 1) for utterance in found]
             read.append((source, found))
-        yield Listing(_joined(read, data), paths, index)
+        yield ListedInputs(_joined(read, data), paths, index)
 
 
 def _joined(
     read: Sequence[tuple[Path | pd.DataFrame | bytes, list[Utterance]]], data: DataSettings
 ) -> list[Utterance]:
-    """Each table and each folder has speakers of its own, since nothing here is a split."""
+    """Join the inputs' rows. Equal names in two tables or folders are different speakers."""
     spoken = {
         i: source
         for i, (source, found) in enumerate(read)

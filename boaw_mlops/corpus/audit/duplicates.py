@@ -1,4 +1,4 @@
-"""Keeping the same take off both sides of a split or fold."""
+"""Duplicates are rows with the same audio. They must not lie on both sides of a split or fold."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from boaw_mlops.corpus.recordings import by_recording
 from boaw_mlops.corpus.utterances import Utterance
 
 MOSTLY = 0.5
-"""Segments that share more than this are the same speech. Below it, two turns brush."""
+"""Segments that share more than this are the same speech. Less is two turns that overlap."""
 
 _Pair = tuple[Utterance, Utterance]
 """A row, and the one that it repeats."""
@@ -20,12 +20,12 @@ _PRECEDENCE = {"test": 0, "dev": 1, "train": 2}
 
 
 @dataclass(frozen=True)
-class Takes:
+class MatchedRows:
     """Rows, and which of them share audio. Which of two such rows stays depends on the split."""
 
     utterances: Sequence[Utterance]
     alike: set[tuple[str, str]]
-    """The digests of near copies, in both orders."""
+    """The digests of near duplicates, in both orders."""
     overlapping: list[tuple[int, int]]
     """The positions of two speakers' segments that are mostly the same."""
 
@@ -40,11 +40,11 @@ class Takes:
     def distinct(self, test_groups: Container[str] = ()) -> tuple[list[Utterance], list[str]]:
         """Give the rows that stay if these groups are moved to the test split, and warnings."""
         rows = [replace(u, split="test") if u.group in test_groups else u for u in self.utterances]
-        copies = _repeats(rows, self.alike)
-        disputed = {id(u): _identify(u) for u in _disputed(copies)}
-        training = _explain(p for p in copies if p[0].split != "test" and id(p[0]) not in disputed)
+        repeats = _repeats(rows, self.alike)
+        disputed = {id(u): _identify(u) for u in _disputed(repeats)}
+        training = _explain(p for p in repeats if p[0].split != "test" and id(p[0]) not in disputed)
         # A test row without a label is never scored, and is owed its prediction.
-        test = _explain((u, kept) for u, kept in copies if u.split == "test" and u.label)
+        test = _explain((u, kept) for u, kept in repeats if u.split == "test" and u.label)
         gone = disputed | training | test
         pairs = (sorted((rows[i], rows[j]), key=_rank) for i, j in self.overlapping)
         overlaps = _explain(
@@ -68,8 +68,8 @@ def find_duplicates(utterances: Sequence[Utterance]) -> list[_Pair]:
 
 
 def _alike(utterances: Iterable[Utterance]) -> set[tuple[str, str]]:
-    takes = {u.digest: u.fingerprint for u in utterances}
-    digests, fingerprints = list(takes), list(takes.values())
+    by_digest = {u.digest: u.fingerprint for u in utterances}
+    digests, fingerprints = list(by_digest), list(by_digest.values())
     return {(digests[i], digests[j]) for i, j in matches(fingerprints, fingerprints) if i != j}
 
 
@@ -86,27 +86,27 @@ def _repeats(utterances: Iterable[Utterance], alike: Iterable[tuple[str, str]]) 
 
 
 def _neighbours(a: Utterance, b: Utterance) -> bool:
-    """Windows that slide over a recording, or over one held vowel, are alike but are no copies."""
+    """Windows that slide over a recording, or over one held vowel, are alike but no duplicates."""
     return a.path == b.path and (a.voice == b.voice or _shared(a, b) > 0)
 
 
 def _explain(pairs: Iterable[_Pair]) -> dict[int, str]:
-    """Say what each copy repeats, by the copy's `id`, in the order of the rows."""
+    """Say what each duplicate repeats, by its `id`, in the order of the rows."""
     ordered = sorted(pairs, key=lambda pair: (pair[0].row, pair[0].file))
-    return {id(copy): f"{_identify(copy)} repeats {_identify(kept)}" for copy, kept in ordered}
+    return {id(u): f"{_identify(u)} repeats {_identify(kept)}" for u, kept in ordered}
 
 
-def _disputed(copies: Iterable[_Pair]) -> list[Utterance]:
-    """Where training copies disagree on the label, none is more right than another."""
-    takes: dict[int, list[Utterance]] = {}
-    for copy, kept in copies:
-        takes.setdefault(id(kept), [kept]).append(copy)
-    training = ([u for u in take if u.split != "test"] for take in takes.values())
-    return [u for take in training if len({u.label for u in take}) > 1 for u in take]
+def _disputed(duplicates: Iterable[_Pair]) -> list[Utterance]:
+    """Find duplicates outside the test split whose labels differ. None is the more right."""
+    by_kept: dict[int, list[Utterance]] = {}
+    for duplicate, kept in duplicates:
+        by_kept.setdefault(id(kept), [kept]).append(duplicate)
+    training = ([u for u in same if u.split != "test"] for same in by_kept.values())
+    return [u for same in training if len({u.label for u in same}) > 1 for u in same]
 
 
 def _rank(u: Utterance) -> tuple[int | float | str, ...]:
-    """Of two rows with the same audio, the lower stays. What a test label says has no effect."""
+    """Rank duplicates, so that the lowest stays. What a test label says has no effect."""
     quality = not u.format.lossless, -min(u.format.sample_rate, SAMPLE_RATE)
     label = "" if u.split == "test" else u.label
     return (
@@ -122,7 +122,7 @@ def _rank(u: Utterance) -> tuple[int | float | str, ...]:
 
 
 def _overlaps(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int]]:
-    """Find two speakers' segments of the same speech. Turns that brush may stay."""
+    """Find two speakers' segments of the same speech. Turns that barely overlap may stay."""
     position = {id(u): i for i, u in enumerate(utterances)}
     pairs = _same_speech(utterances)
     return ((position[id(a)], position[id(b)]) for a, b in pairs if a.voice != b.voice)

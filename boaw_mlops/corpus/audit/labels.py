@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import Fault, Findings, itemise, listed, where
-from boaw_mlops.corpus.text import gist, read_numbers
+from boaw_mlops.corpus.text import normal_form, read_numbers
 from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
@@ -38,7 +38,7 @@ _SEVERAL_LABELS = Fault(
 
 
 def check_labels(rows: Sequence[Utterance], task: Task, findings: Findings) -> list[Utterance]:
-    """Write each number in one way, or check that each class is. Allow one label for a segment."""
+    """Normalise numbers, or check how classes are spelt. Refuse two labels for one segment."""
     if task == "classification":
         check_spelling(rows, "label", findings)
     else:
@@ -71,7 +71,7 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
     forms: dict[str, dict[str, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
         text = getattr(utterance, role)
-        forms[gist(text)][text].append(utterance)
+        forms[normal_form(text)][text].append(utterance)
     for spellings in forms.values():
         if len(spellings) > 1:
             detail = " and ".join(f"{text!r} ({where(us)})" for text, us in spellings.items())
@@ -97,7 +97,7 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
 def with_speakers(
     rows: Sequence[Utterance], manifest: Manifest, findings: Findings
 ) -> list[Utterance]:
-    """Give the rows that stay. Those that folds are made of must have a speaker."""
+    """Report and drop rows that lack a speaker, where folds or a test split would need one."""
     lacking = {id(u): u for u in manifest.needing_speakers(rows) if not u.speaker}
     for utterance in lacking.values():
         findings.fault(_NO_SPEAKER, utterance.row, utterance.place)

@@ -55,7 +55,7 @@ def describe(corpus: Corpus) -> str:
 
 
 def without_names(description: str) -> str:
-    """Keep of `describe`'s text, with any warnings after it, only the lines that name nobody."""
+    """Remove the speakers' names and any warnings from the text that `describe` gave."""
     counts = description.partition("\nSpeakers in ")[0]
     measures = re.search(r"^Durations: min .*\nSample rates: .*", description, re.MULTILINE)
     return f"{counts}\n{measures[0] if measures else ''}"

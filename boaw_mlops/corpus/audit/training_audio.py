@@ -21,7 +21,7 @@ class TrainingAudio(Record):
     voices: frozenset[str] = frozenset()
     """Each speaker in each recording. A voice without a name stands for the whole recording."""
     fingerprints: frozenset[str] = frozenset()
-    spans: dict[str, frozenset[_Span]] = {}  # noqa: RUF012  Pydantic copies it.
+    spans: dict[str, frozenset[_Span]] = {}  # noqa: RUF012  Pydantic gives each its own.
     """The parts of each `Utterance.recording`."""
 
     @classmethod
@@ -46,9 +46,13 @@ class TrainingAudio(Record):
         )
 
     def among(self, corpus: Corpus, *, share: float = 0.0) -> list[Utterance]:
-        """Find copies, heard voices, and segments of which more than `share` was heard."""
+        """Find the rows that this audio gives away.
+
+        These are its duplicates, its speakers in the same recording, and segments that have more
+        than `share` in common with it.
+        """
         rows = corpus.utterances
-        copies = {i for i, _ in matches([u.fingerprint for u in rows], list(self.fingerprints))}
+        near = {i for i, _ in matches([u.fingerprint for u in rows], list(self.fingerprints))}
         spans = {recording: np.array(list(parts)).T for recording, parts in self.spans.items()}
 
         def overlaps(utterance: Utterance) -> bool:
@@ -61,14 +65,14 @@ class TrainingAudio(Record):
         return [
             u
             for i, u in enumerate(rows)
-            if i in copies
+            if i in near
             or u.digest in self.samples
             or self._has_voice(u, (u.speaker, u.who.cell, ""))
             or (u.recording in spans and overlaps(u))
         ]
 
     def recordings_in(self, corpus: Corpus, speakers: Collection[str]) -> set[str]:
-        """Find the recordings of which a part was heard. Old records know them by `speakers`."""
+        """Find the recordings that were partly learnt from. Old records need `speakers`."""
         rows = {u.recording: u for u in corpus.utterances}
         return {key for key, u in rows.items() if key in self.spans or self._has_voice(u, speakers)}
 

@@ -1,4 +1,4 @@
-"""From a file to the frames of its audio track, and their place on its timeline."""
+"""From a file to the frames of its audio track, and their place in time."""
 
 import io
 import struct
@@ -17,7 +17,7 @@ from boaw_mlops.corpus.decoding.headers import (
     UNSUPPORTED,
     Content,
     Part,
-    is_later_piece,
+    is_continuation,
     require_complete,
     unannounced_samples,
     whole_part,
@@ -27,7 +27,8 @@ from boaw_mlops.corpus.decoding.packets import JITTER_SECONDS, Track, kind_of
 from boaw_mlops.corpus.text import lacks_header
 from boaw_mlops.errors import InputError
 
-Source = bytes | Path
+AudioSource = bytes | Path
+"""The content of an audio file, or its path."""
 
 _OPTIONS = {
     # Only formats that hold their own audio, and no protocol at all: FFmpeg sees the one file that
@@ -52,14 +53,17 @@ _BARE = (
     "The file seems to hold samples without a header. Convert it with their coding and rate, as "
     "in `ffmpeg -f s16le -ar 16000 -i FILE out.wav`, or with `-f mulaw -ar 8000` for a telephone's."
 )
-_LATER_PIECE = (
+_CONTINUATION = (
     "This is a later piece of a recording, and only the first piece has the header. Join the "
     "pieces in order, as in `cat 1.webm 2.webm > all.webm`. In a browser, put all the chunks so "
     "far into one Blob, or start the recorder anew for each clip."
 )
 
+_BARE_FRAMES = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mp3"}
+"""Formats that are a mere sequence of frames."""
 _HAS_GAPS = {"asf", "matroska", "mov"}
-"""Not Ogg, except with Opus: in PyAV 19, Vorbis that starts late looks like a gap after a page."""
+"""Formats whose timestamps can leave gaps. Ogg counts only with Opus, since in PyAV 19, Vorbis that
+starts late looks like a gap after a page."""
 _RESET_SECONDS = 1.0
 _BLOCK_VALUES = 2**18
 _SNIFFED_BYTES = 8192
@@ -67,12 +71,12 @@ _MAX_PARTS = 10_000
 """Opening a part takes time even if it is empty, which no limit on seconds would count."""
 
 
-class Run(NamedTuple):
-    """What frames share that follow each other without a break."""
+class Stretch(NamedTuple):
+    """What consecutive frames have in common, between two gaps or changes of format."""
 
     part: int
     silence: float
-    """The seconds of the timeline before them that have no audio."""
+    """The seconds before them that the timestamps leave without audio."""
     codec: str
     rate: int
     sample_format: str
@@ -80,9 +84,9 @@ class Run(NamedTuple):
 
 
 def read_frames(
-    source: Source, *, timeline: bool
-) -> Generator[tuple[Run, av.AudioFrame], None, None]:
-    """Decode to frames of some seconds each. Only with `timeline` are timestamps heeded."""
+    source: AudioSource, *, timestamps: bool
+) -> Generator[tuple[Stretch, av.AudioFrame], None, None]:
+    """Decode to frames of some seconds each. Gaps are noted only with `timestamps`."""
     silence = 0.0
     with _open(source) as tracks:
         for part, track in enumerate(tracks):
@@ -90,12 +94,12 @@ def read_frames(
             frames, codec = track.frames(), container.streams.audio[0].codec_context.name
             placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
             is_video = part == 0 and _videos(container)
-            if timeline and (is_video or codec == "opus" or kind_of(container) in _HAS_GAPS):
+            if timestamps and (is_video or codec == "opus" or kind_of(container) in _HAS_GAPS):
                 placed = _place(frames, _first_picture(source) if is_video else None, silence)
             for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
                 for frame in _join(frame for _, frame in alike):
                     channels = frame.layout.nb_channels
-                    yield Run(part, silence, codec, rate, sample_format, channels), frame
+                    yield Stretch(part, silence, codec, rate, sample_format, channels), frame
 
 
 def holds_audio(path: Path) -> bool:
@@ -111,21 +115,13 @@ def holds_audio(path: Path) -> bool:
                     return bool(container.streams.audio)
                 # Any bytes can look like the start of a frame, but they do not decode.
                 packets = islice(container.demux(container.streams.audio[0]), 8)
-                is_frames = kind_of(container) in (
-                    "aac",
-                    "ac3",
-                    "amr",
-                    "dts",
-                    "eac3",
-                    "loas",
-                    "mp3",
-                )
+                is_frames = kind_of(container) in _BARE_FRAMES
                 return not is_frames or any([packet.decode() for packet in packets])  # noqa: C419
     except (av.FFmpegError, ValueError, OSError):
         return is_media
 
 
-def packet_seconds(source: Source) -> Generator[float, None, None]:
+def packet_seconds(source: AudioSource) -> Generator[float, None, None]:
     """Give the length of each packet, without decoding it."""
     with _open(source) as tracks:
         for container in (track.container for track in tracks):
@@ -160,7 +156,7 @@ class _Window:
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[Iterator[Track]]:
+def _open(source: AudioSource) -> Iterator[Iterator[Track]]:
     """Give the track of each part in turn, and name the cause of whatever goes wrong."""
     try:
         with ExitStack() as stack:
@@ -185,8 +181,8 @@ def _map(file: BinaryIO, stack: ExitStack) -> Content:
 
 
 def _tracks(file: BinaryIO, content: Content) -> Generator[Track, None, None]:
-    if is_later_piece(content):
-        raise InputError(_LATER_PIECE)
+    if is_continuation(content):
+        raise InputError(_CONTINUATION)
     require_complete(content)
     with _container(file, part := whole_part(content)) as whole:
         parts = split(content, kind_of(whole), whole.streams.audio[0].codec_context.name)
@@ -264,7 +260,7 @@ def _videos(container: InputContainer) -> list[av.VideoStream]:
     return [v for v in container.streams.video if Disposition.attached_pic not in v.disposition]
 
 
-def _first_picture(source: Source) -> float | None:
+def _first_picture(source: AudioSource) -> float | None:
     """Give the time at which a video begins. FFmpeg's `start_time` misses it in some files."""
     with _open(source) as tracks:
         container = next(tracks).container

@@ -17,7 +17,7 @@ Owner = TypeVar("Owner", av.AudioResampler, av.AudioCodecContext)
 
 @contextmanager
 def freeing_filters(owner: Owner) -> Iterator[Owner]:
-    """The resampler or encoder cannot be used after the block."""
+    """Free a resampler's or a codec's filters after the block, which makes it unusable."""
     try:
         yield owner
     finally:

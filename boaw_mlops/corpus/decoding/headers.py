@@ -66,7 +66,7 @@ _LEAST_UNDERSTATED, _MOST_EXAMINED = 4096, 2**18
 _ASF = b"\x30\x26\xb2\x75\x8e\x66\xcf\x11"
 _ASF_PACKET_SIZE = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{84}(.{4})", re.DOTALL)
 _FRAMING_BYTES = 256
-_LATER_PIECE = re.compile(
+_CONTINUATION = re.compile(
     rb"\x1f\x43\xb6\x75|\xa3?(?:[\x40-\x7f].|[\x80-\xfe])\x81..\x80"  # A WebM cluster or block.
     rb"|....(?:moof|styp)|OggS\0[\0\1\4\5]",
     re.DOTALL,
@@ -91,14 +91,14 @@ def unannounced_samples(content: Content) -> int | None:
 
 
 def framing_bytes(content: Content) -> int:
-    """Give more than a sound file has between two packets. ASF pads to a size that it states."""
+    """Give the most bytes that may lie between two packets. ASF pads to a size that it states."""
     size = content[:8] == _ASF and _ASF_PACKET_SIZE.search(content)
     return int.from_bytes(size[1], "little") if size else _FRAMING_BYTES
 
 
-def is_later_piece(content: Content) -> bool:
+def is_continuation(content: Content) -> bool:
     """Tell whether it continues a stream, as a browser's recorder delivers one."""
-    return bool(_LATER_PIECE.match(content[:16]))
+    return bool(_CONTINUATION.match(content[:16]))
 
 
 def whole_part(content: Content) -> Part:

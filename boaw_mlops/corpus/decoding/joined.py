@@ -28,14 +28,14 @@ _BEGINNING = re.compile(
     + rb"|wvpk.{4}[\x02-\x10]\x04.{6}\0{4}|MAC [\x80-\xff]\x0f\0\0",
     re.DOTALL,
 )
-"""Of all formats that have a header."""
+"""Matches the start of a file in any format that has a header."""
 _FRAME = {
     "mp3": re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].{3}", re.DOTALL),
     "aac": re.compile(rb"\xff[\xf1\xf9].{4}", re.DOTALL),
 }
-"""By codec, of those that need none."""
+"""How a frame begins, for the codecs whose files need no header."""
 _LEAST_FRAMES = 6
-"""So many in a row do not occur by chance."""
+"""So many frames in a row do not occur by chance."""
 _MP3_ITEM = re.compile(
     rb"(?P<frame>\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef].)"
     rb"|ID3[\2-\4]\0.(?P<id3>[\0-\x7f]{4})|APETAGEX.{4}(?P<ape>.{4}).{7}[\xa0\xe0]|TAG",
@@ -149,7 +149,7 @@ def _mp3_items(content: Content) -> Iterator[tuple[int, int, bool]]:
 
 def _frame_bytes(header: bytes) -> int:
     """The length of a frame of MPEG audio, layer III."""
-    halvings = {3: 0, 2: 1, 0: 2}[header[1] >> 3 & 3]  # Of the rate: MPEG 1, 2 and 2.5.
+    halvings = {3: 0, 2: 1, 0: 2}[header[1] >> 3 & 3]  # MPEG 2 halves the rate, 2.5 twice.
     rate = (44_100, 48_000, 32_000)[(header[2] >> 2 & 3) % 3] >> halvings  # 3 is only in junk.
     samples, kbits = (576, _MPEG2_KBITS) if halvings else (1152, _MPEG1_KBITS)
     return samples * kbits[header[2] >> 4] * 125 // rate + (header[2] >> 1 & 1)

@@ -19,7 +19,7 @@ _COUNTS_SAMPLES = {"ape", "flac", "nistsphere", "wv"}
 """Formats whose duration FFmpeg takes from the header, and never estimates."""
 _KEEP_COUNT = {"flac", "mov", "mp3"}
 """Formats in which it is known how much time a bad packet stands for."""
-_SPARE_SECONDS, _SPARE_SHARE = 0.1, 0.01
+_LOSS_SECONDS, _LOSS_SHARE = 0.1, 0.01
 """Bad packets may last this long, plus this share of the sound before them."""
 _SKIPS_DAMAGE = {"asf", "avi", "matroska"}
 """Formats in which FFmpeg goes on at the next good packet, without a word."""
@@ -41,7 +41,7 @@ class Track:
     """Where in the part the first and the last good packet begin."""
 
     def frames(self) -> Iterator[av.AudioFrame]:
-        """Another file at the end is a fault by itself, and explains what looks like damage."""
+        """Decode the track. An appended file is reported as such, and not as damage."""
         try:
             yield from _decode(self)
         except (InputError, av.FFmpegError):
@@ -82,7 +82,7 @@ def _decode(track: Track) -> Iterator[av.AudioFrame]:
             raise InputError(CUT_SHORT) from error
         if kind not in ("flac", "mp3"):  # Sound files of these kinds may end in padding or tags.
             raise InputError(DAMAGED) from error
-    # A piece that FFmpeg cuts from a FLAC file keeps the length of the whole in its header.
+    # An excerpt that FFmpeg cuts from a FLAC file keeps the length of the whole in its header.
     if kind != "flac" and samples < promised:
         raise InputError(CUT_SHORT)
 
@@ -96,7 +96,7 @@ def _frames(packets: Packets, kind: str, track: Track) -> Iterator[av.AudioFrame
     error = None
     for packet in packets:
         if error and not packet.size:
-            raise InputError(DAMAGED) if gap > _SPARE_SECONDS and kind == "mp3" else error
+            raise InputError(DAMAGED) if gap > _LOSS_SECONDS and kind == "mp3" else error
         try:
             frames = packet.decode()
         except av.FFmpegError as bad:
@@ -111,7 +111,7 @@ def _frames(packets: Packets, kind: str, track: Track) -> Iterator[av.AudioFrame
         track.last = max(track.last, packet.pos or 0)
         track.first = track.first or track.last
         for frame in frames:
-            if lost > _SPARE_SECONDS + _SPARE_SHARE * seconds:
+            if lost > _LOSS_SECONDS + _LOSS_SHARE * seconds:
                 raise InputError(DAMAGED)
             if missing := round(gap * frame.sample_rate):
                 yield _silence(frame, missing)
@@ -147,9 +147,9 @@ def _unbroken(track: Track, stream: av.AudioStream) -> Packets:
 
 
 def _only_track(container: InputContainer) -> av.AudioStream:
-    """Several tracks may be speakers, languages or versions, so none is chosen or mixed.
+    """Several tracks may be speakers, languages or mixes, so none is chosen or mixed.
 
-    One in an unknown codec does not count, such as an iPhone's spatial copy of its sound.
+    One in an unknown codec does not count, such as an iPhone's track of spatial audio.
     """
     if (count := sum(track.codec_context is not None for track in container.streams.audio)) > 1:
         raise InputError(

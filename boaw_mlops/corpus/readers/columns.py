@@ -35,7 +35,7 @@ _RARER = {
     "segment_end seg_end time_end t_end xmax",
     "duration": "duration_ms dur_ms duration_samples",
 }
-"""Taken only where a table has no usual name, and just one of these."""
+"""Names that count only where a table has no usual name, and just one of these."""
 NESTED = " > "
 """Joins the name of a nested record to that of its field."""
 CHANNEL = "channel of the file"

@@ -91,10 +91,10 @@ def _tiers(document: Element, offset: int) -> Iterator[Tier]:
 
 
 def _without(participant: str, title: str) -> str:
-    """Give the name that a tier shares with its like for other participants.
+    """Remove the participant from a tier's name.
 
-    >>> _without("Ann", "mood@A"), _without("Ann", "Ann_mood"), _without("A", "Anger")
-    ('mood', 'mood', 'Anger')
+    >>> _without("Ann", "tone@A"), _without("Ann", "Ann_tone"), _without("A", "Anger")
+    ('tone', 'tone', 'Anger')
     """
     who = re.escape(participant)
     own = rf"|^{who}(?:[\W_]+|$)|[\W_]+{who}$" if participant else ""

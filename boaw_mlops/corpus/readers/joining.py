@@ -21,13 +21,13 @@ _LAST_WORDS: dict[Task, tuple[str, str]] = {
     "classification": ("label", "binary"),
     "regression": ("label", "score"),
 }
-"""Of the names of columns that hold labels, such as `PHQ8_Binary`."""
+"""How the name of a column of labels may end, as in `PHQ8_Binary`."""
 
 
 def join_labels(audio: Listing, tables: Mapping[Path, Table], source: Source) -> Listing:
     """Give each recording once for each of its rows of labels, whose cells prevail.
 
-    Of several tables, each is the split that it or its folder is named after, or else train.
+    With several tables, each is the split that it or its folder is named after, or else train.
     """
     labels: dict[int, list[Row]] = defaultdict(list)
     joined = audio
@@ -112,7 +112,7 @@ def _keys(audio: Listing, table: Listing, path: Path) -> Sequence[str]:
 
 
 def _by_speaker(audio: Listing, table: Listing) -> Callable[[Row], list[int]]:
-    """A number also finds the one speaker without a row whom it would be saved as."""
+    """Match rows by speaker. The row `7` also matches the speaker `07`, if that is unambiguous."""
     positions, numbered = defaultdict(list), defaultdict(list)
     for i, row in enumerate(audio.rows):
         positions[Speaker.named(row["speaker"]).name].append(i)

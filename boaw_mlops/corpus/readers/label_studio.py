@@ -1,6 +1,7 @@
 """Label Studio's exports: full JSON, and JSON-MIN, CSV and TSV, which have a row per annotation.
 
-A task is a recording, and each control of the labelling interface is a tier.
+Each record, which Label Studio calls a task, is a recording. Each control of the labelling
+interface is a tier.
 """
 
 import json
@@ -53,12 +54,12 @@ def table(records: Sequence[tuple[int, Mapping[str, Any]]], source: Source) -> T
     return _with_audio(replace(found, annotations=origins), source)
 
 
-def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
-    if "annotations" not in task:
-        yield _flat_annotation(number, task, source)
+def _annotations(number: int, record: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
+    if "annotations" not in record:
+        yield _flat_annotation(number, record, source)
         return
-    data, named = task["data"], source.settings.label_column
-    done = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    data, named = record["data"], source.settings.label_column
+    done = [each for each in record["annotations"] if not each.get("was_cancelled")]
     for annotation in done or [{"result": []}]:
         tiers: dict[str, list[Interval]] = defaultdict(list)
         for result in annotation["result"]:
@@ -79,7 +80,7 @@ def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _An
             cell = _parsed(cell)
         is_label = role_of(name, source.settings) == "label"
         if isinstance(cell, list) and (is_label or any(isinstance(v, dict) for v in cell)):
-            # Of choices for each region, these exports keep the texts alone.
+            # These exports keep the text of a choice for a region, but not its times.
             values = [v if isinstance(v, dict) else _untimed(v) for v in cell]
             tiers.append(Tier(name, [each for v in values for each in _intervals(v)]))
         elif is_label:
@@ -154,7 +155,7 @@ def _locator(source: Source) -> Callable[[re.Match[str]], tuple[str, list[Path]]
 
     @cache
     def originals() -> Mapping[str, list[Path]]:
-        """By the name that an upload gets."""
+        """Give the user's files, by the name that each would get as an upload."""
         files = defaultdict(list)
         for file in files_below(root):
             files[re.sub(r"[^-\w.]", "", file.name.replace(" ", "_"))].append(file)

@@ -116,7 +116,8 @@ class Listing:
 
 def _with_composed(table: Table, template: str) -> Table:
     """Add the column that a template such as ``dia{Dialogue}_utt{Utterance}`` describes."""
-    texts, names = (pieces := PLACEHOLDER.split(template))[::2], pieces[1::2]
+    parts = PLACEHOLDER.split(template)
+    texts, names = parts[::2], parts[1::2]
     columns = [i for name in names for i in named_column(name, table.header)]
     if not names or len(columns) != len(names) or template in table.header:
         return table

@@ -53,7 +53,7 @@ _READY_MADE = {
 _TOKEN = re.compile(r"\{([A-Za-z]\w*)(?::(letters|digits))?\}|\*\*/|.", re.ASCII)
 _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 _FIELDS = {None: "[^/]+?", "letters": r"[^\W\d_]++", "digits": r"\d++"}
-_RUN = re.compile(r"[^\W\d_]+|\d+")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Pattern:
                 if form.words:
                     found["label"] = form.words[found["label"].upper()]
                 for name in form.open_ended:
-                    if run := _RUN.match(path, match.start(name)):
-                        cut[name, found[name]].add(run[0])
+                    if word := _WORD.match(path, match.start(name)):
+                        cut[name, found[name]].add(word[0])
                 yield [found.get(name, "").strip() for name in self.fields]
 
 

@@ -1,4 +1,4 @@
-"""What every reader takes and gives. Cells are text, so that `NA` and `01` stay as they are."""
+"""Every reader takes a `Source` and gives a `Table`. Cells are text, so `NA` and `01` stay."""
 
 import glob
 import gzip
@@ -44,12 +44,12 @@ class Source:
     needed: Collection[str] = ()
     """Which of label and speaker it must give."""
     split: Split | None = None
-    """What it is named after."""
+    """The split that it is named after."""
     frame: "DataFrame | None" = None
     name: str = ""
     """Tells its rows from those of other sources, if there are any."""
     one_of_several: bool = False
-    """Whether there are other corpora, for which a flag may be meant."""
+    """Whether there are other corpora, so that a column that a flag names may be only theirs."""
     task: Task = "classification"
 
     def __str__(self) -> str:
@@ -95,7 +95,7 @@ class Table:
     annotations: Sequence[str] = ()
     """For each row in turn, the annotation that it is from, if it is from one."""
     speakers: Collection[str] = ()
-    """The names that annotations give. Unlike a manifest's, they may hold within a recording."""
+    """The speakers that annotations name. Such a name may mean someone else in each recording."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Cells]], **columns: str) -> Self:

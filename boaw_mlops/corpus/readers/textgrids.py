@@ -37,21 +37,21 @@ def segments(path: Path, source: Source) -> Iterator[Cells]:
 
 
 class _Values:
-    """The numbers and texts of a file, to be taken in turn."""
+    """The numbers and texts of a file, to be read in turn."""
 
     def __init__(self, text: str) -> None:
         self.left = deque(token for token in _TOKEN.finditer(text) if token.lastgroup)
 
     def text(self) -> str:
-        return self._take("text").replace('""', '"').strip()
+        return self._next("text").replace('""', '"').strip()
 
     def number(self) -> float:
-        return float(self._take("number"))
+        return float(self._next("number"))
 
     def at_number(self) -> bool:
         return bool(self.left) and self.left[0].lastgroup == "number"
 
-    def _take(self, kind: str) -> str:
+    def _next(self, kind: str) -> str:
         if (token := self.left.popleft()).lastgroup != kind:
             raise ValueError(token[0])
         return token[kind]

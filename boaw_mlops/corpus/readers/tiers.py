@@ -15,7 +15,7 @@ from boaw_mlops.errors import InputError
 
 
 class Interval(NamedTuple):
-    """Without times, it is the whole recording. Times that are unknown are NaN."""
+    """A labelled span. Without times, it is the whole recording. Unknown times are NaN."""
 
     text: str
     start: float = -math.inf

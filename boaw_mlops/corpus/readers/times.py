@@ -108,7 +108,7 @@ def _sample_rate(path: Path) -> int:
     """Any rate will do for a file that cannot be read, since measuring reports it."""
     try:
         if path.is_file():
-            with closing(decode_blocks(path, None, timeline=False)) as blocks:
+            with closing(decode_blocks(path, None, timestamps=False)) as blocks:
                 return next(blocks).format.sample_rate
     except (InputError, OSError, StopIteration):
         pass

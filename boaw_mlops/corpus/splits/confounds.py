@@ -17,7 +17,7 @@ _MIN_UTTERANCES = 8
 _FORMAT_SHARE = 0.25
 OTHER_SHARE = 0.5
 NATURAL_SHARE = 0.8
-"""For what follows a voice somewhat by nature: anger is louder, and takes more bits."""
+"""The limit for what naturally varies with the label: anger is louder, and takes more bits."""
 _REGRESSION_RANGES = 4
 _MOST_TRIED, _MOST_SHOWN = 100, 5
 
@@ -69,7 +69,7 @@ def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]
     classes = as_classes(labels, task)
     rows = np.arange(len(training))
     # What differs from one speaker to the next, such as age, would otherwise seem to decide any
-    # label that belongs to the speaker. A format can be heard, so it counts even by chance.
+    # label that belongs to the speaker. A format is audible, so it counts even by chance.
     speakers = _codes([u.speaker or f"\0{row}" for row, u in enumerate(training)])
     formats = [_format(u) for u in training]
     suspects = [

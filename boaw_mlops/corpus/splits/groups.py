@@ -1,4 +1,4 @@
-"""Who may not be divided. Splits and folds are made of the groups that are found here.
+"""Groups of speakers, which splits and folds keep whole.
 
 A *group* is all rows that are linked (`links.py`), however indirectly.
 """
@@ -23,7 +23,7 @@ _SCORED_FIRST: tuple[Split, ...] = "test", "dev", "train"
 
 
 def in_groups(rows: Sequence[Utterance], *, independent: bool) -> list[Utterance]:
-    """Fill in the groups of rows that will only be scored."""
+    """Fill in each row's group, for a corpus that will only be scored."""
     return _grouped(rows, Links() if independent else Links.among(rows, stratify=False))
 
 
@@ -32,8 +32,8 @@ def in_undivided_groups(
 ) -> tuple[list[Utterance], list[str]]:
     """Fill in the groups, so that no scored row is linked to another split, and give warnings."""
     links = Links() if independent else Links.among(rows, stratify)
-    telling = _recordings_of_one_label(rows, stratify) if links.cuts else set()
-    dropped = [u for u in rows if u.label and u.recording in telling and links.is_cut(u)]
+    revealing = _recordings_of_one_label(rows, stratify) if links.cuts else set()
+    dropped = [u for u in rows if u.label and u.recording in revealing and links.is_cut(u)]
     rows = _in_given_splits(_grouped(_without(rows, dropped), links), unsplit)
     divided = list(_linked_to_scored_rows(rows, links))
     kept = _grouped(_without(rows, divided), links)
@@ -50,9 +50,9 @@ def _without(rows: Sequence[Utterance], unwanted: Sequence[Utterance]) -> list[U
 
 
 def _recordings_of_one_label(rows: Sequence[Utterance], stratify: bool) -> set[str]:
-    """Find those whose rows mostly share a label, which their sound would give away.
+    """Find the recordings whose rows mostly share a label, which their sound would give away.
 
-    Test labels have no say. The sound of a recording that is nearly the whole corpus tells nothing.
+    Test labels are ignored. The sound of a recording that is nearly the whole corpus tells nothing.
     """
     known = [u for u in rows if u.label and u.split != "test"]
     numbers = {} if stratify else read_numbers(u.label for u in known)

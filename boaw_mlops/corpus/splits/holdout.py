@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from boaw_mlops.corpus.audit.duplicates import Takes
+from boaw_mlops.corpus.audit.duplicates import MatchedRows
 from boaw_mlops.corpus.splits.folds import classes_by_group, groups_by_class, shuffled
 from boaw_mlops.corpus.utterances import Utterance
 
@@ -15,7 +15,7 @@ _AMPLE = 100
 """So many utterances carry a score, however small a share of the corpus they are."""
 _ATTEMPTS = 10
 _TRAINING_SPEAKERS = 2
-"""What each class needs for cross-validation."""
+"""How many each class needs for cross-validation."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,15 @@ class _Needs:
         )
 
 
-def hold_out_groups(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[str], str]:
+def hold_out_groups(matched: MatchedRows, *, stratify: bool, seed: int) -> tuple[set[str], str]:
     """Choose test groups with about a fifth of the distinct rows, and say so.
 
     If no such split is found that can carry a score, choose none, and say why.
     """
-    for chosen, needs in _candidates(takes, stratify, seed):
-        split, _ = takes.distinct(chosen)
+    for chosen, needs in _candidates(matched, stratify, seed):
+        split, _ = matched.distinct(chosen)
         if needs.met_by(split):
-            tested = sorted({u.speaker for u in takes.utterances if u.group in chosen})
+            tested = sorted({u.speaker for u in matched.utterances if u.group in chosen})
             note = (
                 f"There is no split column, so {sum(u.split == 'test' for u in split)} of "
                 f"{len(split)} utterances were held out as the test split (split_seed {seed}): "
@@ -64,15 +64,17 @@ def hold_out_groups(takes: Takes, *, stratify: bool, seed: int) -> tuple[set[str
                 "Add a `split` column to choose them yourself."
             )
             return chosen, note
-    return set(), _why_none(takes.distinct()[0], stratify)
+    return set(), _why_none(matched.distinct()[0], stratify)
 
 
-def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[str], _Needs]]:
-    """Yield test groups to try. Second thoughts count neither copies nor stray speakers."""
-    needs = _Needs.of(takes.utterances, stratify)
-    if chosen := _choose(takes.utterances, needs, seed):
+def _candidates(
+    matched: MatchedRows, stratify: bool, seed: int
+) -> Iterator[tuple[set[str], _Needs]]:
+    """Yield test groups to try. After the first try, duplicates and stray speakers do not count."""
+    needs = _Needs.of(matched.utterances, stratify)
+    if chosen := _choose(matched.utterances, needs, seed):
         yield chosen, needs
-    distinct, _ = takes.distinct()
+    distinct, _ = matched.distinct()
     needs, strays = _Needs.of(distinct, stratify), _strays(distinct)
     regular, tried = [u for u in distinct if u.group not in strays], []
     for attempt in range(_ATTEMPTS):
@@ -82,12 +84,15 @@ def _candidates(takes: Takes, stratify: bool, seed: int) -> Iterator[tuple[set[s
 
 
 def _choose(utterances: Sequence[Utterance], needs: _Needs, *seed: int) -> set[str]:
-    """Bring each class into the test split, fill it, then make up what it lacks, or choose none."""
+    """Choose groups to cover each class, then to reach the size, then for any need left.
+
+    Choose none if the needs cannot be met.
+    """
     classes = classes_by_group(utterances, bool(needs.classes))
     labels = classes_by_group(utterances, True)
     target = _TEST_SHARE * len(utterances)
     order = shuffled(labels, *seed)
-    order.sort(key=lambda name: max(labels[name].total(), 1.5 * target))  # Giants last.
+    order.sort(key=lambda name: max(labels[name].total(), 1.5 * target))  # Very large ones last.
     groups_left = Counter(label for own in classes.values() for label in own)
     chosen: set[str] = set()
     tested: Counter[str] = Counter()
@@ -103,8 +108,8 @@ def _choose(utterances: Sequence[Utterance], needs: _Needs, *seed: int) -> set[s
 
     for wanted in (adds_class, comes_closer, meets_need):
         for group in order:
-            can_be_spared = all(groups_left[c] > _TRAINING_SPEAKERS for c in classes[group])
-            if group not in chosen and can_be_spared and wanted(labels[group]):
+            leaves_enough = all(groups_left[c] > _TRAINING_SPEAKERS for c in classes[group])
+            if group not in chosen and leaves_enough and wanted(labels[group]):
                 chosen.add(group)
                 tested.update(labels[group])
                 groups_left.subtract(classes[group].keys())

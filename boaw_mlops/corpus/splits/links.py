@@ -1,6 +1,7 @@
-"""What links rows: their person, and a recording of which they are different parts.
+"""Links between rows that a split must not divide: the same person, or the same recording.
 
-Namesakes count as one person. Where links would leave too few groups, some of them are *cut*.
+Speakers with the same name count as one person. Where links would leave too few groups, some of
+them are *cut*.
 """
 
 from collections import Counter, defaultdict
@@ -19,11 +20,11 @@ _ENOUGH_GROUPS = 5
 _LARGE_SHARE = 1 / 3
 """A group with more of the rows is divided if it can be, however many others there are."""
 _PART_SHARE = 1 / 8
-"""Of all rows, what each part of a divided group may grow to."""
+"""The share of all rows to which each part of a divided group may grow."""
 _MOST_NAMED = 3
 
 Node = tuple[str, str]
-"""A kind, which is voice, name or recording, and which one it is."""
+"""What a row is linked to: a kind (voice, name or recording), and its key."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Links:
     names: frozenset[str] = frozenset()
     """The `name_key` of each name in several corpora, or local to several recordings."""
     roles: frozenset[str] = frozenset()
-    """Names of the latter kind that link nobody, since too few groups would be left."""
+    """Names local to a recording that link nobody, since too few groups would be left."""
     recordings: frozenset[str] = frozenset()
-    """Those with several parts. A whole file under two speakers is a copy, and is left out."""
+    """The recordings with several segments. A whole file under two speakers is a duplicate."""
     cuts: frozenset[tuple[Node, str]] = frozenset()
     """Each person and recording that are not linked, since too few groups would be left."""
 
@@ -77,7 +78,7 @@ class Links:
         return [names[u.voice] for u in rows]
 
     def _without_roles(self, rows: Sequence[Utterance], stratify: bool) -> Self:
-        """Take a name that may be a role's as one, if it cannot be kept together as a person's."""
+        """Treat a common name as a role, if as one person it would make too large a group."""
         local = {(name_key(u.who.name), u.recording) for u in rows if u.who.recording}
         usual = sorted({key for key, _ in local if ROLE.fullmatch(key)} & self.names)
         links = self

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from boaw_mlops.corpus.audit.duplicates import Takes
+from boaw_mlops.corpus.audit.duplicates import MatchedRows
 from boaw_mlops.corpus.audit.labels import unshared_labels
 from boaw_mlops.corpus.findings import Findings, listed, where
 from boaw_mlops.corpus.speakers import files_stand_for_speakers
@@ -45,11 +45,11 @@ def split(
     rows, links = in_undivided_groups(
         rows, manifest.unsplit, stratify=stratify, independent=independent
     )
-    takes = Takes.of(rows)
-    test_groups, notes = _test_groups(takes, unsplit, stratify, seed)
-    rows, left_out = takes.distinct(test_groups)
-    spared = bool(test_groups) and manifest.unsplit >= {u.corpus for u in rows}
-    corpus = replace(Corpus.of(manifest.source, rows), spared=spared)
+    matched = MatchedRows.of(rows)
+    test_groups, notes = _test_groups(matched, unsplit, stratify, seed)
+    rows, left_out = matched.distinct(test_groups)
+    automatic = bool(test_groups) and manifest.unsplit >= {u.corpus for u in rows}
+    corpus = replace(Corpus.of(manifest.source, rows), automatic_test=automatic)
     _check_trainable(corpus, task, seed, findings, links)
     warnings = [*findings.conclude(manifest.subject), *links, *notes, *left_out, *_dev_notes(rows)]
     if files_stand_for_speakers((str(u.path), u.speaker) for u in rows):
@@ -63,23 +63,23 @@ def split(
 
 
 def _test_groups(
-    takes: Takes, corpora: frozenset[str], stratify: bool, seed: int
+    matched: MatchedRows, corpora: frozenset[str], stratify: bool, seed: int
 ) -> tuple[set[str], list[str]]:
-    """Choose within each corpus, or among all if they share groups or one can spare none.
+    """Choose within each corpus, or among all if they share groups or one is too small.
 
     A group with rows in a corpus that has splits is in one of those already.
     """
     choose = partial(hold_out_groups, stratify=stratify, seed=seed)
-    placed = {u.group for u in takes.utterances if u.corpus not in corpora}
+    placed = {u.group for u in matched.utterances if u.corpus not in corpora}
     free = defaultdict(set)
-    for u in takes.utterances:
+    for u in matched.utterances:
         if u.group not in placed:
             free[u.corpus].add(u.group)
-    each = {name: choose(takes.within(free[name])) for name in sorted(free)}
+    each = {name: choose(matched.within(free[name])) for name in sorted(free)}
     every = set().union(*free.values())
     shared = len(every) < sum(map(len, free.values()))
     if len(each) > 1 and (shared or not all(chosen for chosen, _ in each.values())):
-        each = {"": choose(takes.within(every))}
+        each = {"": choose(matched.within(every))}
     notes = [f"{name}: {note}" if name else note for name, (_, note) in each.items()]
     return {group for chosen, _ in each.values() for group in chosen}, notes
 
@@ -181,7 +181,9 @@ def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[st
     uneven = max(tested.values()) > _LOPSIDED * min(tested.values())
     if not thin and (uneven or min(speakers.values()) == 1 < max(speakers.values())):
         sizes = (f"{name!r} {n} ({speakers[name]})" for name, n in tested.most_common())
-        remedy = "Score all with --outer-folds" if corpus.spared else f"Add {split} speakers"
+        remedy = (
+            "Score all with --outer-folds" if corpus.automatic_test else f"Add {split} speakers"
+        )
         yield (
             f"The {split} split is lopsided. Its utterances (and speakers) are: {', '.join(sizes)}"
             f". Each class counts equally in UAR, so a few clips or one voice sway it. {remedy}."

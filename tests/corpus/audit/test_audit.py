@@ -100,8 +100,8 @@ def test_text_stays_text(rows, load):
 @pytest.mark.parametrize("columns_left_out", [(), ("split",)])
 def test_row_order_changes_nothing(tmp_path, rows, load, columns_left_out):
     rows = without(relabel(rows, ["2", "10", "1"]), *columns_left_out)
-    for copy in 5, 10:
-        shutil.copy(tmp_path / rows[0]["file"], tmp_path / rows[copy]["file"])
+    for duplicate in 5, 10:
+        shutil.copy(tmp_path / rows[0]["file"], tmp_path / rows[duplicate]["file"])
     corpora = [load(random.Random(seed).sample(rows, len(rows))) for seed in range(4)]
     assert (
         len({(corpus.digest, tuple(u.file for u in corpus.utterances)) for corpus in corpora}) == 1
@@ -158,13 +158,13 @@ def test_a_speaker_in_two_splits(rows, refusal, split):
     mention(refusal(rows), f"'s0' is in {split} (row 2) and train (rows 3-5)")
 
 
-def test_copies_never_sit_on_both_sides(tmp_path, rows, load):
+def test_duplicates_never_sit_on_both_sides(tmp_path, rows, load):
     for row in rows[12:16]:
         row["split"] = "dev"
-    for original, copy in (0, 1), (0, 4), (12, 8), (16, 9), (16, 13), (16, 20):
+    for original, duplicate in (0, 1), (0, 4), (12, 8), (16, 9), (16, 13), (16, 20):
         samples = decode(tmp_path / rows[original]["file"])
-        rows[copy]["file"] = f"z{copy}.flac"
-        write_audio(tmp_path / rows[copy]["file"], samples)
+        rows[duplicate]["file"] = f"z{duplicate}.flac"
+        write_audio(tmp_path / rows[duplicate]["file"], samples)
     corpus = load(rows)
     left_out = [1, 4, 8, 9, 13, 20]
     assert files(corpus) == {row["file"] for i, row in enumerate(rows) if i not in left_out}
@@ -180,9 +180,9 @@ def test_one_file_with_two_labels_is_refused(rows, refusal, row):
     mention(refusal([*rows, rating]), f"(rows {row + 2}, 26): 'anger', 'calm'", "--start-column")
 
 
-def test_copies_with_different_labels_are_all_left_out(tmp_path, rows, load):
-    for copy in 1, 6:
-        shutil.copy(tmp_path / rows[0]["file"], tmp_path / rows[copy]["file"])
+def test_duplicates_with_different_labels_are_all_left_out(tmp_path, rows, load):
+    for duplicate in 1, 6:
+        shutil.copy(tmp_path / rows[0]["file"], tmp_path / rows[duplicate]["file"])
     corpus = load(rows)
     assert {row["file"] for row in rows} - files(corpus) == {rows[i]["file"] for i in (0, 1, 6)}
     mention(corpus.warnings, "different labels", "row 2 ", "row 3 ", "row 8 ")
@@ -227,8 +227,8 @@ def test_segments_that_share_most_samples_never_sit_on_both_sides(tmp_path, rows
 
 
 def test_test_labels_change_nothing_about_training(tmp_path, rows, load):
-    for original, copy in (16, 0), (16, 22), (1, 6):
-        shutil.copy(tmp_path / rows[original]["file"], tmp_path / rows[copy]["file"])
+    for original, duplicate in (16, 0), (16, 22), (1, 6):
+        shutil.copy(tmp_path / rows[original]["file"], tmp_path / rows[duplicate]["file"])
     before = load(rows).only("train").utterances
     for labels in ["calm", "calm", "anger"], ["anger"], [""]:
         assert load(rows[:16] + relabel(rows[16:], labels)).only("train").utterances == before

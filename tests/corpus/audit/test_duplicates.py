@@ -1,4 +1,4 @@
-"""A take is one take in any format and at any volume, and no two takes are one."""
+"""Duplicates are found in any format and at any volume, and nothing else counts as one."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from boaw_mlops.corpus.audio import decode
 from tests.corpus.samples import audio_bytes, mention, noise, phone_bytes, write_audio
 from tests.support import read_rows
 
-COPIES = {
+CONVERSIONS = {
     "mp3": lambda x: audio_bytes(x, container="MP3"),
     "opus": lambda x: phone_bytes(resample_poly(x, 3, 1), "webm", "libopus"),
     "aac": lambda x: phone_bytes(resample_poly(x, 3, 1), "adts", "aac"),
@@ -19,18 +19,18 @@ COPIES = {
 
 
 @pytest.fixture
-def takes(manifest):
+def clips(manifest):
     return [row | {"file": manifest.parent / row["file"]} for row in read_rows(manifest)]
 
 
 @pytest.fixture
-def copy(tmp_path):
-    def copy(row, kind, **changes):
+def duplicate(tmp_path):
+    def duplicate(row, kind, **changes):
         path = tmp_path / f"{kind}-{row['file'].stem}"
-        path.write_bytes(COPIES[kind](decode(row["file"])))
+        path.write_bytes(CONVERSIONS[kind](decode(row["file"])))
         return row | {"file": path} | changes
 
-    return copy
+    return duplicate
 
 
 def files(rows):
@@ -41,31 +41,33 @@ def kept(corpus):
     return {utterance.file for utterance in corpus.utterances}
 
 
-@pytest.mark.parametrize("kind", COPIES)
-def test_training_never_keeps_a_take_that_the_test_split_has(takes, copy, load, kind):
-    originals = takes[:54:9]
-    copies = [copy(row, kind, speaker="new", split="test") for row in originals]
-    corpus = load(takes + copies)
-    assert kept(corpus) == files(takes + copies) - files(originals)
+@pytest.mark.parametrize("kind", CONVERSIONS)
+def test_training_never_keeps_audio_that_the_test_split_has(clips, duplicate, load, kind):
+    originals = clips[:54:9]
+    duplicates = [duplicate(row, kind, speaker="new", split="test") for row in originals]
+    corpus = load(clips + duplicates)
+    assert kept(corpus) == files(clips + duplicates) - files(originals)
     mention(corpus.warnings, "Duplicate audio, left out of training (6)")
 
 
-def test_each_take_counts_once_and_in_its_best_format(takes, copy, load):
-    copies = [copy(takes[i], kind) for i in (0, -1) for kind in ("mp3", "aac", "telephone")]
-    corpus = load(copies + takes)
-    assert kept(corpus) == files(takes)
+def test_each_utterance_counts_once_and_in_its_best_format(clips, duplicate, load):
+    duplicates = [
+        duplicate(clips[i], kind) for i in (0, -1) for kind in ("mp3", "aac", "telephone")
+    ]
+    corpus = load(duplicates + clips)
+    assert kept(corpus) == files(clips)
     mention(corpus.warnings, "left out of training (3)", "within the test split, scored once (3)")
 
 
-def test_near_copies_with_different_labels_all_leave_training(takes, copy, load):
-    corpus = load([*takes, copy(takes[0], "mp3", label="tired")])
-    assert kept(corpus) == files(takes[1:])
+def test_near_duplicates_with_different_labels_all_leave_training(clips, duplicate, load):
+    corpus = load([*clips, duplicate(clips[0], "mp3", label="tired")])
+    assert kept(corpus) == files(clips[1:])
 
 
-def test_no_test_label_chooses_among_copies_and_unlabelled_ones_stay(takes, copy, load):
+def test_no_test_label_chooses_among_duplicates_and_unlabelled_ones_stay(clips, duplicate, load):
     for label in "calm", "tired":
-        assert kept(load([*takes, copy(takes[-1], "mp3", label=label)])) == files(takes)
-    rows = [*takes, copy(takes[-1], "mp3", label="?")]
+        assert kept(load([*clips, duplicate(clips[-1], "mp3", label=label)])) == files(clips)
+    rows = [*clips, duplicate(clips[-1], "mp3", label="?")]
     assert kept(load(rows)) == files(rows)
 
 
@@ -82,7 +84,7 @@ def test_silence_clicks_and_steady_tones_are_not_joined(tmp_path, rows, load):
     assert len(load(rows)) == len(rows)
 
 
-def test_sliding_windows_are_no_copies(tmp_path, rows, load):
+def test_sliding_windows_are_no_duplicates(tmp_path, rows, load):
     write_audio(tmp_path / "talk.wav", noise(99, 3))
     windows = [rows[0] | {"file": "talk.wav", "start": i / 20, "end": 2 + i / 20} for i in range(4)]
     assert len(load(rows + windows)) == len(rows) + 4

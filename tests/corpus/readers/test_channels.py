@@ -22,7 +22,7 @@ def call(tmp_path):
     return path
 
 
-def heard(source, **settings):
+def waveforms(source, **settings):
     utterances = list_audio(source, DataSettings(**settings))
     samples = {u.row: x for u, x in read_recording(utterances)}
     return [samples[u.row] for u in utterances]
@@ -35,7 +35,7 @@ def sides(call, *cells):
 def test_a_named_column_picks_the_channel(call):
     table = sides(call, "1", "B", "", "left", "2.0")
     np.testing.assert_array_equal(
-        heard(table, channel_column="channel"), [LEFT, RIGHT, MIX, LEFT, RIGHT]
+        waveforms(table, channel_column="channel"), [LEFT, RIGHT, MIX, LEFT, RIGHT]
     )
     np.testing.assert_array_equal(decode(call, channel=2), RIGHT)
 
@@ -46,11 +46,11 @@ def test_a_named_column_picks_the_channel(call):
 )
 def test_a_channel_that_does_not_exist_is_refused(call, cell, cause):
     with pytest.raises(InputError, match=cause):
-        heard(sides(call, cell), channel_column="channel")
+        waveforms(sides(call, cell), channel_column="channel")
 
 
 def test_a_column_that_is_only_called_channel_picks_nothing(call, caplog):
-    np.testing.assert_array_equal(heard(sides(call, "phone", "2")), [MIX, MIX])
+    np.testing.assert_array_equal(waveforms(sides(call, "phone", "2")), [MIX, MIX])
     assert not caplog.text
     utterances = list_audio(sides(call, "A", "B"), DataSettings())
     assert [u.extras for u in utterances] == [{"channel": "A"}, {"channel": "B"}]
@@ -61,10 +61,10 @@ def test_the_fifth_field_of_kaldi_segments_counts_channels_from_zero(tmp_path, c
     (tmp_path / "wav.scp").write_text(f"rec {call}\n")
     (tmp_path / "segments").write_text("a rec 0 .5 0\nb rec 0 .5 1\nc rec .5 1 B\nd rec .5 -1\n")
     expected = [LEFT[:8000], RIGHT[:8000], RIGHT[8000:], MIX[8000:]]
-    np.testing.assert_array_equal(heard(tmp_path), expected)
+    np.testing.assert_array_equal(waveforms(tmp_path), expected)
     (tmp_path / "segments").write_text("a rec 0 1 x\nb rec 0 1 0 1\n")
     with pytest.raises(InputError, match=r"Unusable segments \(2\)"):
-        heard(tmp_path)
+        waveforms(tmp_path)
 
 
 def test_sph2pipe_entries_are_read_without_running_them(tmp_path, call):
@@ -73,16 +73,16 @@ def test_sph2pipe_entries_are_read_without_running_them(tmp_path, call):
         f'b sph2pipe -c 2 -f wav "{call.name}"|\n'
         f"c sph2pipe -f wav '{call}' |\n"
     )
-    np.testing.assert_array_equal(heard(tmp_path), [LEFT, RIGHT, MIX])
+    np.testing.assert_array_equal(waveforms(tmp_path), [LEFT, RIGHT, MIX])
     (tmp_path / "segments").write_text("u b 0 0.5 0\n")
-    np.testing.assert_array_equal(heard(tmp_path), [RIGHT[:8000]])
+    np.testing.assert_array_equal(waveforms(tmp_path), [RIGHT[:8000]])
 
 
 @pytest.mark.parametrize("rest", ["-t 0:1 a.sph |", "a.sph | sox - -t wav - trim 1 |", "$A |"])
 def test_sph2pipe_entries_that_do_more_are_refused(tmp_path, rest):
     (tmp_path / "wav.scp").write_text(f"a sph2pipe -f wav {rest}\n")
     with pytest.raises(InputError, match="never run"):
-        heard(tmp_path)
+        waveforms(tmp_path)
 
 
 def test_the_sides_of_a_call_may_differ_in_label_but_cannot_share_feature_rows(

@@ -3,16 +3,16 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boaw_mlops.corpus.audit.duplicates import Takes
+from boaw_mlops.corpus.audit.duplicates import MatchedRows
 from boaw_mlops.corpus.splits.folds import make_folds
 from boaw_mlops.corpus.splits.holdout import hold_out_groups
 from tests.corpus.splits.test_folds import corpus_of, each_class_twice, speakers
 
 
 def hold_out(corpus, seed):
-    takes = Takes.of(corpus.utterances)
-    chosen, _ = hold_out_groups(takes, stratify=True, seed=seed)
-    return replace(corpus, utterances=tuple(takes.distinct(chosen)[0]))
+    matched = MatchedRows.of(corpus.utterances)
+    chosen, _ = hold_out_groups(matched, stratify=True, seed=seed)
+    return replace(corpus, utterances=tuple(matched.distinct(chosen)[0]))
 
 
 @given(speakers.filter(each_class_twice), st.integers(0, 99))
