@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
@@ -49,11 +49,6 @@ def check_bytes(n_bytes: int) -> None:
         )
 
 
-def _check_size(values: Sequence[object]) -> None:
-    check_rows(len(values))
-    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
-
-
 def _check_skipped(seconds: float) -> None:
     if seconds > MAX_SKIPPED_SECONDS:
         raise InputError(
@@ -66,26 +61,21 @@ def request_readers(
     request: pd.DataFrame, *, limited: bool
 ) -> list[tuple[AudioReader, list[Utterance]]]:
     """Give each recording unread, with its rows in the order of time."""
-    values = request["audio"].tolist()
-    if limited:
-        _check_size(values)
-    recordings, tapes = _recordings(values, request), []
-    if limited:  # Rows that overlap make a tape start again, so each of them counts.
+    recordings, readers = _recordings(request, limited=limited), []
+    if limited:  # Rows that overlap make a reader start again, so each of them counts.
         _check_skipped(sum(s.start or 0 for _, segments in recordings for s in segments))
     for value, segments in recordings:
         with naming_row(segments[0].row):
-            tape = AudioReader(_file_content(value), segments[0].channel)
-        tapes.append((tape, by_recording(segments)[0]))
-    return tapes
+            reader = AudioReader(_file_content(value), segments[0].channel)
+        readers.append((reader, by_recording(segments)[0]))
+    return readers
 
 
 def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array]:
-    """A server must guard its memory, while a script may pass a whole corpus."""
-    values = request["audio"].tolist()
+    """Decode each row's audio. A server is `limited`, while a script may pass a whole corpus."""
+    recordings = _recordings(request, limited=limited)
     if not limited:
-        return _waveforms(_recordings(values, request), np.inf)
-    _check_size(values)
-    recordings = _recordings(values, request)
+        return _waveforms(recordings, np.inf)
     _check_skipped(sum(max(s.start or 0 for s in segments) for _, segments in recordings))
     # Decoding costs far less than features, so a bad last row is refused before any are extracted.
     return list(_waveforms(recordings, MAX_REQUEST_SECONDS))
@@ -116,10 +106,12 @@ def _length(value: object, *, at_most: float) -> float:
     return seconds
 
 
-def _recordings(
-    values: Sequence[object], request: pd.DataFrame
-) -> list[tuple[object, list[Utterance]]]:
+def _recordings(request: pd.DataFrame, *, limited: bool) -> list[tuple[object, list[Utterance]]]:
     """Give each recording with its segments. Neighbouring rows of one channel may share one."""
+    values = request["audio"].tolist()
+    if limited:
+        check_rows(len(values))
+        check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
     starts, ends = (
         [_time_text(cell) for cell in request.get(name, [None] * len(values))]
         for name in ("start", "end")
