@@ -1,6 +1,7 @@
 """The names under which manifests hold their columns and splits."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -77,10 +78,10 @@ def channel_number(cell: str, *, first: int = 1) -> int | None:
 def plain(name: str) -> str:
     """Reduce a column's name to what distinguishes it.
 
-    >>> plain(" Speaker ID") == plain("speaker_id")
+    >>> plain(" Speaker ID") == plain("speaker_id") == plain("\uff53peaker_id")
     True
     """
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def find_column(role: str, header: Sequence[str], settings: DataSettings) -> int | None:

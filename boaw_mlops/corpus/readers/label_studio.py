@@ -7,6 +7,7 @@ interface is a tier.
 import json
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -64,9 +65,9 @@ def _annotations(number: int, record: Mapping[str, Any], source: Source) -> Iter
         tiers: dict[str, list[Interval]] = defaultdict(list)
         for result in annotation["result"]:
             if "from_name" in result:  # A relation between regions has none.
-                tiers[as_text(result["from_name"])] += _intervals(result["value"])
+                tiers[_tier_name(result["from_name"])] += _intervals(result["value"])
         if named and named in data:
-            tiers.setdefault(named, list(_intervals(data[named])))
+            tiers.setdefault(_tier_name(named), list(_intervals(data[named])))
         who = annotation.get("completed_by")
         who = who.get("id") if isinstance(who, dict) else who
         own = data if who is None else {"annotator": who, **data}
@@ -82,12 +83,19 @@ def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _An
         if isinstance(cell, list) and (is_label or any(isinstance(v, dict) for v in cell)):
             # These exports keep the text of a choice for a region, but not its times.
             values = [v if isinstance(v, dict) else _untimed(v) for v in cell]
-            tiers.append(Tier(name, [each for v in values for each in _intervals(v)]))
+            tiers.append(Tier(_tier_name(name), [each for v in values for each in _intervals(v)]))
         elif is_label:
-            tiers.append(Tier(name, list(_intervals(cell)) if cell not in ("", None) else []))
+            tiers.append(
+                Tier(_tier_name(name), list(_intervals(cell)) if cell not in ("", None) else [])
+            )
         elif plain(name) not in _BOOKKEEPING:
             data[name] = cell
     return _Annotation(number, data, tiers)
+
+
+def _tier_name(control: object) -> str:
+    """A name in full-width letters would otherwise make a second tier, and lose its regions."""
+    return unicodedata.normalize("NFKC", as_text(control))
 
 
 def _parsed(cell: str) -> object:

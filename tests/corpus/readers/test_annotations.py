@@ -277,6 +277,18 @@ def test_regions_in_each_export_of_label_studio(tmp_path, read, caplog):
         read("export.csv", text.replace("]}]", ""))
 
 
+@pytest.mark.parametrize("control", ["label", "tone"])
+def test_a_control_in_full_width_letters_keeps_its_regions(read, control):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in control)
+    names = zip([wide, control], SPANS, strict=True)
+    regions = [region(a, b, name, labels=[text]) for name, (a, b, text) in names]
+    flat = {"annotation_id": 1, "annotator": 1, "audio": "a.wav"}
+    rows = [flat | {each["from_name"]: [each["value"]]} for each in regions]
+    for column in None, control, wide:
+        assert read("full.json", [task("a.wav", *regions)], label_column=column) == SPANS
+        assert read("min.json", rows, label_column=column) == SPANS
+
+
 def test_choices_for_each_region_in_label_studio(read):
     results = [region(0, 2, "who", labels=["Ann"]), region(0.5, 1.5, "who", labels=["Bo"])]
     results += [region(0, 2, "emotion", choices=["x"]), region(0.5, 1.5, "emotion", choices=["y"])]
