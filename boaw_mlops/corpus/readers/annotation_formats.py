@@ -130,12 +130,13 @@ def _subtitle_segments(path: Path, source: Source) -> Iterator[Cells]:
     cues = [cue for cue in cues if cue.lines]
     if (lost := len(_CUE.findall(text)) - len(cues)) > 0:  # The library skips these.
         raise InputError(f"{lost} cues of {path} have a malformed number or times. {remedy}")
-    texts = [html.unescape(cue.text).strip() for cue in cues]
+    # In SubRip, webvtt-py 1.0 escapes the tags of voices, and leaves them in the text.
+    texts = [_VOICE.sub("", html.unescape(cue.text)).replace("</v>", "").strip() for cue in cues]
     names = [_NAMED.match(text) for text in texts]
     # In a few cues, a colon is punctuation.
     is_dialogue = sum(map(bool, names)) > len(cues) / 2
     for cue, text, named in zip(cues, texts, names, strict=True):
-        voices = {html.unescape(voice).strip() for voice in _VOICE.findall(cue.raw_text)}
+        voices = {voice.strip() for voice in _VOICE.findall(html.unescape(cue.raw_text))}
         if not voices and named and (named["name"] or is_dialogue):
             voices, text = {named["name"] or named["bare"]}, text[named.end() :]
         yield {
