@@ -64,7 +64,9 @@ def _annotations(number: int, record: Mapping[str, Any], source: Source) -> Iter
     for annotation in done or [{"result": []}]:
         tiers: dict[str, list[Interval]] = defaultdict(list)
         for result in annotation["result"]:
-            if "from_name" in result:  # A relation between regions has none.
+            if result.keys() & {"from_name", "value"}:  # A relation between regions has neither.
+                if not as_text(result.get("from_name")):
+                    raise ValueError(f"a result in row {number} has no from_name")
                 tiers[_tier_name(result["from_name"])] += _intervals(result["value"])
         if named and named in data:
             tiers.setdefault(_tier_name(named), list(_intervals(data[named])))

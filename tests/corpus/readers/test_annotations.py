@@ -289,6 +289,14 @@ def test_a_control_in_full_width_letters_keeps_its_regions(read, control):
         assert read("min.json", rows, label_column=column) == SPANS
 
 
+@pytest.mark.parametrize("name", [{}, {"from_name": ""}, {"from_name": None}])
+def test_a_region_without_a_control_is_refused(read, name):
+    whole, relation = region(0, 1, labels=["x"]), {"type": "relation"}
+    assert read("full.json", [task("a.wav", whole, relation)]) == [(0, 1, "x")]
+    with pytest.raises(InputError, match="row 1 has no from_name"):
+        read("full.json", [task("a.wav", whole, {"value": whole["value"], **name})])
+
+
 def test_choices_for_each_region_in_label_studio(read):
     results = [region(0, 2, "who", labels=["Ann"]), region(0.5, 1.5, "who", labels=["Bo"])]
     results += [region(0, 2, "emotion", choices=["x"]), region(0.5, 1.5, "emotion", choices=["y"])]
