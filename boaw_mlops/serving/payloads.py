@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
@@ -15,11 +15,11 @@ import pandas as pd
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import MAX_SECONDS, SAMPLE_RATE, decode, decode_blocks
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.columns import channel_number
 from boaw_mlops.corpus.readers.manifest import BAD_CHANNEL
 from boaw_mlops.corpus.readers.times import BAD_TIME
-from boaw_mlops.corpus.recordings import Tape, by_recording, cut_recording
+from boaw_mlops.corpus.recordings import AudioReader, by_recording, cut_recording
+from boaw_mlops.corpus.text import read_numbers
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import as_text, each_row, naming_row
@@ -49,11 +49,6 @@ def check_bytes(n_bytes: int) -> None:
         )
 
 
-def _check_size(values: Sequence[object]) -> None:
-    check_rows(len(values))
-    check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
-
-
 def _check_skipped(seconds: float) -> None:
     if seconds > MAX_SKIPPED_SECONDS:
         raise InputError(
@@ -62,28 +57,25 @@ def _check_skipped(seconds: float) -> None:
         )
 
 
-def request_tapes(request: pd.DataFrame, *, limited: bool) -> list[tuple[Tape, list[Utterance]]]:
+def request_readers(
+    request: pd.DataFrame, *, limited: bool
+) -> list[tuple[AudioReader, list[Utterance]]]:
     """Give each recording unread, with its rows in the order of time."""
-    values = request["audio"].tolist()
-    if limited:
-        _check_size(values)
-    recordings, tapes = _recordings(values, request), []
-    if limited:  # Rows that overlap make a tape start again, so each of them counts.
+    recordings, readers = _recordings(request, limited=limited), []
+    if limited:  # Rows that overlap make a reader start again, so each of them counts.
         _check_skipped(sum(s.start or 0 for _, segments in recordings for s in segments))
     for value, segments in recordings:
         with naming_row(segments[0].row):
-            tape = Tape(_file_content(value), segments[0].channel)
-        tapes.append((tape, by_recording(segments)[0]))
-    return tapes
+            reader = AudioReader(_file_content(value), segments[0].channel)
+        readers.append((reader, by_recording(segments)[0]))
+    return readers
 
 
 def request_waveforms(request: pd.DataFrame, *, limited: bool) -> Iterable[Array]:
-    """A server must guard its memory, while a script may pass a whole corpus."""
-    values = request["audio"].tolist()
+    """Decode each row's audio. A server is `limited`, while a script may pass a whole corpus."""
+    recordings = _recordings(request, limited=limited)
     if not limited:
-        return _waveforms(_recordings(values, request), np.inf)
-    _check_size(values)
-    recordings = _recordings(values, request)
+        return _waveforms(recordings, np.inf)
     _check_skipped(sum(max(s.start or 0 for s in segments) for _, segments in recordings))
     # Decoding costs far less than features, so a bad last row is refused before any are extracted.
     return list(_waveforms(recordings, MAX_REQUEST_SECONDS))
@@ -106,7 +98,7 @@ def _length(value: object, *, at_most: float) -> float:
     seconds = 0.0
     with (
         suppress(InputError),
-        closing(decode_blocks(_file_content(value), None, timeline=True)) as blocks,
+        closing(decode_blocks(_file_content(value), None, timestamps=True)) as blocks,
     ):
         for block in blocks:
             if (seconds := (block.at + len(block.samples)) / SAMPLE_RATE) > at_most:
@@ -114,10 +106,12 @@ def _length(value: object, *, at_most: float) -> float:
     return seconds
 
 
-def _recordings(
-    values: Sequence[object], request: pd.DataFrame
-) -> list[tuple[object, list[Utterance]]]:
+def _recordings(request: pd.DataFrame, *, limited: bool) -> list[tuple[object, list[Utterance]]]:
     """Give each recording with its segments. Neighbouring rows of one channel may share one."""
+    values = request["audio"].tolist()
+    if limited:
+        check_rows(len(values))
+        check_bytes(sum(len(value) for value in values if isinstance(value, bytes | str)))
     starts, ends = (
         [_time_text(cell) for cell in request.get(name, [None] * len(values))]
         for name in ("start", "end")

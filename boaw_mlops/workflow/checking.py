@@ -21,7 +21,7 @@ from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.training.deciding import check_decisions
 from boaw_mlops.training.folding import outer_folds, search_folds, workable_outer_folds
 from boaw_mlops.training.preparation_audit import audit_preparation
-from boaw_mlops.training.versions import copies_for
+from boaw_mlops.training.variants import copies_for
 
 _FEW_DECISIONS = 50
 """An accuracy of 80% on so many is still uncertain by 11 points either way."""
@@ -65,7 +65,7 @@ def _nesting_advice(corpus: Corpus, settings: Settings) -> Iterator[str]:
     few = tested < (_FEW_DECISIONS if settings.per_speaker else MIN_SPEAKERS)
     if not tested and (n_folds := workable_outer_folds(corpus, settings)):
         yield f"For an unbiased score without test labels, use --outer-folds {n_folds}."
-    elif corpus.spared and few and (n_folds := workable_outer_folds(corpus, settings)):
+    elif corpus.automatic_test and few and (n_folds := workable_outer_folds(corpus, settings)):
         yield (
             f"A score from {tested} test speakers is uncertain. To score all "
             f"{len(set(corpus.speakers))} speakers in turn, use --outer-folds {n_folds}."

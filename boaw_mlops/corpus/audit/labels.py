@@ -1,12 +1,11 @@
 """Checks that labels and speakers mean what they seem to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from boaw_mlops.corpus.findings import Fault, Findings, where
-from boaw_mlops.corpus.names import gist
-from boaw_mlops.corpus.numbers import read_numbers
+from boaw_mlops.corpus.findings import Fault, Findings, itemise, listed, where
+from boaw_mlops.corpus.text import normal_form, read_numbers
 from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
@@ -39,7 +38,7 @@ _SEVERAL_LABELS = Fault(
 
 
 def check_labels(rows: Sequence[Utterance], task: Task, findings: Findings) -> list[Utterance]:
-    """Write each number in one way, or check that each class is. Allow one label for a segment."""
+    """Normalise numbers, or check how classes are spelt. Refuse two labels for one segment."""
     if task == "classification":
         check_spelling(rows, "label", findings)
     else:
@@ -72,7 +71,7 @@ def check_spelling(utterances: Sequence[Utterance], role: str, findings: Finding
     forms: dict[str, dict[str, list[Utterance]]] = defaultdict(lambda: defaultdict(list))
     for utterance in utterances:
         text = getattr(utterance, role)
-        forms[gist(text)][text].append(utterance)
+        forms[normal_form(text)][text].append(utterance)
     for spellings in forms.values():
         if len(spellings) > 1:
             detail = " and ".join(f"{text!r} ({where(us)})" for text, us in spellings.items())
@@ -98,7 +97,7 @@ def check_filled(utterances: Sequence[Utterance], findings: Findings) -> None:
 def with_speakers(
     rows: Sequence[Utterance], manifest: Manifest, findings: Findings
 ) -> list[Utterance]:
-    """Give the rows that stay. Those that folds are made of must have a speaker."""
+    """Report and drop rows that lack a speaker, where folds or a test split would need one."""
     lacking = {id(u): u for u in manifest.needing_speakers(rows) if not u.speaker}
     for utterance in lacking.values():
         findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
@@ -122,3 +121,19 @@ def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -
         if len(labels := sorted({u.label for u in rows})) > 1:
             detail = f"{rows[0].file} ({where(rows)}): {', '.join(map(repr, labels))}"
             findings.fault(_SEVERAL_LABELS, rows[0].row, detail)
+
+
+def unshared_labels(utterances: Iterable[Utterance]) -> Iterator[str]:
+    """Warn of classes that some corpora lack."""
+    labels = defaultdict(set)
+    for utterance in utterances:
+        if utterance.label:
+            labels[utterance.corpus].add(utterance.label)
+    shared = set.intersection(*labels.values()) if labels else set()
+    if own := {corpus: names - shared for corpus, names in labels.items() if names - shared}:
+        lines = [f"{corpus}: {listed(names)}" for corpus, names in own.items()]
+        yield (
+            f"{itemise('Corpora with labels that others lack', lines)}\n"
+            "A model can learn such a class from the sound of its corpus. Rename labels with "
+            "--map-labels FROM=TO,FROM=TO, or drop their rows with an empty TO."
+        )

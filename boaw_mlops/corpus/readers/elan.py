@@ -9,10 +9,9 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from boaw_mlops.corpus.names import is_audio
-from boaw_mlops.corpus.readers.files import files_below
-from boaw_mlops.corpus.readers.tables import Cells, Source, read_text
+from boaw_mlops.corpus.readers.tables import Cells, Source, files_below, read_text
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, labelled_segments
+from boaw_mlops.corpus.text import is_audio
 from boaw_mlops.errors import InputError
 
 
@@ -51,7 +50,7 @@ def _medium(document: Element, path: Path, source: Source) -> tuple[str, int]:
 
 
 def _has_namesake(path: Path, source: Source) -> bool:
-    folder = source.path if source.path.is_dir() else source.path.parent
+    folder = source.folder
     home = (source.settings.audio_root or folder).expanduser() / path.parent.relative_to(folder)
     alike = files_below(home, f"{glob.escape(path.stem)}.*")
     return any(is_audio(file) and file.stem == path.stem for file in alike)
@@ -92,10 +91,10 @@ def _tiers(document: Element, offset: int) -> Iterator[Tier]:
 
 
 def _without(participant: str, title: str) -> str:
-    """Give the name that a tier shares with its like for other participants.
+    """Remove the participant from a tier's name.
 
-    >>> _without("Ann", "mood@A"), _without("Ann", "Ann_mood"), _without("A", "Anger")
-    ('mood', 'mood', 'Anger')
+    >>> _without("Ann", "tone@A"), _without("Ann", "Ann_tone"), _without("A", "Anger")
+    ('tone', 'tone', 'Anger')
     """
     who = re.escape(participant)
     own = rf"|^{who}(?:[\W_]+|$)|[\W_]+{who}$" if participant else ""

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boaw_mlops.corpus.findings import listed
-from boaw_mlops.corpus.names import SPLITS, split_in
 from boaw_mlops.corpus.readers.columns import list_columns, plain
 from boaw_mlops.corpus.readers.files import AMBIGUOUS, Endings
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import Speaker
+from boaw_mlops.corpus.text import SPLITS, split_in
 from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
@@ -21,13 +21,13 @@ _LAST_WORDS: dict[Task, tuple[str, str]] = {
     "classification": ("label", "binary"),
     "regression": ("label", "score"),
 }
-"""Of the names of columns that hold labels, such as `PHQ8_Binary`."""
+"""How the name of a column of labels may end, as in `PHQ8_Binary`."""
 
 
 def join_labels(audio: Listing, tables: Mapping[Path, Table], source: Source) -> Listing:
     """Give each recording once for each of its rows of labels, whose cells prevail.
 
-    Of several tables, each is the split that it or its folder is named after, or else train.
+    With several tables, each is the split that it or its folder is named after, or else train.
     """
     labels: dict[int, list[Row]] = defaultdict(list)
     joined = audio
@@ -78,7 +78,9 @@ def _label_column(audio: Listing, table: Listing, path: Path, source: Source) ->
     settled = "label" in audio.columns | table.columns | table.doubts
     if settled or "label" not in source.needed or source.settings.label_column is not None:
         return {}
-    hinted = [name for name in table.spare if plain(name).endswith(_LAST_WORDS[source.task])]
+    hinted = [
+        name for name in table.other_columns if plain(name).endswith(_LAST_WORDS[source.task])
+    ]
     if len(hinted) != 1:
         return {}
     source.warn(f"The labels are taken from {hinted[0]!r} in {path}. --label-column picks others.")
@@ -110,7 +112,7 @@ def _keys(audio: Listing, table: Listing, path: Path) -> Sequence[str]:
 
 
 def _by_speaker(audio: Listing, table: Listing) -> Callable[[Row], list[int]]:
-    """A number also finds the one speaker without a row whom it would be saved as."""
+    """Match rows by speaker. The row `7` also matches the speaker `07`, if that is unambiguous."""
     positions, numbered = defaultdict(list), defaultdict(list)
     for i, row in enumerate(audio.rows):
         positions[Speaker.named(row["speaker"]).name].append(i)

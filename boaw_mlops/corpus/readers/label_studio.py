@@ -1,11 +1,13 @@
 """Label Studio's exports: full JSON, and JSON-MIN, CSV and TSV, which have a row per annotation.
 
-A task is a recording, and each control of the labelling interface is a tier.
+Each record, which Label Studio calls a task, is a recording. Each control of the labelling
+interface is a tier.
 """
 
 import json
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,8 +18,8 @@ from urllib.parse import unquote
 
 from boaw_mlops.corpus.findings import listed, row_ranges
 from boaw_mlops.corpus.readers.columns import plain, role_of
-from boaw_mlops.corpus.readers.files import AMBIGUOUS, files_below
-from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text
+from boaw_mlops.corpus.readers.files import AMBIGUOUS
+from boaw_mlops.corpus.readers.tables import Cells, Source, Table, as_text, files_below
 from boaw_mlops.corpus.readers.tiers import Interval, Tier, leading_tier, segments_of
 from boaw_mlops.errors import InputError
 
@@ -53,19 +55,21 @@ def table(records: Sequence[tuple[int, Mapping[str, Any]]], source: Source) -> T
     return _with_audio(replace(found, annotations=origins), source)
 
 
-def _annotations(number: int, task: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
-    if "annotations" not in task:
-        yield _flat_annotation(number, task, source)
+def _annotations(number: int, record: Mapping[str, Any], source: Source) -> Iterator[_Annotation]:
+    if "annotations" not in record:
+        yield _flat_annotation(number, record, source)
         return
-    data, named = task["data"], source.settings.label_column
-    done = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    data, named = record["data"], source.settings.label_column
+    done = [each for each in record["annotations"] if not each.get("was_cancelled")]
     for annotation in done or [{"result": []}]:
         tiers: dict[str, list[Interval]] = defaultdict(list)
         for result in annotation["result"]:
-            if "from_name" in result:  # A relation between regions has none.
-                tiers[as_text(result["from_name"])] += _intervals(result["value"])
+            if result.keys() & {"from_name", "value"}:  # A relation between regions has neither.
+                if not as_text(result.get("from_name")):
+                    raise ValueError(f"a result in row {number} has no from_name")
+                tiers[_tier_name(result["from_name"])] += _intervals(result["value"])
         if named and named in data:
-            tiers.setdefault(named, list(_intervals(data[named])))
+            tiers.setdefault(_tier_name(named), list(_intervals(data[named])))
         who = annotation.get("completed_by")
         who = who.get("id") if isinstance(who, dict) else who
         own = data if who is None else {"annotator": who, **data}
@@ -79,14 +83,21 @@ def _flat_annotation(number: int, row: Mapping[str, Any], source: Source) -> _An
             cell = _parsed(cell)
         is_label = role_of(name, source.settings) == "label"
         if isinstance(cell, list) and (is_label or any(isinstance(v, dict) for v in cell)):
-            # Of choices for each region, these exports keep the texts alone.
+            # These exports keep the text of a choice for a region, but not its times.
             values = [v if isinstance(v, dict) else _untimed(v) for v in cell]
-            tiers.append(Tier(name, [each for v in values for each in _intervals(v)]))
+            tiers.append(Tier(_tier_name(name), [each for v in values for each in _intervals(v)]))
         elif is_label:
-            tiers.append(Tier(name, list(_intervals(cell)) if cell not in ("", None) else []))
+            tiers.append(
+                Tier(_tier_name(name), list(_intervals(cell)) if cell not in ("", None) else [])
+            )
         elif plain(name) not in _BOOKKEEPING:
             data[name] = cell
     return _Annotation(number, data, tiers)
+
+
+def _tier_name(control: object) -> str:
+    """A name in full-width letters would otherwise make a second tier, and lose its regions."""
+    return unicodedata.normalize("NFKC", as_text(control))
 
 
 def _parsed(cell: str) -> object:
@@ -154,7 +165,7 @@ def _locator(source: Source) -> Callable[[re.Match[str]], tuple[str, list[Path]]
 
     @cache
     def originals() -> Mapping[str, list[Path]]:
-        """By the name that an upload gets."""
+        """Give the user's files, by the name that each would get as an upload."""
         files = defaultdict(list)
         for file in files_below(root):
             files[re.sub(r"[^-\w.]", "", file.name.replace(" ", "_"))].append(file)

@@ -1,5 +1,6 @@
-"""What every reader takes and gives. Cells are text, so that `NA` and `01` stay as they are."""
+"""Every reader takes a `Source` and gives a `Table`. Cells are text, so `NA` and `01` stay."""
 
+import glob
 import gzip
 import json
 import math
@@ -14,9 +15,9 @@ from typing import TYPE_CHECKING, Self
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.corpus.findings import Findings, row_ranges
-from boaw_mlops.corpus.names import Split
 from boaw_mlops.corpus.readers.columns import NESTED, SYNONYMS, plain, role_of
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.text import Split
 from boaw_mlops.corpus.utterances import Task
 from boaw_mlops.errors import InputError
 
@@ -43,16 +44,20 @@ class Source:
     needed: Collection[str] = ()
     """Which of label and speaker it must give."""
     split: Split | None = None
-    """What it is named after."""
+    """The split that it is named after."""
     frame: "DataFrame | None" = None
     name: str = ""
     """Tells its rows from those of other sources, if there are any."""
     one_of_several: bool = False
-    """Whether there are other corpora, for which a flag may be meant."""
+    """Whether there are other corpora, so that a column that a flag names may be only theirs."""
     task: Task = "classification"
 
     def __str__(self) -> str:
         return self.name or (str(self.path) if self.frame is None else "the DataFrame")
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
     @property
     def suffix(self) -> str:
@@ -90,7 +95,7 @@ class Table:
     annotations: Sequence[str] = ()
     """For each row in turn, the annotation that it is from, if it is from one."""
     speakers: Collection[str] = ()
-    """The names that annotations give. Unlike a manifest's, they may hold within a recording."""
+    """The speakers that annotations name. Such a name may mean someone else in each recording."""
 
     @classmethod
     def of_records(cls, records: Sequence[tuple[int, Cells]], **columns: str) -> Self:
@@ -115,6 +120,12 @@ def _flatten(
                 yield from _flatten(inner, lists, f"{prefix}{name}{NESTED}")
             case _:
                 yield f"{prefix}{name}", value
+
+
+def files_below(folder: Path, pattern: str = "**/*") -> list[Path]:
+    """Unlike Path.glob, follow links and pass over hidden files such as macOS's `._a.wav`."""
+    found = map(Path, glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    return sorted(file for file in found if not (folder / file).is_dir())
 
 
 def read_text(path: Path, settings: DataSettings) -> str:

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from boaw_mlops.corpus.audio import decode_blocks
 from boaw_mlops.corpus.findings import Fault
-from boaw_mlops.corpus.names import words
-from boaw_mlops.corpus.numbers import read_numbers
 from boaw_mlops.corpus.readers.listings import Listing, Row
 from boaw_mlops.corpus.recordings import MAX_OVERSHOOT_SECONDS
+from boaw_mlops.corpus.text import read_numbers, words
 from boaw_mlops.errors import InputError
 
 BAD_TIME = Fault(
@@ -109,7 +108,7 @@ def _sample_rate(path: Path) -> int:
     """Any rate will do for a file that cannot be read, since measuring reports it."""
     try:
         if path.is_file():
-            with closing(decode_blocks(path, None, timeline=False)) as blocks:
+            with closing(decode_blocks(path, None, timestamps=False)) as blocks:
                 return next(blocks).format.sample_rate
     except (InputError, OSError, StopIteration):
         pass
