@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 _BLOCK, _BUFFER = 2**20, 2**16
 _ENTRIES = "boaw-entries"
 """A folder of our own, because deleting must be safe wherever the user points the cache."""
-TALLY, TALLY_UNIT = "tally", 4096
-"""A file among the sections that grows by a byte for each unit that any process stores."""
+TALLY, TALLY_SCALE = "tally", 4096
+"""A file whose length times this scale is the cache's size, which spares listing the entries."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _READING_ARRAYS = threading.Lock()
@@ -36,7 +36,7 @@ _READING_ARRAYS = threading.Lock()
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """Put a path into the errors of writing, which name none."""
+    """Add the path to any `OSError` that names no file, as that of a full disk does not."""
     try:
         yield
     except OSError as error:
@@ -70,7 +70,7 @@ def _created(path: Path) -> BinaryIO:
 class Entry:
     """A file that ends in the checksum of its name and content, so that it fits no other key.
 
-    Readers use only the copy that was checked, which nothing done to the file can change.
+    Readers use only the bytes that were checked, which nothing done to the file can change.
     """
 
     path: Path
@@ -96,8 +96,8 @@ class Entry:
         count(self.path, source.tell())
         return True
 
-    def read_into(self, copy: IO[bytes]) -> bool:
-        """Fill and rewind `copy`, and tell whether it holds what was written."""
+    def read_into(self, target: IO[bytes]) -> bool:
+        """Fill and rewind `target`, and tell whether it holds what was written."""
         checksum = self._checksum()
         mark_used(self.path)
         try:
@@ -106,8 +106,8 @@ class Entry:
                 for start in range(0, size, _BLOCK):
                     block = file.read(min(_BLOCK, size - start))
                     checksum.update(block)
-                    copy.write(block)
-                copy.seek(0)
+                    target.write(block)
+                target.seek(0)
                 return file.read() == checksum.digest()
         except OSError as error:
             if error.errno in _NO_ROOM:
@@ -119,7 +119,7 @@ class Entry:
 
 
 def mark_used(path: Path) -> None:
-    """Make a file of the cache the last to be dropped, and safe while this job runs."""
+    """Make a file of the cache the last to be dropped, and safe while this command runs."""
     with suppress(OSError):
         os.utime(path)
 
@@ -129,13 +129,13 @@ def count(path: Path, size: int) -> None:
     with suppress(OSError):
         tally = os.open(path.parents[1] / TALLY, os.O_WRONLY | os.O_APPEND)
         try:
-            os.write(tally, bytes(units(size)))
+            os.write(tally, bytes(tally_length(size)))
         finally:
             os.close(tally)
 
 
-def units(size: int) -> int:
-    return size // TALLY_UNIT + 1
+def tally_length(size: int) -> int:
+    return size // TALLY_SCALE + 1
 
 
 @cache
@@ -197,7 +197,7 @@ class Cache:
 
     def files(self) -> Iterator[tuple[Path, os.stat_result]]:
         for file in self.entries.glob("*/*"):
-            with suppress(FileNotFoundError):  # A run may be at work.
+            with suppress(FileNotFoundError):  # Another command may be at work.
                 yield file, file.stat()
 
     def usage(self) -> dict[str, tuple[int, int]]:
@@ -210,7 +210,7 @@ class Cache:
     def clear(self) -> None:
         for file in self.entries.glob("*/*"):
             file.unlink(missing_ok=True)
-        # A run may be filling it again, so the folder itself stays, and stays private.
+        # Another command may be filling it again, so the folder itself stays, and stays private.
         with suppress(OSError):
             (self.entries / TALLY).unlink()
         for section in self.entries.glob("*"):

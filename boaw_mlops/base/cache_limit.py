@@ -1,4 +1,4 @@
-"""Keeps the cache within its size, and takes nothing from a job that is running."""
+"""Keeps the cache within its size, and takes nothing from a command that is running."""
 
 import math
 import os
@@ -9,12 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from boaw_mlops.base.cache import TALLY, TALLY_UNIT, Cache, units
+from boaw_mlops.base.cache import TALLY, TALLY_SCALE, Cache, tally_length
 from boaw_mlops.errors import InputError
 
 DEFAULT_GB = 10
 _LEFT_FULL = 0.9
-"""Trimming leaves some room, so that the next small job need not trim again."""
+"""Trimming leaves some room, so that the next small command need not trim again."""
 
 
 def size_limit() -> float:
@@ -28,70 +28,67 @@ def size_limit() -> float:
 
 @contextmanager
 def using_cache() -> Iterator[None]:
-    """Run a job, during which nobody drops what it or its workers use. Then trim the cache.
+    """Run a command, during which nobody drops what it or its workers use. Then trim the cache.
 
-    A job that fails trims nothing, so that it can resume.
+    A command that fails trims nothing, so that it can resume. One that ends while an older one
+    still runs leaves the trimming to that, since most of what is new could not be dropped yet.
     """
-    cache, limit = Cache.default(), size_limit()
+    cache, limit, start = Cache.default(), size_limit(), math.inf
+    commands = cache.root / "boaw-commands"
     with ExitStack() as stack:
         with suppress(OSError):  # The cache may be read-only, or a colleague's.
             cache.keep_private()
         with suppress(OSError):
-            job = _jobs(cache) / uuid.uuid4().hex
-            stack.callback(_forget, job)
-            stack.enter_context(_lock(job))
-            job.touch()
+            command = commands / uuid.uuid4().hex
+            stack.callback(_forget, command)
+            stack.enter_context(_lock(command))
+            command.touch()
+            start = command.stat().st_mtime_ns
         yield
     # Another process may be trimming already.
-    with suppress(OSError), _lock(_jobs(cache) / "trimming"):
-        _trim(cache, limit / TALLY_UNIT)
+    with suppress(OSError), _lock(commands / "trimming"):
+        if start <= _first_start(commands):
+            _trim(cache, limit / TALLY_SCALE, commands)
 
 
-def _trim(cache: Cache, most: float) -> None:
-    """Drop what was used longest ago, if the tally says that there are more than `most` units."""
+def _trim(cache: Cache, longest_tally: float, commands: Path) -> None:
+    """If the tally is too long, drop what was used longest ago, and correct the tally."""
     tally = cache.entries / TALLY
-    if tally.exists() and tally.stat().st_size <= most:
-        return
-    if any(job.with_suffix(".spared").exists() for job in _running(cache)):
+    if tally.exists() and tally.stat().st_size <= longest_tally:
         return
     tally.touch()
     counted = tally.stat().st_size
-    files = sorted((s.st_mtime_ns, units(s.st_size), str(file)) for file, s in cache.files())
-    total = sum(size for _, size, _ in files)
-    starts = {job: job.stat().st_mtime_ns for job in _running(cache)}
-    first_start = min(starts.values(), default=math.inf)
-    for used, size, name in files:
-        if total <= _LEFT_FULL * most or used >= first_start:
+    files = sorted((s.st_mtime_ns, tally_length(s.st_size), str(f)) for f, s in cache.files())
+    total, in_use_from = sum(length for _, length, _ in files), _first_start(commands)
+    for used, length, name in files:
+        if total <= _LEFT_FULL * longest_tally or used >= in_use_from:
             break
         with suppress(OSError):
             if (file := Path(name)).stat().st_mtime_ns == used:
                 file.unlink()
-                total -= size
+                total -= length
     os.truncate(tally, total + tally.stat().st_size - counted)
-    if total > most and starts:  # Until the oldest job ends, looking again would find no more.
-        min(starts, key=starts.__getitem__).with_suffix(".spared").touch()
 
 
-def _running(cache: Cache) -> Iterator[Path]:
-    """Give a file for each job, which dates from its start. A killed job has lost its lock."""
-    for job in _jobs(cache).glob("?" * 32):
+def _first_start(commands: Path) -> float:
+    """Tell when the oldest running command began. Each has a file, and a lock while it lives."""
+    starts = [math.inf]
+    for command in commands.glob("?" * 32):
         try:
-            with _lock(job):
-                _forget(job)
+            with _lock(command):
+                _forget(command)
         except OSError:
-            yield job
+            with suppress(FileNotFoundError):
+                starts.append(command.stat().st_mtime_ns)
+    return min(starts)
 
 
-def _forget(job: Path) -> None:
-    for suffix in ("", ".lock", ".spared"):
+def _forget(command: Path) -> None:
+    for file in (command, command.with_suffix(".lock")):
         with suppress(OSError):
-            job.with_suffix(suffix).unlink()
-
-
-def _jobs(cache: Cache) -> Path:
-    return cache.root / "boaw-jobs"
+            file.unlink()
 
 
 def _lock(name: Path) -> FileLock:
-    """Gives an `OSError` at once if it is taken."""
+    """Give a lock that raises `OSError` at once if it is taken."""
     return FileLock(name.with_suffix(".lock"), blocking=False, mode=0o666)

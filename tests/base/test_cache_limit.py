@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -18,7 +19,7 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 
 ENTRY = Values(values=np.zeros(100_000, np.uint8))
-JOB = """
+COMMAND = """
 from boaw_mlops.base.cache_limit import using_cache
 with using_cache():
     print(flush=True)
@@ -50,7 +51,7 @@ def kept(cache):
     return "".join(sorted(file.stem for file in cache.entries.glob("s/*")))
 
 
-def finish_a_job():
+def finish_a_command():
     with using_cache():
         pass
 
@@ -72,30 +73,43 @@ def test_the_files_are_listed_only_once_they_may_be_too_many(cache, scans, monke
     assert len(scans) == 1
     with using_cache():
         store(cache, "e")
-    finish_a_job()
+    finish_a_command()
     assert (len(scans), len(kept(cache))) == (2, 4)
     monkeypatch.setenv("BOAW_CACHE_GB", "0.00015")
-    finish_a_job()
+    finish_a_command()
     assert kept(cache) == "e"
 
 
 def test_another_process_keeps_what_it_uses_until_it_dies(cache, scans):
     store(cache, "abc", long_ago=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", JOB], **pipes) as job:
-        job.stdout.readline()
+    with subprocess.Popen([sys.executable, "-c", COMMAND], **pipes) as other:
+        other.stdout.readline()
+        time.sleep(0.05)  # File times advance in steps of some milliseconds.
         cache.get("s", "a", Values)  # As one of its workers would.
         store(cache, "defgh")
-        finish_a_job()
-        finish_a_job()
-        assert (kept(cache), len(scans)) == ("adefgh", 1)
-        job.kill()
-    finish_a_job()
+        finish_a_command()
+        finish_a_command()
+        assert (kept(cache), len(scans)) == ("abcdefgh", 0)
+        other.kill()
+    finish_a_command()
     assert len(kept(cache)) == 4
-    assert {file.name for file in cache.root.glob("boaw-jobs/*")} <= {"trimming.lock"}
+    assert {file.name for file in cache.root.glob("boaw-commands/*")} <= {"trimming.lock"}
 
 
-def test_a_job_that_fails_keeps_its_work(cache):
+def test_a_command_that_ends_first_spares_what_a_later_one_uses(cache):
+    store(cache, "abc", long_ago=True)
+    earlier = using_cache()
+    earlier.__enter__()
+    with using_cache():
+        cache.get("s", "a", Values)
+        store(cache, "defgh")
+        earlier.__exit__(None, None, None)
+        assert kept(cache) == "adefgh"
+    assert len(kept(cache)) == 4
+
+
+def test_a_command_that_fails_keeps_its_work(cache):
     with suppress(KeyboardInterrupt), using_cache():
         store(cache, "abcdef")
         raise KeyboardInterrupt
@@ -106,7 +120,7 @@ def test_a_job_that_fails_keeps_its_work(cache):
 def test_a_limit_that_is_no_size_is_refused(monkeypatch, limit):
     monkeypatch.setenv("BOAW_CACHE_GB", limit)
     with pytest.raises(InputError, match=f"BOAW_CACHE_GB is '{limit}'"):
-        finish_a_job()
+        finish_a_command()
 
 
 def test_audio_within_a_table_counts_and_stays_while_it_is_needed(
@@ -116,17 +130,17 @@ def test_audio_within_a_table_counts_and_stays_while_it_is_needed(
     audio = [(manifest.parent / file).read_bytes() for file in rows.pop("file")]
     rows.assign(audio=audio).to_parquet(table)
     store(cache, "a")
-    finish_a_job()
+    finish_a_command()
     with using_cache():
         unpacked = [utterance.path for utterance in list_audio(table, DataSettings())]
     assert sum(path.stat().st_size for path in unpacked if path.exists()) < 480_000
     for path in [utterance.path for utterance in list_audio(table, DataSettings())]:
         os.utime(path, (0, 0))
 
-    def meanwhile_another_job_ends(*arguments):
-        finish_a_job()
+    def meanwhile_another_command_ends(*arguments):
+        finish_a_command()
         return measure_all(*arguments)
 
-    monkeypatch.setattr(loading, "measure_all", meanwhile_another_job_ends)
+    monkeypatch.setattr(loading, "measure_all", meanwhile_another_command_ends)
     assert len(boaw_mlops.check(table)) == len(audio)
     assert not all(path.exists() for path in unpacked)
