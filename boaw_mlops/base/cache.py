@@ -8,22 +8,23 @@ import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import IO, BinaryIO, Self
+from typing import IO, Self
 
 import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
+from boaw_mlops.base.files import BUFFER, atomic_write
 from boaw_mlops.base.records import R, Record, dump, parse
 
 log = logging.getLogger(__name__)
 
-_BLOCK, _BUFFER = 2**20, 2**16
+_BLOCK = 2**20
 _ENTRIES = "boaw-entries"
 """A folder of our own, because deleting must be safe wherever the user points the cache."""
 TALLY, TALLY_SCALE = "tally", 4096
@@ -32,38 +33,6 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _READING_ARRAYS = threading.Lock()
 """NumPy reads headers with `ast`, which two threads can crash in Python 3.11.5-7 and 3.12.0-1."""
-
-
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Add the path to any `OSError` that names no file, as that of a full disk does not."""
-    try:
-        yield
-    except OSError as error:
-        if error.filename is not None:
-            raise
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that appears under its name only once it is whole."""
-    partial = Path(f"{path}.{os.urandom(16).hex()}.partial")
-    try:
-        with naming(path), _created(partial) as file:
-            yield file
-        partial.replace(path)
-    except BaseException:
-        with suppress(OSError):
-            partial.unlink()
-        raise
-
-
-def _created(path: Path) -> BinaryIO:
-    with suppress(FileNotFoundError):
-        return path.open("wb", _BUFFER)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.open("wb", _BUFFER)
 
 
 @dataclass(frozen=True)
@@ -101,7 +70,7 @@ class Entry:
         checksum = self._checksum()
         mark_used(self.path)
         try:
-            with self.path.open("rb", _BUFFER) as file:
+            with self.path.open("rb", BUFFER) as file:
                 size = os.fstat(file.fileno()).st_size - checksum.digest_size
                 for start in range(0, size, _BLOCK):
                     block = file.read(min(_BLOCK, size - start))

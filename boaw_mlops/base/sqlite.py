@@ -10,7 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import Engine, make_url
 
-from boaw_mlops.base.cache import Cache, atomic_write
+from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.records import digest
 from boaw_mlops.errors import InputError
 

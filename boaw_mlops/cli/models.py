@@ -12,7 +12,7 @@ from typer import Argument, Option
 import boaw_mlops
 from boaw_mlops.base.ports import LOOPBACK
 from boaw_mlops.cli import options as o
-from boaw_mlops.serving import defaults
+from boaw_mlops.serving import DEFAULT_PORT, DEFAULT_QUEUE, DEFAULT_REFRESH_SECONDS
 
 app = typer.Typer()
 
@@ -112,7 +112,7 @@ def register(
 @app.command()
 def serve(
     model: o.ModelUri,
-    port: o.Port = defaults.PORT,
+    port: o.Port = DEFAULT_PORT,
     host: Annotated[
         str, Option(help="Beyond loopback, it needs BOAW_SERVER_TOKEN or --allow-anonymous.")
     ] = LOOPBACK,
@@ -128,13 +128,13 @@ def serve(
     ] = None,
     queue: Annotated[
         int, Option(min=0, help="Long requests that may wait. More get 503.")
-    ] = defaults.QUEUE,
+    ] = DEFAULT_QUEUE,
     timeout: Annotated[
         float | None, Option(min=0.001, help="Seconds until a request gets 504. Default: 60.")
     ] = None,
     refresh: Annotated[
         float, Option(min=0, help="Seconds between looks at the registry; 0: none.")
-    ] = defaults.REFRESH_SECONDS,
+    ] = DEFAULT_REFRESH_SECONDS,
 ) -> None:
     """Serve a model at /invocations, with a page at / to try it."""
     boaw_mlops.serve(

@@ -110,7 +110,7 @@ def run(
 
 def _show(summary: "JobSummary", as_json: bool) -> None:
     from boaw_mlops.tracking.connection import server_address
-    from boaw_mlops.tracking.links import report_link, runs_link
+    from boaw_mlops.tracking.jobs import report_link, runs_link
 
     if as_json:
         print(summary.to_json())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, to_wav
 

@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends.checksums import checksum
-from boaw_mlops.frontends.model_files import WEIGHTS, read_extractor, read_json, weight_files
+from boaw_mlops.frontends.model_files import (
+    WEIGHTS,
+    checksum,
+    read_extractor,
+    read_json,
+    weight_files,
+)
 
 if TYPE_CHECKING:
     from boaw_mlops.frontends.hub import Snapshot

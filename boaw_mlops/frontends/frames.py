@@ -14,7 +14,8 @@ from typing import IO, Self
 
 import numpy as np
 
-from boaw_mlops.base.cache import Entry, naming
+from boaw_mlops.base.cache import Entry
+from boaw_mlops.base.files import naming
 from boaw_mlops.base.records import Array
 from boaw_mlops.errors import BoawError
 

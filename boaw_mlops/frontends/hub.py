@@ -21,13 +21,14 @@ from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import build_hf_headers, tqdm  # type: ignore[attr-defined]
 
-from boaw_mlops.base.cache import atomic_write
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.frontends.checksums import checksum, is_intact
 from boaw_mlops.frontends.model_files import (
     INDEX,
     SETTINGS,
     WEIGHTS,
+    checksum,
+    is_intact,
     read_extractor,
     read_json,
     weight_files,

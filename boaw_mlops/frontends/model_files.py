@@ -1,6 +1,10 @@
-"""The files in a pretrained model's folder, as transformers saves them."""
+"""The files in a pretrained model's folder, as transformers saves them, and their checksums."""
 
+import hashlib
 import json
+import tomllib
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +13,8 @@ from boaw_mlops.errors import InputError
 WEIGHTS = "model.safetensors"
 SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
 INDEX = f"{WEIGHTS}.index.json"
+_CHUNK = 2**20
+_PARTS = tomllib.loads(files(__package__).joinpath("checksums.toml").read_text(encoding="utf-8"))
 
 
 def weight_files(folder: Path) -> list[str]:
@@ -30,3 +36,32 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Cannot read {path}: {error}. Fetch or save the model again.") from error
+
+
+def is_intact(file: Path, published: str, blocks: int) -> bool:
+    """Check what the first blocks use of a file whose SHA-256 should be `published`.
+
+    The hub tells only the checksum of a whole file, so one that is not listed is a single part.
+    """
+    return all(
+        checksum(file, start, stop) == expected
+        for first_use, start, stop, expected in _PARTS.get(published, [(0, 0, None, published)])
+        if first_use <= blocks
+    )
+
+
+def checksum(file: Path, start: int = 0, stop: int | None = None) -> str:
+    """Give the SHA-256 of a range of bytes. Cheap while the file stays the same."""
+    status = file.stat()
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _checksum(file, start, stop or status.st_size, stamp)
+
+
+@cache
+def _checksum(file: Path, start: int, stop: int, _stamp: object) -> str:
+    content = hashlib.sha256()
+    with file.open("rb") as source:
+        source.seek(start)
+        for position in range(start, stop, _CHUNK):
+            content.update(source.read(min(_CHUNK, stop - position)))
+    return content.hexdigest()

@@ -9,7 +9,7 @@ import scipy
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.frontends import spectra
-from boaw_mlops.waveform.sliding import sliding
+from boaw_mlops.waveform.envelope import sliding
 
 LOWEST_HZ, HIGHEST_HZ = 62.5, 600
 DECIMATION = 4

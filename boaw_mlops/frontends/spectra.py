@@ -10,7 +10,7 @@ import scipy  # It imports its FFT on first use.
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.waveform.sliding import sliding
+from boaw_mlops.waveform.envelope import sliding
 
 WINDOW = 400
 HOP = 160

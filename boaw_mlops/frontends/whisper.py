@@ -9,7 +9,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends import spectra
 from boaw_mlops.frontends.checkpoint import Blueprint
-from boaw_mlops.waveform.sliding import sliding
+from boaw_mlops.waveform.envelope import sliding
 
 # ONNX Runtime otherwise reports its use to Microsoft. It reads this as it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from boaw_mlops.base.formats import Format
+from boaw_mlops.base.files import Format
 from boaw_mlops.base.records import dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.predictor import Model

@@ -6,8 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from boaw_mlops.base.cache import atomic_write
-from boaw_mlops.base.formats import Format
+from boaw_mlops.base.files import Format, atomic_write
 from boaw_mlops.base.records import Record, dump, parse
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FrontEnd

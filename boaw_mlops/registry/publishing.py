@@ -19,7 +19,7 @@ from boaw_mlops.model.predictor import Model
 from boaw_mlops.model.storage import read_model, write_model
 from boaw_mlops.registry.probes import Probes
 from boaw_mlops.registry.tags import ALIASED, DATA_DIGEST, LICENCE, has_tag, tag
-from boaw_mlops.tracking.connection import files_of, lock, looking_up, missing_files
+from boaw_mlops.tracking.connection import connect, files_of, lock, looking_up, missing_files
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.journal import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_version
@@ -84,6 +84,18 @@ def read_summary(run: Run) -> JobSummary:
 def name_lock(name: str) -> AbstractContextManager[None]:
     """Guard a name's versions and aliases, or two runs could each find no champion."""
     return lock(f"registry/{name}")
+
+
+def register(run_id: str, name: str, alias: str | None = None) -> str:
+    """Check a run's ensemble against its evaluation, register it, and give its model URI.
+
+    Without `alias`, a name's first version becomes ``champion``, and later ones ``challenger``.
+    """
+    check_name(name)
+    if alias is not None:
+        check_alias(alias)
+    with connect() as client:
+        return register_run(client, run_id, name, alias)
 
 
 def register_run(client: MlflowClient, run_id: str, name: str, alias: str | None = None) -> str:

@@ -1,19 +1,44 @@
-"""Who may use the server: a token from the environment, or only this machine."""
+"""Who may use the server, and how it refuses a request."""
 
 import ipaddress
 import os
 import re
 import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.serving.refusals import refusal
 
 TOKEN_VARIABLE = "BOAW_SERVER_TOKEN"
+_CODES = {
+    401: "UNAUTHENTICATED",
+    404: "ENDPOINT_NOT_FOUND",
+    500: "INTERNAL_ERROR",
+    503: "TEMPORARILY_UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    """Give an error in the form of MLflow's."""
+    code = _CODES.get(status, "INVALID_PARAMETER_VALUE")
+    # A message may quote a cell, and JSON can spell surrogates that UTF-8 cannot.
+    message = message.encode(errors="replace").decode()
+    return JSONResponse({"error_code": code, "message": message}, status, headers)
+
+
+@contextmanager
+def refusing_with(status: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise HTTPException(status, str(error)) from None
 
 
 def required_token(host: str, *, allow_anonymous: bool) -> str | None:

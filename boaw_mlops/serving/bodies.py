@@ -6,6 +6,7 @@ and answers some malformed requests with 500 or with their payload.
 
 import io
 import json
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -15,11 +16,14 @@ from mlflow.models import ModelSignature
 from pyarrow import ArrowException
 from pyarrow.parquet import ParquetFile
 from pydantic import TypeAdapter, ValidationError
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.serving.forms import form_parts
-from boaw_mlops.serving.payloads import check_bytes, check_rows
+from boaw_mlops.serving.payloads import MAX_REQUEST_ROWS, check_bytes, check_rows
 
+logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # Its warnings quote the body.
+
+_MAX_PARTS = 8 * MAX_REQUEST_ROWS
 _LAYOUTS = ("dataframe_records", "dataframe_split", "inputs", "instances")
 _EXAMPLE = '{"dataframe_records": [{"audio": "<base64>"}]}'
 _MALFORMED = (
@@ -114,13 +118,51 @@ def _read_audio(upload: Upload, names: Names) -> Question:
 def _read_form(upload: Upload, names: Names) -> Question:
     """Each file is a recording, whatever its field is called, unless that is a known name."""
     audio, fields = [], []
-    for part in form_parts(upload.content_type, upload.body.getvalue()):
+    for part in _form_parts(upload.content_type, upload.body.getvalue()):
         known = part.name in names.columns or part.name in names.params
         if part.name == "audio" or (part.is_file and not known):
             audio.append(part.content)
         else:
             fields.append((part.name, part.content.decode().strip()))
     return _with_fields(Question(pd.DataFrame({"audio": audio}), {}), fields, names)
+
+
+class _Part(NamedTuple):
+    name: str
+    content: bytes
+    is_file: bool
+
+
+def _form_parts(content_type: str, body: bytes) -> list[_Part]:
+    """Split ``multipart/form-data``. Unlike Starlette's parser, this writes nothing to disk."""
+    parts: list[_Part] = []
+    complete = False
+
+    def add(name: bytes | None, content: bytes | None, *, is_file: bool) -> None:
+        if len(parts) == _MAX_PARTS:
+            raise InputError(f"A form holds up to {_MAX_PARTS} parts. Send several requests.")
+        parts.append(_Part((name or b"").decode(), content or b"", is_file))
+
+    def on_field(field: Field) -> None:
+        add(field.field_name, field.value, is_file=False)
+
+    def on_file(file: File) -> None:
+        file.file_object.seek(0)
+        add(file.field_name, file.file_object.read(), is_file=True)
+        file.file_object.truncate(0)  # Frees the parser's copy, which it may still flush.
+
+    def on_end() -> None:
+        nonlocal complete
+        complete = True
+
+    boundary = parse_options_header(content_type)[1][b"boundary"]
+    config = {"MAX_MEMORY_FILE_SIZE": len(body)}
+    FormParser("multipart/form-data", on_field, on_file, on_end, boundary, config=config).write(
+        body
+    )
+    if not complete:
+        raise InputError("The form is cut short: its closing boundary is missing.")
+    return parts
 
 
 def _read_json(upload: Upload, names: Names) -> Question:

@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from boaw_mlops.base.interruption import run_until
+from boaw_mlops.serving.access import refusing_with
 from boaw_mlops.serving.payloads import MAX_REQUEST_BYTES, check_bytes
-from boaw_mlops.serving.refusals import refusing_with
 
 SHORT_SECONDS = 30
 SHORT_BYTES = 8 * 2**20

@@ -11,8 +11,8 @@ from http import HTTPMethod
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from boaw_mlops.serving.access import refusal
 from boaw_mlops.serving.metrics import Traffic
-from boaw_mlops.serving.refusals import refusal
 from boaw_mlops.serving.served import VERSION_HEADER
 
 log = logging.getLogger(__name__)

@@ -18,13 +18,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.serving.access import RequireToken
+from boaw_mlops.serving.access import RequireToken, refusal, refusing_with
 from boaw_mlops.serving.bodies import Upload, reader_for
 from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, Lane
 from boaw_mlops.serving.metrics import Traffic
 from boaw_mlops.serving.middleware import Lingering, Logging
 from boaw_mlops.serving.payloads import lasts_over
-from boaw_mlops.serving.refusals import refusal, refusing_with
 from boaw_mlops.serving.served import Served, Service
 
 _Task = Callable[[Served], Service]

@@ -1,4 +1,4 @@
-"""Which MLflow store is used, and how it is opened."""
+"""Which MLflow store is used, how it is opened, and what its URIs refer to."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import mlflow
@@ -17,6 +17,7 @@ from mlflow.entities import ExperimentTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.utils.models import get_model_name_and_version
 from sqlalchemy import Engine
 
 from boaw_mlops.base.sqlite import (
@@ -163,6 +164,29 @@ def files_of(uri: str) -> ArtifactRepository:
 
 def looking_up(what: str) -> AbstractContextManager[None]:
     return reporting_unknown(what, sqlite_file(tracking_uri()))
+
+
+class VersionId(NamedTuple):
+    name: str
+    number: str
+    created: int
+    """The time of registration, since a deleted name counts from 1 when it is used again."""
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.number}"
+
+
+def current_version(uri: str) -> VersionId | None:
+    """Give the version that a URI means right now, or None if it names no registered model."""
+    if Path(uri).exists() or not uri.startswith("models:/"):
+        return None
+    with connect("read") as client, looking_up(repr(uri)):
+        name, *number = get_model_name_and_version(client, uri)
+        if not number:
+            return None
+        version = client.get_model_version(name, *number)
+    return VersionId(name, str(version.version), version.creation_timestamp)
 
 
 def download(uri: str, destination: Path) -> Path:

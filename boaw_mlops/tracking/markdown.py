@@ -14,7 +14,7 @@ from mlflow.entities import Run
 from boaw_mlops.base.display import MEASURES
 from boaw_mlops.learning.tasks import EQUAL_PRIORS, Task
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.tracking.links import report_page, run_page
+from boaw_mlops.tracking.jobs import report_page, run_page
 from boaw_mlops.tracking.views import children_table, jobs_table
 from boaw_mlops.training.summary import JobSummary
 from boaw_mlops.training.trials import Trial

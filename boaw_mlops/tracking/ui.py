@@ -13,8 +13,7 @@ from starlette.routing import Route
 
 from boaw_mlops.base.ports import LOOPBACK, check_port, free_port, url
 from boaw_mlops.tracking.connection import connect, project_folder, server_address, tracking_uri
-from boaw_mlops.tracking.jobs import experiments_with_jobs
-from boaw_mlops.tracking.links import runs_link
+from boaw_mlops.tracking.jobs import experiments_with_jobs, runs_link
 from boaw_mlops.tracking.views import JOBS, jobs_table
 
 _USUAL_PORT = 5000

@@ -12,8 +12,7 @@ import scipy
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.waveform.envelope import INAUDIBLE, NOTHING, QUIET_ROOM, stretches
-from boaw_mlops.waveform.sliding import sliding
+from boaw_mlops.waveform.envelope import INAUDIBLE, NOTHING, QUIET_ROOM, sliding, stretches
 
 FRAME_RATE = 50
 FRAME = SAMPLE_RATE // FRAME_RATE

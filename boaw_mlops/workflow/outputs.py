@@ -11,7 +11,7 @@ from typing import TextIO, cast
 
 import pandas as pd
 
-from boaw_mlops.base.cache import atomic_write, naming
+from boaw_mlops.base.files import atomic_write, naming
 from boaw_mlops.base.records import file_digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.recordings import by_recording

@@ -10,12 +10,12 @@ from threading import Event, Thread
 from boaw_mlops.base.ports import LOOPBACK, check_port, url
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import cores, one_blas_thread
-from boaw_mlops.registry.aliases import Numbered, current_version
-from boaw_mlops.serving import defaults
+from boaw_mlops.serving import DEFAULT_PORT, DEFAULT_QUEUE, DEFAULT_REFRESH_SECONDS
 from boaw_mlops.serving.access import checked_origins, required_token
 from boaw_mlops.serving.connections import HttpServer
 from boaw_mlops.serving.served import Served
 from boaw_mlops.serving.server import Server
+from boaw_mlops.tracking.connection import VersionId, current_version
 from boaw_mlops.tracking.loading import load_model
 
 log = logging.getLogger(__name__)
@@ -25,15 +25,15 @@ _LONGEST_PAUSE = 60
 
 def serve(
     model_uri: str | Path,
-    port: int = defaults.PORT,
+    port: int = DEFAULT_PORT,
     host: str = LOOPBACK,
     *,
     allow_anonymous: bool = False,
     allow_origin: str | Sequence[str] = (),
     jobs: int | None = None,
-    queue: int = defaults.QUEUE,
+    queue: int = DEFAULT_QUEUE,
     timeout: float | None = None,
-    refresh: float = defaults.REFRESH_SECONDS,
+    refresh: float = DEFAULT_REFRESH_SECONDS,
 ) -> None:
     """Answer requests until the process is interrupted. The options are those of `boaw serve`."""
     token = required_token(host, allow_anonymous=allow_anonymous)
@@ -54,7 +54,7 @@ def serve(
             HttpServer(server.app(token, origins), host, port).run()
 
 
-def _load(uri: str, version: Numbered | None) -> Served:
+def _load(uri: str, version: VersionId | None) -> Served:
     """Load by number, since an alias may move at any time. Other models go by their content."""
     if version:
         return Served(load_model(version.uri), version.name, version.number)
@@ -62,7 +62,7 @@ def _load(uri: str, version: Numbered | None) -> Served:
     return Served(model, Path(uri).absolute().name, digest(model)[:12])
 
 
-def _follow(uri: str, served: Numbered, server: Server, seconds: float, stopped: Event) -> None:
+def _follow(uri: str, served: VersionId, server: Server, seconds: float, stopped: Event) -> None:
     """The old version answers until the new one is ready, and for as long as that fails."""
     pause = seconds
     while not stopped.wait(pause):

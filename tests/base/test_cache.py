@@ -4,8 +4,8 @@ import stat
 import numpy as np
 import pytest
 
-from boaw_mlops.base.cache import atomic_write
 from boaw_mlops.base.cache_limit import using_cache
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.records import Array, Record
 
 

@@ -172,14 +172,14 @@ def test_weights_damaged_in_the_cache_are_refused_offline_and_replaced_online(
 
 
 def test_of_a_file_with_known_parts_only_the_used_blocks_must_be_whole(hub, connect, monkeypatch):
-    from boaw_mlops.frontends import checksums
+    from boaw_mlops.frontends import model_files
 
     whole = (hub.folder / PINNED / "model.safetensors").read_bytes()
     data = 8 + int.from_bytes(whole[:8], "little")
     start, stop = json.loads(whole[8:data])["model.encoder.layers.4.fc1.weight"]["data_offsets"]
     ranges = [(0, 0, data + start), (5, data + start, data + stop), (0, data + stop, len(whole))]
     parts = [(*each, hashlib.sha256(whole[each[1] : each[2]]).hexdigest()) for each in ranges]
-    monkeypatch.setitem(checksums._PARTS, hashlib.sha256(whole).hexdigest(), parts)
+    monkeypatch.setitem(model_files._PARTS, hashlib.sha256(whole).hexdigest(), parts)
     fingerprint = Pretrained().pinned().fingerprint
     damage(cached_weights(hub), data + start)
     connect(free_port())

@@ -7,7 +7,7 @@ import requests
 
 import boaw_mlops
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.links import report_link
+from boaw_mlops.tracking.jobs import report_link
 from tests.support import BIN, PATIENCE, free_port, server, tiny, working_in
 from tests.team.stack import chromium
 from tests.team.users import output_of

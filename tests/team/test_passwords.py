@@ -6,7 +6,7 @@ import pytest
 
 from boaw_mlops.errors import BoawError
 from boaw_mlops.tracking.connection import download
-from boaw_mlops.tracking.links import runs_link
+from boaw_mlops.tracking.jobs import runs_link
 from boaw_mlops.training.study import open_storage
 from tests.support import free_port
 from tests.team.stack import need_modules

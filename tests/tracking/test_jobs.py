@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.links import runs_link
+from boaw_mlops.tracking.jobs import runs_link
 from tests.tracking.projects import FACTS
 
 pytestmark = pytest.mark.usefixtures("project")

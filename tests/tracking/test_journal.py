@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import recall_score
 
-from boaw_mlops.tracking.links import report_link
+from boaw_mlops.tracking.jobs import report_link
 from boaw_mlops.tracking.markdown import describe_scores
 from tests.support import working_in
 

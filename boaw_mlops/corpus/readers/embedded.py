@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from boaw_mlops.base.cache import Cache, atomic_write, count, mark_used
+from boaw_mlops.base.cache import Cache, count, mark_used
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.readers.columns import role_of
 from boaw_mlops.corpus.readers.tables import Source, Table
