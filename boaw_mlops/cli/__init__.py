@@ -14,7 +14,7 @@ from typing import NoReturn
 import typer
 
 from boaw_mlops import __version__
-from boaw_mlops.cli import comparison, models, training
+from boaw_mlops.cli import models, training
 from boaw_mlops.errors import BoawError, InputError, StoreError
 
 app = typer.Typer(
@@ -26,13 +26,14 @@ app = typer.Typer(
 )
 app.add_typer(training.app)
 app.add_typer(models.app)
-app.add_typer(comparison.app)
 
 _RESUME = "The same command resumes from here."
 _DEFAULT_ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow's 7 would wait four minutes for a lost server, and as long again for each open run.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    # All work is done under `one_blas_thread`. This only spares starting threads that would spin.
+    "OPENBLAS_NUM_THREADS": "1",
 }
 
 
@@ -85,7 +86,7 @@ def _set_up_output() -> None:
 
 
 def _stop(message: str, status: int) -> NoReturn:
-    """Exit without waiting for tasks that are still running. All their writes are atomic."""
+    """Exit without waiting for work that is still running. All its writes are atomic."""
     with suppress(OSError):  # The output may be going to the disk that is full.
         print(message, file=sys.stderr, flush=True)
         sys.stdout.flush()

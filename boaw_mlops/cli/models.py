@@ -1,10 +1,10 @@
-"""The commands that use what has been trained."""
+"""The commands that use a trained model: to predict, to serve, to score and to compare."""
 
-import os
+import logging
 import sys
 from io import TextIOBase
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -14,8 +14,21 @@ from boaw_mlops.base.ports import LOOPBACK
 from boaw_mlops.cli import options as o
 from boaw_mlops.serving import DEFAULT_PORT, DEFAULT_QUEUE, DEFAULT_REFRESH_SECONDS
 
+if TYPE_CHECKING:
+    from boaw_mlops.workflow.score_tables import Result
+
+log = logging.getLogger(__name__)
 app = typer.Typer()
 
+ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or a model folder.")]
+Registered = Annotated[str, Argument(metavar="MODEL", help="Such as models:/NAME@champion.")]
+Split = Annotated[
+    str | None, Option(help="train, dev, test or all. Default: test if DATA has it, else all.")
+]
+SkipUnknown = Annotated[
+    bool, Option("--skip-unknown", help="Leave out labels that the model does not know.")
+]
+PerSpeaker = Annotated[bool, Option("--per-speaker", help="One decision for each speaker.")]
 Features = Annotated[
     list[str] | None,
     Option(
@@ -30,9 +43,9 @@ Features = Annotated[
 @o.with_data_options
 def predict(
     context: typer.Context,
-    model: o.ModelUri,
+    model: ModelUri,
     inputs: Annotated[list[Path], Argument(help="Audio files, folders or manifests.")],
-    per_speaker: o.PerSpeaker = False,
+    per_speaker: PerSpeaker = False,
     cluster_speakers: Annotated[
         bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
     ] = False,
@@ -54,7 +67,6 @@ def predict(
     jobs: o.Jobs = None,
 ) -> None:
     """Print a model's answers as CSV. Posteriors assume that all classes are equally common."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Tasks use one, and the others would spin.
     data = o.settings_from(context).data
     boaw_mlops.predict(
         model,
@@ -73,7 +85,7 @@ def predict(
 
 @app.command()
 def export(
-    model: o.ModelUri,
+    model: ModelUri,
     folder: Annotated[Path, Argument(help="A new or empty folder.")],
     training_audio: Annotated[
         bool, Option("--training-audio", help="Add the record of which audio it was trained on.")
@@ -87,7 +99,7 @@ def export(
 @o.with_data_options
 def enrol(
     context: typer.Context,
-    model: o.ModelUri,
+    model: ModelUri,
     inputs: Annotated[list[Path], Argument(help="One speaker's files, folders or manifests.")],
     features: Features = None,
     jobs: o.Jobs = None,
@@ -111,8 +123,8 @@ def register(
 
 @app.command()
 def serve(
-    model: o.ModelUri,
-    port: o.Port = DEFAULT_PORT,
+    model: ModelUri,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = DEFAULT_PORT,
     host: Annotated[
         str, Option(help="Beyond loopback, it needs BOAW_SERVER_TOKEN or --allow-anonymous.")
     ] = LOOPBACK,
@@ -160,3 +172,78 @@ def ui(
     from boaw_mlops.tracking.ui import show_runs
 
     show_runs(port)
+
+
+@app.command()
+@o.with_data_options
+def evaluate(
+    context: typer.Context,
+    model: Registered,
+    data: o.Datas,
+    split: Split = None,
+    skip_unknown: SkipUnknown = False,
+    per_speaker: PerSpeaker = False,
+    features: Features = None,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score a registered model on a corpus, and log that against its version."""
+    result = boaw_mlops.evaluate(model, data, **_scoring_options(context))
+    logged = f"Logged against {result.model_uri} as run {result.run_id}"
+    _show(result, f"{result.text(speakers=True)}\n\n{logged}", as_json)
+
+
+@app.command()
+@o.with_data_options
+def compare(
+    context: typer.Context,
+    first: Registered,
+    second: Registered,
+    data: Annotated[
+        list[Path] | None,
+        Argument(metavar="DATA", help="Default: the test split of the second model's corpus."),
+    ] = None,
+    split: Split = None,
+    skip_unknown: SkipUnknown = False,
+    per_speaker: PerSpeaker = False,
+    features: Features = None,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score two registered models on rows that are new to both. It changes nothing."""
+    result = boaw_mlops.compare(first, second, data or None, **_scoring_options(context))
+    _show(result, result.text(), as_json)
+
+
+@app.command()
+@o.with_data_options
+def promote(
+    context: typer.Context,
+    name: Annotated[str, Argument(metavar="NAME", help="The registered model.")],
+    data: Annotated[
+        list[Path] | None,
+        Argument(metavar="DATA", help="Default: the test split of the challenger's corpus."),
+    ] = None,
+    split: Split = None,
+    skip_unknown: SkipUnknown = False,
+    features: Features = None,
+    force: Annotated[bool, Option("--force", help="Promote whatever is found.")] = False,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+) -> None:
+    """Make the challenger the champion, if its lead on the same rows is more than chance."""
+    result = boaw_mlops.promote(name, data or None, **_scoring_options(context))
+    _show(result, f"{result.text()}\nThe comparison is run {result.run_id}", as_json)
+
+
+def _scoring_options(context: typer.Context) -> dict[str, Any]:
+    """Give the options that a command passes on to its function under their own names."""
+    names = {"split", "skip_unknown", "per_speaker", "features", "force", "jobs"}
+    given = {name: value for name, value in context.params.items() if name in names}
+    return {"data": o.settings_from(context).data, **given}
+
+
+def _show(result: "Result", text: str, as_json: bool) -> None:
+    for note in result.notes():
+        log.warning(note)
+    print(result.model_dump_json(indent=2) if as_json else text)

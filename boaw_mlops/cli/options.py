@@ -1,6 +1,6 @@
 """The options that several commands share, and the settings that they add up to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
-
-from boaw_mlops.base.display import table_text
 
 if TYPE_CHECKING:
     from boaw_mlops.config.settings import Settings
@@ -19,7 +17,6 @@ Datas = Annotated[
     list[Path],
     Argument(metavar="DATA...", help="Manifests or folders: several corpora, or one's splits."),
 ]
-ModelUri = Annotated[str, Argument(metavar="MODEL", help="An MLflow model URI or a model folder.")]
 Name = Annotated[
     str | None, Option(help="The registered model and its experiment. Default: DATA's folder.")
 ]
@@ -31,8 +28,6 @@ Changes = Annotated[
 Task = Annotated[str | None, Option(help="classification (the default) or regression.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-PerSpeaker = Annotated[bool, Option("--per-speaker", help="One decision for each speaker.")]
-Port = Annotated[int, Option(min=1, max=65535, help="The port to listen on.")]
 
 _DATA_OPTIONS = {
     "file_column": "The column that names the audio files, or a name made of several: '{a}_{b}'.",
@@ -109,8 +104,3 @@ def settings_from(context: typer.Context) -> "Settings":
         elif name in Settings.model_fields and name != "data":
             changes[name] = value
     return load_settings(given.get("preset", "default"), given.get("config"), changes)
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    if rows:
-        print(table_text(rows))

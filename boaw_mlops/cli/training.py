@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import boaw_mlops
+from boaw_mlops.base.display import table_text
 from boaw_mlops.cli import options as o
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ _Experiment = Annotated[
 ]
 _SpeakerScaling = Annotated[
     bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
+]
+_PerSpeaker = Annotated[
+    bool, Option("--per-speaker", help="Tune and score with one decision for each speaker.")
 ]
 _OuterFolds = Annotated[int | None, Option(metavar="K", help="Score by nested cross-validation.")]
 _LeaveCorpusOut = Annotated[
@@ -57,7 +61,7 @@ def check(
     changes: o.Changes = None,
     task: o.Task = None,
     speaker_scaling: _SpeakerScaling = False,
-    per_speaker: o.PerSpeaker = False,
+    per_speaker: _PerSpeaker = False,
     positive: _Positive = None,
     sensitivity: _Sensitivity = None,
     outer_folds: _OuterFolds = None,
@@ -89,7 +93,7 @@ def run(
     codebook: Annotated[
         str | None, Option(metavar="URI", help="Borrow codebooks, or a model's x-vector networks.")
     ] = None,
-    per_speaker: o.PerSpeaker = False,
+    per_speaker: _PerSpeaker = False,
     positive: _Positive = None,
     sensitivity: _Sensitivity = None,
     outer_folds: _OuterFolds = None,
@@ -172,4 +176,5 @@ def cache(clear: Annotated[bool, Option("--clear", help="Delete every entry.")] 
     usage = store.usage()
     print(f"Limit: {size_limit() / 1e9:g} GB (BOAW_CACHE_GB)")
     print(f"{store.root}: {sum(size for _, size in usage.values()) / 1e6:.1f} MB")
-    o.print_table([("", k, f"{n} files", f"{size / 1e6:.1f} MB") for k, (n, size) in usage.items()])
+    if rows := [("", k, f"{n} files", f"{size / 1e6:.1f} MB") for k, (n, size) in usage.items()]:
+        print(table_text(rows))
