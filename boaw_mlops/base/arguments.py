@@ -1,4 +1,8 @@
-"""A wrong type for an argument of a public function is the caller's mistake, and is told so."""
+"""Refuses an argument of the wrong type, with an `InputError` that names it.
+
+Pydantic's `validate_call` does not serve: strictly it refuses NumPy's scalars, and laxly it takes
+"no" for False. Either way it refuses any `os.PathLike` but `Path`.
+"""
 
 import os
 from collections.abc import Callable
@@ -35,7 +39,7 @@ _WORDS = {
 
 
 def type_checked(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Hold named arguments to the outermost types of their annotations.
+    """Check named arguments against their annotations, but not what a list or dictionary holds.
 
     Data and recordings have too many forms for that, and are checked where they are read.
     """
@@ -57,7 +61,7 @@ def type_checked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _classes(parameter: Parameter) -> list[type]:
-    """Give none for ``*args``, ``**kwargs`` and an annotation that is not made of classes."""
+    """Give the classes that an annotation allows, or an empty list if it cannot be checked."""
     if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
         return []
     hint = parameter.annotation

@@ -11,8 +11,8 @@ from boaw_mlops.base.interruption import run_until
 class Backlog:
     """Steps that one thread does in order. None is done after one has failed.
 
-    Its block ends when all are done. A block that fails waits only for the step under way, or for
-    that step's next `interruptible` point.
+    A `with` block ends when all are done. One that fails waits only for the step under way, or
+    for that step's next `interruptible` point.
     """
 
     def __init__(self) -> None:

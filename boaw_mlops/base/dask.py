@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from boaw_mlops.base.cache import Cache
-from boaw_mlops.base.provenance import LIBRARIES, source_digest, versions
+from boaw_mlops.base.provenance import LIBRARIES, library_versions, source_digest
 from boaw_mlops.base.workers import Result, Workers, one_blas_thread
 from boaw_mlops.errors import BoawError, InputError, require_extra
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LEAST_SIZE = 128
-"""An adaptive cluster grows only for the tasks that it is given."""
+"""An adaptive cluster grows only for the work that it is given."""
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
     except Exception as error:
         raise InputError(
             f"The Dask scheduler at {scheduler!r} does not understand this machine ({error!r}). "
-            f"Install dask {versions('dask')['dask']} there too, and restart the cluster."
+            f"Install dask {library_versions('dask')['dask']} there too, and restart the cluster."
         ) from error
     with client:
         try:
@@ -48,7 +48,7 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
             yield Workers(_ClusterExecutor(client), size, remote=True)
         except KilledWorker as error:
             raise BoawError(
-                "Several Dask workers died on the same task, which usually means that it ran out "
+                "Several Dask workers died on the same step, which usually means that it ran out "
                 "of memory. Give them more, or fewer threads. The same command resumes from here."
             ) from error
         except CancelledError as error:
@@ -67,21 +67,22 @@ class _ClusterExecutor(Executor):
     client: "Client"
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # Bound here, because Dask would search the arguments for task graphs.
-        return self.client.submit(partial(_run_task, partial(fn, *args, **kwargs)), pure=False)
+        # Bound here, because Dask would search the arguments for graphs of its own.
+        call = partial(_with_one_blas_thread, partial(fn, *args, **kwargs))
+        return self.client.submit(call, pure=False)
 
 
-def _run_task(task: Callable[[], Result]) -> Result:
+def _with_one_blas_thread(call: Callable[[], Result]) -> Result:
     with one_blas_thread:
-        return task()
+        return call()
 
 
 def _check_cluster(client: "Client", data: Path, cache: Cache) -> None:
     """Refuse workers that would fill the cache with other code's results, or fill another one."""
-    _require_same_dask(client)  # A scheduler that differs would fail on the very first task.
+    _require_same_dask(client)  # A scheduler that differs would fail on the very first call.
     if not client.nthreads():
         log.info("Waiting for a Dask worker")
-        client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for tasks.
+        client.submit(os.getpid, pure=False).result()  # An adaptive cluster grows only for work.
         _require_same_dask(client)
     _require_same_code(client)
     try:
@@ -124,7 +125,7 @@ def _require_same_code(client: "Client") -> None:
         """Travels as code, so it also runs on a worker that lacks this package."""
         try:
             theirs = import_module("boaw_mlops.base.provenance")
-            return theirs.source_digest(), theirs.versions(*libraries)
+            return theirs.source_digest(), theirs.library_versions(*libraries)
         except (ImportError, AttributeError):
             return None, {}
 
@@ -134,7 +135,7 @@ def _require_same_code(client: "Client") -> None:
                 f"The Dask worker {worker} lacks boaw-mlops, or runs other code of it. Install "
                 f"the same code there as in {Path(__file__).parents[1]}, and restart the worker."
             )
-        for name, version in versions(*libraries).items():
+        for name, version in library_versions(*libraries).items():
             if installed.get(name, version) != version:
                 raise InputError(
                     f"The Dask worker {worker} has {name} {installed[name]}, whose numbers may "

@@ -1,4 +1,4 @@
-"""Long work that another thread can call off. Python cannot end a thread, so its loops ask."""
+"""Long work that another thread can call off. Python cannot end a thread, so loops must check."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar

@@ -1,4 +1,4 @@
-"""Processes on this machine, for tasks that would keep each other waiting for Python's lock.
+"""Processes on this machine, for calls that would keep each other waiting for Python's lock.
 
 The usual pools would import the user's script, or modules from the working folder, and print
 tracebacks after Ctrl-C. These processes only answer on a pipe, and end when it closes.
@@ -24,13 +24,14 @@ _MOST = 8
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+"""Unlike `one_blas_thread`, these keep a new process from even starting threads that would spin."""
 _PIPE_CLOSED = EOFError, OSError, pickle.UnpicklingError
 """On Windows, writing to a closed pipe is a plain `OSError`."""
 _READY = b"boaw-mlops: answers follow\n"
 
 
 class Processes(ThreadPoolExecutor):
-    """Each thread hands its tasks to a process of its own, which it starts for the first one."""
+    """Each thread hands its calls to a process of its own, which it starts for the first one."""
 
     def __init__(self, size: int) -> None:
         super().__init__(min(size, _MOST))
@@ -41,7 +42,7 @@ class Processes(ThreadPoolExecutor):
         return bool(self._children)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(self._hand_over, partial(fn, *args, **kwargs))
+        return super().submit(self._call_in_child, partial(fn, *args, **kwargs))
 
     def __exit__(self, *_: object) -> None:
         self.shutdown(wait=False, cancel_futures=True)
@@ -51,8 +52,8 @@ class Processes(ThreadPoolExecutor):
         for child in self._children.values():
             child.communicate()
 
-    def _hand_over(self, task: Callable[[], Any]) -> Any:
-        thread, request = threading.get_ident(), pickle.dumps(task)
+    def _call_in_child(self, call: Callable[[], Any]) -> Any:
+        thread, request = threading.get_ident(), pickle.dumps(call)
         if is_new := thread not in self._children:
             self._children[thread] = _start()
         child = self._children[thread]
@@ -90,9 +91,9 @@ def _start() -> Popen[bytes]:
     )
 
 
-def _outcome(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
+def _outcome(call: Callable[[], Any]) -> tuple[Any, Exception | None]:
     try:
-        return task(), None
+        return call(), None
     except Exception as error:
         error.add_note(traceback.format_exc())
         return None, error

@@ -8,7 +8,7 @@ from pathlib import Path
 from boaw_mlops.base.records import digest, file_digest
 
 LIBRARIES = ("av", "numba", "numpy", "optuna", "scikit-learn", "scipy", "torch")
-"""Those that shape a run's numbers. A front end adds its `requirements`."""
+"""The libraries that shape a job's numbers. A front end adds its `requirements`."""
 _PRESENTATION = {"cli", "plugin", "registry", "report", "serving", "tracking"}
 
 _ROOT = Path(__file__).parents[1]
@@ -21,8 +21,8 @@ _PACKAGES = {parts[0] for parts in _SOURCES}
 
 
 @cache
-def versions(*libraries: str) -> dict[str, str]:
-    """Give the versions of those that are installed, without a build's tag such as ``+cpu``."""
+def library_versions(*libraries: str) -> dict[str, str]:
+    """Give the versions of the installed ones, without a build's tag such as ``+cpu``."""
     return {name: found.partition("+")[0] for name in libraries if (found := _version(name))}
 
 
@@ -45,11 +45,11 @@ def source_digest(packages: Iterable[str] = _PACKAGES) -> str:
 def code_digest(*packages: str) -> str:
     """Fingerprint these subpackages with NumPy and SciPy, or by default all code and libraries."""
     if packages:
-        return digest(source_digest(packages), versions("numpy", "scipy"))
-    return digest(source_digest(), versions(*LIBRARIES))
+        return digest(source_digest(packages), library_versions("numpy", "scipy"))
+    return digest(source_digest(), library_versions(*LIBRARIES))
 
 
 @cache
 def scoring_digest() -> str:
     """Fingerprint all that can change a score: everything but what shows and records it."""
-    return digest(source_digest(_PACKAGES - _PRESENTATION), versions(*LIBRARIES))
+    return digest(source_digest(_PACKAGES - _PRESENTATION), library_versions(*LIBRARIES))

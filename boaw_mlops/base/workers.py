@@ -21,26 +21,26 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Workers:
-    """Runs tasks and shows their progress. For a cluster, tasks must be small and picklable."""
+    """Calls a function on many items, and shows the progress. A cluster needs both picklable."""
 
     executor: Executor
     size: int = 1
-    """How many tasks `stream` keeps at work."""
+    """How many calls `stream` keeps running."""
     remote: bool = False
-    """Whether tasks run in other processes, which get large inputs through the cache."""
+    """Whether calls run on a cluster, which gets large inputs through the cache."""
     processes: Processes | None = None
 
     def in_processes(self, *, worth_starting: bool = False) -> Self:
-        """Give the workers for tasks that hold Python's lock much of the time."""
+        """Give the workers for a function that holds Python's lock much of the time."""
         if self.processes and (worth_starting or self.processes.started):
             return replace(self, executor=self.processes)
         return self
 
     def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], description: str
+        self, function: Callable[[Item], Result], items: Sequence[Item], description: str
     ) -> list[Result]:
-        """Apply a task to every item, and give the results in the items' order."""
-        futures = [self.executor.submit(task, item) for item in items]
+        """Apply a function to every item, and give the results in the items' order."""
+        futures = [self.executor.submit(function, item) for item in items]
         try:
             return [f.result() for f in with_progress(futures, description, len(futures))]
         finally:
@@ -50,18 +50,18 @@ class Workers:
 
     def stream(
         self,
-        task: Callable[[Item], Result],
+        function: Callable[[Item], Result],
         items: Iterable[Item],
         total: int | None,
         description: str,
     ) -> Iterator[Result]:
-        """As `map`, for items or results that do not fit in memory together."""
+        """Like `map`, but lazily, for items or results that do not fit in memory together."""
         pending: deque[Future[Result]] = deque()
 
         def submitted() -> Iterator[Future[Result]]:
             for item in items:
-                pending.append(self.executor.submit(task, item))
-                if len(pending) >= 2 * self.size:  # Or one slow task would leave the rest idle.
+                pending.append(self.executor.submit(function, item))
+                if len(pending) >= 2 * self.size:  # Or one slow call would leave the rest idle.
                     yield pending.popleft()
             while pending:
                 yield pending.popleft()
@@ -88,7 +88,7 @@ def with_progress(items: Iterable[Item], description: str, total: int | None) ->
 
 
 class _OneBlasThread:
-    """Leaves the cores to the tasks, and makes sums independent of how many cores there are.
+    """Leaves the cores to the workers, and makes sums independent of how many cores there are.
 
     The limit is the whole process's, so the last of any overlapping users restores the host's.
     """
@@ -123,12 +123,12 @@ def cores() -> int:
 
 
 @contextmanager
-def local_workers(jobs: int | None = None) -> Iterator[Workers]:
-    """Use `jobs` threads, by default one per core, or as many processes where those are faster."""
-    size = jobs or cores()
-    threads = ThreadPoolExecutor(size)
+def local_workers(threads: int | None = None) -> Iterator[Workers]:
+    """Use so many threads, by default one per core, or as many processes if those are faster."""
+    size = threads or cores()
+    executor = ThreadPoolExecutor(size)
     with one_blas_thread, Processes(size) as processes:
         try:
-            yield Workers(threads, size, processes=processes if size > 1 else None)
+            yield Workers(executor, size, processes=processes if size > 1 else None)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            executor.shutdown(wait=False, cancel_futures=True)

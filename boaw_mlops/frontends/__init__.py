@@ -20,9 +20,9 @@ FrontEnd = Annotated[
 def _require_frames(frontend: FrontEnd) -> FrontEnd:
     if not frontend.gives_frames:
         raise ValueError(
-            f"this encoder needs frames, but the front end {type(frontend).__name__} gives "
+            f"this stream needs frames, but the front end {type(frontend).__name__} gives "
             "summaries of whole utterances. Use a front end that gives frames, such as 'mfcc', "
-            "or the 'summary' encoder"
+            "or encoder = 'summary'"
         )
     return frontend
 

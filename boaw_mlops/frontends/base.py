@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar, Self
 
-from boaw_mlops.base.provenance import versions
+from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.frontends.spectra import Analysis
 
@@ -51,7 +51,7 @@ class BaseFrontEnd(Record):
         """Map 16 kHz mono float32 samples to finite float32 (n_rows, n_dims). Thread-safe."""
 
     def extract_from(self, analysis: Analysis) -> Array:
-        """As `extract`, sharing spectra with the other front ends of the same waveform."""
+        """Like `extract`, but share spectra with the other front ends of the same waveform."""
         return self.extract(analysis.samples)
 
     def check(self) -> None:
@@ -63,16 +63,16 @@ class BaseFrontEnd(Record):
 
     def identity(self) -> object:
         """Give everything but the audio and our code that decides the numbers."""
-        return self.recipe(), versions(*self.requirements)
+        return self.recipe(), library_versions(*self.requirements)
 
     def pinned(self) -> Self:
-        """Return a copy that names exactly what it downloads or reads, and refuses all else."""
+        """Give this front end, fixed to the exact files that it now downloads or reads."""
         return self
 
     def up_to(self, row: int) -> Self:
-        """Return a copy that may spare itself the summaries after this one."""
+        """Give this front end, allowed to skip the summaries after this row."""
         return self
 
     def bundled(self) -> Self:
-        """Return a copy that carries all that it would otherwise download."""
+        """Give this front end, holding all that it would otherwise download."""
         return self

@@ -31,7 +31,7 @@ class Blueprint(Record):
     normalise: bool
     """Whether a model that reads waveforms expects them at zero mean and unit variance."""
     fingerprint: str = ""
-    """Of the content of the settings and the weights."""
+    """A digest of the settings and the weights."""
 
     @property
     def architecture(self) -> str:
@@ -137,7 +137,7 @@ def _snapshot(model: str, revision: str | None) -> "Snapshot":
 
 
 def _own_name(stored: str, architecture: str) -> str:
-    """Drop the prefix that a task's head adds, and rename the weight norm of older files."""
+    """Drop the prefix that fine-tuning adds, and rename the weight norm of older files."""
     prefix = r"(model\.)?encoder" if architecture == "whisper" else architecture
     name = re.sub(rf"^{prefix}\.", "", stored)
     name = name.replace(".weight_g", ".parametrizations.weight.original0")

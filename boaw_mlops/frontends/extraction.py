@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boaw_mlops.base.cache import Cache, Entry
-from boaw_mlops.base.provenance import code_digest, versions
+from boaw_mlops.base.provenance import code_digest, library_versions
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.measuring import samples_digest
@@ -24,8 +24,8 @@ from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.frames import (
     FrameFile,
+    MatrixStore,
     Pieces,
-    Shelf,
     as_bytes,
     read_frames,
     write_frames,
@@ -35,15 +35,17 @@ from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.degradations import Degradation
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation, Prepared
 
-TASK_SECONDS = 60
-"""Audio in a task: enough to outweigh sending it, little enough to keep all workers busy."""
+CHUNK_SECONDS = 60
+"""Audio sent to a worker at once: enough to outweigh sending it, little enough to keep all busy."""
 MOST_SECONDS = 3600
-"""A task holds its rows in memory, so a recording with more is divided, and decoded again."""
+"""A chunk's rows are held in memory, so a longer recording is divided, and decoded again."""
 WORTH_PROCESSES = 1200
 """Seconds of audio. Threads finish less than that sooner, because processes take time to start."""
 
 
-class _Take(NamedTuple):
+class _Variant(NamedTuple):
+    """An utterance as it was recorded, or under one degradation."""
+
     utterance: Utterance
     degradation: Degradation | None
 
@@ -63,9 +65,9 @@ class Extracted(NamedTuple):
 
 
 _Rows = dict[str, list[bytes]]
-"""Of each piece of one take, by the identity of the front end."""
+"""Maps the identity of a front end to its rows for each piece of one variant."""
 _PIECES = "pieces"
-"""In place of an identity: the rows that `Pieces.of` takes."""
+"""Stands among the front ends' identities for the rows that `Pieces.of` reads."""
 
 
 def extract(
@@ -82,13 +84,13 @@ def extract(
     `degradations`, if given, has one for each utterance, which may then be listed several times.
     A recording is decoded once for all front ends, and not at all if its rows are cached.
     """
-    takes = list(starmap(_Take, zip_longest(utterances, degradations)))
-    order = [take.key for take in takes]
-    heard = digest(order, method_digest(preparation), lengths)
+    variants = list(starmap(_Variant, zip_longest(utterances, degradations)))
+    order = [variant.key for variant in variants]
+    audio = digest(order, method_digest(preparation), lengths)
     identities = [digest(frontend.identity()) for frontend in frontends]
     named = dict(zip(identities, frontends, strict=True))
     tables = {name: f for name, f in named.items() if isinstance(f, FeatureTable)}
-    keys = {name: digest(heard, name) for name in [*named, _PIECES] if name not in tables}
+    keys = {name: digest(audio, name) for name in [*named, _PIECES] if name not in tables}
     files = {
         name: packed
         for name, key in keys.items()
@@ -97,12 +99,12 @@ def extract(
     if lacking := keys.keys() - files.keys():
         wanted = {name: frontend for name, frontend in named.items() if name in lacking}
         with ExitStack() as stack:
-            shelves = {name: stack.enter_context(Shelf.within(cache.root)) for name in lacking}
-            for rows in _extracted(takes, wanted, preparation, lengths, cache, workers):
-                for take, name in product(rows, shelves):
-                    shelves[name].put(take, rows[take][name])
-            for name, shelf in shelves.items():
-                in_order = chain.from_iterable(map(shelf.get, order))
+            stores = {name: stack.enter_context(MatrixStore.within(cache.root)) for name in lacking}
+            for rows in _extracted(variants, wanted, preparation, lengths, cache, workers):
+                for variant, name in product(rows, stores):
+                    stores[name].put(variant, rows[variant][name])
+            for name, store in stores.items():
+                in_order = chain.from_iterable(map(store.get, order))
                 files[name] = _pack(in_order, keys[name], cache, keep=workers.remote)
     pieces = Pieces.of(files[_PIECES].open())
     for name, table in tables.items():
@@ -112,7 +114,7 @@ def extract(
 
 def method_digest(preparation: Preparation) -> str:
     """Fingerprint what shapes every front end's rows. FFmpeg's codecs degrade the copies."""
-    return digest(preparation, code_digest("frontends", "waveform"), versions("av"))
+    return digest(preparation, code_digest("frontends", "waveform"), library_versions("av"))
 
 
 def look_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) -> FrameFile:
@@ -131,7 +133,7 @@ def look_up(table: FeatureTable, utterances: Sequence[Utterance], cache: Cache) 
 
 
 def _extracted(
-    takes: Sequence[_Take],
+    variants: Sequence[_Variant],
     frontends: Mapping[str, BaseFrontEnd],
     preparation: Preparation,
     lengths: Lengths,
@@ -140,10 +142,14 @@ def _extracted(
 ) -> Iterator[dict[str, _Rows]]:
     if all(frontend.in_python for frontend in frontends.values()):
         method = method_digest(preparation)
-        new = (take.utterance.seconds for take in takes if not take.entry(method, cache).exists())
+        new = (
+            variant.utterance.seconds
+            for variant in variants
+            if not variant.entry(method, cache).exists()
+        )
         workers = workers.in_processes(worth_starting=sum(new) > WORTH_PROCESSES)
-    task, chunks = partial(_rows, frontends, preparation, lengths, cache), _chunks(takes)
-    return workers.stream(task, chunks, len(chunks), "Extracting")
+    rows_of, chunks = partial(_rows, frontends, preparation, lengths, cache), _chunks(variants)
+    return workers.stream(rows_of, chunks, len(chunks), "Extracting")
 
 
 def _rows(
@@ -151,29 +157,29 @@ def _rows(
     preparation: Preparation,
     lengths: Lengths,
     cache: Cache,
-    takes: Sequence[_Take],
+    variants: Sequence[_Variant],
 ) -> dict[str, _Rows]:
-    """Read these takes' rows from the cache, and compute and store those that it lacks."""
+    """Read these variants' rows from the cache, and compute and store those that it lacks."""
     cached: dict[str, _Cached] = {}
-    lacking: dict[str, list[_Take]] = defaultdict(list)
+    lacking: dict[str, list[_Variant]] = defaultdict(list)
     method, cut = method_digest(preparation), digest(lengths)
-    for take in takes:
-        cached[take.key] = _Cached(take.entry(method, cache))
-        if not cached[take.key].holds(cut, frontends):
-            lacking[take.utterance.digest].append(take)
+    for variant in variants:
+        cached[variant.key] = _Cached(variant.entry(method, cache))
+        if not cached[variant.key].holds(cut, frontends):
+            lacking[variant.utterance.digest].append(variant)
     recordings = by_recording([each[0].utterance for each in lacking.values()])
     for utterance, samples in chain.from_iterable(map(read_recording, recordings)):
         if samples_digest(samples) != utterance.digest:
             raise InputError(f"{utterance.path} has changed since it was checked. Run again.")
-        for take in lacking[utterance.digest]:
-            degradation = take.degradation
-            heard = degradation.apply(samples, utterance.digest) if degradation else samples
-            cached[take.key].add(cut, preparation.pieces(heard, lengths), frontends)
-    return {take: own.rows(cut, frontends) for take, own in cached.items()}
+        for variant in lacking[utterance.digest]:
+            degradation = variant.degradation
+            waveform = degradation.apply(samples, utterance.digest) if degradation else samples
+            cached[variant.key].add(cut, preparation.pieces(waveform, lengths), frontends)
+    return {variant: own.rows(cut, frontends) for variant, own in cached.items()}
 
 
 class _Cached:
-    """A take's pieces and front ends share one entry, because a file costs more than most of them.
+    """The one cache entry for all pieces and front ends of a variant, since small files are slow.
 
     Rows are stored by the samples of their piece. So other lengths, as after a corpus has grown,
     cost only the pieces that they change.
@@ -210,20 +216,20 @@ class _Cached:
         return rows | {_PIECES: [as_bytes(np.array([piece[1:] for piece in pieces]))]}
 
 
-def _chunks(takes: Sequence[_Take]) -> list[list[_Take]]:
-    """Group the distinct takes of whole recordings into tasks of about `TASK_SECONDS`."""
-    distinct: dict[str, dict[str, _Take]] = defaultdict(dict)
-    for take in takes:
-        distinct[take.utterance.digest][take.key] = take
-    chunks: list[list[_Take]] = []
+def _chunks(variants: Sequence[_Variant]) -> list[list[_Variant]]:
+    """Group the distinct variants of whole recordings into chunks of about `CHUNK_SECONDS`."""
+    distinct: dict[str, dict[str, _Variant]] = defaultdict(dict)
+    for variant in variants:
+        distinct[variant.utterance.digest][variant.key] = variant
+    chunks: list[list[_Variant]] = []
     seconds = math.inf
-    for recording in by_recording(list({u.digest: u for u, _ in takes}.values())):
+    for recording in by_recording(list({u.digest: u for u, _ in variants}.values())):
         for index, utterance in enumerate(recording):
-            if seconds >= (MOST_SECONDS if index else TASK_SECONDS):
+            if seconds >= (MOST_SECONDS if index else CHUNK_SECONDS):
                 chunks.append([])
                 seconds = 0
             own = distinct[utterance.digest].values()
-            chunks[-1] += [_Take(utterance, take.degradation) for take in own]
+            chunks[-1] += [_Variant(utterance, variant.degradation) for variant in own]
             seconds += utterance.seconds * len(own)
     return chunks
 
@@ -238,6 +244,6 @@ def _unpack(key: str, cache: Cache) -> FrameFile | None:
 
 
 def _pack(utterances: Iterable[Array], key: str, cache: Cache, *, keep: bool) -> FrameFile:
-    """Join rows into this process's own frames. With `keep`, the cache gets a copy."""
+    """Join rows into this process's own frames. With `keep`, the cache gets them too."""
     entry = _packed(key, cache) if keep else None
     return FrameFile(key, entry, write_frames(utterances, entry, cache.root))

@@ -20,7 +20,7 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.errors import BoawError
 
 IN_MEMORY = 2**26
-"""Bytes. Larger frames are mapped from a file that has no name, and so is out of harm's way."""
+"""Bytes. Larger frames are mapped from a file that has no name, so nothing else can change it."""
 _BLOCK_VALUES = 2**20
 _SPAN = 2**25
 """Bytes of a mapped file that `Frames.take` reads before it lets go of them."""
@@ -42,7 +42,7 @@ class Frames:
     offsets: Array
     """(n_utterances + 1,) int64."""
     mapping: mmap.mmap | None = field(default=None, compare=False, repr=False)
-    """Behind `values`. What is read stays in memory, unless by `blocks`, `take` or iteration."""
+    """The map behind `values`. Only `blocks`, `take` and iteration free the pages they read."""
 
     @classmethod
     def of(cls, utterances: Sequence[Array]) -> Self:
@@ -73,7 +73,7 @@ class Frames:
             # An utterance that is a block by itself may be huge, and stays where it is.
             alone = Frames(own[0], np.array([0, len(own[0])]))
             yield slice(start, stop), Frames.of(own) if own[1:] else alone
-            self._let_go()
+            self._free_pages()
             start = stop
 
     def take(self, rows: Array) -> Array:
@@ -84,18 +84,18 @@ class Frames:
         cuts = np.flatnonzero(np.diff(rows * self.values.strides[0] // _SPAN)) + 1
         for near, part in zip(np.split(rows, cuts), np.split(taken, cuts), strict=True):
             part[:] = self.values.take(near, axis=0)
-            self._let_go()
+            self._free_pages()
         return taken
 
-    def _let_go(self) -> None:
-        """Take the file's pages off this process's account. Any thread can still read them."""
+    def _free_pages(self) -> None:
+        """Take the mapped pages out of this process's memory. Any thread can still read them."""
         if self.mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
             self.mapping.madvise(mmap.MADV_DONTNEED)
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """The pieces in which some utterances are heard. To a front end, each is an utterance.
+    """The pieces into which some utterances were cut. To a front end, each is an utterance.
 
     >>> Pieces.of(Frames.of([np.ones((2, 3)), np.ones((1, 3))])).owners.tolist()
     [0, 0, 1]
@@ -116,10 +116,10 @@ class Pieces:
 
 @dataclass(frozen=True)
 class FrameFile:
-    """This process's own `Frames`, and their copy in the cache, if a cluster's workers need one."""
+    """This process's own `Frames`, and their cache entry, if a cluster's workers need one."""
 
     key: str
-    """Of the audio and the front end, so equal keys mean equal frames."""
+    """A digest of the audio and the front end, so equal keys mean equal frames."""
     entry: Entry | None = None
     frames: Frames | None = field(default=None, compare=False, repr=False)
 
@@ -136,7 +136,7 @@ class FrameFile:
 
 @lru_cache(maxsize=4)
 def _fetch(entry: Entry) -> Frames:
-    """Give a cluster's worker its copy, once for all its tasks."""
+    """Read the frames on a cluster's worker, once for all its calls."""
     if (frames := read_frames(entry)) is None:
         raise BoawError(
             f"A worker cannot use the frames {entry.path}. They were deleted or damaged during the "
@@ -146,7 +146,7 @@ def _fetch(entry: Entry) -> Frames:
 
 
 def read_frames(entry: Entry, scratch: Path | None = None) -> Frames | None:
-    """Give a checked copy, kept in `scratch` if large, or None if the entry is lost or damaged."""
+    """Give checked frames, kept in `scratch` if large, or None if the entry is lost or damaged."""
     with _private_file(scratch) as file:
         return _view(file) if entry.read_into(file) else None
 
@@ -154,7 +154,7 @@ def read_frames(entry: Entry, scratch: Path | None = None) -> Frames | None:
 def write_frames(
     utterances: Iterable[Array], entry: Entry | None, scratch: Path | None = None
 ) -> Frames:
-    """Join the utterances' rows, holding one utterance at a time, and leave a copy in `entry`."""
+    """Join the rows, holding one utterance at a time, and also write them to `entry`."""
     with _private_file(scratch) as file:
         offsets, width = [0], 0
         for rows in utterances:
@@ -167,7 +167,7 @@ def write_frames(
         return _view(file)
 
 
-class Shelf:
+class MatrixStore:
     """Keeps matrices on disk, so that they can be read back in another order."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -181,7 +181,7 @@ class Shelf:
             yield cls(file)
 
     def put(self, name: str, contents: Sequence[bytes]) -> None:
-        """Take what `as_bytes` gave. All of this comes before the first `get`."""
+        """Take what `as_bytes` gave. Every `put` must come before the first `get`."""
         self._places[name] = self._end, list(map(self._file.write, contents))
         self._end = self._file.tell()
 

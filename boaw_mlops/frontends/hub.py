@@ -40,7 +40,7 @@ _WHISPER_SMALL = "973afd24965f72e36ca33b3055d56a652f456b4d"
 PINNED = {"openai/whisper-small": _WHISPER_SMALL}
 """The commits that these names stand for, unless a revision is given."""
 _CHECKSUMS = {_WHISPER_SMALL: "1d7734884874f1a1513ed9aa760a4f8e97aaa02fd6d93a3a85d27b2ae9ca596b"}
-"""Of the weights at those commits."""
+"""The SHA-256 of the weights at those commits."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Snapshot:
         return is_intact(self.folder / name, self._checksums[name], blocks)
 
     def _known_checksum(self, name: str) -> str | None:
-        """We note it beside a download. The hub's client links to a file that is named after it."""
+        """Look in our note beside the file, or in the name that the hub's client links it to."""
         file, note = self.folder / name, self.folder / f"{name}.sha256"
         noted = note.read_text("ascii", "replace") if note.exists() else None
         linked = file.readlink().name if file.is_symlink() else None

@@ -15,7 +15,7 @@ LOWEST_HZ, HIGHEST_HZ = 62.5, 600
 DECIMATION = 4
 """Pitch lies in the low harmonics, so it is sought at a quarter of the rate and of the cost."""
 WINDOW = 192
-"""Decimated samples: 48 ms, or three of the longest periods."""
+"""Counted in decimated samples: 48 ms, or three of the longest periods."""
 FFT_SIZE = 256
 LAG_RATE = 2 * SAMPLE_RATE // DECIMATION
 """Lags a second. Twice the decimated rate, so that a parabola fits the peaks of high voices."""
@@ -23,7 +23,7 @@ OCTAVE_COST = 0.04
 """Favours a period over its multiples, which correlate just as well."""
 VOICING_THRESHOLD = 0.6
 SILENCE_THRESHOLD = 1e-3
-"""Of the loudest frame's power. Periodic sound below it is taken for hum."""
+"""Periodic sound with less than this share of the loudest frame's power is taken for hum."""
 
 
 class Pitch(NamedTuple):

@@ -62,7 +62,7 @@ class Pretrained(BaseFrontEnd):
     last_layer: NonNegativeInt | None = None
     """Summarise no layer after this one."""
     precision: Literal["float32", "int8"] = "float32"
-    """Of the matrix products in Whisper's blocks. The other architectures use float32."""
+    """How Whisper's blocks compute their matrix products. The other architectures use float32."""
     bundle: Bundle | None = Field(default=None, repr=False, exclude_if=lambda value: value is None)
     """Filled by `bundled`."""
 

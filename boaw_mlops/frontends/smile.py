@@ -12,7 +12,7 @@ from boaw_mlops.errors import require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
 
 SHORTEST = SAMPLE_RATE // 10
-"""Samples. On much less, openSMILE gives a row of NaN."""
+"""On far fewer samples than this, openSMILE gives a row of NaN."""
 LONGEST = SAMPLE_RATE * 300
 """Samples in one call, which bounds its memory."""
 

@@ -1,4 +1,4 @@
-"""When an utterance has sound, as a front end, so that the answer is cached with the rest."""
+"""Measures when an utterance has sound. It is a front end so that the cache keeps its result."""
 
 from typing import ClassVar, Literal
 
@@ -11,14 +11,14 @@ from boaw_mlops.waveform.pieces import PACKET
 from boaw_mlops.waveform.sound import FRAME_RATE, mark_clip
 
 COLUMNS = ("wait", "span", "pause", "share", "level")
-"""Of the sound: the seconds before it, from its start to its end, and of its longest pause. Then
-its share of the utterance, and its root mean square."""
+"""The seconds before the sound, the seconds from its start to its end, the seconds of its longest
+pause, its share of the utterance, and its root mean square."""
 _INNER_PAUSE = FRAME_RATE // 2
 """A shorter pause counts as part of the sound."""
 
 
 class Timing(BaseFrontEnd):
-    """One row with `COLUMNS`, of the first 30 s. All are 0 if there is no sound."""
+    """One row with `COLUMNS`, measured on the first 30 s. All are 0 if there is no sound."""
 
     kind: Literal["timing"] = "timing"
     gives_frames: ClassVar[bool] = False

@@ -112,8 +112,8 @@ class _Graph:
         normed = self.norm(x, f"{name}.self_attn_layer_norm")
         joined = self._linear(normed, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
         parts = self._outputs("Split", [joined], 3, axis=-1, num_outputs=3)
-        heard = self._node("MultiHeadAttention", *parts, domain=_CONTRIB, num_heads=self._heads)
-        x = self._node("Add", x, self._linear(heard, f"{name}.self_attn.out_proj"))
+        attended = self._node("MultiHeadAttention", *parts, domain=_CONTRIB, num_heads=self._heads)
+        x = self._node("Add", x, self._linear(attended, f"{name}.self_attn.out_proj"))
         normed = self.norm(x, f"{name}.final_layer_norm")
         inner = self._node("Gelu", self._linear(normed, f"{name}.fc1"))
         return self._node("Add", x, self._linear_by_frame(inner, f"{name}.fc2"))
@@ -133,8 +133,8 @@ class _Graph:
         ]
         graph = helper.make_graph(self._nodes, "whisper", described(inputs), described(outputs))
         graph.initializer.extend(tensors)
-        versions = [helper.make_opsetid("", 20), helper.make_opsetid(_CONTRIB, 1)]
-        model = helper.make_model(graph, ir_version=10, opset_imports=versions)
+        opsets = [helper.make_opsetid("", 20), helper.make_opsetid(_CONTRIB, 1)]
+        model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # It would keep a plan for every length of audio.

@@ -93,13 +93,13 @@ class BaseStream(Record):
     clip: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Cut standardised features off at this many deviations, which tames heavy tails."""
     max_rows: NonNegativeInt = 20_000
-    """Of more training rows, each member learns from its own sample, to bound memory. 0: all."""
+    """Each member samples at most this many training rows, to bound memory. 0 means all."""
     copies_in_turn: bool = False
-    """Give each member only one degraded copy of each utterance. Together they hear them all."""
+    """Give each member only one degraded copy of each utterance. Together they use them all."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
     prune: bool = True
-    """Whether the search may leave points out. By default, it does not if they are spelt out."""
+    """Whether the search may leave points out. By default, it does not if the user lists them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -140,7 +140,7 @@ class BaseStream(Record):
         self.frontend.check()
 
     def pinned(self) -> Self:
-        """Return a copy whose front end can no longer change."""
+        """Give this stream with a front end that can no longer change."""
         return self.model_copy(update={"frontend": self.frontend.pinned()})
 
     @abstractmethod

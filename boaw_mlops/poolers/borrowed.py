@@ -36,7 +36,7 @@ class CodebookSet(Record):
     a: int
     """Written into the openXBOW files, whose format needs one. A borrower keeps its own."""
     seconds: float
-    """Of the audio that the words were drawn from."""
+    """The length of the audio that the words were drawn from."""
     seeds: Annotated[tuple[tuple[Vocabulary, ...], ...], Field(min_length=1)]
     """For each member, one nested vocabulary; or with k-means, one for each size, ascending."""
 
@@ -58,7 +58,7 @@ class CodebookSet(Record):
         if frontend.revision != self.frontend_revision:
             raise InputError(
                 f"The borrowed codebooks were learnt on revision {self.frontend_revision} of their "
-                f"front end, whose frames differ from this version's (revision "
+                f"front end, whose frames differ from this release's (revision "
                 f"{frontend.revision}). Learn them again with `boaw codebook`."
             )
 

@@ -77,7 +77,7 @@ class FrameScaler(Record):
         return cls(method=method, offset=offset, width=np.where(width > 0, width, 1).astype("f4"))
 
     def apply(self, values: Array, columns: slice = slice(None)) -> Array:
-        """Give a scaled, contiguous copy of some columns of (n, n_dims) frames."""
+        """Scale some columns of (n, n_dims) frames, into a new contiguous array."""
         if values.shape[1] != len(self.offset):
             raise InputError(
                 f"These frames have {values.shape[1]} values each, but the pooler was fitted on "

@@ -24,7 +24,7 @@ _SAMPLE_FRAMES = 16_384
 _FRAMES_PER_COMPONENT = 10
 _EM_STEPS = 15
 _VARIANCE_FLOOR = 0.01
-"""Of standardised frames. It keeps a component from collapsing on to digital silence."""
+"""Keeps a component from collapsing on to digital silence. The frames have variance 1."""
 _BLOCK_FRAMES = 4096
 
 

@@ -240,5 +240,5 @@ def _flushing_denormals() -> Iterator[None]:
     try:
         yield
     finally:
-        # The mode belongs to the thread, whose next task must not inherit it.
+        # The mode belongs to the thread, whose next call must not inherit it.
         torch.set_flush_denormal(before)

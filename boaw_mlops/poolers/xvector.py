@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from boaw_mlops.base.provenance import code_digest, versions
+from boaw_mlops.base.provenance import code_digest, library_versions
 from boaw_mlops.base.records import Array, Record, digest
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends import FrameFrontEnd, Mfcc
@@ -34,7 +34,7 @@ class XVector(BasePooler):
     requirements: ClassVar[tuple[str, ...]] = ("torch",)
 
     mean: Array
-    """(n_dims,) of the training frames. An utterance's own mean is never removed, because its
+    """(n_dims,) mean of the training frames. An utterance's own is never removed, because its
     loudness and spectral tilt say much about the speaker's state."""
     deviation: Array
     layers: tuple[Layer, ...]
@@ -60,7 +60,7 @@ class _Embeddings(Record):
 
 
 def _code() -> object:
-    return code_digest("poolers"), versions(*XVector.requirements)
+    return code_digest("poolers"), library_versions(*XVector.requirements)
 
 
 class XVectorStream(BaseStream):
@@ -70,7 +70,7 @@ class XVectorStream(BaseStream):
     frontend: FrameFrontEnd = Mfcc(coefficients=23, deltas=False)
     search_members: PositiveInt = 10
     width: PositiveInt = 512
-    """Of the embedding. All layers scale with it."""
+    """The size of the embedding. All layers scale with it."""
     layer: int = Field(default=6, ge=1, le=6)
     """Gives the embedding: a frame layer, 1 to 5, pooled over time, or segment layer 6.
     The later the layer, the more it has learnt to ignore how a speaker's voice varies."""

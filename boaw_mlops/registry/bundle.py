@@ -34,7 +34,7 @@ answers.write_bytes(pickle.dumps(model.predict(pickle.load(sys.stdin.buffer))))
 
 
 def bundled_answers(folder: Path, request: pd.DataFrame) -> pd.DataFrame:
-    """An imported package hides the bundled one. Unless they match, that needs a new process."""
+    """Predict with the bundled code: in a new process, unless this one runs the very same."""
     if _is_running(folder / CODE / _PACKAGE.name):
         return pd.DataFrame(load_pyfunc(folder).predict(request))
     with TemporaryDirectory() as scratch:

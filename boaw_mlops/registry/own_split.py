@@ -1,6 +1,6 @@
 """A version's own test split, found again from the predictions that its run logged.
 
-Auditing the corpus anew would not do: an automatic split, and what counts as a copy, depend on
+Auditing the corpus anew would not do: an automatic split, and what counts as a duplicate, depend on
 the release that trained the version.
 """
 
@@ -38,7 +38,7 @@ class _Row(NamedTuple):
 
     @classmethod
     def as_in(cls, logged: set[Self], u: Utterance) -> Self:
-        """What a speaker was logged with in front of their name depends on the release."""
+        """Give the utterance as it was logged. Releases differ in a speaker's prefix."""
         texts = u.who.name, u.who.cell, u.speaker
         rows = [cls.of(u.file, text, u.label, u.start, u.end) for text in texts]
         return next((row for row in rows if row in logged), rows[-1])

@@ -83,16 +83,16 @@ class Version:
         return Settings.model_validate_json(self.artifact("settings.json"))
 
     def training_audio(self) -> TrainingAudio:
-        """Give all that the model has heard, also through a lender."""
-        heard = TrainingAudio.model_validate_json(self.artifact(TRAINING_AUDIO))
-        if not heard.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
+        """Give all audio that the model learnt from, with that behind any borrowed codebooks."""
+        own = TrainingAudio.model_validate_json(self.artifact(TRAINING_AUDIO))
+        if not own.spans and (lender := self.origin.data.tags.get("boaw.borrowed_from")):
             try:  # A record without spans is from 0.1.0, which left the lender's out of it.
-                return heard | lent_audio(lender)
+                return own | lent_audio(lender)
             except BoawError:
                 log.warning(
                     "Cannot find %s, so its audio is not left out for %s.", lender, self.uri
                 )
-        return heard
+        return own
 
     def training_speakers(self) -> set[str]:
         return set(json.loads(self.artifact(TRAINING_SPEAKERS)))

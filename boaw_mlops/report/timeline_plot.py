@@ -14,7 +14,7 @@ from boaw_mlops.model.screening import OK
 from boaw_mlops.report.canvas import FAINT, GREY, PALETTE, WIDE, Canvas, drawable, label, room_for
 
 _DECLINED = "(declined)"
-_LANE_INCHES, _MOST_INCHES = 0.45, 20
+_STRIP_INCHES, _MOST_INCHES = 0.45, 20
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 10
 
@@ -25,26 +25,26 @@ def picture(channels: Mapping[str, pd.DataFrame], start: float, end: float) -> b
     classes = [name[2:] for name in first.columns if name.startswith("p_")]
     names = drawable(classes)
     declines = any(len(_declined(answers)) for answers in channels.values())
-    lanes = [*names, *[_DECLINED] * declines]
-    height = 0.9 + min(_LANE_INCHES * len(lanes), _MOST_INCHES) if classes else 2.8
+    strips = [*names, *[_DECLINED] * declines]
+    height = 0.9 + min(_STRIP_INCHES * len(strips), _MOST_INCHES) if classes else 2.8
     canvas = Canvas(
         WIDE,
         height * len(channels),
         shape=(len(channels), 1),
-        left=room_for(lanes) + 0.5 if classes else 0.82,
+        left=room_for(strips) + 0.5 if classes else 0.82,
         right=0.4,
     )
     for axes, (title, answers) in zip(canvas.panels, channels.items(), strict=True):
         if classes:
-            _draw_posteriors(axes, answers, classes, lanes)
+            _draw_posteriors(axes, answers, classes, strips)
         else:
             _draw_values(axes, answers)
             axes.sharey(canvas.panels[0])
         if answers.empty:
             axes.text(0.5, 0.5, "no speech", ha="center", color=GREY, transform=axes.transAxes)
         _draw_time(axes, start, end)
-        unit = "time (h:min:s)" if end >= 3600 else "time (min:s)"
-        label(axes, unit, "posterior" if classes else "value", title, grid=not classes)
+        time_title = "time (h:min:s)" if end >= 3600 else "time (min:s)"
+        label(axes, time_title, "posterior" if classes else "value", title, grid=not classes)
     return canvas.png()
 
 
@@ -53,23 +53,23 @@ def _declined(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _draw_posteriors(
-    axes: Axes, answers: pd.DataFrame, classes: list[str], lanes: list[str]
+    axes: Axes, answers: pd.DataFrame, classes: list[str], strips: list[str]
 ) -> None:
-    """Give each class a lane, with a bar for each piece. That of the piece's label is solid."""
-    for lane, (name, colour) in enumerate(zip(classes, cycle(PALETTE))):
+    """Give each class a strip, with a bar for each piece. That of the piece's label is solid."""
+    for strip, (name, colour) in enumerate(zip(classes, cycle(PALETTE))):
         chosen = answers["label"] == name
         for own, alpha in (
             (answers[chosen], 1),
             (answers[~chosen & (answers["label"] != "")], 0.3),
         ):
-            tops = 0.9 * own[f"p_{name}"] - lane
-            axes.add_collection(_bars(own, -lane, tops, color=colour, alpha=alpha))
+            tops = 0.9 * own[f"p_{name}"] - strip
+            axes.add_collection(_bars(own, -strip, tops, color=colour, alpha=alpha))
     axes.add_collection(_bars(_declined(answers), -len(classes), 0.45 - len(classes), color=GREY))
-    for lane in range(len(lanes)):
-        axes.axhline(-lane, color=FAINT, linewidth=0.8, zorder=0)
-    axes.set_yticks(0.45 - np.arange(len(lanes)), lanes, parse_math=False)
+    for strip in range(len(strips)):
+        axes.axhline(-strip, color=FAINT, linewidth=0.8, zorder=0)
+    axes.set_yticks(0.45 - np.arange(len(strips)), strips, parse_math=False)
     axes.tick_params(axis="y", length=0)
-    axes.set_ylim(1 - len(lanes), 1)
+    axes.set_ylim(1 - len(strips), 1)
 
 
 def _draw_values(axes: Axes, answers: pd.DataFrame) -> None:

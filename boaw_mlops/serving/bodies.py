@@ -1,4 +1,4 @@
-"""From an HTTP request's body and query to the model's table and parameters.
+"""Turns an HTTP request's body and query into the model's table and parameters.
 
 MLflow's own reader pads every row of ``inputs`` to the longest, takes the speaker ``NA`` for none,
 and answers some malformed requests with 500 or with their payload.
@@ -33,7 +33,9 @@ _MALFORMED = (
 _Pairs = Sequence[tuple[str, str]]
 
 
-class Question(NamedTuple):
+class Parsed(NamedTuple):
+    """A request as the model takes it."""
+
     table: pd.DataFrame
     params: dict[str, Any]
 
@@ -73,17 +75,17 @@ class Upload:
     query: _Pairs
     body: io.BytesIO
 
-    def read(self, names: Names) -> Question:
+    def read(self, names: Names) -> Parsed:
         try:
-            question = reader_for(self.content_type)(self, names)
+            parsed = reader_for(self.content_type)(self, names)
         except _MALFORMED:  # The libraries' messages would quote the payload.
             raise InputError(
                 f"The body is not what its Content-Type says. In JSON, send {_EXAMPLE}."
             ) from None
-        return _with_fields(question, self.query, names)
+        return _with_fields(parsed, self.query, names)
 
 
-def reader_for(content_type: str) -> Callable[[Upload, Names], Question]:
+def reader_for(content_type: str) -> Callable[[Upload, Names], Parsed]:
     media_type = content_type.partition(";")[0].strip().lower()
     for known in (media_type, f"{media_type.partition('/')[0]}/*"):
         if known in _READERS:
@@ -91,9 +93,9 @@ def reader_for(content_type: str) -> Callable[[Upload, Names], Question]:
     raise InputError(f"Set Content-Type to one of {', '.join(_READERS)}.")
 
 
-def _with_fields(question: Question, fields: _Pairs, names: Names) -> Question:
+def _with_fields(parsed: Parsed, fields: _Pairs, names: Names) -> Parsed:
     """Add the parameters and columns of a query or a form."""
-    table, params = question
+    table, params = parsed
     given: dict[str, list[str]] = {}
     for name, text in fields:
         given.setdefault(name, []).append(text)
@@ -108,14 +110,14 @@ def _with_fields(question: Question, fields: _Pairs, names: Names) -> Question:
             table[name] = texts[0] if len(texts) == 1 else texts
         else:
             raise InputError(f"Give `{name}` once for all recordings, or once for each.")
-    return question
+    return parsed
 
 
-def _read_audio(upload: Upload, names: Names) -> Question:
-    return Question(pd.DataFrame({"audio": [upload.body.getvalue()]}), {})
+def _read_audio(upload: Upload, names: Names) -> Parsed:
+    return Parsed(pd.DataFrame({"audio": [upload.body.getvalue()]}), {})
 
 
-def _read_form(upload: Upload, names: Names) -> Question:
+def _read_form(upload: Upload, names: Names) -> Parsed:
     """Each file is a recording, whatever its field is called, unless that is a known name."""
     audio, fields = [], []
     for part in _form_parts(upload.content_type, upload.body.getvalue()):
@@ -124,7 +126,7 @@ def _read_form(upload: Upload, names: Names) -> Question:
             audio.append(part.content)
         else:
             fields.append((part.name, part.content.decode().strip()))
-    return _with_fields(Question(pd.DataFrame({"audio": audio}), {}), fields, names)
+    return _with_fields(Parsed(pd.DataFrame({"audio": audio}), {}), fields, names)
 
 
 class _Part(NamedTuple):
@@ -165,7 +167,7 @@ def _form_parts(content_type: str, body: bytes) -> list[_Part]:
     return parts
 
 
-def _read_json(upload: Upload, names: Names) -> Question:
+def _read_json(upload: Upload, names: Names) -> Parsed:
     document = json.loads(upload.body.getvalue(), object_pairs_hook=_each_key_once)
     (layout,) = (key for key in _LAYOUTS if key in document)
     content, params = document[layout], dict(document.get("params") or {})
@@ -178,11 +180,11 @@ def _read_json(upload: Upload, names: Names) -> Question:
     if layout == "dataframe_split":
         check_rows(len(content["data"]))
         columns = [str(name) for name in content["columns"]]
-        return Question(pd.DataFrame(content["data"], columns=columns, dtype=object), params)
+        return Parsed(pd.DataFrame(content["data"], columns=columns, dtype=object), params)
     if isinstance(content, dict) and isinstance(content.get("audio"), str):
         content = [content]
     check_rows(len(content))
-    return Question(pd.DataFrame(content, dtype=object), params)
+    return Parsed(pd.DataFrame(content, dtype=object), params)
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -191,7 +193,7 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _read_csv(upload: Upload, names: Names) -> Question:
+def _read_csv(upload: Upload, names: Names) -> Parsed:
     """Read the header as a row, or pandas would drop surplus cells and rename repeated columns."""
     file = io.BytesIO(upload.body.getvalue())
     try:
@@ -202,16 +204,16 @@ def _read_csv(upload: Upload, names: Names) -> Question:
             "recording, and put quotes around a cell with a comma, such as a data: URL."
         ) from None
     table = pd.DataFrame(rows[1:].to_numpy(), columns=rows.iloc[0].tolist(), dtype=object)
-    return Question(table, {})
+    return Parsed(table, {})
 
 
-def _read_parquet(upload: Upload, names: Names) -> Question:
+def _read_parquet(upload: Upload, names: Names) -> Parsed:
     # As a dictionary, a recording that many rows share takes its memory only once.
     file = ParquetFile(io.BytesIO(upload.body.getvalue()), read_dictionary=["audio"])
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_rows(file.metadata.num_rows)
     check_bytes(sum(group.total_byte_size for group in groups))
-    return Question(file.read().to_pandas(), {})
+    return Parsed(file.read().to_pandas(), {})
 
 
 _READERS = {

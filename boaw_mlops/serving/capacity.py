@@ -28,8 +28,8 @@ def _full() -> HTTPException:
     return HTTPException(503, "The server is busy. Try again shortly.", {"Retry-After": "5"})
 
 
-class Lane:
-    """Threads that take work in its order of arrival, with so many places to wait."""
+class WorkQueue:
+    """Threads that take work in its order of arrival, with a limited number of places to wait."""
 
     def __init__(self, threads: int, places: int) -> None:
         self._executor = ThreadPoolExecutor(threads)

@@ -42,7 +42,7 @@ class _Connection(H11Protocol):
     """Ends if no request comes in time, or if it has stalled and a new one needs its place."""
 
     _deadline: asyncio.TimerHandle
-    _last_heard: float
+    _last_active: float
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         if len(self.connections) >= _FILES // 2:
@@ -51,7 +51,7 @@ class _Connection(H11Protocol):
         self._await_request()
 
     def data_received(self, data: bytes) -> None:
-        self._last_heard = self.loop.time()
+        self._last_active = self.loop.time()
         super().data_received(data)
 
     def on_response_complete(self) -> None:
@@ -68,7 +68,7 @@ class _Connection(H11Protocol):
         return self.cycle is not None and not self.cycle.response_complete
 
     def _await_request(self) -> None:
-        self._last_heard = self.loop.time()
+        self._last_active = self.loop.time()
         self._deadline = self.loop.call_later(HEADER_SECONDS, self._close_if_unused)
 
     def _close_if_unused(self) -> None:
@@ -83,6 +83,6 @@ class _Connection(H11Protocol):
             if isinstance(other, _Connection) and (not other._has_request or other.cycle.more_body)
         ]
         if awaited:
-            stalled = min(awaited, key=lambda other: other._last_heard)
+            stalled = min(awaited, key=lambda other: other._last_active)
             self.connections.discard(stalled)
             stalled.transport.abort()

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.screening import DECLINED, OK
-from boaw_mlops.serving.capacity import Bodies, Lane
+from boaw_mlops.serving.capacity import Bodies, WorkQueue
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)
 _TENTHS = np.arange(1, 10) / 10
@@ -20,7 +20,7 @@ _STATUSES = (OK, *DECLINED)
 class Traffic:
     """The server's requests and load, since it started."""
 
-    def __init__(self, lanes: Mapping[str, Lane], bodies: Bodies) -> None:
+    def __init__(self, queues: Mapping[str, WorkQueue], bodies: Bodies) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter("boaw_requests", "Requests.", ["route", "code"], registry=registry)
@@ -35,8 +35,8 @@ class Traffic:
         held.set_function(lambda: bodies.held)
         for state in ("running", "waiting"):
             gauge = Gauge(f"boaw_{state}", f"Requests {state} now.", ["lane"], registry=registry)
-            for name, lane in lanes.items():
-                gauge.labels(name).set_function(partial(getattr, lane, state))
+            for name, queue in queues.items():
+                gauge.labels(name).set_function(partial(getattr, queue, state))
 
     def count(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()

@@ -17,7 +17,7 @@ from boaw_mlops.serving.served import VERSION_HEADER
 
 log = logging.getLogger(__name__)
 
-_LINGER_SECONDS = 10
+_DRAIN_SECONDS = 10
 
 
 class Logging:
@@ -58,7 +58,7 @@ class Logging:
         log.info(line, now, method, route, status, seconds, size, version)
 
 
-class Lingering:
+class DrainBody:
     """Discards the rest of a refused body before the connection is closed.
 
     A client that is still sending would otherwise see a broken pipe, and never the refusal.
@@ -71,20 +71,20 @@ class Lingering:
         unread = "close" in Headers(scope=scope).get("connection", "").lower()
         unread |= scope["http_version"] == "1.0"
 
-        async def watched() -> Message:
+        async def receive_and_note() -> Message:
             nonlocal unread
             message = await receive()
             unread &= message.get("more_body", False)
             return message
 
-        async def patient(message: Message) -> None:
+        async def send_once_drained(message: Message) -> None:
             if unread and message["type"] == "http.response.body" and not message.get("more_body"):
                 await send({**message, "more_body": True})
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_LINGER_SECONDS):
+                    async with asyncio.timeout(_DRAIN_SECONDS):
                         while unread:
-                            await watched()
+                            await receive_and_note()
                 message = {**message, "body": b""}
             await send(message)
 
-        await self._app(scope, watched, patient)
+        await self._app(scope, receive_and_note, send_once_drained)

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from boaw_mlops.learning.tasks import posterior_facts
 from boaw_mlops.model.predictor import Model
-from boaw_mlops.serving.bodies import Names, Question
+from boaw_mlops.serving.bodies import Names, Parsed
 from boaw_mlops.serving.metrics import AnswerMetrics
 from boaw_mlops.serving.requests import AudioModel, signature
 
@@ -17,7 +17,7 @@ class Service(NamedTuple):
     """What a route asks of a model."""
 
     names: Names
-    answer: Callable[[Question], dict[str, Any]]
+    answer: Callable[[Parsed], dict[str, Any]]
 
 
 class Served:
@@ -52,9 +52,9 @@ class Served:
 
     def enrolment(self) -> Service:
         names = Names(self._names.columns - {"profile"} | {"label"}, params={})
-        return Service(names, lambda question: {"profile": self._model.enrol(question.table)})
+        return Service(names, lambda parsed: {"profile": self._model.enrol(parsed.table)})
 
-    def _predict(self, question: Question) -> dict[str, Any]:
-        answers = self._model.answer(question.table, question.params).to_dict("records")
+    def _predict(self, parsed: Parsed) -> dict[str, Any]:
+        answers = self._model.answer(parsed.table, parsed.params).to_dict("records")
         self.metrics.count(answers)
         return {"predictions": answers}

@@ -20,13 +20,13 @@ from starlette.routing import Route
 from boaw_mlops.errors import InputError
 from boaw_mlops.serving.access import RequireToken, refusal, refusing_with
 from boaw_mlops.serving.bodies import Upload, reader_for
-from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, Lane
+from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, WorkQueue
 from boaw_mlops.serving.metrics import Traffic
-from boaw_mlops.serving.middleware import Lingering, Logging
+from boaw_mlops.serving.middleware import DrainBody, Logging
 from boaw_mlops.serving.payloads import lasts_over
 from boaw_mlops.serving.served import Served, Service
 
-_Task = Callable[[Served], Service]
+_ServiceOf = Callable[[Served], Service]
 
 _PAGE = {
     "/": ("index.html", "text/html"),
@@ -43,11 +43,11 @@ _PAGE_HEADERS = {
 class Server:
     """Short and long requests have threads of their own, so that neither waits for the other."""
 
-    def __init__(self, served: Served, *, jobs: int, queue: int, timeout: float | None) -> None:
+    def __init__(self, served: Served, *, threads: int, queue: int, timeout: float | None) -> None:
         self.served = served
         """May be replaced at any time. A request keeps the one with which its work began."""
         self._timeout = timeout or MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT.get()
-        self._short, self._long = Lane(jobs, SHORT_PLACES), Lane(jobs, queue)
+        self._short, self._long = WorkQueue(threads, SHORT_PLACES), WorkQueue(threads, queue)
         self._bodies = Bodies()
         self._traffic = Traffic({"short": self._short, "long": self._long}, self._bodies)
 
@@ -61,11 +61,11 @@ class Server:
             _constant("/version", mlflow.__version__, "application/json"),
             Route("/model", self._model),
             Route("/metrics", self._metrics),
-            Route("/invocations", partial(self._attend, Served.prediction), methods=["POST"]),
-            Route("/enrol", partial(self._attend, Served.enrolment), methods=["POST"]),
+            Route("/invocations", partial(self._respond, Served.prediction), methods=["POST"]),
+            Route("/enrol", partial(self._respond, Served.enrolment), methods=["POST"]),
         ]
         middleware = [
-            Middleware(Lingering),
+            Middleware(DrainBody),
             Middleware(Logging, traffic=self._traffic, routes=_paths(routes)),
         ]
         if origins:  # Before the token, since a browser asks for permission without one.
@@ -93,7 +93,7 @@ class Server:
         text = b"".join(map(generate_latest, registries))
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    async def _attend(self, task: _Task, request: Request) -> Response:
+    async def _respond(self, service_of: _ServiceOf, request: Request) -> Response:
         content_type = request.headers.get("content-type", "")
         with refusing_with(415):
             reader_for(content_type)
@@ -103,29 +103,31 @@ class Server:
         try:
             async with asyncio.timeout(self._timeout), self._bodies.holding(request) as body:
                 upload = Upload(content_type, request.query_params.multi_items(), body)
-                return await _while_connected(request, self._queue(task, upload))
+                return await _while_connected(request, self._queue(service_of, upload))
         except ClientDisconnect:
             return refusal(499, "The client has gone.")  # For the log, as in nginx.
         except TimeoutError:
             advice = "Send less audio at once, or raise the server's --timeout."
             return refusal(504, f"There was no answer within {self._timeout:g} seconds. {advice}")
 
-    async def _queue(self, task: _Task, upload: Upload) -> Response:
+    async def _queue(self, service_of: _ServiceOf, upload: Upload) -> Response:
         response = None
         if upload.body.tell() <= SHORT_BYTES:
-            response = await self._short.run(partial(self._work, task, upload, if_short=True))
-        response = response or await self._long.run(partial(self._work, task, upload))
+            response = await self._short.run(partial(self._work, service_of, upload, if_short=True))
+        response = response or await self._long.run(partial(self._work, service_of, upload))
         assert response, "Only work that nobody awaits is interrupted."
         return response
 
-    def _work(self, task: _Task, upload: Upload, *, if_short: bool = False) -> Response | None:
+    def _work(
+        self, service_of: _ServiceOf, upload: Upload, *, if_short: bool = False
+    ) -> Response | None:
         served = self.served
-        service = task(served)
+        service = service_of(served)
         try:
-            question = upload.read(service.names)
-            if if_short and lasts_over(question.table, SHORT_SECONDS):
+            parsed = upload.read(service.names)
+            if if_short and lasts_over(parsed.table, SHORT_SECONDS):
                 return None
-            return JSONResponse(service.answer(question), headers=served.headers)
+            return JSONResponse(service.answer(parsed), headers=served.headers)
         except InputError as error:
             return refusal(400, str(error), served.headers)
 

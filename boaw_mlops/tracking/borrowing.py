@@ -49,15 +49,15 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
     return settings.model_copy(update={"streams": settings.streams | borrowers}), lineage
 
 
-def _refuse_leak(heard: TrainingAudio, settings: Settings, corpus: Corpus) -> None:
+def _refuse_leak(lent: TrainingAudio, settings: Settings, corpus: Corpus) -> None:
     nested = settings.outer_folds or settings.leave_corpus_out
     scored = corpus if nested else corpus.only("test")
-    # Where a test turn brushes a training turn, the run hears that moment with or without a lender.
-    brushing = {
+    # Where a test turn overlaps a training turn, the run learns from that moment anyway.
+    overlapping = {
         u.digest for u in TrainingAudio.of(corpus.only("train", "dev")).among(corpus.only("test"))
     }
-    brushing -= {u.digest for u in heard.among(scored, share=MOSTLY)}
-    if leaked := [u for u in heard.among(scored) if u.digest not in brushing]:
+    overlapping -= {u.digest for u in lent.among(scored, share=MOSTLY)}
+    if leaked := [u for u in lent.among(scored) if u.digest not in overlapping]:
         raise InputError(
             f"{settings.codebook} was learnt from {len(leaked)} test utterances of this run, such "
             f"as {leaked[0].place}. Borrow from other audio, or learn from a manifest whose "

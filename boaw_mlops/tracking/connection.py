@@ -125,7 +125,7 @@ def _create_tables(uri: str) -> Engine:
 
 
 def _tracking_store(uri: str, file: Path) -> "SqlAlchemyStore":
-    """Unlike that of a client, it puts new experiments beside the database."""
+    """Open a store that, unlike a client's, puts new experiments beside the database."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     return SqlAlchemyStore(uri, artifact_root(file.parent))
@@ -133,7 +133,7 @@ def _tracking_store(uri: str, file: Path) -> "SqlAlchemyStore":
 
 @cache
 def _engines(uri: str, file: Path) -> tuple[Engine, Engine]:
-    """Give those that MLflow's clients use too, for it keeps one of each kind for a URI."""
+    """Give the engines of the tracking store and the registry, which MLflow's clients share."""
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
 
     return _tracking_store(uri, file).engine, Registry(uri).engine

@@ -12,7 +12,7 @@ from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo
 from mlflow.pyfunc import PyFuncModel
 
 import boaw_mlops
-from boaw_mlops.base.provenance import versions
+from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.tasks import posterior_facts
@@ -92,8 +92,9 @@ def _load_pyfunc(path: str) -> AudioModel:
     """MLflow calls this."""
     model = read_model(Path(path))
     served = "mlflow.pyfunc.scoring_server.app" in sys.modules  # As in `mlflow models serve`.
-    # MLflow would drop the segments of an older signature, and refuse integer speakers. Where it
-    # reads CSV, it needs the stored one. Private: a loader learns neither of these otherwise.
+    # MLflow enforces the stored signature, which would drop the segments if it is an older one, and
+    # refuse integer speakers. So it is replaced, except in a server, which needs it to read CSV.
+    # MLflow hands a loader neither the signature nor that fact, hence these private means.
     reads_csv = served or os.environ.get("_MLFLOW_IS_IN_SERVING_ENVIRONMENT") == "true"
     if not reads_csv and (description := sys._getframe(1).f_locals.get("model_meta")):
         description.signature = signature(model, reads_csv=False)
@@ -105,7 +106,7 @@ def _load_pyfunc(path: str) -> AudioModel:
 def requirements(model: Model) -> list[str]:
     parts = [*model.frontends.values(), *(member.pooler for _, member in model.members())]
     names = {*_SERVING_NEEDS, *(name for part in parts for name in part.requirements)}
-    return [f"{name}=={version}" for name, version in versions(*sorted(names)).items()]
+    return [f"{name}=={version}" for name, version in library_versions(*sorted(names)).items()]
 
 
 def _copy_code(folder: Path) -> None:

@@ -75,7 +75,7 @@ def _find(store: sqlite3.Connection, database: Path, root: str, old: Path) -> Pa
 
 
 def _is_copy(database: Path, other: Path) -> bool:
-    """A copy has artifacts of its own, which are not ours to write to."""
+    """Whether one store was copied from the other, whose artifacts we must then leave alone."""
 
     def birth(file: Path) -> object:
         with closing(_read_only(file)) as store:

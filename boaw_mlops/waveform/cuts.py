@@ -10,9 +10,9 @@ from boaw_mlops.waveform.envelope import stretches
 from boaw_mlops.waveform.sound import FRAME_RATE, Marks
 
 STEP = 10
-"""Between two decisions."""
+"""Frames between two decisions on where to cut."""
 DELAY = 48
-"""The most by which a decision comes after the end of its piece."""
+"""The most frames by which a decision comes after the end of its piece."""
 
 _MARGIN = 8
 """A piece begins and ends this far outside its sound, for soft consonants."""
@@ -20,7 +20,8 @@ _LONGEST_PAUSE, _BREATH, _SHORTEST_PAUSE = 30, 10, 2
 _LEAST_REST = 20
 """A cut within a sound leaves so much of it for the next piece."""
 LEVEL_STEP, _LEVEL_PAUSE, _LEVEL_LENGTH = 9, 8, 15
-"""Sounds that differ so much across such a pause are two pieces, once so much has been heard."""
+"""Two sounds are two pieces if their levels differ by the first number, the pause between them
+lasts the second, and the later sound has lasted the third."""
 
 
 class Lengths(Record):
@@ -35,7 +36,7 @@ class Lengths(Record):
     shortest: float = 0.0
     """A piece with less sound is declined."""
     uncut: float = 0.0
-    """A clip that is no longer once it is trimmed is heard whole, whatever it holds."""
+    """A clip up to this length, once it is trimmed, is never cut."""
 
     @property
     def cuts_clips(self) -> bool:
@@ -43,7 +44,7 @@ class Lengths(Record):
 
 
 UNCUT = Lengths(usual=4, longest=8, uncut=MAX_SECONDS)
-"""For a model that hears every clip whole, and cuts only timelines."""
+"""The lengths of a model that takes every clip whole, and cuts only timelines."""
 
 
 class Span(NamedTuple):
@@ -75,16 +76,16 @@ def next_span(marks: Marks, pending: int, lengths: Lengths, *, finished: bool) -
     goes_on = now - runs[-1][1] < _BREATH
 
     def ends_at(end: int, start: int) -> bool:
-        """Judge the pause between these frames."""
+        """Whether the pause between these frames ends the piece."""
         if start - end >= pause or marks.tone[end:start].any():
             return True
         if now - end > DELAY:
             return False
-        # A short pause is judged as late as can be, so that no last word is cut off.
+        # A short pause is decided on as late as can be, so that no last word is cut off.
         if goes_on and now - end > DELAY - STEP and start - end >= _enough(end - first, lengths):
             return True
-        heard = finished or now - start >= _LEVEL_LENGTH
-        return heard and _level_steps(marks, Span(first, end), Span(start, now))
+        measurable = finished or now - start >= _LEVEL_LENGTH
+        return measurable and _level_steps(marks, Span(first, end), Span(start, now))
 
     for (_, end), (start, _) in zip(runs, [*runs[1:], (now, now)], strict=True):
         if end - first > longest:

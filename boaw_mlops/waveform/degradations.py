@@ -1,4 +1,4 @@
-"""Degraded versions of an utterance: random copies to train on, fixed conditions to score under."""
+"""Ways to degrade an utterance: random copies to train on, fixed conditions to score under."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -26,7 +26,7 @@ class Degradation(Record):
         return digest(type(self).__name__, self)
 
     def apply(self, samples: Array, audio: str) -> Array:
-        """`audio` is the samples' digest. As the seed, it ties no result to the order of rows."""
+        """`audio` is the samples' digest. It is the seed, so the order of rows changes nothing."""
         rng = np.random.default_rng(int(digest(self.key, audio), 16))
         return self.degrade(samples, rng).astype(np.float32, copy=False)
 
@@ -71,8 +71,8 @@ class Copy(Degradation):
         if room:
             samples = effects.reverberated(samples, self._room(rng))
         if rng.random() < 0.5:  # Another microphone.
-            heard = noises.coloured(samples, rng.uniform(-1.5, 1.5), 2, rng)
-            samples = effects.as_loud(heard, samples)
+            filtered = noises.coloured(samples, rng.uniform(-1.5, 1.5), 2, rng)
+            samples = effects.as_loud(filtered, samples)
         if noise:
             samples = effects.mixed(samples, self._noise(len(samples), rng), rng.uniform(3, 25))
         if (own := rng.spawn(1)[0]).random() < 0.3:  # The ear hardly minds it, so it can be strong.

@@ -18,10 +18,10 @@ CODECS = {
     "opus": ("ogg", "libopus", {"compression_level": "2", "application": "voip"}),
     "aac": ("adts", "aac", {"aac_coder": "fast"}),
 }
-"""The container and the encoder of each, and the options with which it works in haste."""
+"""The container of each codec, FFmpeg's name for it, and the options that make it fast."""
 _MU = 255
 _AT_ONCE = 2**18
-"""Samples. More are convolved in pieces."""
+"""More samples than this are convolved in blocks."""
 
 
 def as_loud(samples: Array, other: Array) -> Array:
@@ -73,11 +73,11 @@ def _half_band() -> Array:
 
 
 def compressed(samples: Array, codec: str, bit_rate: int) -> Array:
-    container, encoder, options = CODECS[codec]
+    container, name, options = CODECS[codec]
     frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1).astype(np.float32)[None], "flt", "mono")
     frame.sample_rate = SAMPLE_RATE
     with av.open(file := io.BytesIO(), "w", container) as output:
-        stream = output.add_stream(encoder, SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
+        stream = output.add_stream(name, SAMPLE_RATE, options, layout="mono", bit_rate=bit_rate)
         assert isinstance(stream, av.AudioStream)
         with freeing_filters(stream.codec_context):
             output.mux([*stream.encode(frame), *stream.encode(None)])

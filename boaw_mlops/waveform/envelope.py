@@ -1,6 +1,6 @@
 """The loudness of one piece over time: its level, its exact ends, and whether it is silent.
 
-Stored models depend on these numbers. Finding the pieces of a recording is the job of `pieces`.
+Stored models depend on these numbers. The pieces of a recording are found in `pieces`.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _TICK_LENGTH = 8
 _KNOCK_LENGTH, _KNOCK_RISE = 15, 12
 """A knock is no longer than this, and so much louder than the voice beside it."""
 NOTHING, QUIET_ROOM = -75, -50
-"""Of full scale. The first is a few steps of 16-bit audio, and the second a quiet room's hiss."""
+"""Levels relative to full scale: a few steps of 16-bit audio, and the hiss of a quiet room."""
 
 
 def _powers(samples: Array) -> Array:
@@ -46,12 +46,12 @@ def _levels(powers: Array) -> Array:
 
 @dataclass(frozen=True)
 class Envelope:
-    """A waveform with its frames' power and level, which are measured once for all questions."""
+    """A waveform with its frames' power and level, which are measured only once."""
 
     samples: Array
     powers: Array
     levels: Array
-    """With knocks brought down to the voice."""
+    """Each frame's decibels, with knocks brought down to the level of the voice."""
 
     @classmethod
     def of(cls, samples: Array, powers: Array | None = None) -> Self:

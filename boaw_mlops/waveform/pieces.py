@@ -23,17 +23,17 @@ _MEMORY = 150
 """Frames before the next piece. The background is learnt from them, and from all that follow."""
 _LEAST_POWER = 10 ** (NOTHING / 10)
 _CLEAR, _HELD_SHARE = 18, 0.8
-"""With less of a rise, soft speech gets lost. A held voice has none, but is clear too."""
+"""A piece is clear if it rises by so many decibels, or if this share of it is voiced."""
 
 
 class Piece(NamedTuple):
     start: int
-    """In samples, from the start of the recording."""
+    """The number of samples from the start of the recording."""
     samples: Array
     sound: int
     """Samples from the start of its sound to the end, without the margins."""
     audible: slice
-    """Of `samples`: the sound, and as much of the margins as holds more than background."""
+    """The part of `samples` with the sound, and whatever in the margins is above background."""
     clear: bool
     """Whether its sound could be told from the background."""
 
@@ -65,7 +65,7 @@ def find_pieces(
 
 
 def clip_pieces(samples: Array, lengths: Lengths) -> list[Piece]:
-    """As `find_pieces`, but a clip whose sound is like one training utterance stays whole."""
+    """Like `find_pieces`, but a clip whose sound is like one training utterance stays whole."""
     marks = mark_clip(samples[:PACKET])
     if len(samples) <= PACKET and (span := whole_span(marks, lengths)):
         return [_piece(samples, 0, marks, span).cropped()]
@@ -113,7 +113,7 @@ class Finder:
         """`loudest` is that of `Marks`, if some of what is to come is known."""
         self._lengths, self._loudest = lengths, loudest
         self._samples = np.zeros(OVERLAP, np.float32)
-        """From `OVERLAP` before the frame `_first`."""
+        """They begin `OVERLAP` samples before the frame `_first`."""
         self._spectrum = Spectrum.of(np.zeros(2 * FRAME, np.float32)).take(slice(0))
         self._first = self._pending = self._now = 0
         """Frames: where the spectrum starts, where a piece may start, and the last decision."""

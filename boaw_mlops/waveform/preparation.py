@@ -20,7 +20,7 @@ class Prepared(NamedTuple):
 
     samples: Array
     seconds: float
-    """Of its sound."""
+    """The length of its sound."""
     silent: bool
     decibels: float
     """Its level as it was recorded."""
@@ -32,7 +32,7 @@ class Prepared(NamedTuple):
 
 class Preparation(Record):
     revision: ClassVar[int] = 1
-    """As that of a front end."""
+    """Raise it when the same settings start to give other samples, as for a front end."""
 
     trim: bool = True
     """Cut the pauses before and after the sound."""
@@ -40,7 +40,7 @@ class Preparation(Record):
     """Bring the sound to one loudness."""
 
     def pieces(self, samples: Array, lengths: Lengths) -> list[Prepared]:
-        """Give the pieces of an utterance that can be judged, or else its longest one."""
+        """Give the pieces of an utterance with enough sound, or else its longest one."""
         pieces = self._cut(samples, lengths)
         usable = [each for each in pieces if not each.silent and each.seconds >= lengths.shortest]
         return usable or [max(pieces, key=lambda each: (not each.silent, each.seconds))]
@@ -69,7 +69,7 @@ class Preparation(Record):
             return [whole]
         if self.trim and (found := clip_pieces(samples, lengths)):
             return [self._prepared(piece.samples, piece.sound) for piece in found]
-        # Where the pauses are meant to count, or no sound stands out, all of the audio is heard.
+        # Where the pauses are meant to count, or no sound stands out, all of the audio is used.
         seconds = len(samples) / SAMPLE_RATE
         count = 1 if seconds <= lengths.longest else math.ceil(seconds / lengths.usual)
         return [self._prepared(part, len(part)) for part in np.array_split(samples, count)]

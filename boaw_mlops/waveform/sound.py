@@ -21,7 +21,7 @@ OVERLAP = FRAME // 2
 
 _WINDOW = (np.hanning(2 * FRAME + 1)[:-1] / np.sqrt(0.75) / FRAME).astype(np.float32)
 _BIN = 25
-"""In hertz."""
+"""The width of a bin of the spectrum, in hertz."""
 _BANDS = np.array([100, 200, 300, 425, 550, 700, 875, 1100, 1400, 1800, 2300, 3000, 4000, 5500])
 _SMOOTHING, _LASTING = 5, 10
 _RISE, _CLEAR_RISE = 5.5, 10
@@ -29,7 +29,7 @@ _RISE, _CLEAR_RISE = 5.5, 10
 _CONTRAST = 12
 """A background is this far below the loudest sound so far, in some band."""
 _FAINT, _HELD = 20, 15
-"""Below the loudest sound nearby. A fainter frame needs pitch, and a held voice is no fainter."""
+"""How far below the loudest sound nearby a frame without pitch may be, and a held voice."""
 _CLICK_LENGTH, _CLICK_GAP = 5, 8
 """A shorter sound, with such a gap on both sides, is a click."""
 _VOICED = 0.55
@@ -44,7 +44,7 @@ class Spectrum(NamedTuple):
     voicing: Array
     """The prominence of the cepstral peak."""
     hertz: Array
-    """Of the lowest strong peak."""
+    """The frequency of the lowest strong peak."""
     pure: Array
     """Whether two peaks hold nearly all the power, as in a beep, a dial tone or a key's tone."""
 
@@ -90,9 +90,9 @@ class Marks(NamedTuple):
     tone: Array
     """Frames of a beep, which are neither sound nor a pause."""
     power: Array
-    """Beyond that of the background."""
+    """The power beyond that of the background."""
     rise: Array
-    """Above the background, in the best band."""
+    """The decibels above the background, in the band where they are most."""
     loudest: Array
     """The highest lasting level of each band so far."""
 

@@ -100,7 +100,7 @@ class Output:
         self._read: list[Utterance] = []
 
     def add(self, answers: pd.DataFrame, read: Sequence[Utterance]) -> None:
-        """`read` is the usable audio. It has a timeline's extent."""
+        """`read` is the batch's usable audio, which sets where a timeline starts and ends."""
         target, first = self._target, not self._tables
         self._tables.append(answers)
         self._read += read

@@ -42,7 +42,7 @@ def serve(
     uri = str(model_uri)
     with one_blas_thread, ExitStack() as stack:
         version = current_version(uri)
-        server = Server(_load(uri, version), jobs=jobs or cores(), queue=queue, timeout=timeout)
+        server = Server(_load(uri, version), threads=jobs or cores(), queue=queue, timeout=timeout)
         if refresh and version:
             stack.callback((stopped := Event()).set)
             following = uri, version, server, refresh, stopped

@@ -178,7 +178,7 @@ def test_tasks_can_be_sent_to_a_cluster(utterances, cache, workers, monkeypatch)
         def stream(self, *arguments):
             return super().stream(*pickle.loads(pickle.dumps(arguments)))
 
-    monkeypatch.setattr(extraction, "TASK_SECONDS", 0.6)
+    monkeypatch.setattr(extraction, "CHUNK_SECONDS", 0.6)
     (file,), _ = extract(utterances, [Mfcc()], cache, Remote(workers.executor, remote=True))
     sent = pickle.dumps(file)
     assert len(sent) < file.open().values.nbytes / 10

@@ -118,7 +118,7 @@ def serving(program, model, folder: Path, *options, **environment):
 @contextmanager
 def serving_in_thread(served, token=None, timeout=None):
     """The real server, for a model that a test has tampered with."""
-    app = Server(served, jobs=1, queue=1, timeout=timeout).app(token)
+    app = Server(served, threads=1, queue=1, timeout=timeout).app(token)
     program = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=program.run, args=([listener],), daemon=True)
