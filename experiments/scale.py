@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import librosa
 import numpy as np
 import pandas as pd
 import soundfile
-import soxr
 from common import print_table
 from run_speed import timed
 
@@ -25,7 +25,8 @@ def write_copy(manifest, copy, folder):
         samples, rate = soundfile.read(manifest.parent / file, dtype="float32")
         if copy:
             speed = 1 + 0.01 * (-1) ** copy * math.ceil(copy / 2)  # Or the audit would drop it.
-            samples = soxr.resample(samples, speed, 1) * rng.uniform(0.6, 1)
+            samples = librosa.resample(samples, orig_sr=speed, target_sr=1, fix=False)
+            samples *= rng.uniform(0.6, 1)
             samples += rng.normal(0, samples.std() * rng.uniform(0.002, 0.03), len(samples))
         soundfile.write(folder / name, samples.clip(-1, 1), rate)
     return table.assign(file=names)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from librosa.display import TimeFormatter
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MultipleLocator
@@ -98,15 +99,5 @@ def _draw_time(axes: Axes, start: float, end: float) -> None:
     wanted = (end - start) / _MOST_TICKS
     step = next((s for s in _TICK_SECONDS if s >= wanted), 3600 * np.ceil(wanted / 3600))
     axes.xaxis.set_major_locator(MultipleLocator(step))
-    axes.xaxis.set_major_formatter(lambda seconds, _: _clock(seconds, with_hours=end >= 3600))
+    axes.xaxis.set_major_formatter(TimeFormatter(unit="h" if end >= 3600 else "m"))
     axes.set_xlim(start, end)
-
-
-def _clock(seconds: float, *, with_hours: bool) -> str:
-    """
-    >>> _clock(65, with_hours=False), _clock(90_065, with_hours=True)
-    ('1:05', '25:01:05')
-    """
-    minutes, second = divmod(round(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    return f"{hours}:{minute:02}:{second:02}" if with_hours else f"{minutes}:{second:02}"
