@@ -8,69 +8,38 @@ import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import IO, BinaryIO, Self
+from typing import IO, Self
 
 import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
+from boaw_mlops.base.files import BUFFER, atomic_write
 from boaw_mlops.base.records import R, Record, dump, parse
 
 log = logging.getLogger(__name__)
 
-_BLOCK, _BUFFER = 2**20, 2**16
+_BLOCK = 2**20
 _ENTRIES = "boaw-entries"
 """A folder of our own, because deleting must be safe wherever the user points the cache."""
-TALLY, TALLY_UNIT = "tally", 4096
-"""A file among the sections that grows by a byte for each unit that any process stores."""
+TALLY, TALLY_SCALE = "tally", 4096
+"""A file whose length times this scale is the cache's size, which spares listing the entries."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _READING_ARRAYS = threading.Lock()
 """NumPy reads headers with `ast`, which two threads can crash in Python 3.11.5-7 and 3.12.0-1."""
 
 
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Put a path into the errors of writing, which name none."""
-    try:
-        yield
-    except OSError as error:
-        if error.filename is not None:
-            raise
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that appears under its name only once it is whole."""
-    partial = Path(f"{path}.{os.urandom(16).hex()}.partial")
-    try:
-        with naming(path), _created(partial) as file:
-            yield file
-        partial.replace(path)
-    except BaseException:
-        with suppress(OSError):
-            partial.unlink()
-        raise
-
-
-def _created(path: Path) -> BinaryIO:
-    with suppress(FileNotFoundError):
-        return path.open("wb", _BUFFER)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.open("wb", _BUFFER)
-
-
 @dataclass(frozen=True)
 class Entry:
     """A file that ends in the checksum of its name and content, so that it fits no other key.
 
-    Readers use only the copy that was checked, which nothing done to the file can change.
+    Readers use only the bytes that were checked, which nothing done to the file can change.
     """
 
     path: Path
@@ -96,18 +65,18 @@ class Entry:
         count(self.path, source.tell())
         return True
 
-    def read_into(self, copy: IO[bytes]) -> bool:
-        """Fill and rewind `copy`, and tell whether it holds what was written."""
+    def read_into(self, target: IO[bytes]) -> bool:
+        """Fill and rewind `target`, and tell whether it holds what was written."""
         checksum = self._checksum()
         mark_used(self.path)
         try:
-            with self.path.open("rb", _BUFFER) as file:
+            with self.path.open("rb", BUFFER) as file:
                 size = os.fstat(file.fileno()).st_size - checksum.digest_size
                 for start in range(0, size, _BLOCK):
                     block = file.read(min(_BLOCK, size - start))
                     checksum.update(block)
-                    copy.write(block)
-                copy.seek(0)
+                    target.write(block)
+                target.seek(0)
                 return file.read() == checksum.digest()
         except OSError as error:
             if error.errno in _NO_ROOM:
@@ -119,7 +88,7 @@ class Entry:
 
 
 def mark_used(path: Path) -> None:
-    """Make a file of the cache the last to be dropped, and safe while this job runs."""
+    """Make a file of the cache the last to be dropped, and safe while this command runs."""
     with suppress(OSError):
         os.utime(path)
 
@@ -129,13 +98,13 @@ def count(path: Path, size: int) -> None:
     with suppress(OSError):
         tally = os.open(path.parents[1] / TALLY, os.O_WRONLY | os.O_APPEND)
         try:
-            os.write(tally, bytes(units(size)))
+            os.write(tally, bytes(tally_length(size)))
         finally:
             os.close(tally)
 
 
-def units(size: int) -> int:
-    return size // TALLY_UNIT + 1
+def tally_length(size: int) -> int:
+    return size // TALLY_SCALE + 1
 
 
 @cache
@@ -197,7 +166,7 @@ class Cache:
 
     def files(self) -> Iterator[tuple[Path, os.stat_result]]:
         for file in self.entries.glob("*/*"):
-            with suppress(FileNotFoundError):  # A run may be at work.
+            with suppress(FileNotFoundError):  # Another command may be at work.
                 yield file, file.stat()
 
     def usage(self) -> dict[str, tuple[int, int]]:
@@ -210,7 +179,7 @@ class Cache:
     def clear(self) -> None:
         for file in self.entries.glob("*/*"):
             file.unlink(missing_ok=True)
-        # A run may be filling it again, so the folder itself stays, and stays private.
+        # Another command may be filling it again, so the folder itself stays, and stays private.
         with suppress(OSError):
             (self.entries / TALLY).unlink()
         for section in self.entries.glob("*"):

@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from boaw_mlops.base.interruption import run_until
+from boaw_mlops.serving.access import refusing_with
 from boaw_mlops.serving.payloads import MAX_REQUEST_BYTES, check_bytes
-from boaw_mlops.serving.refusals import refusing_with
 
 SHORT_SECONDS = 30
 SHORT_BYTES = 8 * 2**20
@@ -28,8 +28,8 @@ def _full() -> HTTPException:
     return HTTPException(503, "The server is busy. Try again shortly.", {"Retry-After": "5"})
 
 
-class Lane:
-    """Threads that take work in its order of arrival, with so many places to wait."""
+class WorkQueue:
+    """Threads that take work in its order of arrival, with a limited number of places to wait."""
 
     def __init__(self, threads: int, places: int) -> None:
         self._executor = ThreadPoolExecutor(threads)

@@ -1,6 +1,6 @@
 """The loudness of one piece over time: its level, its exact ends, and whether it is silent.
 
-Stored models depend on these numbers. Finding the pieces of a recording is the job of `pieces`.
+Stored models depend on these numbers. The pieces of a recording are found in `pieces`.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
-from boaw_mlops.waveform.sliding import sliding
 
 _FRAME = SAMPLE_RATE // 100
 """Samples in a frame. The lengths below are in frames, and the levels in decibels."""
@@ -29,7 +28,7 @@ _TICK_LENGTH = 8
 _KNOCK_LENGTH, _KNOCK_RISE = 15, 12
 """A knock is no longer than this, and so much louder than the voice beside it."""
 NOTHING, QUIET_ROOM = -75, -50
-"""Of full scale. The first is a few steps of 16-bit audio, and the second a quiet room's hiss."""
+"""Levels relative to full scale: a few steps of 16-bit audio, and the hiss of a quiet room."""
 
 
 def _powers(samples: Array) -> Array:
@@ -47,12 +46,12 @@ def _levels(powers: Array) -> Array:
 
 @dataclass(frozen=True)
 class Envelope:
-    """A waveform with its frames' power and level, which are measured once for all questions."""
+    """A waveform with its frames' power and level, which are measured only once."""
 
     samples: Array
     powers: Array
     levels: Array
-    """With knocks brought down to the voice."""
+    """Each frame's decibels, with knocks brought down to the level of the voice."""
 
     @classmethod
     def of(cls, samples: Array, powers: Array | None = None) -> Self:
@@ -133,6 +132,17 @@ def _sounding(levels: Array) -> Array:
         steady = (highest - windows.min(axis=0) < _STEADY_RANGE) & (highest < peak - _BACKGROUND)
         pause |= np.convolve(steady, np.ones(_STEADY_LENGTH)) > 0
     return np.asarray(~pause)
+
+
+def sliding(values: Array, length: int, hop: int = 1) -> Array:
+    """Give a view of (n_windows, length), in a tenth of the time of NumPy's `sliding_window_view`.
+
+    >>> sliding(np.arange(6), 3, hop=2).tolist()
+    [[0, 1, 2], [2, 3, 4]]
+    """
+    whole, step = np.ascontiguousarray(values), values.itemsize
+    shape = (len(whole) - length) // hop + 1, length
+    return np.ndarray(shape, whole.dtype, whole, strides=(hop * step, step))
 
 
 def stretches(marked: Array, gap: int) -> Array:

@@ -11,7 +11,7 @@ from typing import TextIO, cast
 
 import pandas as pd
 
-from boaw_mlops.base.cache import atomic_write, naming
+from boaw_mlops.base.files import atomic_write, naming
 from boaw_mlops.base.records import file_digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.recordings import by_recording
@@ -100,7 +100,7 @@ class Output:
         self._read: list[Utterance] = []
 
     def add(self, answers: pd.DataFrame, read: Sequence[Utterance]) -> None:
-        """`read` is the usable audio. It has a timeline's extent."""
+        """`read` is the batch's usable audio, which sets where a timeline starts and ends."""
         target, first = self._target, not self._tables
         self._tables.append(answers)
         self._read += read

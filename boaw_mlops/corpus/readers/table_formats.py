@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
-from boaw_mlops.base.cache import Cache, atomic_write, count, mark_used
+from boaw_mlops.base.cache import Cache, count, mark_used
+from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.findings import row_ranges
 from boaw_mlops.corpus.readers import delimited, json_records
