@@ -30,7 +30,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.frames import FrameFile, Frames
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.ensemble import Ensemble, Fusion, hearing
+from boaw_mlops.model.ensemble import Ensemble, Fusion, member_outputs
 from boaw_mlops.poolers.bag import Weighting
 from boaw_mlops.poolers.base import Fitting
 from boaw_mlops.poolers.boaw import BoawStream
@@ -158,7 +158,7 @@ class _Ensemble(_BagsOfWords):
     def _outputs(self, X: Iterable[ArrayLike]) -> Array:
         check_is_fitted(self, "model_")
         with ThreadPoolExecutor(effective_n_jobs(self.n_jobs)) as threads:
-            return self.model_.predict(hearing(self.task_, {_STREAM: _frames(X)}, threads))
+            return self.model_.predict(member_outputs(self.task_, {_STREAM: _frames(X)}, threads))
 
 
 class BoawClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]
@@ -190,7 +190,7 @@ class BoawRegressor(RegressorMixin, _Ensemble):  # type: ignore[misc]
         """Fit all members. With `groups` (speakers), each inner fold holds out whole groups."""
         values = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"))
         labels = [repr(value) for value in values.tolist()]
-        return self._fit(X, Regression.of(labels, rounded=False), labels, groups)
+        return self._fit(X, Regression.of(labels), labels, groups)
 
     def predict(self, X: Iterable[ArrayLike]) -> Array:
         return self._outputs(X)[:, 0]

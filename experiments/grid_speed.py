@@ -48,7 +48,7 @@ def ours(stream: BoawStream, fitting: Fitting, targets: np.ndarray, fold: Fold) 
         train = scaler.apply(train)
         held_out = scaler.apply(vectors[fold.held_out]).astype(np.float64)
         machines = fit_svc(train, targets[fold.train], COMPLEXITIES)
-        yield pooler.codebooks, train, machines, [svm.decide(held_out) for svm in machines]
+        yield pooler.codebooks, train, machines, [svm.apply(held_out) for svm in machines]
 
 
 def peer(frames: Frames, codebooks: tuple, targets: np.ndarray, fold: Fold) -> tuple[list, list]:
@@ -89,7 +89,7 @@ def equally_good(svm: Svm, biases: np.ndarray, train: np.ndarray, labels: np.nda
             ]
         )
 
-    values = svm.decide(train)
+    values = svm.apply(train)
     return np.abs(losses(values) - losses(values - svm.bias + biases)) < 1e-4
 
 

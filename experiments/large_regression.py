@@ -41,14 +41,14 @@ def main():
     vectors, labels = bags(Frames.of(halves), 2048), np.array(corpus.labels, float).repeat(3)
     train = np.repeat([u.split != "test" for u in corpus.utterances], 3)
     vectors = Scaler.fit(vectors[train]).apply(vectors)
-    task = Regression(mean=labels[train].mean(), deviation=labels[train].std(), scale=None)
+    task = Regression(mean=labels[train].mean(), deviation=labels[train].std())
     print(f"{train.sum()} utterances, {vectors.shape[1]} features")
     for grid in (task.complexities[:5], task.complexities):
         start = time.process_time()
         machines = task.fit(vectors[train], labels[train], grid)
         print(f"C up to {grid[-1]:g}: {time.process_time() - start:.1f} CPU seconds")
         for C, machine in zip(grid, machines, strict=True):
-            score = spearman(labels[~train], machine.decide(vectors[~train])[:, 0])
+            score = spearman(labels[~train], machine.apply(vectors[~train])[:, 0])
             print(f"  C = {C:g}: Spearman {score:.3f}", flush=True)
 
 

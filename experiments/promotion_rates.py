@@ -16,7 +16,7 @@ from boaw_mlops.learning.tasks import Classification, Regression
 
 SPEAKERS = (2, 3, 4, 6, 20)
 UAR = Classification(classes=("a", "b"))
-SPEARMAN = Regression(mean=0, deviation=1, scale=None)
+SPEARMAN = Regression(mean=0, deviation=1)
 SUITS = 0.25
 """For UAR, a deviation of about 8 points between one model's speakers."""
 

@@ -11,6 +11,7 @@ import boaw_mlops
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.model.tables import answer_table
 
 ENROLLED, DRAWS = 8, 20
 
@@ -19,8 +20,8 @@ def uar(truth, labels):
     return 100 * pd.Series(np.asarray(truth) == np.asarray(labels)).groupby(truth).mean().mean()
 
 
-def heard_in(model, utterances):
-    """Give the arguments of `Model.predict_frames`."""
+def features_of(model, utterances):
+    """Give the first arguments of `Model.answer`."""
     frontends = model.needed_frontends(cluster_speakers=False)
     with local_workers() as workers:
         work = utterances, list(frontends.values()), Cache.default(), workers
@@ -28,32 +29,37 @@ def heard_in(model, utterances):
     return {name: file.open() for name, file in zip(frontends, files, strict=True)}, pieces
 
 
-def scaling(model, heard, truth, speakers):
-    """A speaker with one mood is a test speaker's clips of one label."""
-    unguarded = model.by_speaker.model_copy(update={"guarded": False})
-    careless = model.model_copy(update={"by_speaker": unguarded})
-    cases = {"mixed": list(speakers), "one mood": list(speakers + " " + truth)}
-    scores = {"each utterance alone": uar(truth, model.predict_frames(*heard)["label"])}
+def labels_of(model, *arguments):
+    return answer_table(model.heads, model.answer(*arguments))["label"]
+
+
+def scaling(model, features, truth, speakers):
+    """A speaker with one class is a test speaker's clips of one label."""
+    unguarded = model.head.speaker_scaling.model_copy(update={"guarded": False})
+    careless = model.with_head(speaker_scaling=unguarded)
+    cases = {"mixed": list(speakers), "one class": list(speakers + " " + truth)}
+    scores = {"each utterance alone": uar(truth, labels_of(model, *features))}
     for case, names in cases.items():
         for rule, each in (("", model), (", everyone scaled", careless)):
-            scores[case + rule] = uar(truth, each.predict_frames(*heard, names)["label"])
+            scores[case + rule] = uar(truth, labels_of(each, *features, names))
     return scores
 
 
-def profiles(model, heard, truth, speakers):
+def profiles(model, features, truth, speakers):
     """Enrol each speaker on random clips, and score the others."""
-    plain, rng, found = model.predict_frames(*heard), np.random.default_rng(0), defaultdict(list)
+    (alone,), plain = model.answer(*features).values(), labels_of(model, *features)
+    rng, found = np.random.default_rng(0), defaultdict(list)
     for speaker in np.unique(speakers):
         own = np.flatnonzero(speakers == speaker)
         for _ in range(DRAWS if len(own) >= 2 * ENROLLED else 0):
             enrolled, rest = np.split(rng.permutation(own), [ENROLLED])
             found["truth"] += list(truth[rest])
-            found["no profile"] += list(plain["label"][rest])
+            found["no profile"] += list(plain[rest])
             for case, labels in (("labelled", list(truth[enrolled])), ("unlabelled", ())):
-                profile = model.profiles().write(plain.iloc[enrolled], labels)
-                found[case] += list(
-                    model.predict_frames(*heard, (), [profile] * len(truth))["label"][rest]
+                offset = model.read_profiles(
+                    model.head.profiles().write(alone.take(enrolled), labels)
                 )
+                found[case] += list(labels_of(model, *features, (), offset)[rest])
     scored = np.array(found.pop("truth"))
     return {case: uar(scored, labels) for case, labels in found.items()}
 
@@ -67,7 +73,7 @@ def main():
         model = boaw_mlops.load_model(uri)
         test = boaw_mlops.check(arguments.corpora[name]).only("test")
         known = [np.array(x, object) for x in (test.labels, test.speakers)]
-        known.insert(0, heard_in(model, test.utterances))
+        known.insert(0, features_of(model, test.utterances))
         for measure in (scaling, profiles):
             tables[measure.__name__][name] = measure(model, *known)
     for title, columns in tables.items():

@@ -33,13 +33,13 @@ def settings(**stream):
 def without_network(corpus, frames):
     """Score the frames' mean and deviation as a run would: dev chooses C, then joins train."""
     vectors = np.array([np.r_[each.mean(0), each.std(0)] for each in frames])
-    task = Regression.of(corpus.labels, rounded=False)
+    task = Regression.of(corpus.labels)
     targets, splits = task.targets(corpus.labels), np.array([u.split for u in corpus.utterances])
 
     def scores(learnt, held_out):
         scaled = Scaler.fit(vectors[learnt]).apply(vectors)
         machines = task.fit(scaled[learnt], targets[learnt], task.complexities)
-        return [task.score(targets[held_out], svm.decide(scaled[held_out])) for svm in machines]
+        return [task.score(targets[held_out], svm.apply(scaled[held_out])) for svm in machines]
 
     dev = scores(splits == "train", splits == "dev")
     return {"dev": max(dev), "test": scores(splits != "test", splits == "test")[np.argmax(dev)]}

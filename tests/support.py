@@ -37,6 +37,14 @@ def tiny(*changes, **top_level):
     return load_settings("quick", changes=merged)
 
 
+def with_decision(model, **fields):
+    return model.with_head(decision=model.head.decision.model_copy(update=fields))
+
+
+def with_classes(model, classes):
+    return with_decision(model, task=model.head.task.model_copy(update={"classes": classes}))
+
+
 @contextmanager
 def working_in(folder, cache=None):
     """Give a job its own stores and, unless one is named, its own cache."""

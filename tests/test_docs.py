@@ -9,7 +9,7 @@ from typer.main import get_command
 
 import boaw_mlops
 from boaw_mlops.cli import app
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -1,9 +1,10 @@
-"""Long work that another thread can call off. Python cannot end a thread, so loops must check."""
+"""Work in another thread that can be called off. Python cannot end a thread, so loops check."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from threading import Event
-from typing import TypeVar
+from typing import Self, TypeVar
 
 _T = TypeVar("_T")
 _STOP: ContextVar[Event | None] = ContextVar("stop", default=None)
@@ -37,3 +38,48 @@ def run_until(stop: Event, work: Callable[[], _T]) -> _T | None:
         return None
     finally:
         _STOP.reset(token)
+
+
+class Backlog:
+    """Steps that one thread does in order. None is done after one has failed.
+
+    A `with` block ends when all are done. One that fails waits only for the step under way, or
+    for that step's next `interruptible` point.
+    """
+
+    def __init__(self) -> None:
+        self._thread, self._stopped = ThreadPoolExecutor(1), Event()
+        self._failure: BaseException | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.wait()
+        finally:
+            self._stopped.set()
+            self._thread.shutdown()
+
+    def add(self, step: Callable[[], object]) -> None:
+        """Add a step, or raise the error of an earlier one."""
+        self._raise_failure()
+        self._thread.submit(self._attempt, step)
+
+    def wait(self) -> None:
+        """Wait for the steps so far, and raise the error of any."""
+        self._thread.submit(lambda: None).result()
+        self._raise_failure()
+
+    def _attempt(self, step: Callable[[], object]) -> None:
+        try:
+            if not self._stopped.is_set():
+                run_until(self._stopped, step)
+        except BaseException as error:
+            self._failure = error
+            self._stopped.set()
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure

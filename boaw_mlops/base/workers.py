@@ -40,13 +40,8 @@ class Workers:
         self, function: Callable[[Item], Result], items: Sequence[Item], description: str
     ) -> list[Result]:
         """Apply a function to every item, and give the results in the items' order."""
-        futures = [self.executor.submit(function, item) for item in items]
-        try:
-            return [f.result() for f in with_progress(futures, description, len(futures))]
-        finally:
-            for future in futures:
-                if not future.done():
-                    future.cancel()
+        all_at_once = replace(self, size=len(items))
+        return list(all_at_once.stream(function, items, len(items), description))
 
     def stream(
         self,

@@ -40,7 +40,7 @@ Features = Annotated[
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.CHANGES | o.DATA)
 def predict(
     context: typer.Context,
     model: ModelUri,
@@ -63,7 +63,6 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="Write a .csv file; with --timeline also .TextGrid or .png."),
     ] = None,
-    changes: o.Changes = None,
     jobs: o.Jobs = None,
 ) -> None:
     """Print a model's answers as CSV. Posteriors assume that all classes are equally common."""
@@ -96,7 +95,7 @@ def export(
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.DATA)
 def enrol(
     context: typer.Context,
     model: ModelUri,
@@ -175,7 +174,7 @@ def ui(
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.DATA)
 def evaluate(
     context: typer.Context,
     model: Registered,
@@ -194,7 +193,7 @@ def evaluate(
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.DATA)
 def compare(
     context: typer.Context,
     first: Registered,
@@ -216,7 +215,7 @@ def compare(
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.DATA)
 def promote(
     context: typer.Context,
     name: Annotated[str, Argument(metavar="NAME", help="The registered model.")],

@@ -1,10 +1,10 @@
 """The options that several commands share, and the settings that they add up to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 from typer import Argument, Option
@@ -12,7 +12,6 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from boaw_mlops.config.settings import Settings
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A manifest or a folder.")]
 Datas = Annotated[
     list[Path],
     Argument(metavar="DATA...", help="Manifests or folders: several corpora, or one's splits."),
@@ -20,16 +19,12 @@ Datas = Annotated[
 Name = Annotated[
     str | None, Option(help="The registered model and its experiment. Default: DATA's folder.")
 ]
-Preset = Annotated[str, Option(help="default, classic, quick, pretrained, paper or xvector.")]
-Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
-Changes = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
-]
-Task = Annotated[str | None, Option(help="classification (the default) or regression.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use. Default: all.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
-_DATA_OPTIONS = {
+_Command = Callable[..., None]
+
+_DATA_HELP = {
     "file_column": "The column that names the audio files, or a name made of several: '{a}_{b}'.",
     "label_column": "The column of labels.",
     "speaker_column": "The column of speakers.",
@@ -49,42 +44,76 @@ _DATA_OPTIONS = {
     "encoding": "The encoding of text that is not Unicode, such as cp1252.",
     "separator": "What separates the cells of a text table, such as ';', ' ' or tab.",
 }
-_Labels = Annotated[
-    list[str] | None,
-    Option(metavar="TABLE", help="A table of labels by speaker or by file. Repeat it for splits."),
-]
-_SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out and list unusable audio.")]
-_Independent = Annotated[
-    bool,
-    Option(
-        "--independent-speakers",
-        help="Let splits divide namesakes in several corpora, and speakers who share a recording.",
+
+
+def _flag(kind: Any, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Annotated[kind, Option(*names, help=text, metavar=metavar)]
+
+
+DATA = {name: _flag(str | None, text) for name, text in _DATA_HELP.items()} | {
+    "labels": _flag(
+        list[str] | None,
+        "A table of labels by speaker or by file. Repeat it for splits.",
+        metavar="TABLE",
     ),
-]
+    "independent_speakers": _flag(
+        bool,
+        "Let splits divide namesakes in several corpora, and speakers who share a recording.",
+        "--independent-speakers",
+    ),
+    "skip_bad": _flag(bool, "Leave out and list unusable audio.", "--skip-bad"),
+}
+CHANGES = {
+    "changes": _flag(
+        list[str] | None, "Change one setting. Repeatable.", "--set", metavar="KEY=VALUE"
+    )
+}
+PRESET = CHANGES | {
+    "preset": _flag(str | None, "default, classic, quick, pretrained, paper or xvector."),
+    "config": _flag(Path | None, "A TOML file of settings, laid over the preset."),
+}
+STUDY = {
+    "task": _flag(str | None, "classification (the default) or regression."),
+    "speaker_scaling": _flag(
+        bool, "Standardise each speaker's utterances together.", "--speaker-scaling"
+    ),
+    "per_speaker": _flag(
+        bool, "Tune and score with one decision for each speaker.", "--per-speaker"
+    ),
+    "positive": _flag(str | None, "Of two classes, the one to detect.", metavar="LABEL"),
+    "sensitivity": _flag(
+        float | None, "Choose a threshold that catches this, such as 0.9.", metavar="SHARE"
+    ),
+    "outer_folds": _flag(int | None, "Score by nested cross-validation.", metavar="K"),
+    "leave_corpus_out": _flag(
+        bool, "Score each corpus with a model from the others.", "--leave-corpus-out"
+    ),
+}
 
 
-def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each field of `DataSettings`, which `settings_from` reads."""
-    own = signature(command)
-    flags = [
+def with_flags(flags: Mapping[str, Any]) -> Callable[[_Command], _Command]:
+    """Add flags that the command does not take itself, but leaves to `settings_from`."""
+    added = [
         Parameter(
             name,
             Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, Option(help=text)],
+            default=False if get_args(hint)[0] is bool else None,
+            annotation=hint,
         )
-        for name, text in _DATA_OPTIONS.items()
+        for name, hint in flags.items()
     ]
-    flags.append(Parameter("labels", Parameter.KEYWORD_ONLY, default=None, annotation=_Labels))
-    for name, switch in (("independent_speakers", _Independent), ("skip_bad", _SkipBad)):
-        flags.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=switch))
 
-    @wraps(command)
-    def wrapper(**options: Any) -> None:
-        command(**{name: options[name] for name in own.parameters})
+    def decorate(command: _Command) -> _Command:
+        own = signature(command)
 
-    wrapper.__signature__ = own.replace(parameters=[*own.parameters.values(), *flags])  # type: ignore[attr-defined]
-    return wrapper
+        @wraps(command)
+        def wrapper(**options: Any) -> None:
+            command(**{name: options[name] for name in own.parameters})
+
+        wrapper.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate
 
 
 def settings_from(context: typer.Context) -> "Settings":

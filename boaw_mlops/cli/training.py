@@ -22,22 +22,6 @@ app = typer.Typer()
 _Experiment = Annotated[
     str | None, Option(metavar="NAME", help="The MLflow experiment, if it differs from --name.")
 ]
-_SpeakerScaling = Annotated[
-    bool, Option("--speaker-scaling", help="Standardise each speaker's utterances together.")
-]
-_PerSpeaker = Annotated[
-    bool, Option("--per-speaker", help="Tune and score with one decision for each speaker.")
-]
-_OuterFolds = Annotated[int | None, Option(metavar="K", help="Score by nested cross-validation.")]
-_LeaveCorpusOut = Annotated[
-    bool, Option("--leave-corpus-out", help="Score each corpus with a model from the others.")
-]
-_Positive = Annotated[
-    str | None, Option(metavar="LABEL", help="Of two classes, the one to detect.")
-]
-_Sensitivity = Annotated[
-    float | None, Option(metavar="SHARE", help="Choose a threshold that catches this, such as 0.9.")
-]
 
 
 @app.command()
@@ -52,20 +36,10 @@ def demo(jobs: o.Jobs = None, as_json: o.Json = False) -> None:
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.PRESET | o.STUDY | o.DATA)
 def check(
     context: typer.Context,
     data: o.Datas,
-    preset: o.Preset = "default",
-    config: o.Config = None,
-    changes: o.Changes = None,
-    task: o.Task = None,
-    speaker_scaling: _SpeakerScaling = False,
-    per_speaker: _PerSpeaker = False,
-    positive: _Positive = None,
-    sensitivity: _Sensitivity = None,
-    outer_folds: _OuterFolds = None,
-    leave_corpus_out: _LeaveCorpusOut = False,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
@@ -79,25 +53,15 @@ def check(
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.PRESET | o.STUDY | o.DATA)
 def run(
     context: typer.Context,
     data: o.Datas,
     name: o.Name = None,
     experiment: _Experiment = None,
-    preset: o.Preset = "default",
-    config: o.Config = None,
-    changes: o.Changes = None,
-    task: o.Task = None,
-    speaker_scaling: _SpeakerScaling = False,
     codebook: Annotated[
         str | None, Option(metavar="URI", help="Borrow codebooks, or a model's x-vector networks.")
     ] = None,
-    per_speaker: _PerSpeaker = False,
-    positive: _Positive = None,
-    sensitivity: _Sensitivity = None,
-    outer_folds: _OuterFolds = None,
-    leave_corpus_out: _LeaveCorpusOut = False,
     jobs: o.Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")
@@ -128,16 +92,13 @@ def _show(summary: "JobSummary", as_json: bool) -> None:
 
 
 @app.command()
-@o.with_data_options
+@o.with_flags(o.PRESET | o.DATA)
 def codebook(
     context: typer.Context,
     data: o.Datas,
     hours: Annotated[float | None, Option(metavar="H", help="Use only the first H hours.")] = None,
     name: Annotated[str | None, Option(help="The experiment. Default: DATA's folder.")] = None,
     experiment: _Experiment = None,
-    preset: o.Preset = "default",
-    config: o.Config = None,
-    changes: o.Changes = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:

@@ -1,1 +1,1 @@
-"""The settings of a run, and their presets."""
+"""The settings of a job, and their presets."""

@@ -1,4 +1,4 @@
-"""The settings of a run: a preset, then a TOML file, then single changes, each over the last."""
+"""The settings of a job: a preset, then a TOML file, then single changes, each over the last."""
 
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class AugmentationSettings(Record):
     copies: int = Field(2, ge=0, le=20)
     """Degraded copies of each training utterance."""
     seed: int = Field(0, ge=0, le=2**31)
-    """Apart from the run's, so that runs which differ in that share their features."""
+    """Apart from the job's, so that jobs which differ in that share their features."""
     noise: Path | None = None
     """A folder of the user's own noise."""
     rooms: Path | None = None

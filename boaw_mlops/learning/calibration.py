@@ -1,4 +1,4 @@
-"""Maps from an SVM's scores to posteriors, or to the labels' scale, fitted on held-out scores."""
+"""Maps from an SVM's margins to posteriors, or to the labels' scale, fitted on held-out margins."""
 
 import numpy as np
 
@@ -6,19 +6,19 @@ from boaw_mlops.base.records import Array, Record
 
 _RIDGE = 1e-3
 """Keeps the slope finite when the held-out classes are separable."""
-_RARITY_UNIT = 0.2
+_RARITY_FACTOR = 0.2
 """Small, so that the ridge keeps the bias near zero unless the classes really are uneven."""
 
 
 class Calibration(Record):
-    """``slope * scores + bias``, through a softmax if there are several classes."""
+    """``slope * margins + bias``, through a softmax if there are several classes."""
 
     slope: float
     bias: Array
     """(n_outputs,)"""
 
-    def apply(self, scores: Array) -> Array:
-        mapped = self.slope * scores + self.bias
+    def apply(self, margins: Array) -> Array:
+        mapped = self.slope * margins + self.bias
         return np.asarray(softmax(mapped) if len(self.bias) > 1 else mapped)
 
 
@@ -27,13 +27,13 @@ def softmax(logits: Array) -> Array:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def match_moments(scores: Array, centre: float, mean: float, deviation: float) -> Calibration:
-    """Give held-out (n, 1) scores this deviation, and move `centre` to `mean`.
+def match_moments(values: Array, centre: float, mean: float, deviation: float) -> Calibration:
+    """Give held-out (n, 1) values this deviation, and move `centre` to `mean`.
 
-    `centre` is the scores' mean on the training rows. Their held-out mean would mostly tell
+    `centre` is the values' mean on the training rows. Their held-out mean would mostly tell
     who was held out.
     """
-    slope = deviation / scores.std() if np.ptp(scores) else 0.0
+    slope = deviation / values.std() if np.ptp(values) else 0.0
     return Calibration(slope=slope, bias=np.array([mean - slope * centre]))
 
 
@@ -43,9 +43,9 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
     Upsampling cannot help an SVM that separates its training set, hence the bias. It is one
     number times each class's rarity: a free bias per class would learn the few speakers at hand.
     """
-    rarity = _RARITY_UNIT * (np.log(training_sizes).mean() - np.log(training_sizes))
-    unit = margins.std(axis=0).mean() or 1.0
-    features = np.array(np.broadcast_arrays(margins.T / unit, rarity[:, None]), order="C")
+    rarity = _RARITY_FACTOR * (np.log(training_sizes).mean() - np.log(training_sizes))
+    deviation = margins.std(axis=0).mean() or 1.0
+    features = np.array(np.broadcast_arrays(margins.T / deviation, rarity[:, None]), order="C")
     sizes = np.bincount(targets)
     slope, lift = _regress(features, targets, 1 / (sizes[targets] * np.count_nonzero(sizes)))
     # Leaving a speaker out can turn the margins against the truth, when the label follows the
@@ -54,7 +54,7 @@ def fit_posteriors(margins: Array, targets: Array, training_sizes: Array) -> Cal
         slope, lift = _RIDGE, 0.0
     if np.count_nonzero(sizes) < len(rarity):  # A dev split that lacks a class cannot weigh it.
         lift = 0.0
-    return Calibration(slope=slope / unit, bias=lift * rarity)
+    return Calibration(slope=slope / deviation, bias=lift * rarity)
 
 
 def _regress(features: Array, targets: Array, weights: Array) -> Array:

@@ -56,9 +56,9 @@ def difference_interval(
 
 
 def auc_interval(
-    present: Array, evidence: Array, speakers: Sequence[str], *, seed: int = 0
+    present: Array, posteriors: Array, speakers: Sequence[str], *, seed: int = 0
 ) -> Interval | None:
-    rank = _ranker(worst_if_declined(present, evidence))
+    rank = _ranker(worst_if_declined(present, posteriors))
 
     def aucs(owners: Array, draws: Array) -> Array:
         scores = []
@@ -93,7 +93,7 @@ def resampled_scores(
     draws : (n_resamples, n_speakers) how often each speaker was drawn
     """
     score = _uars if isinstance(task, Classification) else _spearmans
-    return score(targets, task.answers(outputs), owners, draws)
+    return score(targets, task.predicted(outputs), owners, draws)
 
 
 def _interval(score: Callable[..., Array], speakers: Sequence[str], seed: int) -> Interval | None:

@@ -1,6 +1,6 @@
 """Scores of predictions. Each is defined, as 0, where a correlation would divide by zero.
 
-A run scores some 10,000 times, and scikit-learn's UAR takes 80 times as long as ours, SciPy's ranks
+A job scores some 10,000 times, and scikit-learn's UAR takes 80 times as long as ours, SciPy's ranks
 twice as long. Importing them would add 0.6 s even to a single score.
 """
 

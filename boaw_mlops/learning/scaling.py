@@ -30,11 +30,11 @@ class Scaler(Record):
         gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
         return cls(mean=mean, gain=gain.astype(np.float32), clip=clip)
 
-    def apply(self, vectors: Array, groups: Sequence[Array] = ()) -> Array:
-        """Standardise, then standardise each group of rows by itself, then clip."""
+    def apply(self, vectors: Array, speaker_rows: Sequence[Array] = ()) -> Array:
+        """Standardise, then standardise each speaker's rows by themselves, then clip."""
         scaled = vectors - self.mean
         scaled *= self.gain
-        for rows in groups:
+        for rows in speaker_rows:
             own = scaled[rows]
             scaled[rows] = (own - own.mean(axis=0)) / np.sqrt(own.var(axis=0) + _VARIANCE_FLOOR)
         if self.clip is not None:
@@ -42,10 +42,10 @@ class Scaler(Record):
         return np.asarray(scaled)
 
 
-def speaker_groups(speakers: Sequence[str], min_utterances: int) -> list[Array]:
+def rows_by_speaker(speakers: Sequence[str], min_utterances: int) -> list[Array]:
     """Give the rows of each named speaker who has enough utterances to be scaled by.
 
-    >>> [rows.tolist() for rows in speaker_groups(["b", "", "a", "b", ""], 2)]
+    >>> [rows.tolist() for rows in rows_by_speaker(["b", "", "a", "b", ""], 2)]
     [[0, 3]]
     """
     names = np.array(speakers, dtype=object)

@@ -8,9 +8,16 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array, Record
-from boaw_mlops.learning.intervals import Interval, interval_ends, score_interval
+from boaw_mlops.learning.decision import Decision
+from boaw_mlops.learning.detection import auc
+from boaw_mlops.learning.intervals import (
+    Interval,
+    auc_interval,
+    interval_ends,
+    score_interval,
+    share_interval,
+)
 from boaw_mlops.learning.metrics import confusion_matrix
-from boaw_mlops.learning.operating_point import detection_measures
 from boaw_mlops.learning.tasks import Classification, Task, declined
 
 
@@ -31,7 +38,7 @@ class Confusion(Record):
     @classmethod
     def of(cls, task: Classification, targets: Array, outputs: Array) -> Self:
         n = len(task.classes)
-        answers = np.where(declined(outputs), n, task.answers(outputs))
+        answers = np.where(declined(outputs), n, task.predicted(outputs))
         counts = confusion_matrix(targets, answers, n + 1)[:n]
         return cls(
             classes=task.classes, counts=counts[:, :n].tolist(), declined=counts[:, n].tolist()
@@ -63,7 +70,7 @@ class Scorecard(Record):
     declined: int
     """How many of them got no answer, and so count as wrong."""
     recall: dict[str, float | None]
-    """Of each class, or None if no utterance has it. Empty for regression."""
+    """By class, with None for a class that no utterance has. Empty for regression."""
     confusion: Confusion | None
     detection: dict[str, float]
     """For a model with a threshold: AUC, sensitivity and specificity, with their intervals."""
@@ -74,7 +81,7 @@ class Scorecard(Record):
     @classmethod
     def of(
         cls,
-        task: Task,
+        decision: Decision,
         targets: Array,
         outputs: Array,
         speakers: Sequence[str],
@@ -82,27 +89,27 @@ class Scorecard(Record):
     ) -> Self:
         """Score finished (n_decisions, n_outputs) outputs. An unknown speaker is an empty string.
 
-        A task with a detector also needs the `posteriors` that were put to its threshold.
+        A decision with a threshold also needs the `posteriors` that were put to it.
         """
+        task = decision.task
         by_speaker = [
             SpeakerScore(speaker=speaker, utterances=len(rows), score=measures[task.metric])
             for speaker, rows, measures in measures_by(speakers, task, targets, outputs)
-            if speaker and not task.per_speaker
+            if speaker and not decision.per_speaker
         ]
         confusion = Confusion.of(task, targets, outputs) if task.kind == "classification" else None
-        detector = task.detector if task.kind == "classification" else None
         return cls(
             metric=task.metric,
             score=task.score(targets, outputs),
             interval=score_interval(task, targets, outputs, speakers) if all(speakers) else None,
             measures=task.measures(targets, outputs),
-            unit=task.unit,
+            unit=decision.unit,
             utterances=len(targets),
             declined=np.count_nonzero(declined(outputs)),
             recall=confusion.recall() if confusion else {},
             confusion=confusion,
-            detection=detection_measures(task, targets, posteriors, outputs, speakers),
-            positive=detector.positive if detector else None,
+            detection=detection_measures(decision, targets, posteriors, outputs, speakers),
+            positive=decision.detector.positive if decision.detector else None,
             speakers=by_speaker,
         )
 
@@ -130,3 +137,42 @@ def measures_by(
         if task.kind == "regression" and not np.ptp(targets[rows]):
             measures |= dict.fromkeys(("spearman", "pearson", "ccc"))
         yield value, rows, measures
+
+
+def detection_measures(
+    decision: Decision,
+    targets: Array,
+    posteriors: Array | None,
+    finished: Array,
+    speakers: Sequence[str],
+) -> dict[str, float]:
+    """Give AUC, sensitivity and specificity, with intervals as ``auc_low`` and so on.
+
+    A decision without a threshold has none of them.
+    """
+    task, detector = decision.task, decision.detector
+    if posteriors is None or not (isinstance(task, Classification) and detector):
+        return {}
+    positive = task.classes.index(detector.positive)
+    present, right = targets == positive, task.predicted(finished) == targets
+    measures: dict[str, float] = {}
+
+    def n_speakers(rows: Array) -> int:
+        return len(set(np.asarray(speakers)[rows]))
+
+    if 0 < present.sum() < len(present):
+        area = auc(present, posteriors[:, positive])
+        interval = (
+            auc_interval(present, posteriors[:, positive], speakers) if all(speakers) else None
+        )
+        if interval and area in (0, 1):
+            # Resampling finds no width. An AUC varies at most as a share of the smaller class does.
+            interval = share_interval(area, min(n_speakers(present), n_speakers(~present)))
+        measures |= {"auc": area, **interval_ends("auc", interval)}
+    for name, rows in (("sensitivity", present), ("specificity", ~present)):
+        if rows.any():
+            measures[name] = share = float(right[rows].mean())
+            measures |= interval_ends(
+                name, share_interval(share, n_speakers(rows)) if all(speakers) else None
+            )
+    return measures | {"threshold": detector.threshold}

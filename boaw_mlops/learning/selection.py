@@ -3,28 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
+from math import comb
 from typing import Literal
 
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.fusion import fuse
+from boaw_mlops.learning.averaging import fuse
 from boaw_mlops.learning.tasks import Classification, Task
 
 Rule = Literal["steady", "best"]
 """``best`` takes the highest score, as the papers do. ``steady`` is harder to fool by luck."""
 
 _LEAST_POSTERIOR = 1e-9
+_MOST_CANDIDATES = 2000
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """Gives outputs for some held-out utterances a merit. The highest is chosen."""
+    """Rates held-out outputs by their *merit*. The search chooses the highest."""
 
     task: Task
     targets: Array
     groups: Sequence[str] | Array
-    """What is independent evidence, such as the utterances' speakers."""
+    """The group of each row. Standard errors take only different groups to be independent."""
     rule: Rule
 
     def merit(self, outputs: Array) -> float:
@@ -37,7 +40,7 @@ class Criterion:
         return float(self._credits(outputs).sum())
 
     def fusion_merits(self, streams: Sequence[Array], weights: Sequence[Sequence[float]]) -> Array:
-        """Criterion sets of weights. If steady, by their gain over the best stream less a margin.
+        """Rate sets of weights. If steady, by their gain over the best stream less a margin.
 
         That stream alone thus has merit 0, and a fusion wins only if the groups agree on it.
         """
@@ -71,6 +74,25 @@ class Criterion:
 
     def _safe_gain(self, gains: Array, errors: float = 0.5) -> float:
         """Give the total less some standard errors, from how the groups' parts of it differ."""
-        surprises = np.bincount(self._owners, gains - gains.sum() * self._shares)
-        n = len(surprises)
-        return float(gains.sum() - errors * np.sqrt(surprises @ surprises * n / max(n - 1, 1)))
+        residuals = np.bincount(self._owners, gains - gains.sum() * self._shares)
+        n = len(residuals)
+        return float(gains.sum() - errors * np.sqrt(residuals @ residuals * n / max(n - 1, 1)))
+
+
+def candidate_weights(n_streams: int) -> list[tuple[float, ...]]:
+    """List weights that sum to one, the most even first, since ties go to the first.
+
+    The step is 0.05 for two streams and 0.1 for more, or coarser if that gives too many.
+
+    >>> candidate_weights(2)[:3], len(candidate_weights(2))
+    ([(0.5, 0.5), (0.45, 0.55), (0.55, 0.45)], 21)
+    """
+    steps = 20 if n_streams == 2 else 10
+    while comb(steps + n_streams - 1, steps) > _MOST_CANDIDATES:
+        steps -= 1
+    slots = steps + n_streams - 1
+    candidates = {(round(1 / n_streams, 6),) * n_streams} | {
+        tuple(round(int(gap - 1) / steps, 6) for gap in np.diff([-1, *bars, slots]))
+        for bars in combinations(range(slots), n_streams - 1)
+    }
+    return sorted(candidates, key=lambda weights: (round(float(np.std(weights)), 9), weights))

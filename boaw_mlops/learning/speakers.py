@@ -90,8 +90,8 @@ def _codes(names: Sequence[str] | Array) -> Array:
     return np.unique(names, return_inverse=True)[1]
 
 
-def _means(vectors: Array, groups: Array) -> Array:
-    """Give the mean vector of each of the groups 0, 1, ..."""
-    sums = np.zeros((groups.max() + 1, vectors.shape[1]))
-    np.add.at(sums, groups, vectors)
-    return sums / np.bincount(groups)[:, None]
+def _means(vectors: Array, owners: Array) -> Array:
+    """Give the mean vector of each of the owners 0, 1, ..."""
+    sums = np.zeros((owners.max() + 1, vectors.shape[1]))
+    np.add.at(sums, owners, vectors)
+    return sums / np.bincount(owners)[:, None]

@@ -1,23 +1,26 @@
-"""Linear SVMs for a whole list of C, which solve the same problems as LIBSVM.
+"""Linear SVMs, and ridge regression as their least-squares form, for a whole list of C.
 
-Coordinate descent goes from one C to the next. It crawls where C is large and the features are
-too few to fit the targets, so once it has used part of the time that the interior-point method
-would need, that takes over. So every machine is converged, however large the problem.
+The SVMs solve the same problems as LIBSVM. Coordinate descent goes from one C to the next. It
+crawls where C is large and the features are too few to fit the targets, so the interior-point
+method takes over once descent has used part of the time that it would need.
 """
 
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.solvers.descent import Descent
 from boaw_mlops.learning.solvers.dual import Dual
 from boaw_mlops.learning.solvers.interior import Interior, step_cost
 
 NU = 0.5
 MAX_GRAM_ROWS = 1500
+_STIFFEST = 1e6
+"""Bounds the condition number of the equations that are solved in single precision."""
 
 
 def fit_svc(
@@ -96,3 +99,30 @@ def _follow(descent: Descent, blocks: Sequence[Array], complexities: Sequence[fl
 def _machines(columns: Sequence[tuple[Array, Array]]) -> list[Svm]:
     weights, biases = (np.stack(part, axis=-1) for part in zip(*columns, strict=True))
     return [Svm(weights=w.copy(), bias=bias) for w, bias in zip(weights, biases, strict=True)]
+
+
+def fit_ridge(
+    vectors: Array, goals: Array, shares: Array, complexities: Sequence[float]
+) -> list[Ridge]:
+    """Fit (n_utterances, n_columns) goals with the penalty 1 / C. `shares` weigh the rows.
+
+    All C share one Gram matrix, which scikit-learn would work out again for each.
+    """
+    # Single precision is four times as fast, and will do unless the penalty is tiny.
+    gentle = complexities[-1] * len(shares) * (shares @ np.vecdot(vectors, vectors)) < _STIFFEST
+    kind = np.float32 if gentle else np.float64
+    centre, level = shares.astype(kind) @ vectors, shares @ goals
+    roots = np.sqrt(len(shares) * shares)[:, None].astype(kind)
+    x, y = roots * (vectors - centre), (roots * (goals - level)).astype(kind)
+    wide = len(x) < x.shape[1]
+    gram, right = (x @ x.T, y) if wide else (x.T @ x, x.T @ y)
+    least = 1e-12 * np.trace(gram)  # Rounding would outweigh a smaller penalty.
+    machines = []
+    for C in complexities:
+        penalised = gram.copy().T  # In the order that LAPACK can overwrite.
+        penalised[np.diag_indices(len(gram))] += max(1 / C, least)
+        factor = cho_factor(penalised, lower=True, overwrite_a=True, check_finite=False)
+        solution = cho_solve(factor, right, check_finite=False)
+        weights = x.T @ solution if wide else solution
+        machines.append(Ridge(weights=weights.astype(np.float32), bias=level - centre @ weights))
+    return machines

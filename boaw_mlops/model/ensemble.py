@@ -8,8 +8,8 @@ import numpy as np
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.learning.averaging import fuse
 from boaw_mlops.learning.calibration import Calibration
-from boaw_mlops.learning.fusion import fuse
 from boaw_mlops.learning.linear import Ridge, Svm
 from boaw_mlops.learning.scaling import Scaler
 from boaw_mlops.learning.tasks import Task
@@ -24,25 +24,28 @@ class Member(Record):
     svm: Svm | Ridge
     calibration: Calibration
 
-    def predict(self, task: Task, frames: Frames, groups: Sequence[Array] = ()) -> Array:
-        """Give each utterance's outputs, scaling each group of rows by itself."""
-        parts = [frames] if groups or len(frames) == 1 else (b for _, b in frames.blocks())
-        scaled = (self.scaler.apply(self.pooler.pool(part), groups) for part in parts)
-        return self.calibration.apply(np.vstack([task.scores(self.svm, x) for x in scaled]))
+    def predict(self, task: Task, frames: Frames, speaker_rows: Sequence[Array] = ()) -> Array:
+        """Give each piece's outputs, scaling each speaker's rows by themselves."""
+        parts = [frames] if speaker_rows or len(frames) == 1 else (b for _, b in frames.blocks())
+        scaled = (self.scaler.apply(self.pooler.pool(part), speaker_rows) for part in parts)
+        return self.calibration.apply(np.vstack([task.margins(self.svm, x) for x in scaled]))
 
 
 MemberOutputs = Callable[[str, Sequence[Member], Sequence[Array]], Array]
-"""Gives (n_members, n_utterances, n_outputs) for a stream's name, its members, and groups."""
+"""Gives (n_members, n_pieces, n_outputs) from a stream's name and members.
+
+The third argument has the rows of each speaker who is to be scaled.
+"""
 
 
-def hearing(
+def member_outputs(
     task: Task, frames: Mapping[str, Frames], threads: Executor | None = None
 ) -> MemberOutputs:
     """Work the members' outputs out from each stream's frames, side by side on any `threads`."""
 
-    def outputs(stream: str, members: Sequence[Member], groups: Sequence[Array]) -> Array:
+    def outputs(stream: str, members: Sequence[Member], speaker_rows: Sequence[Array]) -> Array:
         def predict(member: Member) -> Array:
-            return member.predict(task, frames[stream], groups)
+            return member.predict(task, frames[stream], speaker_rows)
 
         return np.stack(list(threads.map(predict, members) if threads else map(predict, members)))
 
@@ -66,8 +69,10 @@ class Fusion(Record):
     def of_one(cls, stream: str, member: Member) -> Self:
         return cls(streams={stream: Ensemble(weight=1, members=(member,))})
 
-    def predict(self, outputs_of: MemberOutputs, groups: Sequence[Array] = ()) -> Array:
-        outputs = {name: outputs_of(name, s.members, groups) for name, s in self.streams.items()}
+    def predict(self, outputs_of: MemberOutputs, speaker_rows: Sequence[Array] = ()) -> Array:
+        outputs = {
+            name: outputs_of(name, s.members, speaker_rows) for name, s in self.streams.items()
+        }
         return self.combine({name: each.mean(axis=0) for name, each in outputs.items()})
 
     def combine(self, outputs: Mapping[str, Array]) -> Array:

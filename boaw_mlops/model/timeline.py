@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from boaw_mlops.base.records import Array
@@ -15,18 +14,18 @@ from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import RowError
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.waveform.pieces import PACKET, find_pieces
 
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS, _SPEAKER_BATCH_SECONDS = 20, 300
-"""About so much is judged at once. Speaker scaling works within a batch, so it gets more."""
+"""About so much is answered at once. Speaker scaling works within a batch, so it gets more."""
 _UNCLEAR_SECONDS, _UNCLEAR_SHARE = 10, 0.1
 """Less than both is a stray noise, and needs no warning."""
 
 
-class Found(NamedTuple):
+class TimedPiece(NamedTuple):
     """A piece of the audio that some row asks for. Times are in seconds of the recording."""
 
     row: int
@@ -35,16 +34,23 @@ class Found(NamedTuple):
     samples: Array
 
 
-Judge = Callable[[list[int], list[Array]], pd.DataFrame]
-"""Gives the model's table for waveforms, each with the other columns of the row that it is from."""
-Runner = Callable[
-    [Callable[[list[Found]], pd.DataFrame], Iterable[list[Found]]], Iterable[pd.DataFrame]
+Predict = Callable[[list[int], list[Array]], pd.DataFrame]
+"""Gives the table of answers for some pieces, from the rows that they are of and their samples."""
+Map = Callable[
+    [Callable[[list[TimedPiece]], pd.DataFrame], Iterable[list[TimedPiece]]], Iterable[pd.DataFrame]
 ]
-"""Like `map`."""
+"""Python's `map`, or one that uses several cores."""
+
+
+def timeline_speakers(
+    model: Model, speakers: Sequence[str], *, cluster_speakers: bool
+) -> list[str]:
+    """Keep the rows' speakers only for speaker scaling, so that no two pieces share a decision."""
+    return [name if model.clustering and not cluster_speakers else "" for name in speakers]
 
 
 def require_audio_only(model: Model) -> None:
-    if model.tables:
+    if model.feature_tables:
         raise InputError(
             "This model needs your own features, which no table has for a timeline's pieces. "
             "Give the segments yourself, with `start` and `end`."
@@ -52,12 +58,12 @@ def require_audio_only(model: Model) -> None:
 
 
 def read_pieces(
-    model: Model, tape: AudioReader, row: int, segment: Utterance, watch: Callable[[Array], None]
-) -> Iterator[Found]:
+    model: Model, audio: AudioReader, row: int, segment: Utterance, watch: Callable[[Array], None]
+) -> Iterator[TimedPiece]:
     """Read a segment once. `watch` sees each packet of its audio, and may refuse it."""
 
     def packets() -> Iterator[Array]:
-        for packet in tape.packets(segment.start or 0, segment.end, PACKET):
+        for packet in audio.packets(segment.start or 0, segment.end, PACKET):
             watch(packet)
             yield packet
 
@@ -66,7 +72,7 @@ def read_pieces(
         start, end = (first + piece.start) / SAMPLE_RATE, (first + piece.end) / SAMPLE_RATE
         seconds += end - start
         unclear += [] if piece.clear else [(start, end)]
-        yield Found(row, start, end, piece.samples)
+        yield TimedPiece(row, start, end, piece.samples)
     if sum(end - start for start, end in unclear) > min(_UNCLEAR_SECONDS, _UNCLEAR_SHARE * seconds):
         log.warning(
             "Cannot tell speech from background in %s, between %.0f and %.0f s. There, rows may "
@@ -78,39 +84,45 @@ def read_pieces(
 
 
 def answer_pieces(
-    model: Model, pieces: Iterable[Found], speakers: Sequence[str], judge: Judge, run: Runner = map
+    model: Model,
+    pieces: Iterable[TimedPiece],
+    speakers: Sequence[str],
+    predict: Predict,
+    run: Map = map,
 ) -> pd.DataFrame:
     """Give ``row``, ``start``, ``end`` and the model's columns, in the order of rows and time.
 
-    For speaker scaling, `speakers` has each row's name, and a speaker's pieces come together.
+    `speakers` is from `timeline_speakers`. Each speaker's pieces must come together.
     """
 
-    def judged(batch: list[Found]) -> pd.DataFrame:
-        rows, starts, ends, waveforms = map(list, zip(*batch, strict=True))
+    def answered(batch: list[TimedPiece]) -> pd.DataFrame:
+        rows = [piece.row for piece in batch]
         try:
-            answers = judge(rows, waveforms)
+            return _table(batch, predict(rows, [piece.samples for piece in batch]))
         except RowError as error:
             raise RowError(rows[error.row], error.reason) from None
-        return pd.DataFrame({"row": rows, "start": starts, "end": ends}).join(answers)
 
-    by_speaker = groupby(pieces, lambda piece: speakers[piece.row] if speakers else "")
+    by_speaker = groupby(pieces, lambda piece: speakers[piece.row])
     size = _batch_size(model)
-    answers = list(run(judged, (batch for _, own in by_speaker for batch in _batches(own, size))))
-    # Without any piece, a second of silence shows which columns there would be.
-    answers = answers or [judged([Found(0, 0.0, 1.0, np.zeros(SAMPLE_RATE, np.float32))])[:0]]
+    answers = list(run(answered, (batch for _, own in by_speaker for batch in _batches(own, size))))
+    answers = answers or [_table([], model.blank_table(1)[:0])]
     return pd.concat(answers).sort_values(["row", "start"], ignore_index=True)
 
 
+def _table(pieces: Sequence[TimedPiece], answers: pd.DataFrame) -> pd.DataFrame:
+    places = pd.DataFrame([piece[:3] for piece in pieces], columns=["row", "start", "end"])
+    return places.astype({"row": int, "start": float, "end": float}).join(answers)
+
+
 def _batch_size(model: Model) -> int:
-    if model.task.per_speaker:  # It would give all of a speaker's pieces in a batch one answer.
-        return 1
-    if model.by_speaker:
-        size = math.ceil(_SPEAKER_BATCH_SECONDS / model.lengths.usual)
-        return max(size, 2 * model.by_speaker.min_utterances)
+    if minima := [
+        h.speaker_scaling.min_utterances for h in model.heads.values() if h.speaker_scaling
+    ]:
+        return max(math.ceil(_SPEAKER_BATCH_SECONDS / model.lengths.usual), 2 * max(minima))
     return math.ceil(_BATCH_SECONDS / model.lengths.usual)
 
 
-def _batches(pieces: Iterator[Found], size: int) -> Iterator[list[Found]]:
+def _batches(pieces: Iterator[TimedPiece], size: int) -> Iterator[list[TimedPiece]]:
     """Let the last batch have at least half of the size, so that it can be scaled too."""
     batch = list(islice(pieces, size))
     while 2 * len(following := list(islice(pieces, size))) >= size:

@@ -13,10 +13,10 @@ from mlflow.models.evaluation.artifacts import CsvEvaluationArtifact
 from boaw_mlops.base.records import Array
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.errors import InputError
+from boaw_mlops.learning.decision import DECLINED, Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.inputs import as_text, speaker_name
-from boaw_mlops.model.screening import DECLINED
+from boaw_mlops.model.inputs import as_text, speaker_names
 from boaw_mlops.serving.requests import AudioModel
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
@@ -30,8 +30,8 @@ def score_answers(
     """Score a pyfunc's answers or, without one, the predictions that the table holds."""
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
-    speakers = list(map(speaker_name, table["speaker"])) if named else [""] * len(true)
-    classes, own_task = None, None
+    speakers = speaker_names(table["speaker"]) if named else [""] * len(true)
+    classes, own = None, None
     answers = pd.DataFrame(table if model is None else None)
     if model is None:
         if not dataset.has_predictions:
@@ -41,7 +41,7 @@ def score_answers(
         # A stored signature may lack `start` and `end`, and may want speakers as text.
         with suppress(NotImplementedError):  # The model is in another process.
             model = AudioModel(model.get_raw_model())
-            own_task = model.model.task
+            own = model.model.head.decision
         answers = model.predict(table.assign(speaker=speakers) if named else table)
         classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
         predicted = _one_column(answers, column, classify)
@@ -55,29 +55,17 @@ def score_answers(
     task, targets, outputs = (
         _classes(true, predicted, classes) if classify else _values(true, predicted)
     )
-    posteriors = outputs
-    if own_task and own_task.kind == task.kind and column in (None, "label", "value"):
-        task = own_task  # It knows its units, its threshold and the mean training label.
+    decision, posteriors = Decision(task=task), outputs
+    if own and own.task.kind == task.kind and column in (None, "label", "value"):
+        decision = own  # It knows its units, its threshold and the mean training label.
         if classify:
             posteriors = answers.filter(regex="^p_").to_numpy(float, na_value=np.nan)
-    both = (np.where(answered[:, None], each, np.nan) for each in (outputs, posteriors))
-    return _by_unit(task, targets, speakers, *both)
-
-
-def _by_unit(
-    task: Task, targets: Array, speakers: list[str], outputs: Array, posteriors: Array
-) -> Scorecard:
-    units = task.units(speakers)
-    if task.per_speaker and not all(speakers):
-        raise InputError("This model decides about speakers. Give each row a `speaker`.")
-    if (torn := targets != targets[units.leaders][units.owners]).any():
-        raise InputError(
-            f"This model decides about speakers, but {speakers[torn.argmax()]!r} has two labels."
-        )
-    speakers = [speakers[row] for row in units.leaders]
-    return Scorecard.of(
-        task, targets[units.leaders], units.pool(outputs), speakers, units.pool(posteriors)
+    units = decision.labelled_units(speakers, targets)
+    outputs, posteriors = (
+        units.average(np.where(answered[:, None], x, np.nan)) for x in (outputs, posteriors)
     )
+    targets, speakers = targets[units.first_rows], [speakers[row] for row in units.first_rows]
+    return Scorecard.of(decision, targets, outputs, speakers, posteriors)
 
 
 def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> EvaluationResult:
@@ -111,7 +99,7 @@ def _one_column(answers: Any, column: str | None, classify: bool) -> Array:
 
 def _values(true: Array, predicted: Array) -> tuple[Task, Array, Array]:
     targets, outputs = _numbers(true, "target"), _numbers(predicted, "prediction")
-    task = Regression(mean=targets.mean(), deviation=targets.std(), scale=None)
+    task = Regression(mean=targets.mean(), deviation=targets.std())
     return task, targets, outputs[:, None]
 
 

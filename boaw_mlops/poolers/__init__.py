@@ -1,4 +1,4 @@
-"""Poolers turn an utterance's frames into one vector. A stream holds the settings of a kind."""
+"""Poolers turn a piece's frames into one vector. A stream holds the settings of a kind."""
 
 from typing import Annotated
 

@@ -35,14 +35,14 @@ Choices = Annotated[
 
 
 class BasePooler(Record):
-    """A fitted map from an utterance's frames to one vector."""
+    """A fitted map from a piece's frames to one vector."""
 
     requirements: ClassVar[tuple[str, ...]] = ()
     """Distributions that a served model needs for this pooler, beyond the core ones."""
 
     @abstractmethod
     def pool(self, frames: Frames) -> Array:
-        """Give float32 (n_utterances, n_features). No row depends on another. Thread-safe."""
+        """Give float32 (n_pieces, n_features). No row depends on another. Thread-safe."""
 
     def pool_some(self, frames: Frames, rows: Array | slice) -> Array:
         return np.concatenate([self.pool(block) for _, block in frames.blocks(rows)])
@@ -59,7 +59,7 @@ class Fitting:
     frames: Frames
     frames_key: str
     rows: Array
-    """The utterances to learn from. The others are held out: pooled, but never learnt from."""
+    """The pieces to learn from. The others are held out: pooled, but never learnt from."""
     speakers: Sequence[str]
     member: int
     """Position in the stream, from 0."""
@@ -70,14 +70,14 @@ class Fitting:
     """The values of ``N`` wanted, ascending. ``[0]`` if the stream has no ``N``."""
     cache: Cache
     wanted: Array | slice = field(default_factory=lambda: slice(None))
-    """The utterances to pool, ascending."""
+    """The pieces to pool, ascending."""
 
 
 class Pooled(NamedTuple):
     size: int
     pooler: BasePooler
     vectors: Array
-    """What `pooler` gives for the wanted utterances, whatever other sizes were asked for."""
+    """What `pooler` gives for the wanted pieces, whatever other sizes were asked for."""
 
 
 class BaseStream(Record):
@@ -132,7 +132,7 @@ class BaseStream(Record):
         return "svm"
 
     def largest_size(self, frames: Frames, rows: Array) -> int | None:
-        """Give the largest ``N`` that these utterances can supply, if there is a limit."""
+        """Give the largest ``N`` that these pieces can supply, if there is a limit."""
         return None
 
     def check(self) -> None:

@@ -1,28 +1,55 @@
 """The check before registration: the packaged model, from raw audio, against the evaluation."""
 
+import logging
 import os
-from collections.abc import Mapping
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import pandas as pd
 
-from boaw_mlops.base.records import Record
+import boaw_mlops
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.screening import OK
-from boaw_mlops.registry.bundle import bundled_answers
+from boaw_mlops.learning.decision import OK
+from boaw_mlops.model.model import Model
+from boaw_mlops.model.tables import answer_table
 from boaw_mlops.serving.requests import request_table
 from boaw_mlops.tracking.connection import project_folder
+from boaw_mlops.tracking.flavor import CODE, load_pyfunc
+from boaw_mlops.training.assessing import Assessor
 
+_N_ALONE = 12
 _TOLERANCE = 1e-4
 _ROUNDED_TOLERANCE = 0.03
 """For an encoder in integers, whose features may have come from another kind of processor. A
 quarter of the probes may differ by more, as where a near tie flips."""
+_PACKAGE = Path(boaw_mlops.__file__).parent
+_FIRST_IMPORT = time.time() - logging.makeLogRecord({}).relativeCreated / 1000
+"""When this process imported `logging`, which it does along with the first of our modules."""
+
+_SERVE_ONCE = """
+import pickle, sys
+from pathlib import Path
+
+code, answers = map(Path, sys.argv[1:])
+sys.path.insert(0, str(code))
+import boaw_mlops, mlflow.pyfunc
+
+if not Path(boaw_mlops.__file__).is_relative_to(code):
+    sys.exit("The package is incomplete.")
+model = mlflow.pyfunc.load_model(str(code.parent))
+answers.write_bytes(pickle.dumps(model.predict(pickle.load(sys.stdin.buffer))))
+"""
 
 
 class Probe(Record):
@@ -34,16 +61,8 @@ class Probe(Record):
     end: float | None
     channel: int | None = None
     speaker: str
-    """Empty if the utterance was judged by itself."""
+    """Empty if the utterance was answered by itself."""
     expected: dict[str, str | float]
-
-    @classmethod
-    def of(cls, utterance: Utterance, expected: "pd.Series[float]", *, by_speaker: bool) -> Self:
-        return cls(
-            **_place(utterance),
-            speaker=utterance.speaker if by_speaker else "",
-            expected={str(column): value for column, value in expected.dropna().items()},
-        )
 
     def fault(self, answer: Mapping[Any, object], tolerance: float) -> str | None:
         status = self.expected.get("status", OK)
@@ -60,6 +79,25 @@ class Probe(Record):
 class Probes(Record):
     probes: tuple[Probe, ...]
 
+    @classmethod
+    def of(cls, assessor: Assessor) -> Self:
+        """Pick some utterances by themselves and, with speaker scaling, one whole speaker."""
+        corpus, model = assessor.features.variants.corpus, assessor.model
+
+        def probes(rows: range | Array, speakers: Sequence[str] = ()) -> Iterator[Probe]:
+            table = answer_table(
+                model.heads, dict.fromkeys(model.heads, assessor.answers(speakers))
+            )
+            for row in rows:
+                expected = {str(name): cell for name, cell in table.iloc[row].dropna().items()}
+                speaker = speakers[row] if speakers else ""
+                yield Probe(**_place(corpus.utterances[row]), speaker=speaker, expected=expected)
+
+        found = list(probes(range(0, len(corpus), -(-len(corpus) // _N_ALONE))))
+        if scaled := model.head.speakers_to_scale(assessor.answers(), corpus.speakers):
+            found += probes(min(scaled, key=len), corpus.speakers)
+        return cls(probes=tuple(found))
+
     def verify(self, model: Model, folder: Path) -> None:
         """Load the model as a server would, and raise unless it gives the expected answers."""
         utterances = [
@@ -67,12 +105,14 @@ class Probes(Record):
             for row, probe in enumerate(self.probes)
         ]
         audio = {u.row: x for group in by_recording(utterances) for u, x in read_recording(group)}
-        features = {stream: table.rows_for(utterances) for stream, table in model.tables.items()}
+        features = {
+            stream: table.rows_for(utterances) for stream, table in model.feature_tables.items()
+        }
         request = request_table(model, [audio[row] for row in sorted(audio)], features)
         answers = bundled_answers(folder, request.assign(speaker=[p.speaker for p in self.probes]))
         rounds = any(frontend.rounds for frontend in model.frontends.values())
-        unit = model.task.deviation if model.task.kind == "regression" else 1
-        tolerance = unit * (_ROUNDED_TOLERANCE if rounds else _TOLERANCE)
+        spread = task.deviation if (task := model.head.task).kind == "regression" else 1
+        tolerance = spread * (_ROUNDED_TOLERANCE if rounds else _TOLERANCE)
         faults = [
             fault
             for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True)
@@ -109,3 +149,38 @@ def _agree(given: object, expected: str | float, tolerance: float) -> bool:
     if isinstance(given, float) and isinstance(expected, float):
         return abs(given - expected) <= tolerance
     return given == expected
+
+
+def bundled_answers(folder: Path, request: pd.DataFrame) -> pd.DataFrame:
+    """Predict with the bundled code: in a new process, unless this one runs the very same."""
+    if _is_running(folder / CODE / _PACKAGE.name):
+        return pd.DataFrame(load_pyfunc(folder).predict(request))
+    with TemporaryDirectory() as scratch:
+        answers = Path(scratch, "answers")
+        command = [sys.executable, "-P", "-c", _SERVE_ONCE, str(folder / CODE), str(answers)]
+        done = subprocess.run(
+            command, input=pickle.dumps(request), capture_output=True, check=False
+        )
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").strip().splitlines()
+            raise BoawError(
+                "The model was not registered, because the code that it carries fails. Has "
+                f"{_PACKAGE} changed since this command began?\n" + "\n".join(lines[-5:])
+            )
+        return pd.DataFrame(pd.read_pickle(answers))
+
+
+def _is_running(bundled: Path) -> bool:
+    """Whether it equals our files, byte for byte, and none has changed since we imported any."""
+    changes = (file.stat() for file in _files(_PACKAGE))
+    untouched = all(max(each.st_mtime, each.st_ctime) < _FIRST_IMPORT for each in changes)
+    return untouched and _contents(bundled) == _contents(_PACKAGE)
+
+
+def _files(package: Path) -> list[Path]:
+    found = (file for file in package.rglob("*") if file.is_file())
+    return [file for file in found if "__pycache__" not in file.relative_to(package).parts]
+
+
+def _contents(package: Path) -> dict[Path, bytes]:
+    return {file.relative_to(package): file.read_bytes() for file in _files(package)}

@@ -6,29 +6,31 @@ from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import mlflow
-from mlflow import MlflowClient
+from mlflow import MlflowClient, get_registry_uri
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
 
 from boaw_mlops.corpus.data import Data, title
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import read_model, write_model
 from boaw_mlops.registry.probes import Probes
-from boaw_mlops.registry.tags import ALIASED, DATA_DIGEST, LICENCE, has_tag, tag
 from boaw_mlops.tracking.connection import connect, files_of, lock, looking_up, missing_files
 from boaw_mlops.tracking.flavor import save_model
-from boaw_mlops.tracking.journal import TRAINING_AUDIO
-from boaw_mlops.tracking.markdown import describe_version
+from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_version
+from boaw_mlops.tracking.run_tree import TRAINING_AUDIO
 from boaw_mlops.tracking.runs import Run, all_pages, allow_existing
 from boaw_mlops.training.summary import JobSummary
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
 TRAINED = "boaw.trained"
+DATA_DIGEST, ALIASED, LICENCE = "boaw.data_digest", "boaw.aliased", "boaw.licence"
+_LONGEST_IN_UNITY_CATALOG = 1000
 _ENSEMBLE = "ensemble"
 _SUMMARY = "summary.json"
 _REGISTERED_AS = "boaw.registered_as"
@@ -187,3 +189,15 @@ def _has_files(model_id: str) -> bool:
         f for top in (None, "data") for f in files_of(f"models:/{model_id}").list_artifacts(top)
     )
     return {"MLmodel", "code", "data/model.json", "data/arrays.npz"} <= {f.path for f in files}
+
+
+def tag(name: str, *sentences: str) -> tuple[str, str]:
+    """Give a version's tag and its value. Unity Catalog refuses dots, and long values."""
+    uri, text = get_registry_uri(), " ".join(sentences)
+    if uri == "databricks-uc" or urlsplit(uri).scheme in ("databricks-uc", "uc"):
+        return name.replace(".", "_"), text[:_LONGEST_IN_UNITY_CATALOG].strip()
+    return name, text[:LONGEST_TEXT]
+
+
+def has_tag(version: ModelVersion, name: str) -> bool:
+    return tag(name)[0] in version.tags

@@ -1,30 +1,47 @@
-"""Registered model versions: what they were trained on, and their promotion."""
+"""Registered model versions: what they were trained on, their evaluations and their promotion."""
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
 import mlflow
+import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import Dataset
+from mlflow.entities import Dataset, LoggedModelInput, Metric
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
+from boaw_mlops.base.display import MEASURES
+from boaw_mlops.base.records import digest
+from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audit.training_audio import TrainingAudio
+from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import BoawError, InputError
-from boaw_mlops.registry.publishing import CHALLENGER, CHAMPION, name_lock
-from boaw_mlops.registry.tags import DATA_DIGEST, has_tag
+from boaw_mlops.learning.scorecard import Scorecard
+from boaw_mlops.registry.publishing import (
+    CHALLENGER,
+    CHAMPION,
+    DATA_DIGEST,
+    has_tag,
+    name_lock,
+    tag,
+)
 from boaw_mlops.tracking.connection import looking_up, missing_files
-from boaw_mlops.tracking.journal import (
+from boaw_mlops.tracking.markdown import describe_rows
+from boaw_mlops.tracking.run_tree import (
     TRAINING_AUDIO,
     TRAINING_SPEAKERS,
     lent_audio,
+    log_dataset,
     read_data_tags,
+    write_answers,
 )
-from boaw_mlops.tracking.runs import Run, find_or_create_run
+from boaw_mlops.tracking.runs import NOTE, Run, find_or_create_run
+from boaw_mlops.training.results import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -150,3 +167,43 @@ def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
     with looking_up(f"the registered model {name!r}"):
         aliases = client.get_registered_model(name).aliases
     return {alias: str(number) for alias, number in aliases.items()}
+
+
+def log_evaluation(
+    version: Version, rows: Corpus, predictions: Predictions, card: Scorecard
+) -> str:
+    """Log a score against a version, and give the run's ID. The same score gives the same run."""
+    client, files = version.client, [utterance.file for utterance in rows.utterances]
+    key = digest(version.uri, version.model_id, rows.source, rows.digest, files, card)
+    run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
+    if run.was_finished and run.holds("predictions.csv"):
+        return run.id
+    measure, per_speaker = MEASURES[card.metric], predictions.decision.per_speaker
+    suffix = ", by speaker" * per_speaker
+    with run.active():
+        log_rows(run, rows, [version], f"{measure.title}: {measure.show(card.score)}{suffix}.")
+        run.log({"model": version.uri, "utterances": len(rows)})
+        dataset = dataset_of(client.get_run(run.id))
+        links = (version.model_id, dataset.name, dataset.digest)
+        stamp = run.info.start_time
+        metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]
+        client.log_batch(run.id, metrics)
+        with run.artifacts() as folder:
+            write_answers(predictions, folder)
+            if card.speakers:
+                write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
+        score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}{suffix}"
+        name = f"boaw.evaluation.{dataset.digest[:8]}" + ".per_speaker" * per_speaker
+        name, text = tag(name, f"{score} (run {run.id}).", *rows.warnings)
+        client.set_model_version_tag(version.name, version.number, name, text)
+    return run.id
+
+
+def log_rows(run: Run, rows: Corpus, versions: Sequence[Version], result: str = "") -> None:
+    """Log which rows and models a run scored, and what was left out."""
+    headline = f"{result} {len(rows)} rows were scored.".lstrip()
+    run.log(tags={NOTE: describe_rows(headline, rows.warnings)})
+    log_dataset(run, rows, "evaluation")
+    run.client.log_inputs(run.id, models=[LoggedModelInput(v.model_id) for v in versions])
+    with run.artifacts() as folder:
+        (folder / "rows.txt").write_text("\n".join([*rows.warnings, ""]), encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The HTML report of a run, with its tables and figures as files."""
+"""The HTML report of a job, with its tables and figures as files."""

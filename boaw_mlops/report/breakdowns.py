@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.metrics import confusion_matrix
-from boaw_mlops.learning.scorecard import measures_by
-from boaw_mlops.learning.tasks import declined
+from boaw_mlops.learning.scorecard import Confusion, measures_by
+from boaw_mlops.learning.tasks import Classification, declined
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import ScoredSet
 
@@ -17,13 +16,8 @@ _BINS = 10
 
 def confusions(scored: ScoredSet) -> Array:
     """Count the units that were answered."""
-    targets, decisions = _undeclined(scored, scored.decisions)
-    return confusion_matrix(targets, decisions.argmax(axis=1), decisions.shape[1])
-
-
-def _undeclined(scored: ScoredSet, outputs: Array) -> tuple[Array, Array]:
-    kept = ~declined(outputs)
-    return scored.targets[kept], outputs[kept]
+    assert isinstance(scored.task, Classification)
+    return np.array(Confusion.of(scored.task, scored.targets, scored.finished_units).counts)
 
 
 def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
@@ -43,7 +37,8 @@ def class_rows(sets: Sequence[ScoredSet], classes: Sequence[str]) -> list[Row]:
 
 def reliability_rows(scored: ScoredSet) -> list[Row]:
     """Bin utterances by their top posterior. Classes weigh the same, as in the calibration."""
-    targets, posteriors = _undeclined(scored, scored.of_labelled())
+    answered = ~declined(scored.of_labelled())
+    targets, posteriors = scored.targets[answered], scored.of_labelled()[answered]
     confidence, right = posteriors.max(axis=1), posteriors.argmax(axis=1) == targets
     weights = 1 / np.bincount(targets)[targets]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
@@ -73,7 +68,7 @@ def speaker_rows(sets: Sequence[ScoredSet]) -> list[Row]:
 
 
 def corpus_rows(sets: Sequence[ScoredSet]) -> list[Row]:
-    """Give nothing for a run on one corpus."""
+    """Give nothing for a job on one corpus."""
     return [
         {"corpus": name, **row}
         for scored in sets
@@ -104,16 +99,18 @@ def column_rows(sets: Sequence[ScoredSet], columns: Sequence[str]) -> list[Row]:
 
 
 def _values(scored: ScoredSet, column: str) -> list[str]:
-    """A speaker's decision has a value only if all their utterances share it."""
+    """A unit has a value only if all its utterances share it."""
     values = [utterance.extras.get(column, "") for utterance in scored.utterances]
-    owners, leaders = scored.units.owners, scored.units.leaders
+    owners, firsts = scored.units.owners, scored.units.first_rows
     mixed = {
-        unit for unit, value in zip(owners, values, strict=True) if value != values[leaders[unit]]
+        unit for unit, value in zip(owners, values, strict=True) if value != values[firsts[unit]]
     }
     return ["" if owners[row] in mixed else values[row] for row in scored.labelled]
 
 
 def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    for value, rows, measures in measures_by(values, scored.task, scored.targets, scored.decisions):
+    for value, rows, measures in measures_by(
+        values, scored.task, scored.targets, scored.finished_units
+    ):
         sizes = {"utterances": len(rows), "labels": len(np.unique(scored.targets[rows]))}
         yield value, {"set": scored.key, **sizes, **measures}

@@ -13,13 +13,13 @@ from boaw_mlops.training.results import Results
 
 def detection(results: Results) -> Iterator[Section]:
     task = results.task
-    if not (isinstance(task, Classification) and (detector := task.detector)):
+    if not (isinstance(task, Classification) and (detector := results.decision.detector)):
         return
     scoring, wanted = Scoring.least_biased(results), results.settings.sensitivity
     aim = f"for a sensitivity of {wanted:.0%}" if wanted else "to treat both classes alike"
     text = (
         f"The model answers {detector.positive} from a posterior of {detector.threshold:.3f} up. "
-        f"This threshold was chosen on held-out training {task.unit}s, {aim}."
+        f"This threshold was chosen on held-out predictions, {aim}."
         + " Each outer fold chose a threshold of its own." * (results.nested is not None)
         + " Posteriors take both classes to be equally common, so they are no one's risk."
     )
@@ -28,7 +28,7 @@ def detection(results: Results) -> Iterator[Section]:
         {"set": s.key, "count": len(s.speakers), **blank, **s.scorecard.detection}
         for s in scoring.sets
     ]
-    numbers = {f"{task.unit.title()}s": field("count", ",")}
+    numbers = {"Count": field("count", ",")}
     for name in DETECTION:
         measure = MEASURES[name]
         numbers[measure.title] = measure.cell(name)
@@ -41,7 +41,7 @@ def detection(results: Results) -> Iterator[Section]:
     table = Table("detection", caption, rows, labels, numbers, lambda row: row is rows[-1])
     sets = [each for each in scoring.sets if "auc" in each.scorecard.detection]
     curves = [row for each in sets for row in _curve(each, task.classes.index(detector.positive))]
-    caption = f"ROC curve of the {task.unit}s. A marker shows the answers.{scoring.caveat}"
+    caption = f"ROC curve. A marker shows the answers.{scoring.caveat}"
     yield Section("Detection", text, [table], [Chart("roc", caption, _plot(sets, curves), curves)])
 
 

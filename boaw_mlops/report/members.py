@@ -8,8 +8,7 @@ from boaw_mlops.report import member_plots as plots
 from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field, number
 from boaw_mlops.report.paper import Systems, subset_rows
 from boaw_mlops.report.scoring import MEASURES, Scoring
-from boaw_mlops.training.results import EnsembleResult, StreamResult
-from boaw_mlops.training.trials import Trial, best
+from boaw_mlops.training.results import EnsembleResult, StreamResult, Trial, best
 
 _MOST_ENSEMBLE_SIZES = 13
 _SPEAKER_ACCURACY = "held_back_accuracy"

@@ -81,9 +81,9 @@ def predicted_against_true(scoring: Scoring) -> bytes:
     canvas = Canvas(WIDE if len(scoring.sets) > 1 else HALF, 3.8, shape=(1, len(scoring.sets)))
     levels = np.unique(np.concatenate([each.targets for each in scoring.sets]))
     spread = 0.2 * np.diff(levels).min() if 1 < len(levels) <= _MOST_LEVELS else 0
-    values = np.concatenate([levels, *(s.task.answers(s.of_labelled()) for s in scoring.sets)])
+    values = np.concatenate([levels, *(s.task.predicted(s.of_labelled()) for s in scoring.sets)])
     for axes, scored in zip(canvas.panels, scoring.sets, strict=True):
-        true, predicted = scored.targets, scored.task.answers(scored.of_labelled())
+        true, predicted = scored.targets, scored.task.predicted(scored.of_labelled())
         offsets = np.random.default_rng(scored.seed).uniform(-spread, spread, len(true))
         opacity = float(np.clip(8 / np.sqrt(len(true)), 0.1, 0.8))
         axes.scatter(

@@ -21,7 +21,7 @@ def mistakes(results: Results) -> Section:
     if rows := breakdowns.corpus_rows(scoring.sets):
         labels = {"Corpus": field("corpus")}
         tables.append(_group_table("corpora", "Scores of each corpus.", rows, labels, scoring))
-    if speakers := [] if task.per_speaker else breakdowns.speaker_rows(scoring.sets):
+    if speakers := breakdowns.speaker_rows(scoring.sets_by_speaker):
         labels = {**_number_cell([r["speaker"] for r in speakers]), "Speaker": _named("speaker")}
         tables.append(
             _group_table("speakers", "Scores of each speaker.", speakers, labels, scoring)
@@ -33,19 +33,19 @@ def mistakes(results: Results) -> Section:
     if isinstance(task, Classification):
         tables.insert(0, _class_table(task.classes, scoring))
         charts = [_confusions(task.classes, scoring), _calibration(scoring)]
-        text = "A group's UAR is over the classes that it has."
+        text = "Each row's UAR is over the classes that it has."
     else:
         charts = [_predicted_against_true(scoring)]
-        text = "A group whose labels are all the same has no correlation."
+        text = "A row whose labels are all the same has no correlation."
     if skipped:
         text += (
-            f" Not broken down, since they {'vary within speakers or ' * task.per_speaker}have one "
-            f"value, over {breakdowns.MOST_VALUES}, or "
-            f"nearly one for each {task.unit}: {', '.join(skipped)}."
+            f" Not broken down, since they do not divide the rows into a few large "
+            f"sets (2 to {breakdowns.MOST_VALUES}): {', '.join(skipped)}."
         )
     if speakers:
         charts.append(_speaker_chart(speakers, task.metric, scoring))
-    source = scoring.caveat or " Those of the outer folds come from searches that left them out."
+    nested = " Those of the outer folds come from searches that left them out."
+    source = scoring.caveat + nested * (not scoring.optimistic)
     text = f"These are the whole model's predictions.{source} {text}"
     # Tables and figures are also files of their own, so each carries the caveat.
     tables = [replace(table, caption=table.caption + scoring.caveat) for table in tables]
@@ -57,7 +57,7 @@ def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:
     percent = MEASURES["uar"]
     return Table(
         "classes",
-        f"{scoring.units}, recall, precision and F1 (%) of each class.",
+        "Count, recall, precision and F1 (%) of each class.",
         breakdowns.class_rows(scoring.sets, classes),
         {**_number_cell(classes), "Class": field("class")},
         {
@@ -82,7 +82,7 @@ def _group_table(
         rows,
         {**labels, "Set": lambda row: scoring.title(row["set"])},
         {
-            scoring.units: field("utterances", ","),
+            "Count": field("utterances", ","),
             "Distinct labels": field("labels"),
             **{each.title: each.cell(key) for key, each in MEASURES.items() if key in rows[0]},
         },
@@ -106,10 +106,7 @@ def _confusions(classes: Sequence[str], scoring: Scoring) -> Chart:
         for (i, j), count in np.ndenumerate(matrices[each.title])
     ]
     png, wide = plots.confusions(matrices, drawable(classes))
-    caption = (
-        "Confusion matrix. Shades are shares of the true class, and numbers are "
-        f"{scoring.units.lower()}."
-    )
+    caption = "Confusion matrix. Shades are shares of the true class, and numbers are counts."
     return Chart("confusion_matrix", caption, png, rows, wide)
 
 
@@ -117,9 +114,9 @@ def _calibration(scoring: Scoring) -> Chart:
     bins = {each.key: breakdowns.reliability_rows(each) for each in scoring.sets}
     caption = (
         "Calibration of the top posterior, with the classes weighted equally. A point's area "
-        f"follows its share of the {scoring.units.lower()}. ECE is the expected calibration error."
+        "follows its share of the answers. ECE is the expected calibration error."
     )
-    if scoring.caveat:
+    if scoring.optimistic:
         caption += f" The posteriors were fitted to the {scoring.cv.title} predictions."
     rows = [row for each in bins.values() for row in each]
     return Chart("calibration", caption, plots.calibration(bins, scoring), rows)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from boaw_mlops.base.records import Array
+from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
-from boaw_mlops.learning.tasks import Regression, Task
+from boaw_mlops.learning.tasks import Regression
 from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
 from boaw_mlops.report.paper import Systems
 from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring
@@ -33,11 +34,11 @@ def _result(results: Results) -> Iterator[str]:
         yield f"{scored.title} score of the model, as {scoring.measure.title}: {score}."
 
 
-def _unfinished(task: Task) -> str:
+def _unfinished(decision: Decision) -> str:
     """Name the scores of outputs that the served model goes on to change, if it does."""
-    if isinstance(task, Regression):
-        return "before rounding" if task.scale else ""
-    return "without its threshold" if task.detector else ""
+    if decision.scale:
+        return "before rounding"
+    return "without its threshold" if decision.detector else ""
 
 
 def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
@@ -52,14 +53,11 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
     for each in Scoring.least_biased(results).sets:
         if each.n_declined:
             yield (
-                f"In {each.title}, the model declined {counted(each.n_declined, each.task.unit)}, "
-                f"which its score counts as {scoring.measure.declined_as}. The streams' scores use "
-                "every answer."
+                f"In {each.title}, the model declined {counted(each.n_declined, 'answer')}, which "
+                f"its score counts as {scoring.measure.declined_as}. The streams decline nothing."
             )
-    if results.task.per_speaker:
-        yield "Each speaker gets one decision, from the mean of their utterances' outputs."
     yield f"Guessing would score {scoring.measure.show(results.task.chance)}."
-    if _unfinished(results.task):
+    if _unfinished(results.decision):
         yield (
             "The model serves rounded values, and its scores are theirs. Those of streams and "
             "members, and their differences, are taken before rounding."
@@ -106,7 +104,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
         for name, stream in results.streams.items()
     ]
     blank = dict.fromkeys(("settings", "members", "weight"))
-    unfinished = _unfinished(results.task)
+    unfinished = _unfinished(results.decision)
     if fused := len(rows) > 1:
         whole = estimates(results.cv.outputs, results.test.outputs)
         name = f"fused model, {unfinished}" if unfinished else "fused model"
@@ -126,7 +124,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
 
 
 def _measures(results: Results, scoring: Scoring) -> Table:
-    unfinished = _unfinished(results.task)
+    unfinished = _unfinished(results.decision)
     sets = {each.key: each for each in (*Scoring.least_biased(results).sets, *scoring.sets)}
     rows = [
         {
@@ -194,8 +192,7 @@ def _estimates(
     name: str, caption: str, cases: Mapping[str, Predictions], scoring: Scoring
 ) -> Table:
     """Tabulate the model's score in each case."""
-    measure, task = scoring.measure, scoring.cv.task
-    rounds = isinstance(task, Regression) and task.scale
+    measure, rounds = scoring.measure, scoring.cv.decision.scale
     rows = [
         {
             "case": case,
@@ -217,7 +214,7 @@ def _nested(nested: Predictions, results: Results, scoring: Scoring) -> Table:
         "Nested cross-validation. Each outer fold was predicted by a model whose whole search "
         "left it out, so this score is free of selection bias."
     )
-    cases = {"pooled outer folds": nested}
+    cases = {"all outer folds": nested}
     if results.settings.leave_corpus_out:
         caption = "Each corpus, scored by a model that was searched and fitted on the others."
         cases = nested.by_corpus()

@@ -9,9 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boaw_mlops import __version__
 from boaw_mlops.base.spreadsheet import write_csv
-from boaw_mlops.report.blocks import Chart, Section, Table, field
+from boaw_mlops.report.blocks import Chart, Section, Table, field, to_latex
 from boaw_mlops.report.detection import detection
-from boaw_mlops.report.latex import to_latex
 from boaw_mlops.report.members import members
 from boaw_mlops.report.mistakes import mistakes
 from boaw_mlops.report.overview import overview
@@ -48,7 +47,7 @@ def _sections(results: Results) -> list[Section]:
     }
     settings = Table(
         "settings",
-        "Every setting of the run, under its name for --set.",
+        "Every setting of the job, under its name for --set.",
         [{"key": key, "value": str(value)} for key, value in results.settings.flattened().items()],
         {"Setting": field("key"), "Value": field("value")},
         {},

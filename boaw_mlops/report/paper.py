@@ -14,7 +14,7 @@ from statistics import fmean
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.fusion import fuse
+from boaw_mlops.learning.averaging import fuse
 from boaw_mlops.learning.metrics import pearson
 from boaw_mlops.learning.selection import Criterion
 from boaw_mlops.report.blocks import Row
@@ -32,7 +32,7 @@ class System:
     point: EnsembleResult
     member: int | None
     weights: tuple[float, ...] | None
-    """In the order of the run's streams. None if it stands alone."""
+    """In the order of the job's streams. None if it stands alone."""
     cv: float
     test: float | None
 
@@ -155,7 +155,7 @@ class Systems:
         )
 
     def _best_weights(self, cv: Sequence[Array]) -> tuple[float, ...]:
-        """Search the weights that the run's own search tried, by the same rule."""
+        """Search the weights that the job's own search tried, by the same rule."""
         candidates = [
             tuple(float(trial.params[f"weight.{name}"]) for name in self.results.streams)
             for trial in self.results.fusion_trials
@@ -172,7 +172,7 @@ class Systems:
 
 
 def systems_of(results: Results, stream: str) -> list[Systems]:
-    """Give a stream's systems alone and then, if the run has other streams, fused."""
+    """Give a stream's systems alone and then, if the job has other streams, fused."""
     return [Systems(results, stream, fused) for fused in (False, True)[: len(results.streams)]]
 
 

@@ -1,4 +1,4 @@
-"""A paragraph on what was really run, from the run's results rather than from its preset."""
+"""A paragraph on what was really run, from the job's results rather than from its preset."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +35,7 @@ def _by_file(results: Results) -> bool:
     return files_stand_for_speakers((str(u.path), u.speaker) for u in rows)
 
 
-def _fold_unit(results: Results) -> str:
+def _folded_by(results: Results) -> str:
     return "file" if _by_file(results) else "speaker"
 
 
@@ -45,7 +45,7 @@ def _data(results: Results) -> Iterator[str]:
     yield f"The training set had {_amount(results.training.only('train').utterances)}, with {goal}."
     if names := sorted({u.corpus for u in results.training.utterances} - {""}):
         yield f"It came from the corpora {', '.join(names)}."
-    if task.per_speaker:
+    if results.decision.per_speaker:
         yield (
             "Each speaker got one decision, from the mean of their utterances' outputs. Speakers "
             "weighed the same in fitting, calibration, selection and scoring."
@@ -97,10 +97,10 @@ def _selection(results: Results) -> Iterator[str]:
     if results.training.only("dev"):
         yield f"Settings were chosen by {metric} on the dev set."
         return
-    each_speaker, unit = n_folds == len(set(results.training.speakers)), _fold_unit(results)
-    scheme = f"leave-one-{unit}-out" if each_speaker else f"{unit}-disjoint"
+    each_speaker, kind = n_folds == len(set(results.training.speakers)), _folded_by(results)
+    scheme = f"leave-one-{kind}-out" if each_speaker else f"{kind}-disjoint"
     yield (
-        f"Settings were chosen by {metric} on the pooled predictions of {n_folds}-fold "
+        f"Settings were chosen by {metric} on the joined predictions of {n_folds}-fold "
         f"{scheme} cross-validation (CV)."
     )
 
@@ -116,13 +116,13 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     if stream.clip:
         yield f"Its standardised features were clipped at {stream.clip:g}."
     if getattr(stream, "borrowed", None):
-        yield f"Its encoders were borrowed from {results.settings.codebook or 'another run'}."
+        yield f"Its poolers were borrowed from {results.settings.codebook or 'another job'}."
     elif stream.encoder != "summary":
         yield (
-            "Each member's encoder was fitted once, without labels, on all training audio, "
+            "Each member's pooler was fitted once, without labels, on all training audio, "
             "including the utterances held out for selection."
             if stream.shared
-            else "Its encoders were fitted without the utterances held out for selection."
+            else "Its poolers were fitted without the utterances held out for selection."
         )
     ranges = ", ".join(_range(key, [t.params[key] for t in found.trials]) for key in searched)
     sampler = "TPE" if results.settings.search.sampler == "tpe" else "A grid search"
@@ -173,8 +173,8 @@ def _learning(results: Results) -> Iterator[str]:
             "training labels' mean and deviation, with the slope fitted on the held-out "
             "predictions."
         )
-        if task.scale:
-            yield f"The model rounds them to whole numbers from {task.scale[0]} to {task.scale[1]}."
+        if scale := results.decision.scale:
+            yield f"The model rounds them to whole numbers from {scale[0]} to {scale[1]}."
     if results.fusion_trials:
         weights = ", ".join(f"{name} {each.weight:g}" for name, each in results.streams.items())
         yield (
@@ -193,8 +193,8 @@ def _final(results: Results) -> Iterator[str]:
         "the training and dev sets" if results.training.only("dev") else "the whole training set"
     )
     yield f"The final model was fitted on {parts}."
-    if isinstance(task := results.task, Classification) and task.detector:
-        yield f"Its threshold for {task.detector.positive} was chosen on the held-out predictions."
+    if detector := results.decision.detector:
+        yield f"Its threshold for {detector.positive} was chosen on the held-out predictions."
     if results.nested and results.settings.leave_corpus_out:
         corpora = len(results.nested.by_corpus())
         yield (
@@ -209,7 +209,7 @@ def _final(results: Results) -> Iterator[str]:
     elif results.nested:
         yield (
             "For the nested score, the whole search was repeated without each of "
-            f"{results.n_outer_folds} {_fold_unit(results)}-disjoint outer folds, and their "
-            "predictions were pooled."
+            f"{results.n_outer_folds} {_folded_by(results)}-disjoint outer folds, and their "
+            "predictions were scored together."
         )
     yield f"The seed was {results.settings.seed}."

@@ -23,13 +23,11 @@ def robustness(results: Results) -> Iterator[Section]:
         }
         for name, each in results.robustness.items()
     ]
-    judged = "each clip judged by itself"
-    if results.task.per_speaker:
-        judged = f"with one decision for each of their {counted(len(clean.speakers), 'speaker')}"
+    alone = " No clip is scaled by its speaker." * results.settings.speaker_scaling
     table = Table(
         "robustness",
         f"{source.title} {measure.title} of the same {counted(len(clean.utterances), 'clip')} "
-        f"under simulated conditions, {judged}.",
+        f"under simulated conditions.{alone}",
         rows,
         {"Condition": field("condition"), "Simulates": lambda row: CONDITIONS[row["condition"]]},
         {

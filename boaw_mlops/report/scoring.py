@@ -1,4 +1,4 @@
-"""Scores of any system on a run's held-out and test utterances, and how they are written."""
+"""Scores of any system on a job's held-out and test utterances, and how they are written."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -40,10 +40,8 @@ class ScoredSet(Predictions):
 
     @classmethod
     def of(cls, key: str, title: str, predictions: Predictions, seed: int) -> Self:
-        scored = predictions.task, predictions.utterances, predictions.outputs
-        return cls(
-            *scored, key, title, seed, status=predictions.status, decided=predictions.decided
-        )
+        scored = predictions.decision, predictions.utterances, predictions.answers
+        return cls(*scored, key, title, seed, already_finished=predictions.already_finished)
 
     def estimate(self, outputs: Array, baseline: Array | None = None) -> Row:
         """Give a score, or its lead over a baseline, as ``cv``, ``cv_low`` and ``cv_high``."""
@@ -64,7 +62,7 @@ class Scoring:
     cv: ScoredSet
     test: ScoredSet
     measure: Measure
-    """The one that the run selects by."""
+    """The one that the job selects by."""
 
     @classmethod
     def of(cls, results: Results) -> Self:
@@ -84,19 +82,24 @@ class Scoring:
         title = "Left out" if results.settings.leave_corpus_out else "Nested CV"
         return replace(scoring, cv=ScoredSet.of("nested", title, results.nested, scoring.cv.seed))
 
-    @property
-    def units(self) -> str:
-        """The heading for a count of what was scored."""
-        return f"{self.cv.task.unit.title()}s"
-
     def title(self, key: str) -> str:
         return next(each.title for each in (self.cv, self.test) if each.key == key)
 
     @property
+    def optimistic(self) -> bool:
+        return self.cv.key == "cv"
+
+    @property
     def caveat(self) -> str:
-        """What to add to a caption that shows `cv`, if that chose the settings."""
-        optimistic = f" {self.cv.title} chose the settings, so it is optimistic."
-        return optimistic if self.cv.key == "cv" else ""
+        """What to add to the caption of any table or figure of scores."""
+        chose = f" {self.cv.title} chose the settings, so it is optimistic."
+        counts = " Scores and counts are of speakers, who each get one decision."
+        return chose * self.optimistic + counts * self.cv.decision.per_speaker
+
+    @property
+    def sets_by_speaker(self) -> list[ScoredSet]:
+        """Those in which a speaker can have a score of their own."""
+        return [] if self.cv.decision.per_speaker else self.sets
 
     @property
     def sets(self) -> list[ScoredSet]:

@@ -20,8 +20,7 @@ from boaw_mlops.report.canvas import (
     step_ticks,
 )
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.training.results import Results, StreamResult
-from boaw_mlops.training.trials import Trial
+from boaw_mlops.training.results import Results, StreamResult, Trial
 
 _MOST_NARROW_SIZES = 7
 

@@ -11,7 +11,7 @@ MOST_LISTED = 20
 
 
 def suspects(results: Results) -> Section:
-    scoring, unit = Scoring.of(results), results.task.unit
+    scoring = Scoring.of(results)
     tables = []
     if results.least_biased[0] != "cv":
         scored = Scoring.least_biased(results).sets[-1]
@@ -20,8 +20,8 @@ def suspects(results: Results) -> Section:
             caption = f"{scored.title}: the largest errors."
         tables.append(_table("confident_errors", caption, scored, disputed=False))
     caption = (
-        f"Training labels that the {scoring.cv.title} predictions dispute most. Each {unit} was "
-        f"judged by members that had not learnt from {'them' if unit == 'speaker' else 'it'}."
+        f"Training labels that the {scoring.cv.title} predictions dispute most. Each prediction "
+        "is from members that had not learnt from that audio."
     )
     tables.append(_table("disputed_labels", caption, scoring.cv, disputed=True))
     text = (
@@ -36,7 +36,7 @@ def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
     """List wrong answers, by the answer's posterior or, if `disputed`, against the label's."""
     task, targets, outputs = scored.task, scored.targets, scored.of_labelled()
     # A threshold for screening raises many false alarms, which say nothing against a label.
-    answers = task.answers(outputs if disputed else scored.decisions)
+    answers = task.predicted(outputs if disputed else scored.finished_units)
     if isinstance(task, Classification):
         every = np.arange(len(targets))
         p_label, p_answer = outputs[every, targets], outputs[every, answers]

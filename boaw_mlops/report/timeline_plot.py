@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MultipleLocator
 
-from boaw_mlops.model.screening import OK
+from boaw_mlops.learning.decision import OK
 from boaw_mlops.report.canvas import FAINT, GREY, PALETTE, WIDE, Canvas, drawable, label, room_for
 
 _DECLINED = "(declined)"

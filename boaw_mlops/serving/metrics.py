@@ -8,8 +8,8 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from boaw_mlops.base.records import Array
+from boaw_mlops.learning.decision import DECLINED, OK
 from boaw_mlops.learning.tasks import Classification, Regression, Task
-from boaw_mlops.model.screening import DECLINED, OK
 from boaw_mlops.serving.capacity import Bodies, WorkQueue
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)

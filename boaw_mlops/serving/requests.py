@@ -1,7 +1,8 @@
 """The model as MLflow's pyfunc: a table of audio bytes in, a table of answers out."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,10 +18,23 @@ from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE, to_wav
 from boaw_mlops.corpus.readers.columns import SYNONYMS, plain
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.inputs import require_one_speaker
-from boaw_mlops.model.predictor import REQUEST_COLUMNS, Model
-from boaw_mlops.serving.payloads import looks_like_audio, request_waveforms
-from boaw_mlops.serving.timelines import request_timeline
+from boaw_mlops.learning.decision import Answers
+from boaw_mlops.model.inputs import naming_row, require_one_speaker, speaker_names
+from boaw_mlops.model.model import REQUEST_COLUMNS, Model
+from boaw_mlops.model.tables import answer_table
+from boaw_mlops.model.timeline import (
+    TimedPiece,
+    answer_pieces,
+    read_pieces,
+    require_audio_only,
+    timeline_speakers,
+)
+from boaw_mlops.serving.payloads import (
+    MAX_REQUEST_SECONDS,
+    looks_like_audio,
+    request_readers,
+    request_waveforms,
+)
 
 
 class BadRequest(MlflowException):
@@ -58,39 +72,46 @@ class AudioModel:
 
     def answer(self, request: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
         """Give one row for each row of the request or, with ``timeline``, for each piece."""
-        columns = self.model.feature_columns
-        _check_columns(request, ["audio", *columns.values()])
-        roles = ["start", "end", *(["speaker"] if self.model.uses_speakers else [])]
-        _check_misnamed(request, self.model, roles)
-        _check_shifted(request)
-        clustered = params.get("cluster_speakers") is True
-
-        def judge(rows: pd.DataFrame, waveforms: Iterable[Array]) -> pd.DataFrame:
-            return self.model.predict_waveforms(
-                waveforms,
-                rows.get("speaker", ()),
-                cluster_speakers=clustered,
-                features={stream: rows[column] for stream, column in columns.items()},
-                profile=rows.get("profile", ()),
-            )
-
+        model, speakers = self.model, self._checked_speakers(request)
+        offsets = model.read_profiles(request.get("profile"))
+        cluster = params.get("cluster_speakers") is True
         if params.get("timeline") is True:
-            answers = request_timeline(
-                self.model, request, judge, limited=self.limited, clustered=clustered
+            table = _timeline(
+                model, request, speakers, offsets, cluster_speakers=cluster, limited=self.limited
             )
         else:
-            answers = judge(request, request_waveforms(request, limited=self.limited))
+            answers = self._answers(request, speakers, offsets, cluster)
+            table = answer_table(model.heads, answers, speakers)
         # JSON has no NaN. A gap in a nullable column becomes null.
-        gaps = [name for name, column in answers.items() if column.hasnans]
-        return answers.astype(dict.fromkeys(gaps, "Float64")) if gaps else answers
+        gaps = [name for name, column in table.items() if column.hasnans]
+        return table.astype(dict.fromkeys(gaps, "Float64")) if gaps else table
 
     def enrol(self, request: pd.DataFrame) -> str:
         """Give the profile of the request's one speaker. It may have a column ``label``."""
-        profiles = self.model.profiles()
+        profiles = self.model.head.profiles()
         _check_misnamed(request, self.model, ["label"])
-        require_one_speaker(request.get("speaker", ()))
-        clips = request.drop(columns=["speaker", "label", "profile"], errors="ignore")
-        return profiles.write(self.answer(clips, {}), list(request.get("label", ())))
+        require_one_speaker(self._checked_speakers(request))
+        (answers,) = self._answers(request).values()
+        return profiles.write(answers, list(request.get("label", ())))
+
+    def _checked_speakers(self, request: pd.DataFrame) -> list[str]:
+        """Refuse columns that are missing or would be misread, and give each row's speaker."""
+        _check_columns(request, ["audio", *self.model.feature_columns.values()])
+        roles = ["start", "end", *(["speaker"] if self.model.uses_speakers else [])]
+        _check_misnamed(request, self.model, roles)
+        _check_shifted(request)
+        return speaker_names(request.get("speaker", [""] * len(request)))
+
+    def _answers(
+        self,
+        request: pd.DataFrame,
+        speakers: Sequence[str] = (),
+        offsets: Array | None = None,
+        cluster_speakers: bool = False,
+    ) -> dict[str, Answers]:
+        features = {stream: request[name] for stream, name in self.model.feature_columns.items()}
+        waveforms = request_waveforms(request, limited=self.limited)
+        return self.model.answer_waveforms(waveforms, speakers, offsets, features, cluster_speakers)
 
 
 def _unfolded(request: pd.DataFrame) -> pd.DataFrame:
@@ -145,7 +166,7 @@ def request_table(
 ) -> pd.DataFrame:
     """Build the request that a client would send. `features` is as for `Model.predict`."""
     columns: dict[str, list[Any]] = {"audio": [to_wav(samples) for samples in waveforms]}
-    for stream, table in model.tables.items():
+    for stream, table in model.feature_tables.items():
         cells = [(rows if table.frames else rows[0]).tolist() for rows in features[stream]]
         columns[model.feature_columns[stream]] = cells
     return pd.DataFrame(columns)
@@ -154,7 +175,7 @@ def request_table(
 def example_request(model: Model) -> pd.DataFrame:
     """A tone, because a model travels further than its corpus may."""
     tone = 0.1 * np.sin(2 * np.pi * 220 * np.arange(SAMPLE_RATE // 8) / SAMPLE_RATE)
-    features = {stream: [np.zeros((1, model.widths[stream]))] for stream in model.tables}
+    features = {stream: [np.zeros((1, model.widths[stream]))] for stream in model.feature_tables}
     return request_table(model, [tone.astype(np.float32)], features)
 
 
@@ -166,7 +187,7 @@ def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
     anything = types.AnyType()
     vector = types.Array(anything)
     features = {
-        column: types.Array(vector) if model.tables[stream].frames else vector
+        column: types.Array(vector) if model.feature_tables[stream].frames else vector
         for stream, column in model.feature_columns.items()
     }
     inputs = [
@@ -183,11 +204,54 @@ def signature(model: Model, *, reads_csv: bool = True) -> ModelSignature:
             for name in ("start", "end", "channel", "profile")
         ),
     ]
-    answer = model.answer(np.zeros((1, len(model.members()[0][1].calibration.bias))))
     outputs = [
         ColSpec(DataType.double if kind == np.float64 else DataType.string, str(name))
-        for name, kind in answer.dtypes.items()
+        for name, kind in model.blank_table(1).dtypes.items()
     ]
-    switches = ["timeline", *(["cluster_speakers"] if model.by_speaker else [])]
+    switches = ["timeline", *(["cluster_speakers"] if model.clustering else [])]
     params = ParamSchema([ParamSpec(name, DataType.boolean, False) for name in switches])
     return ModelSignature(Schema(inputs), Schema(outputs), params)  # type: ignore[arg-type]
+
+
+def _timeline(
+    model: Model,
+    request: pd.DataFrame,
+    speakers: Sequence[str],
+    offsets: Array | None,
+    *,
+    cluster_speakers: bool,
+    limited: bool,
+) -> pd.DataFrame:
+    """All work stays in the caller's thread, where a server can count it and call it off."""
+    require_audio_only(model)
+    speakers = timeline_speakers(model, speakers, cluster_speakers=cluster_speakers)
+
+    def predict(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
+        own = [speakers[row] for row in rows], None if offsets is None else offsets[rows]
+        answers = model.answer_waveforms(waveforms, *own, cluster_speakers=cluster_speakers)
+        return answer_table(model.heads, answers)
+
+    pieces: Iterable[TimedPiece] = _pieces(model, request, limited=limited)
+    # Finding pieces is cheap, so a server refuses a bad last row before it answers for any.
+    if limited or any(speakers):
+        pieces = sorted(pieces, key=lambda piece: speakers[piece.row])
+    return answer_pieces(model, pieces, speakers, predict)
+
+
+def _pieces(model: Model, request: pd.DataFrame, *, limited: bool) -> Iterator[TimedPiece]:
+    seconds = 0.0
+
+    def within_limit(packet: Array) -> None:
+        nonlocal seconds
+        seconds += len(packet) / SAMPLE_RATE
+        if limited and seconds > MAX_REQUEST_SECONDS:
+            raise InputError(
+                f"It takes the request past {MAX_REQUEST_SECONDS / 60:g} minutes of "
+                "audio. Ask for a part at a time, with `start` and `end`."
+            )
+
+    for audio, segments in request_readers(request, limited=limited):
+        with closing(audio):
+            for segment in segments:
+                with naming_row(segment.row):
+                    yield from read_pieces(model, audio, segment.row, segment, within_limit)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from boaw_mlops.learning.tasks import posterior_facts
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.serving.bodies import Names, Parsed
 from boaw_mlops.serving.metrics import AnswerMetrics
 from boaw_mlops.serving.requests import AudioModel, signature
@@ -27,24 +27,26 @@ class Served:
         self._model = AudioModel(model, limited=True).warmed_up()
         self._signature = signature(model)
         self._names = Names.of(self._signature)
-        self.metrics = AnswerMetrics(model.task, name, version)
+        self.metrics = AnswerMetrics(model.head.task, name, version)
 
     def __str__(self) -> str:
         return f"{self.name} version {self.version}"
 
     def describe(self) -> dict[str, Any]:
         model, inputs = self._model.model, self._signature.inputs
+        inapplicable = "scale" if model.head.task.kind == "classification" else "detector"
+        decision = model.head.decision.model_dump(mode="json", exclude={inapplicable})
         return {
             "name": self.name,
             "version": self.version,
-            "task": model.task.model_dump(mode="json"),
+            "task": decision.pop("task") | decision,
             "streams": list(model.frontends),
             "inputs": inputs.required_input_names(),
             "optional_inputs": inputs.optional_input_names(),
             "parameters": {spec.name: spec.default for spec in self._signature.params or ()},
             "outputs": self._signature.outputs.input_names(),
             "licence_notes": model.licence_notes,
-            **posterior_facts(model.task),
+            **posterior_facts(model.head.task),
         }
 
     def prediction(self) -> Service:

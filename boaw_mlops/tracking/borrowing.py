@@ -11,10 +11,10 @@ from boaw_mlops.corpus.audit.duplicates import MOSTLY
 from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.poolers import BoawStream, CodebookSet, Stream, XVector, XVectorStream
 from boaw_mlops.poolers.borrowed import CACHE_SECTION
-from boaw_mlops.tracking import journal
+from boaw_mlops.tracking import run_tree
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.loading import load_model
 
@@ -29,7 +29,7 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
     with TemporaryDirectory() as scratch:
         folder = download(uri, Path(scratch))
         source = load_model(folder) if (folder / "MLmodel").exists() else CodebookSet.load(folder)
-        _refuse_leak(journal.lent_audio(str(folder)), settings, corpus)
+        _refuse_leak(run_tree.lent_audio(str(folder)), settings, corpus)
     key = digest(source)
     borrowers: dict[str, Stream] = {}
     for name, stream in settings.streams.items():
@@ -42,7 +42,7 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
             borrowers[name] = _borrow_networks(stream, source, cache)
     if not borrowers:
         raise InputError(
-            f"No stream of this run can use {uri}. A BoAW stream takes the URI that "
+            f"No stream of this job can use {uri}. A BoAW stream takes the URI that "
             "`boaw codebook` printed, and an x-vector stream takes an x-vector model."
         )
     lineage = {"boaw.borrowed_from": uri, "boaw.borrowed_digest": key}
@@ -52,14 +52,14 @@ def borrow(settings: Settings, corpus: Corpus, cache: Cache) -> tuple[Settings, 
 def _refuse_leak(lent: TrainingAudio, settings: Settings, corpus: Corpus) -> None:
     nested = settings.outer_folds or settings.leave_corpus_out
     scored = corpus if nested else corpus.only("test")
-    # Where a test turn overlaps a training turn, the run learns from that moment anyway.
+    # Where a test turn overlaps a training turn, the job learns from that moment anyway.
     overlapping = {
         u.digest for u in TrainingAudio.of(corpus.only("train", "dev")).among(corpus.only("test"))
     }
     overlapping -= {u.digest for u in lent.among(scored, share=MOSTLY)}
     if leaked := [u for u in lent.among(scored) if u.digest not in overlapping]:
         raise InputError(
-            f"{settings.codebook} was learnt from {len(leaked)} test utterances of this run, such "
+            f"{settings.codebook} was learnt from {len(leaked)} test utterances of this job, such "
             f"as {leaked[0].place}. Borrow from other audio, or learn from a manifest whose "
             "`split` column marks the test rows."
         )

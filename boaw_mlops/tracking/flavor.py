@@ -16,7 +16,7 @@ from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.tasks import posterior_facts
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
 from boaw_mlops.serving.requests import AudioModel, example_request, signature
 from boaw_mlops.tracking.loading import DATA
@@ -46,7 +46,7 @@ def save_model(
     require_empty(folder := Path(path))
     description = mlflow_model or mlflow.models.Model()
     description.signature = signature(model)
-    description.metadata = posterior_facts(model.task) | (description.metadata or {}) or None
+    description.metadata = posterior_facts(model.head.task) | (description.metadata or {}) or None
     if standalone:
         mlflow.pyfunc.save_model(
             str(folder),

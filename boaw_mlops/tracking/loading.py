@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import read_model
 
 DATA = "data"

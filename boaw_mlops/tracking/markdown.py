@@ -12,12 +12,13 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from boaw_mlops.base.display import MEASURES
-from boaw_mlops.learning.tasks import EQUAL_PRIORS, Task
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.learning.decision import Decision
+from boaw_mlops.learning.tasks import EQUAL_PRIORS
+from boaw_mlops.model.model import Model
 from boaw_mlops.tracking.jobs import report_page, run_page
 from boaw_mlops.tracking.views import children_table, jobs_table
+from boaw_mlops.training.results import Trial
 from boaw_mlops.training.summary import JobSummary
-from boaw_mlops.training.trials import Trial
 
 LONGEST_TEXT = 5000
 """Of a description or a tag. Every store takes so many characters."""
@@ -39,10 +40,10 @@ def table(texts: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def describe_answers(task: Task) -> str:
-    if task.kind == "classification":
+def describe_answers(decision: Decision) -> str:
+    if (task := decision.task).kind == "classification":
         return ", ".join(map(literal, task.classes))
-    return "a number" + (f" from {task.scale[0]} to {task.scale[1]}" if task.scale else "")
+    return "a number" + (" from {} to {}".format(*decision.scale) if decision.scale else "")
 
 
 def describe_trial(trial: Trial, metric: str) -> str:
@@ -99,9 +100,9 @@ def describe_version(client: MlflowClient, model: Model, summary: JobSummary, ru
         "Streams": ", ".join(streams),
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
         "Optuna studies": ", ".join(map(literal, sorted(studies))),
-        **({"Posteriors": EQUAL_PRIORS} if model.task.kind == "classification" else {}),
+        **({"Posteriors": EQUAL_PRIORS} if model.head.task.kind == "classification" else {}),
         # Last, so that very many classes cut only their own list short.
-        "Predicts": describe_answers(model.task),
+        "Predicts": describe_answers(model.head.decision),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
     return _paragraphs(describe_scores(summary, links), "\n".join(lines))

@@ -68,26 +68,26 @@ class StreamEvaluator:
         """Cross-validate the first members at each point."""
         indices = range(len(self.problem.folds))
         fold_sets = [indices] if self.stream.shared else [[index] for index in indices]
-        jobs = [
-            replace(job, folds=folds)
-            for job in self._jobs(points, n_members, all_complexities=self.n_search_members)
+        trainers = [
+            replace(trainer, folds=folds)
+            for trainer in self._trainers(points, n_members, all_complexities=self.n_search_members)
             for folds in fold_sets
         ]
         results = self.workers.map(
-            MemberTrainer.cross_validate, jobs, f"{self.name}: cross-validation"
+            MemberTrainer.cross_validate, trainers, f"{self.name}: cross-validation"
         )
-        scores: dict[tuple[object, ...], Array] = {
-            (job.member, digest(job.options), size, C, fold): values
-            for job, result in zip(jobs, results, strict=True)
+        margins: dict[tuple[object, ...], Array] = {
+            (trainer.member, digest(trainer.options), size, C, fold): values
+            for trainer, result in zip(trainers, results, strict=True)
             for (size, fold), stacked in result.items()
-            for C, values in zip(job.complexities[size], stacked, strict=True)
+            for C, values in zip(trainer.complexities[size], stacked, strict=True)
         }
 
-        @cache  # Points that differ in their team share members.
+        @cache  # Points that differ in their members share members.
         def calibrated(*where: object) -> HeldOut:
-            pooled = np.concatenate([scores[*where, fold] for fold in indices])
-            calibration = self.problem.calibrate(pooled)
-            return HeldOut(calibration, calibration.apply(pooled))
+            joined = np.concatenate([margins[*where, fold] for fold in indices])
+            calibration = self.problem.calibrate(joined)
+            return HeldOut(calibration, calibration.apply(joined))
 
         return [
             [
@@ -101,11 +101,11 @@ class StreamEvaluator:
         self, points: Sequence[Params], held_out: Sequence[Sequence[HeldOut]]
     ) -> list[list[Member]]:
         """Fit all members on all training utterances, at points that differ in ``N``."""
-        jobs = self._jobs(points, self.n_members, all_complexities=0)
-        results = self.workers.map(MemberTrainer.refit, jobs, f"{self.name}: final fit")
+        trainers = self._trainers(points, self.n_members, all_complexities=0)
+        results = self.workers.map(MemberTrainer.refit, trainers, f"{self.name}: final fit")
         refits = {
-            (job.member, size): refit
-            for job, result in zip(jobs, results, strict=True)
+            (trainer.member, size): refit
+            for trainer, result in zip(trainers, results, strict=True)
             for size, refit in result.items()
         }
         return [
@@ -127,19 +127,19 @@ class StreamEvaluator:
         return {size: tuple(sorted(values)) for size, values in wanted.items()}
 
     def _options(self, point: Params) -> Params:
-        """Give the settings that make another pooler. Sizes and teams share theirs."""
+        """Give the settings that make another pooler. `N` and `blocks` do not."""
         space = {k: v for k, v in self.stream.space().items() if k not in ("N", "blocks")}
         return {key: point.get(key, values[0]) for key, values in space.items()}
 
-    def _jobs(
+    def _trainers(
         self, points: Sequence[Params], n_members: int, *, all_complexities: int
     ) -> list[MemberTrainer]:
-        """Make a job for each member and pooler variant, covering all its sizes.
+        """Make a trainer for each member and setting of its pooler, covering all its sizes.
 
         The first `all_complexities` members get every C, which costs little once the Gram matrix
-        exists, and lets later trials and the final ensemble find their scores in the cache.
+        exists, and lets later trials and the final ensemble find their margins in the cache.
         """
-        variants = {digest(options): options for options in map(self._options, points)}
+        distinct = {digest(options): options for options in map(self._options, points)}
         members = sorted(
             {member for point in points for member in self.members_at(point, n_members)}
         )
@@ -156,7 +156,7 @@ class StreamEvaluator:
                     [p for p in points if self._options(p) == options], member < all_complexities
                 ),
             )
-            for options in variants.values()
+            for options in distinct.values()
             for member in members
         ]
 

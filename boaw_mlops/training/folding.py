@@ -1,4 +1,4 @@
-"""The folds that a run's settings give a corpus: those of the search, and outer ones."""
+"""The folds that a job's settings give a corpus: those of the search, and outer ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ _FEWEST_SHARED = 4
 """Fewer inner folds would each train on too little to choose settings for the whole."""
 _PARTS = 1, 3, 10
 _MOST_LOST = 1 / 3
-"""Of the other corpora's rows, the share that the model for a left-out corpus may go without."""
+"""The model for a left-out corpus may go without this share of the other corpora's rows."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class OuterFold:
     name: str
     test: Corpus
     inner: Sequence[Fold]
-    """Of the run's train and dev rows."""
+    """The folds of that search. They index all the job's train and dev utterances."""
 
 
 def search_folds(training: Corpus, settings: Settings) -> list[Fold]:
@@ -41,13 +41,10 @@ def rows_in(folds: Sequence[Fold]) -> Array:
     return np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
 
 
-def outer_folds(corpus: Corpus, settings: Settings) -> list[OuterFold]:
-    """Give none if the run is not nested. Decisions for speakers need a test split, or these."""
+def outer_folds(corpus: Corpus, settings: Settings, n_folds: int | None) -> list[OuterFold]:
+    """Leave out each corpus or each of `n_folds` sets of speakers, if either is asked for."""
     if settings.leave_corpus_out:
         return _by_corpus(corpus, settings)
-    n_folds = settings.outer_folds
-    if not n_folds and settings.per_speaker and not any(corpus.only("test").labels):
-        n_folds = workable_outer_folds(corpus, settings)
     if not n_folds:
         return []
     if corpus.only("dev"):
@@ -69,7 +66,7 @@ def outer_folds(corpus: Corpus, settings: Settings) -> list[OuterFold]:
 
 
 def workable_outer_folds(corpus: Corpus, settings: Settings) -> int | None:
-    """Give a value of ``--outer-folds`` that a run would accept, if there is one."""
+    """Give a value of ``--outer-folds`` that a job would accept, if there is one."""
     # Borrowed codebooks may have been learnt from audio that nested CV would score.
     if not corpus.only("dev") and not settings.codebook:
         for n_folds in (5, 10, len(set(corpus.groups))):

@@ -1,6 +1,6 @@
-"""Teach a model to tell audio like its training audio from other sounds."""
+"""Fit the gate, which tells audio like the training audio from other sounds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,61 +9,53 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.frontends import FrontEnd, Functionals, Pretrained
 from boaw_mlops.frontends.extraction import extract, method_digest
-from boaw_mlops.frontends.frames import FrameFile, Frames
-from boaw_mlops.learning.familiarity import Familiarity
-from boaw_mlops.learning.units import Units
-from boaw_mlops.model.screening import Gate
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.learning.averaging import Units
+from boaw_mlops.model.screening import Familiarity, Gate
 from boaw_mlops.poolers import Summary
 from boaw_mlops.training.problem import Problem
-from boaw_mlops.waveform.cuts import Lengths
+from boaw_mlops.training.variants import Features
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
 from boaw_mlops.waveform.preparation import Preparation
 
 _EXAMPLES = 128
-"""Of each kind: whole rows, excerpts, and other sounds."""
+"""The gate learns from so many whole utterances, so many excerpts and so many other sounds."""
 
 
 def fit_gate(
-    settings: Settings,
-    training: Corpus,
-    frames: Mapping[str, FrameFile],
-    lengths: Lengths,
-    problem: Problem,
-    cache: Cache,
-    workers: Workers,
+    settings: Settings, features: Features, problem: Problem, cache: Cache, workers: Workers
 ) -> Gate | None:
-    """Give None if no stream has summaries that can tell."""
-    if not (settings.decline_unfamiliar and (telling := _telling(settings))):
+    """Give None if no stream has summaries that are fit for it."""
+    if not (settings.decline_unfamiliar and (chosen := _gate_summary(settings))):
         return None
-    stream, pooler = telling
+    stream, pooler = chosen
     frontend = settings.streams[stream].frontend
 
     def summaries(rows: Array) -> Iterator[Array]:
-        return (pooler.pool(block) for _, block in frames[stream].open().blocks(rows))
+        return (pooler.pool(block) for _, block in features.files[stream].open().blocks(rows))
 
     # An utterance's other pieces may be a cough, or the noise of a copy.
     main = problem.learnt[problem.rows.by_utterance(problem.learnt).largest()]
     whole, cut = _spread(main), _spread(problem.utterances)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
-    work = training.take(cut).utterances, [frontend], cache, workers
-    (file,), pieces = extract(*work, settings.audio, excerpts, lengths)
+    work = features.variants.source.take(cut).utterances, [frontend], cache, workers
+    (file,), pieces = extract(*work, settings.audio, excerpts, features.lengths)
     parts = pooler.pool(file.open())[Units.of(pieces.owners, pieces.seconds).largest()]
     known, origins = np.vstack([*summaries(whole), parts]), np.r_[problem.rows.origins[whole], cut]
     other = _other_sounds(frontend, pooler, settings.audio, cache, workers)
     held_out: list[Array] = []
-    for utterances, fold in zip(problem.origin_folds, problem.folds, strict=True):
-        unaware = Familiarity.fit(known[np.isin(origins, utterances.train)], other)
-        held_out += map(unaware.strangeness, summaries(np.intersect1d(fold.held_out, main)))
+    for utterances, fold in zip(problem.utterance_folds, problem.folds, strict=True):
+        of_fold = Familiarity.fit(known[np.isin(origins, utterances.train)], other)
+        held_out += map(of_fold.strangeness, summaries(np.intersect1d(fold.held_out, main)))
     familiarity = Familiarity.fit(known, other).accepting(np.concatenate(held_out))
     return Gate(stream=stream, pooler=pooler, familiarity=familiarity)
 
 
-def _telling(settings: Settings) -> tuple[str, Summary] | None:
-    """Choose a stream, and its summary: the middle block of a pooler, or the functionals."""
+def _gate_summary(settings: Settings) -> tuple[str, Summary] | None:
+    """Choose a stream, and its summary: the middle block of an encoder, or the functionals."""
     frontends = {name: stream.frontend for name, stream in settings.streams.items()}
     for name, frontend in frontends.items():
         if isinstance(frontend, Pretrained) and not frontend.gives_frames:
@@ -78,12 +70,12 @@ def _spread(rows: Array) -> Array:
 def _other_sounds(
     frontend: FrontEnd, pooler: Summary, preparation: Preparation, cache: Cache, workers: Workers
 ) -> Array:
-    """They are the same for every corpus."""
+    """Give the summaries of generated sounds, which are the same for every corpus."""
 
     def compute() -> Values:
-        task = partial(_other_sound, frontend, preparation)
+        summarise = partial(_other_sound, frontend, preparation)
         own = workers.in_processes() if frontend.in_python else workers
-        summaries = own.map(task, range(_EXAMPLES), "Extracting other sounds")
+        summaries = own.map(summarise, range(_EXAMPLES), "Extracting other sounds")
         return Values(values=pooler.pool(Frames.of(summaries)))
 
     key = digest(frontend.identity(), pooler, _EXAMPLES, method_digest(preparation))

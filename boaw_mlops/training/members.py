@@ -1,4 +1,4 @@
-"""The tasks that workers get: one member's held-out scores, or its final fit.
+"""The work that is handed to workers: one member's held-out margins, or its final fit.
 
 Each caches what it finishes, and holds the vectors of a bounded number of utterances.
 """
@@ -47,19 +47,19 @@ class MemberTrainer:
     member: int
     options: Params
     complexities: Mapping[int, tuple[float, ...]]
-    """For each codebook size."""
+    """The values of C, for each codebook size."""
     folds: Sequence[int] = ()
-    """Several only if they share the pooler."""
+    """The folds to cross-validate. There are several only if they share the pooler."""
 
     def cross_validate(self) -> dict[tuple[int, int], Array]:
-        """Give (n_complexities, n_held_out, n_outputs) scores, by size and fold."""
+        """Give (n_complexities, n_held_out, n_outputs) margins, by size and fold."""
         folds = {index: self.problem.folds[index] for index in self.folds}
-        # All other utterances are scored: one search's inner fold is another's outer fold.
+        # All other utterances are predicted: one search's inner fold is another's outer fold.
         origins = self.problem.rows.origins
         others = {i: np.flatnonzero(~np.isin(origins, origins[f.train])) for i, f in folds.items()}
         entries = {(n, i): self._entry(n, folds[i].train) for n in self.complexities for i in folds}
         found = {key: self.cache.get("scores", entry, Values) for key, entry in entries.items()}
-        done = {key: scores.values for key, scores in found.items() if scores}
+        done = {key: margins.values for key, margins in found.items() if margins}
         if lacking := {size for size, _ in entries.keys() - done.keys()}:
             train = folds[self.folds[0]].train
             learnt = self._sample(self.problem.learnt if self.stream.shared else train)
@@ -76,12 +76,12 @@ class MemberTrainer:
                 blocks = chain(
                     [(wanted, vectors)], ((r, pooler.pool_some(frames, r)) for r in later)
                 )
-                for index, scores in self._scores(fitted, others, blocks).items():
-                    done[size, index] = scores
-                    self.cache.put("scores", entries[size, index], Values(values=scores))
+                for index, margins in self._margins(fitted, others, blocks).items():
+                    done[size, index] = margins
+                    self.cache.put("scores", entries[size, index], Values(values=margins))
         return {
-            (size, index): scores[:, others[index].searchsorted(folds[index].held_out)]
-            for (size, index), scores in done.items()
+            (size, index): margins[:, others[index].searchsorted(folds[index].held_out)]
+            for (size, index), margins in done.items()
         }
 
     def refit(self) -> dict[int, Refit]:
@@ -105,7 +105,7 @@ class MemberTrainer:
 
     @property
     def _at_once(self) -> int:
-        """How many rows are pooled together only to be scored."""
+        """How many rows are pooled together only to be predicted."""
         return -(-self._most_rows // 4)
 
     def _sample(self, rows: Array) -> Array:
@@ -149,21 +149,21 @@ class MemberTrainer:
         learner = stream.learner(self.member)
         return self.problem.fit(own, rows, self.complexities[size], stream.clip, learner)
 
-    def _scores(
+    def _margins(
         self,
         fitted: Mapping[int, _Machines],
         others: Mapping[int, Array],
         blocks: Iterable[tuple[Array, Array]],
     ) -> dict[int, Array]:
-        """Score each fold's `others`, whose vectors come in blocks."""
-        problem, pieces = self.problem, defaultdict(list)
+        """Give the margins of each fold's `others`, whose vectors come in blocks."""
+        problem, parts = self.problem, defaultdict(list)
         for rows, vectors in blocks:
             for index, (scaler, machines) in fitted.items():
                 own = np.isin(rows, others[index])
                 scaled = problem.scale(scaler, vectors[own], rows[own]).astype(np.float64)
-                scores = np.stack([problem.task.scores(svm, scaled) for svm in machines])
-                pieces[index].append((rows[own], scores))
+                margins = np.stack([problem.task.margins(svm, scaled) for svm in machines])
+                parts[index].append((rows[own], margins))
         return {
             index: np.hstack([s for _, s in own])[:, np.hstack([r for r, _ in own]).argsort()]
-            for index, own in pieces.items()
+            for index, own in parts.items()
         }

@@ -11,12 +11,12 @@ import pandas as pd
 from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.corpus.splits.folds import Fold
+from boaw_mlops.learning.averaging import Units
 from boaw_mlops.learning.calibration import Calibration
 from boaw_mlops.learning.linear import Svm
-from boaw_mlops.learning.scaling import Scaler, speaker_groups
+from boaw_mlops.learning.scaling import Scaler, rows_by_speaker
 from boaw_mlops.learning.selection import Criterion, Rule
 from boaw_mlops.learning.tasks import Task
-from boaw_mlops.learning.units import Units
 
 ORIGINAL = 0
 _MOST_MEDIANS = 5
@@ -24,24 +24,24 @@ _MOST_MEDIANS = 5
 
 @dataclass(frozen=True)
 class Rows:
-    """Each field has one entry for each row, which is a piece. The originals' come first."""
+    """What is known of each training row. A row is one piece of one variant of an utterance."""
 
     speakers: Sequence[str]
     origins: Array
     """The utterance that the row was made from. A row goes where its origin goes."""
     units: Array
-    """What gets one decision, from the mean of its rows' outputs."""
+    """Rows with the same number here get one decision, from the mean of their outputs."""
     groups: Sequence[str]
-    """What folds keep together."""
+    """Rows with the same name here are on one side of every fold."""
     variants: Array
-    """`ORIGINAL`, or a copy's number from 1 up. A row below 0 is only predicted when it is held
-    out: nothing learns from it, and it has no say in any choice."""
+    """`ORIGINAL`, a degraded copy's number from 1 up, or a condition's number below 0. Conditions
+    are only scored: nothing learns from them, and they take no part in any choice."""
     shares: Array
     """Each piece's share of its utterance."""
 
     @classmethod
     def of(cls, speakers: Sequence[str]) -> Self:
-        """Give rows that are each an utterance with its own decision, grouped by speaker."""
+        """Describe whole utterances, each of which gets its own decision."""
         each = np.arange(len(speakers))
         return cls(speakers, each, each, speakers, np.full_like(each, ORIGINAL), np.ones(len(each)))
 
@@ -49,29 +49,30 @@ class Rows:
         return Units.of(self.units[rows], self.shares[rows])
 
     def by_utterance(self, rows: Array) -> Units:
-        """Group the pieces of each variant of each utterance."""
+        """Join the pieces of each variant of each utterance."""
         names = self.variants[rows] * len(self.origins) + self.origins[rows]
         return Units.of(names, self.shares[rows])
 
     def following(self, fold: Fold) -> Fold:
-        """Put each row on the side of its origin."""
+        """Turn a fold of utterances into a fold of the rows that were made from them."""
         train, held_out = (np.isin(self.origins, side) for side in (fold.train, fold.held_out))
         for name, values in (("unit", self.units), ("group", np.asarray(self.groups))):
-            if (torn := np.intersect1d(values[train], values[held_out])).size:
-                raise ValueError(f"The {name} {torn[0]} is on both sides of a fold.")
+            if (divided := np.intersect1d(values[train], values[held_out])).size:
+                raise ValueError(f"The {name} {divided[0]} is on both sides of a fold.")
         return Fold(np.flatnonzero(train & (self.variants >= ORIGINAL)), np.flatnonzero(held_out))
 
 
-class _Decisions(NamedTuple):
-    """Some positions in `Problem.held_out`, by unit."""
+class _HeldOutUnits(NamedTuple):
+    """Some of the held-out rows, and the units that they form."""
 
     places: Array
+    """Their positions in `Problem.held_out`."""
     units: Units
-    leaders: Array
+    first_rows: Array
     """The first row of each unit."""
 
-    def pool(self, outputs: Array) -> Array:
-        return self.units.pool(outputs[self.places])
+    def average(self, outputs: Array) -> Array:
+        return self.units.average(outputs[self.places])
 
 
 def _turns(*keys: Array) -> Array:
@@ -81,24 +82,28 @@ def _turns(*keys: Array) -> Array:
 
 @dataclass(frozen=True)
 class Problem:
-    """Its methods take *outputs* for all the rows `held_out`, and pick those that they need."""
+    """The training rows with their targets and folds: what members are fitted to and scored on.
+
+    Cross-validation gives one line of outputs for each row in `held_out`, in that order. Wherever
+    a method takes `outputs` or `margins`, it takes all those lines.
+    """
 
     task: Task
     targets: Array
     rows: Rows
-    origin_folds: Sequence[Fold]
-    """Of the utterances. One that is in none of them has no part in anything."""
+    utterance_folds: Sequence[Fold]
+    """They index utterances, not rows. An utterance that is in no fold is not used."""
     seed: int
     min_speaker_utterances: int | None = None
     """Set if vectors are scaled by speaker."""
 
     @cached_property
     def folds(self) -> list[Fold]:
-        return [self.rows.following(fold) for fold in self.origin_folds]
+        return [self.rows.following(fold) for fold in self.utterance_folds]
 
     @cached_property
     def rows_key(self) -> str:
-        """Covers what a member depends on besides its training rows, so problems can share it."""
+        """A digest of all but the folds, so that the searches of outer folds share members."""
         setup = (self.task.kind, self.seed, self.min_speaker_utterances, scoring_digest())
         return digest(setup, self.targets, list(vars(self.rows).values()))
 
@@ -131,40 +136,40 @@ class Problem:
         return np.flatnonzero(self.rows.variants[self.held_out] == variant)
 
     def held_out_utterances(self, variant: int = ORIGINAL) -> Array:
-        """Give the origins of one variant's held-out rows, in the order of `of_utterances`."""
+        """Give the held-out utterances that have this variant, in the order of `of_utterances`."""
         rows = self.held_out[self.places(variant)]
-        return np.asarray(self.rows.origins[rows[self.rows.by_utterance(rows).leaders]])
+        return np.asarray(self.rows.origins[rows[self.rows.by_utterance(rows).first_rows]])
 
     def of_utterances(self, outputs: Array, variant: int = ORIGINAL) -> Array:
-        """Pool the outputs of one variant's pieces."""
+        """Give each held-out utterance's outputs in this variant: the mean of its pieces'."""
         places = self.places(variant)
-        return self.rows.by_utterance(self.held_out[places]).pool(outputs[places])
+        return self.rows.by_utterance(self.held_out[places]).average(outputs[places])
 
     def score(self, outputs: Array) -> float:
-        """Score the originals, pooled over the folds, because a fold may lack a class."""
-        return self._score(self._scored, outputs)
+        """Score the originals of all folds together, because one fold may lack a class."""
+        return self._score(self._original_units, outputs)
 
     def fold_scores(self, outputs: Array) -> list[float]:
-        return [self._score(fold, outputs) for fold in self._scored_folds]
+        return [self._score(fold, outputs) for fold in self._originals_by_fold]
 
     def criterion(self, rule: Rule) -> Criterion:
-        """Give the judge of `decisions`."""
-        leaders = self._judged.leaders
-        groups = [self.rows.groups[row] for row in leaders]
-        # A dev split may have one speaker, whose utterances are then all the evidence there is.
-        evidence = np.array(groups) if len(set(groups)) > 1 else self.rows.origins[leaders]
-        return Criterion(self.task, self.targets[leaders], evidence, rule)
+        """Give the criterion that rates `unit_outputs`."""
+        first_rows = self._originals_and_copies.first_rows
+        groups = [self.rows.groups[row] for row in first_rows]
+        # A dev split may have one speaker, whose utterances must then count as independent.
+        independent = np.array(groups) if len(set(groups)) > 1 else self.rows.origins[first_rows]
+        return Criterion(self.task, self.targets[first_rows], independent, rule)
 
-    def decisions(self, outputs: Array) -> Array:
-        """Pool the outputs of the originals and the copies by unit."""
-        return self._judged.pool(outputs)
+    def unit_outputs(self, outputs: Array) -> Array:
+        """Give the outputs by which settings are chosen: those of each unit, copies included."""
+        return self._originals_and_copies.average(outputs)
 
-    def calibrate(self, scores: Array) -> Calibration:
-        targets = self.targets[self._judged.leaders]
-        return self.task.calibrate(self.decisions(scores), targets, self._learnt_targets)
+    def calibrate(self, margins: Array) -> Calibration:
+        targets = self.targets[self._originals_and_copies.first_rows]
+        return self.task.calibrate(self.unit_outputs(margins), targets, self._learnt_targets)
 
     def sample(self, rows: Array, most: int, seed: int) -> Array:
-        """Draw rows in turn from each unit and each class, so that the rare ones are kept."""
+        """Draw up to `most` rows, in turn from each unit and class, so that rare ones stay."""
         if len(rows) <= most:
             return rows
         shuffled = np.random.default_rng(seed).permutation(rows)
@@ -173,23 +178,23 @@ class Problem:
         return np.sort(shuffled[np.lexsort([_turns(in_unit, kinds[shuffled]), in_unit])[:most]])
 
     def thinned(self, rows: Array) -> Array:
-        """Keep so few pieces of a long recording that it cannot take over a codebook."""
+        """Drop some pieces of very long recordings, so that none of them dominates a codebook."""
         utterances = self.rows.by_utterance(rows)
         steps = np.ceil(utterances.sizes / (_MOST_MEDIANS * np.median(utterances.sizes)))
-        turns = np.arange(len(rows)) - utterances.leaders[utterances.owners]
+        turns = np.arange(len(rows)) - utterances.first_rows[utterances.owners]
         return np.asarray(rows[turns % steps[utterances.owners] == 0])
 
     def scale(self, scaler: Scaler, vectors: Array, rows: Array) -> Array:
-        """`vectors` are those of `rows`, here and in `fit`."""
+        """Standardise the vectors of these rows."""
         if self.min_speaker_utterances is None:
             return scaler.apply(vectors)
-        # Each variant by itself, so that copies neither move nor enlarge a speaker's group.
+        # Each variant by itself, so that copies neither move nor enlarge a speaker's rows.
         utterances = self.rows.by_utterance(rows)
         names = [
-            f"{self.rows.variants[r]} {self.rows.speakers[r]}" for r in rows[utterances.leaders]
+            f"{self.rows.variants[r]} {self.rows.speakers[r]}" for r in rows[utterances.first_rows]
         ]
-        groups = speaker_groups(names, self.min_speaker_utterances)
-        return scaler.apply(vectors, list(map(utterances.rows_of, groups)))
+        speakers = rows_by_speaker(names, self.min_speaker_utterances)
+        return scaler.apply(vectors, list(map(utterances.rows_of, speakers)))
 
     def fit(
         self,
@@ -199,7 +204,10 @@ class Problem:
         clip: float | None,
         learner: str,
     ) -> tuple[Scaler, Sequence[Svm]]:
-        """An utterance and its copies share the weight that it would have alone, as do units."""
+        """Fit a machine for each C to the vectors of these rows.
+
+        Every unit has the same weight. An utterance shares its weight with its copies.
+        """
         scaler = Scaler.fit(vectors, clip)
         scaled, share = (
             self.scale(scaler, vectors, rows),
@@ -209,27 +217,26 @@ class Problem:
         weights = self.rows.by_unit(rows).weights
         return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, weights)
 
-    def _score(self, decisions: _Decisions, outputs: Array) -> float:
-        return self.task.score(self.targets[decisions.leaders], decisions.pool(outputs))
+    def _score(self, held_out: _HeldOutUnits, outputs: Array) -> float:
+        return self.task.score(self.targets[held_out.first_rows], held_out.average(outputs))
 
     @cached_property
-    def _judged(self) -> _Decisions:
-        """Of originals and copies, by which all choices go."""
+    def _originals_and_copies(self) -> _HeldOutUnits:
         return self._by_unit(np.flatnonzero(self.rows.variants[self.held_out] >= ORIGINAL))
 
     @cached_property
-    def _scored(self) -> _Decisions:
+    def _original_units(self) -> _HeldOutUnits:
         return self._by_unit(self.places())
 
     @cached_property
-    def _scored_folds(self) -> list[_Decisions]:
+    def _originals_by_fold(self) -> list[_HeldOutUnits]:
         places, ends = self.places(), np.cumsum([len(fold.held_out) for fold in self.folds])
         return list(map(self._by_unit, np.split(places, places.searchsorted(ends[:-1]))))
 
     @cached_property
     def _learnt_targets(self) -> Array:
-        return self.targets[self.learnt[self.rows.by_unit(self.learnt).leaders]]
+        return self.targets[self.learnt[self.rows.by_unit(self.learnt).first_rows]]
 
-    def _by_unit(self, places: Array) -> _Decisions:
+    def _by_unit(self, places: Array) -> _HeldOutUnits:
         units = self.rows.by_unit(rows := self.held_out[places])
-        return _Decisions(places, units, rows[units.leaders])
+        return _HeldOutUnits(places, units, rows[units.first_rows])

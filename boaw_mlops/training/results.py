@@ -1,7 +1,7 @@
-"""Everything that a run found out, for the report and for tracking.
+"""Everything that a job found out, for the report and for tracking.
 
 Outputs are (n_utterances, n_outputs): posteriors in the order of `task.classes`, or one column
-of values on the labels' scale. They are never rounded; `task.finish` does that.
+of values on the labels' scale. Only `finished` outputs are rounded, or put to a threshold.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,49 +11,85 @@ from typing import Self
 
 import numpy as np
 
-from boaw_mlops.base.records import Array
+from boaw_mlops.base.records import Array, Record
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.learning.adaptation import SpeakerShifts
+from boaw_mlops.learning.averaging import Units
+from boaw_mlops.learning.decision import Answers, Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Task, declined
-from boaw_mlops.learning.units import Units
 from boaw_mlops.model.ensemble import Member
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
+from boaw_mlops.poolers.base import Value
 from boaw_mlops.training.members import Params
-from boaw_mlops.training.trials import Trial
+
+
+class Trial(Record):
+    """One point of a search, and how it did in cross-validation."""
+
+    params: dict[str, Value]
+    score: float
+    """The ensemble's, on the held-out predictions of all folds together."""
+    merit: float
+    """What the search maximises: see `Criterion`."""
+    member_scores: tuple[float, ...] = ()
+    fold_scores: tuple[float, ...] = ()
+
+
+def best(trials: Sequence[Trial]) -> Trial:
+    """Give the first of the best, taking merits that differ by rounding error as tied."""
+    return max(trials, key=lambda trial: round(trial.merit, 12))
+
+
+TrialLog = Callable[[str, str, Trial], str]
+"""Records a trial, given its study's name and what was searched, and returns the record's ID."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The whole model's outputs for some utterances, which need not all have labels.
+    """A head's answers beside the utterances that they are for, so that they can be scored.
 
-    Scores count the task's units. So with decisions for speakers, `labelled`, `targets`,
-    `speakers` and `of_labelled` have one entry for each speaker.
+    Scores count the decision's units, and leave out those without a label. So `labelled`,
+    `targets`, `speakers` and `of_labelled` have one entry for each labelled unit.
     """
 
-    task: Task
+    decision: Decision
     utterances: Sequence[Utterance]
-    outputs: Array
-    """Of each utterance by itself."""
-    status: Array | None = field(default=None, kw_only=True)
-    """Of each utterance, if they were screened. Those that were declined have outputs of NaN."""
-    decided: Array | None = field(default=None, kw_only=True)
-    """`finished`, if the outputs are from several models with thresholds of their own."""
+    answers: Answers
+    already_finished: Array | None = field(default=None, kw_only=True)
+    """Stands in for `finished`, if the answers are from models with different thresholds."""
 
     @classmethod
-    def joined(cls, task: Task, parts: Sequence["Predictions"]) -> Self:
-        outputs, status, decided = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("outputs", "status", "finished")
+    def joined(cls, decision: Decision, parts: Sequence["Predictions"]) -> Self:
+        values, status = (
+            np.concatenate([getattr(part.answers, name) for part in parts])
+            for name in ("values", "status")
         )
         utterances = [utterance for part in parts for utterance in part.utterances]
-        return cls(task, utterances, outputs, status=status, decided=decided)
+        finished = np.concatenate([part.finished for part in parts])
+        return cls(decision, utterances, Answers(values, status), already_finished=finished)
+
+    @property
+    def task(self) -> Task:
+        return self.decision.task
+
+    @cached_property
+    def outputs(self) -> Array:
+        """What is served for each utterance, before any rounding or threshold."""
+        return self.decision.outputs(self.answers, [u.speaker for u in self.utterances])
+
+    @cached_property
+    def finished(self) -> Array:
+        """The `outputs` after rounding or the threshold."""
+        if self.already_finished is None:
+            return self.decision.finish(self.outputs)
+        return self.already_finished
 
     @cached_property
     def units(self) -> Units:
-        return self.task.units([utterance.speaker for utterance in self.utterances])
+        return self.decision.units([utterance.speaker for utterance in self.utterances])
 
     @cached_property
     def labelled(self) -> Array:
@@ -63,18 +99,16 @@ class Predictions:
 
     @cached_property
     def targets(self) -> Array:
-        """Of the `labelled` rows."""
         return self.task.targets([self.utterances[row].label for row in self.labelled])
 
     @cached_property
     def speakers(self) -> list[str]:
-        """Of the `labelled` rows."""
         return [self.utterances[row].speaker for row in self.labelled]
 
     def of_labelled(self, outputs: Array | None = None) -> Array:
-        """Give the labelled units' share of these outputs, or of a stream's or member's."""
-        pooled = self.units.pool(self.outputs if outputs is None else outputs)
-        return np.asarray(pooled[self.units.owners[self.labelled]])
+        """Give each labelled unit's outputs: the head's, or these of a stream or a member."""
+        means = self.units.average(self.answers.outputs if outputs is None else outputs)
+        return np.asarray(means[self.units.owners[self.labelled]])
 
     def score(self, outputs: Array | None = None) -> float | None:
         return self.task.score(self.targets, self.of_labelled(outputs)) if self.speakers else None
@@ -84,9 +118,11 @@ class Predictions:
 
     @cached_property
     def scorecard(self) -> Scorecard:
-        """Of the answers that the served model gives. There must be labelled rows."""
+        """The scores of what the served model gives. There must be labelled rows."""
         outputs = self.of_labelled()
-        return Scorecard.of(self.task, self.targets, self.decisions, self.speakers, outputs)
+        return Scorecard.of(
+            self.decision, self.targets, self.finished_units, self.speakers, outputs
+        )
 
     def by_corpus(self) -> dict[str, "Predictions"]:
         names = np.array([utterance.corpus for utterance in self.utterances])
@@ -95,27 +131,18 @@ class Predictions:
         }
 
     def _take(self, rows: Array) -> "Predictions":
-        utterances = [self.utterances[row] for row in rows]
-        return Predictions(self.task, utterances, self.outputs[rows], decided=self.finished[rows])
+        part = [self.utterances[row] for row in rows], self.answers.take(rows)
+        return Predictions(self.decision, *part, already_finished=self.finished[rows])
 
-    def speaker_shifts(self, outputs: Array | None = None) -> SpeakerShifts | None:
-        if self.task.per_speaker:
-            return None
+    def speaker_shifts(self, outputs: Array | None = None) -> SpeakerShifts:
         return SpeakerShifts.fit(self.of_labelled(outputs), self.targets, self.speakers)
 
     @property
     def n_declined(self) -> int:
         return int(np.count_nonzero(declined(self.of_labelled())))
 
-    @cached_property
-    def finished(self) -> Array:
-        """The outputs as the served model decides by them."""
-        if self.decided is not None:
-            return self.decided
-        return self.task.finish(self.units.share(self.outputs))
-
     @property
-    def decisions(self) -> Array:
+    def finished_units(self) -> Array:
         """The `finished` outputs of the labelled units."""
         return self.of_labelled(self.finished)
 
@@ -131,7 +158,7 @@ class EnsembleResult:
     test: Array = field(default_factory=lambda: np.empty(0))
     """The same, for the rows of `Results.test`, once the search is over."""
     numbers: Sequence[int] = ()
-    """The members' positions in the stream, which start later with a range of blocks."""
+    """The members' numbers in the stream. With the blocks 3-8, for example, the first is not 0."""
 
 
 @dataclass(frozen=True)
@@ -176,14 +203,14 @@ class Results:
     fusion_trials: Sequence[Trial]
     """Their parameters are ``weight.<stream>``. Empty with one stream."""
     cv: Predictions
-    """Held out: all training utterances, or the dev split."""
+    """The held-out predictions for all training utterances, or for the dev split."""
     test: Predictions
     """May have no utterances. With speaker scaling, by the manifest's speakers."""
     robustness: Mapping[str, Predictions] = field(default_factory=dict)
     """By condition: one sample of `test` or, if that has no labels, of `cv`. Each clip is alone."""
     speakers: SpeakerResult | None = None
     nested: Predictions | None = None
-    """The pooled outer folds of nested cross-validation, or the corpora that were left out."""
+    """All outer folds of nested cross-validation, or the corpora that were left out."""
     n_outer_folds: int = 0
     warnings: Sequence[str] = ()
     globally_scaled: Mapping[str, StreamResult] = field(default_factory=dict)
@@ -193,7 +220,11 @@ class Results:
 
     @property
     def task(self) -> Task:
-        return self.model.task
+        return self.model.head.task
+
+    @property
+    def decision(self) -> Decision:
+        return self.model.head.decision
 
     @property
     def least_biased(self) -> tuple[str, Predictions]:

@@ -24,8 +24,7 @@ from optuna.storages import RDBStorage
 from sqlalchemy import Engine, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from boaw_mlops.base.backlog import Backlog
-from boaw_mlops.base.interruption import interruptible
+from boaw_mlops.base.interruption import Backlog, interruptible
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.sqlite import (
     create_if_missing,
@@ -37,7 +36,7 @@ from boaw_mlops.base.sqlite import (
 from boaw_mlops.errors import InputError, StoreError
 from boaw_mlops.poolers.base import Value
 from boaw_mlops.training.members import Params
-from boaw_mlops.training.trials import Trial, TrialLog
+from boaw_mlops.training.results import Trial, TrialLog
 
 Promising = Callable[[Sequence[Trial], list[Params]], list[Params]]
 """Picks the points to try next, if any, given the trials so far and the untried points."""
@@ -101,7 +100,7 @@ def _check_url(url: str) -> None:
 
 @dataclass(frozen=True)
 class Studies:
-    """Where the studies of one run live, and who hears of their trials."""
+    """Where the studies of one job are stored, and where their trials are logged."""
 
     storage: Storage | None
     """None keeps nothing."""
@@ -129,44 +128,38 @@ class Studies:
         settings never compete.
         """
         name = f"{self.prefix}/{subject}/{digest(key, points, self.seed, budget is None)[:12]}"
+        budget, space = min(budget or len(points), len(points)), _space(points)
+        with self._study(name, subject, points) as (stored, keep):
+            # Two machines that ran the same study at once have stored the same trials twice.
+            trials = list({points.index(t.params): t for t in stored}.values())[:budget]
+            keep(trials.copy())
+            while len(trials) < budget:
+                tried = [trial.params for trial in trials]
+                batch = [point for point in points if point not in tried]
+                if budget < len(points):
+                    pending = [point for point in start if point in batch]
+                    batch = pending or [_propose(space, trials, batch, self.seed + len(trials))]
+                elif not (batch := promising(trials, batch)):
+                    break
+                keep(new := evaluate(batch))
+                trials += new
+        return sorted(trials, key=lambda trial: points.index(trial.params))
+
+    @contextmanager
+    def _study(
+        self, name: str, subject: str, points: Sequence[Params]
+    ) -> Iterator[tuple[list[Trial], Callable[[Sequence[Trial]], None]]]:
+        """Give a study's trials so far, and a function that stores more."""
         if (storage := self.storage) is None:
-            return self._resume([], points, evaluate, budget, start, promising, lambda _: None)
+            yield [], lambda _: None
+            return
         self.names[subject] = name
-        with store_lock(storage.database.url, name, "Another run is doing this search. Waiting."):
+        with store_lock(storage.database.url, name, "Another job is doing this search. Waiting."):
             study = optuna.create_study(
                 storage=storage.database, study_name=name, direction="maximize", load_if_exists=True
             )
-
-            def keep(trials: Sequence[Trial]) -> None:
-                storage.backlog.add(partial(self._store, storage, study, subject, points, trials))
-
-            return self._resume(_stored(study), points, evaluate, budget, start, promising, keep)
-
-    def _resume(
-        self,
-        stored: Sequence[Trial],
-        points: Sequence[Params],
-        evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
-        budget: int | None,
-        start: Sequence[Params],
-        promising: Promising,
-        keep: Callable[[Sequence[Trial]], None],
-    ) -> list[Trial]:
-        budget, space = min(budget or len(points), len(points)), _space(points)
-        # Two machines that ran the same study at once have stored the same trials twice.
-        trials = list({points.index(trial.params): trial for trial in stored}.values())[:budget]
-        keep(trials.copy())
-        while len(trials) < budget:
-            tried = [trial.params for trial in trials]
-            batch = [point for point in points if point not in tried]
-            if budget < len(points):
-                owed = [point for point in start if point in batch]
-                batch = owed or [_propose(space, trials, batch, self.seed + len(trials))]
-            elif not (batch := promising(trials, batch)):
-                break
-            keep(new := evaluate(batch))
-            trials += new
-        return sorted(trials, key=lambda trial: points.index(trial.params))
+            store = partial(self._store, storage, study, subject, points)
+            yield _stored(study), lambda trials: storage.backlog.add(partial(store, trials))
 
     def _store(
         self,
@@ -176,7 +169,7 @@ class Studies:
         points: Sequence[Params],
         trials: Sequence[Trial],
     ) -> None:
-        """Log the trials, and add those that neither an earlier nor another run has added."""
+        """Log the trials, and add those that neither an earlier nor another job has added."""
         distributions = {key: _distribution(key, values) for key, values in _space(points).items()}
         with store_lock(storage.database.url, f"{study.study_name}/trials"):
             known = [trial.params for trial in _stored(study)]

@@ -1,4 +1,4 @@
-"""The few numbers by which a run is known: what `boaw run` prints and `run` returns."""
+"""The few numbers by which a job is known: what `boaw run` prints and `run` returns."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -7,7 +7,6 @@ from typing import Self
 from boaw_mlops.base.display import MEASURES, describe_detection, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.learning.intervals import interval_ends
-from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.poolers.base import Value
 from boaw_mlops.training.results import Results, StreamResult
 from boaw_mlops.waveform.degradations import CONDITIONS
@@ -51,7 +50,7 @@ class JobSummary(Record):
     cv: float
     """The selection score. It is optimistic, and never rounded."""
     test: float | None
-    """Of the answers that the registered model gives."""
+    """The score of what the registered model gives."""
     test_unrounded: float | None = None
     test_clustered: float | None = None
     test_single: float | None = None
@@ -60,13 +59,13 @@ class JobSummary(Record):
     declined: int | None = None
     """How many rows of `test`, or else of `nested`, got no answer and so count as wrong."""
     nested_declined: int | None = None
-    """The same of `nested`, in a run that has both."""
+    """The same for `nested`, in a job that has both."""
     robustness: dict[str, float] | None = None
     """The score of the same held-out clips under each simulated condition."""
     robustness_clips: int | None = None
     chance: float | None = None
     recall: dict[str, float | None] | None = None
-    """Of each class. This and the next two are of `test`, or else of `nested`, or else of `cv`."""
+    """By class. This and the next two describe `test`, or else `nested`, or else `cv`."""
     per_speaker: dict[str, int | float] | None = None
     """The score of the decisions for speakers, their number and, with two classes, `detection`."""
     detection: dict[str, float] | None = None
@@ -94,9 +93,8 @@ class JobSummary(Record):
             optional["nested_declined"] = results.nested.n_declined
         task, card = results.task, scored.scorecard
         optional |= {"recall": card.recall or None, "detection": card.detection or None}
-        if isinstance(task, Classification) and task.detector:
-            optional["positive"] = task.detector.positive
-        if task.per_speaker:
+        optional["positive"] = card.positive
+        if results.decision.per_speaker:
             score = {task.metric: card.score, **interval_ends(task.metric, card.interval)}
             optional["per_speaker"] = {"speakers": card.utterances, **score, **card.detection}
         if results.nested and results.settings.leave_corpus_out:
@@ -121,7 +119,7 @@ class JobSummary(Record):
         )
 
     def to_json(self) -> str:
-        """Leave out the scores that do not apply to this kind of run."""
+        """Leave out the scores that do not apply to this kind of job."""
         return json.dumps(self.model_dump(exclude_defaults=True), indent=2)
 
     def table(self, quote: Quote = str) -> list[tuple[str, ...]]:

@@ -1,4 +1,7 @@
-"""Choose each stream's settings and then the fusion weights, from held-out predictions alone."""
+"""Choose each stream's settings and then the fusion weights, from held-out predictions alone.
+
+Pruning leaves out the points that cost much and are not going to be chosen.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,25 +12,27 @@ import numpy as np
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.config.settings import SearchSettings
 from boaw_mlops.errors import InputError
-from boaw_mlops.learning.fusion import candidate_weights, fuse
-from boaw_mlops.learning.selection import Criterion
+from boaw_mlops.frontends.frames import Frames
+from boaw_mlops.learning.averaging import fuse
+from boaw_mlops.learning.selection import Criterion, candidate_weights
 from boaw_mlops.model.ensemble import Ensemble, Fusion
+from boaw_mlops.poolers import Stream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.members import Params
 from boaw_mlops.training.problem import Problem
-from boaw_mlops.training.pruning import (
-    FIRST_COMPLEXITIES,
-    is_costly,
-    is_hopeless,
-    small_form,
-    worth_trying,
-)
-from boaw_mlops.training.results import EnsembleResult, StreamResult
+from boaw_mlops.training.results import EnsembleResult, StreamResult, Trial, best
 from boaw_mlops.training.study import Studies, every_point
-from boaw_mlops.training.trials import Trial, best
 
 _FUSION_BUDGET = 70
 """Covers every candidate for up to three streams. With more streams, TPE chooses."""
+FIRST_COMPLEXITIES, FIRST_SIZES = 5, 4
+"""So many of the smallest C and N are always tried. A larger one may cost more than all of them."""
+_WORTH_MORE_WORDS = 0.01
+"""In merit. Gains shrink as N grows, so after a smaller one there is next to nothing to come."""
+_HOPELESS_GAP = 0.1
+"""In UAR or Spearman's correlation: more than a stream gains from all its words and members."""
+_TRIAL_WEIGHT = 0.1
+_FEW_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,8 @@ class Tuned:
     fusion_trials: Sequence[Trial]
     fusion: Fusion
     """Without the streams whose weight is zero."""
-    cv: Array
-    """For all of `Problem.held_out`. The streams have the original utterances' outputs alone."""
+    of_pieces: Array
+    """The fused outputs for every row of `Problem.held_out`. `streams` has those of utterances."""
 
 
 def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies: Studies) -> Tuned:
@@ -66,7 +71,7 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
             for name, stream in streams.items()
             if weights[name]
         },
-        rescaling=problem.task.rescaling(problem.decisions(fused)),
+        rescaling=problem.task.rescaling(problem.unit_outputs(fused)),
     )
     weighted = {
         name: replace(stream, weight=weights[name]).with_each(
@@ -80,18 +85,18 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
 
 
 def _if_hopeless(
-    evaluator: StreamEvaluator, rivals: Iterable[StreamResult], criterion: Criterion
+    evaluator: StreamEvaluator, others: Iterable[StreamResult], criterion: Criterion
 ) -> StreamEvaluator | None:
     """Give the stream's small form, if that shows that the stream cannot help."""
     problem, small = evaluator.problem, small_form(evaluator.stream)
-    known = [problem.decisions(rival.chosen.cv.mean(axis=0)) for rival in rivals]
+    known = [problem.unit_outputs(each.chosen.cv.mean(axis=0)) for each in others]
     if not (small and known):
         return None
     evaluator = replace(evaluator, stream=small, first_complexities=FIRST_COMPLEXITIES)
     points = worth_trying([], _points(evaluator)[0])
-    probes = [problem.decisions(member.outputs) for (member,) in evaluator.held_out(points, 1)]
-    leader, probe = (each[criterion.best_stream(each)] for each in (known, probes))
-    return evaluator if is_hopeless(probe, leader, criterion) else None
+    trials = [problem.unit_outputs(member.outputs) for (member,) in evaluator.held_out(points, 1)]
+    leader, stream = (each[criterion.best_stream(each)] for each in (known, trials))
+    return evaluator if is_hopeless(stream, leader, criterion) else None
 
 
 def _tune_stream(
@@ -142,7 +147,7 @@ def _trial(
     return Trial(
         params=dict(params),
         score=problem.score(ensemble),
-        merit=criterion.merit(problem.decisions(ensemble)),
+        merit=criterion.merit(problem.unit_outputs(ensemble)),
         member_scores=tuple(map(problem.score, members)),
         fold_scores=tuple(problem.fold_scores(ensemble)),
     )
@@ -177,7 +182,7 @@ def _search_weights(
     studies: Studies,
 ) -> list[Trial]:
     keys, streams = [f"weight.{name}" for name in outputs], list(outputs.values())
-    decisions = [problem.decisions(each) for each in streams]
+    of_units = [problem.unit_outputs(each) for each in streams]
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
         weights = [[float(point[key]) for key in keys] for point in points]
@@ -190,12 +195,57 @@ def _search_weights(
                 fold_scores=tuple(problem.fold_scores(each)),
             )
             for point, each, merit in zip(
-                points, fused, criterion.fusion_merits(decisions, weights), strict=True
+                points, fused, criterion.fusion_merits(of_units, weights), strict=True
             )
         ]
 
     points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
     points = [point for point in points if not any(point[f"weight.{n}"] for n in hopeless)]
-    alone = [point for point in points if point[keys[criterion.best_stream(decisions)]] == 1]
+    alone = [point for point in points if point[keys[criterion.best_stream(of_units)]] == 1]
     key = digest(problem.key, outputs, criterion.rule)
     return studies.search("fusion", key, points, evaluate, _FUSION_BUDGET, start=alone)
+
+
+def is_costly(frames: Frames) -> bool:
+    """A small table is cheap at any C, and needs a large one: the first C may all score alike."""
+    return frames.values.size > _FEW_VALUES
+
+
+def worth_trying(trials: Sequence[Trial], untried: list[Params]) -> list[Params]:
+    """Give the points of small C and N, and larger ones only while the largest so far leads.
+
+    C grows by one step at a time. N grows at once, since all sizes share a pass over the frames.
+    """
+    points = [*untried, *(trial.params for trial in trials)]
+    complexities, sizes = (sorted({float(p.get(key, 0)) for p in points}) for key in ("C", "N"))
+    top = {"C": complexities[:FIRST_COMPLEXITIES][-1], "N": sizes[:FIRST_SIZES][-1]}
+
+    def within(point: Params) -> bool:
+        return all(float(point.get(key, 0)) <= limit for key, limit in top.items())
+
+    while not (pending := list(filter(within, untried))):
+        leader = best(tried := [trial for trial in trials if within(trial.params)])
+        smaller = [trial for trial in tried if float(trial.params.get("N", 0)) < top["N"]]
+        if leader.params["C"] == top["C"] != complexities[-1]:
+            top["C"] = complexities[complexities.index(top["C"]) + 1]
+        elif top["N"] != sizes[-1] and leader.merit > best(smaller).merit + _WORTH_MORE_WORDS:
+            top["N"] = sizes[-1]
+        else:
+            break
+    return pending
+
+
+def small_form(stream: Stream) -> Stream | None:
+    """Give one member with the first sizes. None if other settings are searched too."""
+    space = stream.space()
+    if not (sizes := space.pop("N", None)) or any(values[1:] for values in space.values()):
+        return None
+    return stream.model_copy(update={"N": sizes[:FIRST_SIZES], "members": 1})
+
+
+def is_hopeless(stream: Array, leader: Array, criterion: Criterion) -> bool:
+    """Whether a stream's outputs are surely far behind the leader's, and add nothing to them."""
+    alone, fused = criterion.fusion_merits(
+        [leader, stream], [(1, 0), (1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT)]
+    )
+    return bool(fused <= alone) and criterion.sure_lead(leader, stream) > _HOPELESS_GAP

@@ -1,7 +1,7 @@
-"""The variants of a corpus that a run hears: originals, degraded copies, and test conditions."""
+"""The variants of utterances (originals, degraded copies, conditions) and their frames."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -17,10 +17,16 @@ from boaw_mlops.corpus.loading import list_audio, measure
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.frontends.frames import Pieces
-from boaw_mlops.learning.units import Units
-from boaw_mlops.model.screening import Screened
+from boaw_mlops.frontends import Voiceprint
+from boaw_mlops.frontends.base import BaseFrontEnd
+from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.frontends.frames import FrameFile, Frames, Pieces
+from boaw_mlops.learning.averaging import Units
+from boaw_mlops.learning.decision import Decision
+from boaw_mlops.model.model import VOICEPRINT
+from boaw_mlops.training.lengths import learn_lengths
 from boaw_mlops.training.problem import ORIGINAL, Rows
+from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
 
 CONDITION_VARIANTS = {name: -number for number, name in enumerate(CONDITIONS, start=1)}
@@ -30,11 +36,11 @@ _FEWEST_SAMPLED = 12
 
 @dataclass(frozen=True)
 class Variants:
-    """Rows that are each made from an utterance of `source`."""
+    """A list of variants, each made from an utterance of `source`."""
 
     source: Corpus
     parts: Mapping[int, tuple[Array, Degradation | None]]
-    """For each variant, as `Rows` numbers them: its utterances, and what is done to them."""
+    """By the number in `Rows.variants`: which utterances have that variant, and how it is made."""
 
     @classmethod
     def of(cls, source: Corpus, copies: Sequence[Copy] = ()) -> Self:
@@ -48,25 +54,28 @@ class Variants:
         }
         return type(self)(self.source, {**self.parts, **added})
 
-    def rows(self, pieces: Pieces, *, per_speaker: bool) -> Rows:
-        """With `per_speaker`, each variant of a speaker's utterances is one unit."""
-        owners = pieces.owners
-        heard, numbers = self.corpus.take(owners), self.numbers[owners]
-        speakers = [utterance.voice for utterance in heard.utterances]
-        units = (
-            Units.of(list(zip(numbers, speakers, strict=True))).owners if per_speaker else owners
+    def rows(self, pieces: Pieces, decision: Decision) -> Rows:
+        """Describe the pieces of all variants. No unit has pieces of two variants."""
+        owners, corpus = pieces.owners, self.corpus
+        voices = [utterance.voice for utterance in corpus.utterances]
+        units = decision.units([f"{n} {v}" for n, v in zip(self.numbers, voices, strict=True)])
+        return Rows(
+            speakers=[voices[owner] for owner in owners],
+            origins=self._origins[owners],
+            units=units.owners[owners],
+            groups=corpus.take(owners).groups,
+            variants=self.numbers[owners],
+            shares=Units.of_pieces(pieces).shares,
         )
-        shares = Screened.of(pieces).utterances.shares
-        return Rows(speakers, self._origins[owners], units, heard.groups, numbers, shares)
 
     @property
     def numbers(self) -> Array:
-        """Of each row's variant."""
+        """The number of each variant in the list."""
         return np.repeat(list(self.parts), [len(rows) for rows, _ in self.parts.values()])
 
     @property
     def corpus(self) -> Corpus:
-        """Has each row's utterance."""
+        """The utterance of each variant in the list."""
         return self.source.take(self._origins)
 
     @property
@@ -79,7 +88,7 @@ class Variants:
 
 
 def copies_for(settings: Settings, cache: Cache, workers: Workers) -> list[Copy]:
-    """Check the user's sounds, and give the copies that a run with these settings trains on."""
+    """Check the user's sounds, and give the copies that a job with these settings trains on."""
     wanted = settings.augmentation
     if not settings.hears_audio:
         return []
@@ -107,15 +116,55 @@ def _sounds(
     return tuple(Sound(digest=digest, path=paths[digest]) for digest in sorted(paths))
 
 
-def bounded_sample(corpus: Corpus, rows: Sequence[int] | Array, most: int, task: str) -> Array:
+def condition_sample(corpus: Corpus, rows: Array, settings: Settings) -> Array:
     """Pick from these labelled rows, in turn from each class, up to a number and a duration.
 
     A corpus is in the order of its audio's digests, so the first of a class are a random sample.
     """
-    by_class = defaultdict(list)
+    by_class, classifies = defaultdict(list), settings.task == "classification"
     for row in sorted(rows):
-        by_class[corpus.utterances[row].label if task == "classification" else ""].append(row)
+        by_class[corpus.utterances[row].label if classifies else ""].append(row)
     in_turn = [row for row in chain(*zip_longest(*by_class.values())) if row is not None]
     seconds = np.cumsum([corpus.utterances[row].seconds for row in in_turn])
     count = max(_FEWEST_SAMPLED, int(np.searchsorted(seconds, _SAMPLE_SECONDS)))
-    return np.sort(np.array(in_turn[: min(count, most)], dtype=int))
+    return np.sort(np.array(in_turn[: min(count, settings.robustness_clips)], dtype=int))
+
+
+@dataclass(frozen=True)
+class Features:
+    variants: Variants
+    lengths: Lengths
+    """How the variants were cut into pieces."""
+    pieces: Pieces
+    files: Mapping[str, FrameFile]
+    """The frames of each piece, by the name of the stream."""
+
+    def frames(self) -> dict[str, Frames]:
+        return {name: file.open() for name, file in self.files.items()}
+
+
+@dataclass(frozen=True)
+class Extractor:
+    settings: Settings
+    cache: Cache
+    workers: Workers
+
+    def cut_like(self, examples: Corpus, variants: Variants) -> Features:
+        """Extract from pieces that are as long as these utterances."""
+        lengths = learn_lengths(examples, self.settings, self.cache, self.workers)
+        return self.extract(variants, lengths)
+
+    def extract(
+        self, variants: Variants, lengths: Lengths, streams: Container[str] | None = None
+    ) -> Features:
+        """Extract for these `streams`, or by default for all."""
+        settings = self.settings
+        frontends: dict[str, BaseFrontEnd] = {n: s.frontend for n, s in settings.streams.items()}
+        if settings.speaker_scaling:
+            frontends[VOICEPRINT] = Voiceprint()
+        frontends = {name: f for name, f in frontends.items() if streams is None or name in streams}
+        if not (corpus := variants.corpus):
+            return Features(variants, lengths, Pieces(*np.empty((4, 0), int)), {})
+        work = corpus.utterances, list(frontends.values()), self.cache, self.workers
+        files, pieces = extract(*work, settings.audio, variants.degradations, lengths)
+        return Features(variants, lengths, pieces, dict(zip(frontends, files, strict=True)))

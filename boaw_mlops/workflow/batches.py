@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from boaw_mlops.corpus.utterances import Utterance
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.screening import OK
+from boaw_mlops.learning.decision import OK
+from boaw_mlops.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def batches(model: Model, rows: Sequence[Utterance], *, cluster_speakers: bool) 
 
     A table of the user's features is matched against all rows at once.
     """
-    whole = ["all"] if cluster_speakers or model.tables else []
+    whole = ["all"] if cluster_speakers or model.feature_tables else []
     groups: list[list[Hashable]] = [
         [*whole, row.path, *([row.speaker] if model.uses_speakers and row.speaker else [])]
         for row in rows
@@ -52,14 +52,9 @@ def _seconds(row: Utterance) -> float:
     return 0.0
 
 
-def unanswered(model: Model, n_rows: int) -> pd.DataFrame:
-    n_outputs = len(model.task.classes) if model.task.kind == "classification" else 1
-    return model.answer(np.full((n_rows, n_outputs), np.nan))
-
-
 def with_skipped(model: Model, answers: pd.DataFrame, skipped: Sequence[int]) -> pd.DataFrame:
     """Add a row without an answer for each of these. The column ``row`` gives the order."""
-    gaps = unanswered(model, len(skipped)).assign(row=np.array(skipped, int), status=SKIPPED)
+    gaps = model.blank_table(len(skipped)).assign(row=np.array(skipped, int), status=SKIPPED)
     if "status" not in answers:
         answers = answers.assign(status=OK)
     table = pd.concat([answers, gaps]) if skipped else answers

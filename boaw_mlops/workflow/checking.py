@@ -1,7 +1,5 @@
-"""Read and audit a corpus, as every run does first."""
+"""Read and audit a corpus, and plan the work on it, as every job does first."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -16,28 +14,19 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.frontends.extraction import look_up
 from boaw_mlops.frontends.table import row_keys
-from boaw_mlops.learning.intervals import MIN_SPEAKERS
-from boaw_mlops.learning.scaling import single_label_share
-from boaw_mlops.training.deciding import check_decisions
-from boaw_mlops.training.folding import outer_folds, search_folds, workable_outer_folds
-from boaw_mlops.training.preparation_audit import audit_preparation
+from boaw_mlops.training.lengths import audit_preparation
+from boaw_mlops.training.planning import Plan
 from boaw_mlops.training.variants import copies_for
-
-_FEW_DECISIONS = 50
-"""An accuracy of 80% on so many is still uncertain by 11 points either way."""
 
 
 @using_cache()
 def check(data: Data, settings: Settings | None = None, *, jobs: int | None = None) -> Corpus:
-    """Give the corpus that a run would use, or raise `InputError` with every problem in it."""
-    settings, cache = settings or load_settings(), Cache.default()
+    """Give the corpus that a job would use, or raise `InputError` with every problem in it."""
     with local_workers(jobs) as workers:
-        corpus = audited_corpus(data, settings, cache, workers)
-        copies_for(settings, cache, workers)  # May refuse the user's sounds.
-    return corpus
+        return plan_job(data, settings or load_settings(), Cache.default(), workers).corpus
 
 
-def audited_corpus(data: Data, settings: Settings, cache: Cache, workers: Workers) -> Corpus:
+def plan_job(data: Data, settings: Settings, cache: Cache, workers: Workers) -> Plan:
     corpus = load_corpus(
         data,
         settings.data,
@@ -47,29 +36,11 @@ def audited_corpus(data: Data, settings: Settings, cache: Cache, workers: Worker
         cache=cache,
         workers=workers,
     )
-    settings = settings.sized_for(corpus.only("train", "dev"))
-    search_folds(corpus, settings)  # May refuse, as may what follows.
-    notes = [*check_decisions(corpus, settings), *_nesting_advice(corpus, settings)]
-    notes += audit_preparation(corpus.only("train", "dev"), settings, cache, workers)
-    corpus = replace(corpus, warnings=(*corpus.warnings, *notes))
-    if settings.speaker_scaling:
-        _check_speaker_scaling(corpus.only("train", "dev"), settings.min_speaker_utterances)
+    plan = Plan.of(corpus, settings)
+    warnings = *plan.corpus.warnings, *audit_preparation(plan.training, settings, cache, workers)
     _check_feature_tables(corpus, settings, cache)
-    return corpus
-
-
-def _nesting_advice(corpus: Corpus, settings: Settings) -> Iterator[str]:
-    if outer_folds(corpus, settings):
-        return
-    tested = len({u.speaker for u in corpus.only("test").utterances if u.label})
-    few = tested < (_FEW_DECISIONS if settings.per_speaker else MIN_SPEAKERS)
-    if not tested and (n_folds := workable_outer_folds(corpus, settings)):
-        yield f"For an unbiased score without test labels, use --outer-folds {n_folds}."
-    elif corpus.automatic_test and few and (n_folds := workable_outer_folds(corpus, settings)):
-        yield (
-            f"A score from {tested} test speakers is uncertain. To score all "
-            f"{len(set(corpus.speakers))} speakers in turn, use --outer-folds {n_folds}."
-        )
+    copies = copies_for(settings, cache, workers)
+    return replace(plan, corpus=replace(corpus, warnings=warnings), copies=copies)
 
 
 def _check_feature_tables(corpus: Corpus, settings: Settings, cache: Cache) -> None:
@@ -88,18 +59,3 @@ def _check_feature_tables(corpus: Corpus, settings: Settings, cache: Cache) -> N
             problems.append(str(error))
     if problems:
         raise InputError("\n\n".join(dict.fromkeys(problems)))
-
-
-def _check_speaker_scaling(training: Corpus, min_utterances: int) -> None:
-    if not all(training.speakers):
-        raise InputError("--speaker-scaling needs the speaker of every training utterance.")
-    if (share := single_label_share(training.speakers, training.labels)) > 0.5:
-        raise InputError(
-            f"{share:.0%} of the training utterances come from speakers with a single label. "
-            "Scaling each speaker to zero mean would erase that label. Leave out --speaker-scaling."
-        )
-    if max(Counter(training.speakers).values()) < min_utterances:
-        raise InputError(
-            f"No training speaker has the {min_utterances} utterances that speaker scaling needs. "
-            "Leave out --speaker-scaling, or lower min_speaker_utterances."
-        )

@@ -1,4 +1,4 @@
-"""Learn codebooks from any audio, for other runs to borrow."""
+"""Learn codebooks from any audio, for other jobs to borrow."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.poolers import BoawStream
 from boaw_mlops.registry import publishing
-from boaw_mlops.tracking import journal
+from boaw_mlops.tracking import run_tree
 from boaw_mlops.tracking.connection import connect, lock
 from boaw_mlops.tracking.runs import find_or_create_run
 
@@ -70,9 +70,9 @@ def learn_codebooks(
                 facts = codebooks.model_dump(include={"frontend", "frame_scaling", "method"})
                 facts |= {"N": codebooks.sizes, "members": stream.members, "seed": settings.seed}
                 run.log(facts, {"seconds": seconds, "utterances": len(corpus)})
-                journal.log_dataset(run, corpus, "codebooks")
+                run_tree.log_dataset(run, corpus, "codebooks")
                 codebooks.save(folder / "codebooks")
-                journal.write_training_audio(corpus, folder / "codebooks")
+                run_tree.write_training_audio(corpus, folder / "codebooks")
     return f"runs:/{run.id}/codebooks"
 
 

@@ -37,22 +37,26 @@ class Comparison(tables.Result):
     reason: str
     """The evidence, in words."""
 
-    @property
-    def scores(self) -> dict[str, Score]:
-        return {each.model_uri: each for each in (self.first, self.second)}
-
     def text(self) -> str:
-        gap = tables.score_row("difference", "", self.first.metric, self.difference, self.interval)
-        both = [(each.model_uri, each) for each in (self.first, self.second)]
-        return tables.paragraphs(
-            tables.score_table(both, [gap]),
-            tables.detection_lines(self.scores),
-            tables.recall_table(self.scores),
-            self.reason,
-        )
+        scores = side_by_side(self.first, self.second, self.interval)
+        return tables.paragraphs(scores, self.reason)
 
     def notes(self) -> list[str]:
-        return [*self.second.warnings, *tables.cautions(self.scores)]
+        return [
+            *self.second.warnings,
+            *tables.cautions({each.model_uri: each for each in (self.first, self.second)}),
+        ]
+
+
+def side_by_side(
+    first: Score, second: Score, interval: Interval | None, roles: tuple[str, str] = ("", "")
+) -> str:
+    """Give two models' scores and their difference, then their detections and recalls."""
+    gap = tables.score_row("difference", "", first.metric, second.score - first.score, interval)
+    both = [(roles[0] + first.model_uri, first), (roles[1] + second.model_uri, second)]
+    cards = {each.model_uri: each for each in (first, second)}
+    scores = tables.score_table(both, [gap])
+    return tables.paragraphs(scores, tables.detection_lines(cards), tables.recall_table(cards))
 
 
 @using_cache()
@@ -83,7 +87,9 @@ def compare(
             if corpus is None:
                 raise InputError(f"{error}\nGive DATA on which to compare.") from None
             raise
-        return weigh(*pair.score(rows, cache, workers, per_speaker=per_speaker), either_way=True)
+        return compare_scores(
+            *pair.score(rows, cache, workers, per_speaker=per_speaker), either_way=True
+        )
 
 
 @dataclass(frozen=True)
@@ -109,14 +115,16 @@ class Pair:
     second: Candidate
 
     def require_same_task(self, remedy: str) -> None:
-        def job(candidate: Candidate) -> str:
-            task = candidate.model.task
+        def described(candidate: Candidate) -> str:
+            task = candidate.model.head.task
             if isinstance(task, Classification):
                 return f"has the classes {list(task.classes)}"
             return "does regression"
 
-        if job(self.first) != job(self.second):
-            one, other = (f"{each.version.uri} {job(each)}" for each in (self.first, self.second))
+        if described(self.first) != described(self.second):
+            one, other = (
+                f"{each.version.uri} {described(each)}" for each in (self.first, self.second)
+            )
             raise InputError(f"The two cannot be compared: {one}, but {other}. {remedy}")
 
     def on(self, choice: Choice, cache: Cache, workers: Workers) -> tuple[Self, Corpus]:
@@ -129,7 +137,7 @@ class Pair:
             whole = own_test_split(self.second.version, data, cache, workers)
             return self, fair_rows(whole, both, "test", data, skip_unknown=False)
         first, second = (each.for_other_corpus(choice.features) for each in both)
-        data, kind = choice.data or DataSettings(), second.model.task.kind
+        data, kind = choice.data or DataSettings(), second.model.head.task.kind
         whole = load_test_corpus(choice.corpus, data, task=kind, cache=cache, workers=workers)
         rows = fair_rows(whole, both, choice.split, data, skip_unknown=choice.skip_unknown)
         return replace(self, first=first, second=second), rows
@@ -139,16 +147,16 @@ class Pair:
     ) -> tuple[Scored, Scored]:
         """If one of them decides about speakers, both do."""
         both = self.first, self.second
-        per_speaker |= any(each.model.task.per_speaker for each in both)
-        first, second = (each.per_speaker(per_speaker).score(rows, cache, workers) for each in both)
+        per_speaker |= any(each.model.head.decision.per_speaker for each in both)
+        first, second = (each.score(rows, cache, workers, per_speaker=per_speaker) for each in both)
         return first, second
 
 
-def weigh(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
+def compare_scores(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
     """Test whether the second model is the better or, with `either_way`, whether one of them is."""
-    answers = second.answers
-    rows = [answers.utterances[row] for row in answers.labelled]
-    paired = answers.task, answers.targets, answers.decisions, first.answers.decisions
+    ours = second.predictions
+    rows = [ours.utterances[row] for row in ours.labelled]
+    paired = ours.task, ours.targets, ours.finished_units, first.predictions.finished_units
     speakers = [row.speaker for row in rows]
     groups = [row.group if row.speaker else "" for row in rows]
     evidence = Evidence.of(*paired, groups, either_way=either_way)

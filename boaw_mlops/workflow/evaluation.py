@@ -19,13 +19,11 @@ from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Task
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.screening import unless_declined
-from boaw_mlops.registry.evaluations import log_evaluation
-from boaw_mlops.registry.versions import Version
+from boaw_mlops.model.model import Model
+from boaw_mlops.registry.versions import Version, log_evaluation
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.loading import load_model
-from boaw_mlops.training.deciding import require_one_label_each
+from boaw_mlops.training.planning import require_one_label_each
 from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
@@ -66,11 +64,11 @@ class Evaluation(Score):
 class Scored:
     version: Version
     rows: Corpus
-    answers: Predictions
+    predictions: Predictions
     card: Score
 
     def log(self) -> Evaluation:
-        run_id = log_evaluation(self.version, self.rows, self.answers, self.card)
+        run_id = log_evaluation(self.version, self.rows, self.predictions, self.card)
         return Evaluation(**dict(self.card), run_id=run_id)
 
 
@@ -86,20 +84,17 @@ class Candidate:
     def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
-    def per_speaker(self, wanted: bool) -> Self:
-        return replace(self, model=self.model.per_speaker()) if wanted else self
-
-    def score(self, rows: Corpus, cache: Cache, workers: Workers) -> Scored:
+    def score(self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool) -> Scored:
         """Score the answers that the served model would give."""
-        if self.model.task.per_speaker:
+        decision = self.model.head.decision
+        if per_speaker or decision.per_speaker:
+            decision = decision.for_speakers()
             require_one_label_each(rows)
-        task, table = self.model.task, answer(self.model, rows.utterances, cache, workers)
-        status = table["status"].to_numpy() if "status" in table else None
-        outputs = unless_declined(table.select_dtypes("number").to_numpy(), status)
-        answers = Predictions(task, rows.utterances, outputs, status=status)
-        card = dict(answers.scorecard)
+        (answers,) = answer(self.model, rows.utterances, cache, workers).values()
+        predictions = Predictions(decision, rows.utterances, answers)
+        card = dict(predictions.scorecard)
         score = Score(**card, model_uri=self.version.uri, warnings=list(rows.warnings))
-        return Scored(self.version, rows, answers, score)
+        return Scored(self.version, rows, predictions, score)
 
 
 @using_cache()
@@ -117,19 +112,19 @@ def evaluate(
     """Score a registered model on a manifest, a folder or a DataFrame, and log that against it.
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
-    Audio that the model or its lender was trained on is left out, also as a lossy copy, with the
-    other rows of its speakers. So are namesakes of its speakers and other parts of its recordings,
-    if enough rows are left. Copies within the corpus count once.
+    Audio that the model or its borrowed codebooks learnt from is left out, also if re-encoded,
+    with the other rows of its speakers. So are namesakes of its speakers and other parts of its
+    recordings, if enough rows are left. Duplicates within the corpus count once.
     `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
     `per_speaker` scores one decision for each speaker, as is always done for a model trained so.
     """
     cache = Cache.default()
     with connect() as client, local_workers(jobs) as workers:
         candidate = Candidate.load(Version.find(client, model_uri)).for_other_corpus(features)
-        data, kind = data or DataSettings(), candidate.model.task.kind
+        data, kind = data or DataSettings(), candidate.model.head.task.kind
         whole = load_test_corpus(corpus, data, task=kind, cache=cache, workers=workers)
         rows = fair_rows(whole, [candidate], split, data, skip_unknown=skip_unknown)
-        return candidate.per_speaker(per_speaker).score(rows, cache, workers).log()
+        return candidate.score(rows, cache, workers, per_speaker=per_speaker).log()
 
 
 def fair_rows(
@@ -146,9 +141,9 @@ def fair_rows(
     """
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
     for candidate in candidates:
-        rows = _unheard(rows, corpus, candidate.version)
-    if rows := _each_take_once(rows):
-        rows = _of_known_classes(rows, candidates[0].model.task, skip_unknown)
+        rows = _without_training_audio(rows, corpus, candidate.version)
+    if rows := _without_duplicates(rows):
+        rows = _of_known_classes(rows, candidates[0].model.head.task, skip_unknown)
     for candidate in () if data.independent_speakers else candidates:
         rows = _unlinked(rows, candidate, compared=len(candidates) > 1)
     if not rows:
@@ -177,30 +172,30 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
     return _without(corpus, lambda u: u.split != split, f"outside the {split} split")
 
 
-def _unheard(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
-    """Leave out what the model has certainly heard: audio, and the speakers of that audio."""
-    heard, speakers = version.training_audio(), version.training_speakers()
-    recordings = heard.recordings_in(rows, speakers)
+def _without_training_audio(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
+    """Leave out what the model was certainly trained on: audio, and the speakers of that audio."""
+    trained_on, speakers = version.training_audio(), version.training_speakers()
+    recordings = trained_on.recordings_in(rows, speakers)
     # In a heard recording, a training speaker's name settles it. So does the lack of any name, if
-    # the record is too old to say which part was heard.
+    # the record is too old to say which part was trained_on.
     alike = namesakes((u.who for u in rows.utterances), speakers)
-    audio = {u.digest for u in heard.among(rows)} | {
+    audio = {u.digest for u in trained_on.among(rows)} | {
         u.digest
         for u in rows.utterances
         if u.recording in recordings
-        and (u.who in alike if u.who else u.recording not in heard.spans)
+        and (u.who in alike if u.who else u.recording not in trained_on.spans)
     }
     rows = _without(rows, lambda u: u.digest in audio, f"that {version.uri} was trained on")
-    # A turn that only brushes a heard one is left out, but says nothing about its speaker.
-    voices = {u.speaker for u in heard.among(corpus, share=MOSTLY) if u.speaker}
+    # A turn that just overlaps a training turn is left out, but need not be of its speaker.
+    voices = {u.speaker for u in trained_on.among(corpus, share=MOSTLY) if u.speaker}
     names = ", ".join(map(repr, sorted(voices.intersection(rows.speakers))))
     reason = f"of speakers whom {version.uri} heard in training ({names})"
     return _without(rows, lambda u: u.speaker in voices, reason)
 
 
 def _unlinked(rows: Corpus, candidate: Candidate, *, compared: bool) -> Corpus:
-    """Leave out what a run would have kept on the side of the training rows."""
-    version, classifies = candidate.version, isinstance(candidate.model.task, Classification)
+    """Leave out what a job would have kept on the side of the training rows."""
+    version, classifies = candidate.version, isinstance(candidate.model.head.task, Classification)
     speakers = version.training_speakers()
     recordings = version.training_audio().recordings_in(rows, speakers)
     alike = namesakes((u.who for u in rows.utterances), speakers)
@@ -231,9 +226,9 @@ def _unlinked(rows: Corpus, candidate: Candidate, *, compared: bool) -> Corpus:
     return rows
 
 
-def _each_take_once(rows: Corpus) -> Corpus:
-    copies = {id(copy) for copy, _ in find_duplicates(rows.utterances)}
-    return _without(rows, lambda u: id(u) in copies, "that repeat the audio of another row")
+def _without_duplicates(rows: Corpus) -> Corpus:
+    duplicates = {id(each) for each, _ in find_duplicates(rows.utterances)}
+    return _without(rows, lambda u: id(u) in duplicates, "that repeat the audio of another row")
 
 
 def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:

@@ -15,8 +15,7 @@ from boaw_mlops.corpus.loading import list_audio
 from boaw_mlops.corpus.reading import with_own_speakers
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
-from boaw_mlops.model.inputs import naming_row
-from boaw_mlops.model.recordings import Recording, as_file, index_of, recordings
+from boaw_mlops.model.inputs import Recording, as_file, index_of, naming_row, recordings
 
 Input: TypeAlias = Recording | pd.DataFrame | Iterable[Recording | pd.DataFrame]
 """A path may also be that of a folder or a manifest."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
+from boaw_mlops.base.records import Array
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.loading import measure
 from boaw_mlops.corpus.readers.columns import channel_number
@@ -20,14 +21,15 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
+from boaw_mlops.learning.decision import Answers
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
-from boaw_mlops.model.decisions import one_row_each
+from boaw_mlops.model.head import is_profile
 from boaw_mlops.model.inputs import require_one_speaker
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.profiles import is_profile
+from boaw_mlops.model.model import Model
+from boaw_mlops.model.tables import answer_table, one_row_each
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
-from boaw_mlops.workflow.batches import SKIPPED, batches, unanswered, with_skipped
+from boaw_mlops.workflow.batches import SKIPPED, batches, with_skipped
 from boaw_mlops.workflow.listing import Input, list_inputs
 from boaw_mlops.workflow.outputs import Output, check_output
 from boaw_mlops.workflow.timelines import answer_along
@@ -85,26 +87,27 @@ def predict(
                 f"{'--timeline' if timeline else '--cluster-speakers'}."
             )
         if per_speaker:
-            model, listed = model.per_speaker(), _with_speakers(listed, listing.paths)
+            model = model.with_head(decision=model.head.decision.for_speakers())
+            listed = _with_speakers(listed, listing.paths)
         model = with_features(model, features)
         if isinstance(output, Path | str):
-            sources = [*listing.paths, *(table.path for table in model.tables.values())]
+            sources = [*listing.paths, *(table.path for table in model.feature_tables.values())]
             sources += [Path(profile)] if profile and not is_profile(profile) else []
             check_output(Path(output), sources, listed, timeline=timeline)
-        if cluster_speakers and not model.by_speaker:
+        if cluster_speakers and not model.clustering:
             raise InputError(
                 "This model was trained without --speaker-scaling, so it has no use for speakers. "
                 "Leave out --cluster-speakers."
             )
         if profile:
             require_one_speaker(row.speaker for row in listed)
-        cache, (profile,) = Cache.default(), model.checked_profiles([_profile_text(profile)])
-        if model.task.kind == "classification" and model.task.detector:
+        cache, offset = Cache.default(), model.read_profiles(_profile_text(profile))
+        if any(head.decision.detector for head in model.heads.values()):
             log.info(EQUAL_PRIORS)
         options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
         answering, written = answer_along if timeline else _answer_each, Output(output)
         places = _place_columns(listed, timeline=timeline)
-        for answers, read in answering(model, listed, cache, workers, profile, **options):
+        for answers, read in answering(model, listed, cache, workers, offset, **options):
             rows = [listed[row] for row in answers.pop("row")]
             laid_out = _one_row_each if per_speaker else _placed
             written.add(laid_out(answers, rows, places), read)
@@ -117,7 +120,7 @@ def _answer_each(
     listed: Sequence[Utterance],
     cache: Cache,
     workers: Workers,
-    profile: str,
+    offset: Array | None,
     *,
     cluster_speakers: bool,
     skip_bad: bool,
@@ -126,11 +129,10 @@ def _answer_each(
     measured = measure(listed, cache, workers, skip_bad=skip_bad, keep_skipped=True)
     for batch in batches(model, measured, cluster_speakers=cluster_speakers):
         usable = [row for row in batch if measured[row].digest]
-        answers, read = unanswered(model, 0), [measured[row] for row in usable]
+        answers, read = model.blank_table(0), [measured[row] for row in usable]
         if read:
-            answers = answer(
-                model, read, cache, workers, profile, cluster_speakers=cluster_speakers
-            )
+            found = answer(model, read, cache, workers, offset, cluster_speakers)
+            answers = answer_table(model.heads, found, [row.speaker for row in read])
         answers.insert(0, "row", np.array(usable, int))
         if skip_bad:
             answers = with_skipped(model, answers, sorted({*batch} - {*usable}))
@@ -182,7 +184,7 @@ def _one_row_each(
     declined = len(rows) - skipped - decisions["recordings"].sum()
     for count, fate in (declined, "declined"), (skipped, SKIPPED):
         if count:
-            log.warning("%d of %d recordings were %s, and had no say.", count, len(rows), fate)
+            log.warning("%d of %d recordings were %s, and did not count.", count, len(rows), fate)
     speakers = list({row.speaker: row.who for row in rows}.values())
     if "side" in places:
         decisions["speaker"] = [str(replace(who, channel=None)) for who in speakers]
@@ -222,7 +224,7 @@ def with_features(model: Model, features: FeatureTables | None) -> Model:
         for stream, column in model.feature_columns.items()
     }
     unnamed = [stream for stream, path in paths.items() if path is None]
-    n_lacking = len({model.tables[stream].path for stream in unnamed})
+    n_lacking = len({model.feature_tables[stream].path for stream in unnamed})
     if n_lacking > ("" in given):  # Its own tables could answer for other audio of the same names.
         flags = [f"--features {stream}=TABLE" for stream in paths]
         raise InputError(
@@ -234,7 +236,7 @@ def with_features(model: Model, features: FeatureTables | None) -> Model:
     for name in given.keys() - used:
         log.warning("This model has no use for the feature table %s.", given[name])
     tables = {
-        stream: model.tables[stream].model_copy(update={"path": Path(path or given[""])})
+        stream: model.feature_tables[stream].model_copy(update={"path": Path(path or given[""])})
         for stream, path in paths.items()
     }
     return model.model_copy(update={"frontends": model.frontends | tables})
@@ -267,23 +269,15 @@ def answer(
     utterances: Sequence[Utterance],
     cache: Cache,
     workers: Workers,
-    profile: str = "",
-    *,
+    offset: Array | None = None,
     cluster_speakers: bool = False,
-) -> pd.DataFrame:
-    """Give the model's table for measured utterances, extracting in parallel through the cache."""
+) -> dict[str, Answers]:
+    """Answer for measured utterances, extracting in parallel through the cache."""
     frontends = model.needed_frontends(cluster_speakers=cluster_speakers)
     for frontend in frontends.values():
         frontend.check()
     work = utterances, list(frontends.values()), cache, workers
     files, pieces = extract(*work, model.preparation, lengths=model.lengths)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
-    speakers, profiles = [u.speaker for u in utterances], [profile] * len(utterances)
-    return model.predict_frames(
-        frames,
-        pieces,
-        speakers,
-        profiles,
-        cluster_speakers=cluster_speakers,
-        threads=workers.executor,
-    )
+    speakers = [utterance.speaker for utterance in utterances]
+    return model.answer(frames, pieces, speakers, offset, cluster_speakers, workers.executor)

@@ -13,13 +13,12 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.evidence import Evidence
 from boaw_mlops.learning.intervals import Interval, interval_ends
-from boaw_mlops.registry.evaluations import log_rows
 from boaw_mlops.registry.publishing import check_name
-from boaw_mlops.registry.versions import Version, champion_and_challenger, make_champion
+from boaw_mlops.registry.versions import Version, champion_and_challenger, log_rows, make_champion
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.workflow import score_tables as tables
-from boaw_mlops.workflow.comparison import Choice, Pair, weigh
+from boaw_mlops.workflow.comparison import Choice, Pair, compare_scores, side_by_side
 from boaw_mlops.workflow.evaluation import Candidate, Evaluation, Scored, TooFewNewRows
 from boaw_mlops.workflow.prediction import FeatureTables
 
@@ -47,14 +46,7 @@ class Promotion(tables.Result):
     def text(self) -> str:
         scores, verdict = "", "The challenger is now the champion"
         if (old := self.champion) and (new := self.challenger):
-            gap = tables.score_row("difference", "", new.metric, self.difference, self.interval)
-            both = [(f"champion {old.model_uri}", old), (f"challenger {new.model_uri}", new)]
-            cards = {each.model_uri: each for each in (old, new)}
-            scores = tables.paragraphs(
-                tables.score_table(both, [gap]),
-                tables.detection_lines(cards),
-                tables.recall_table(cards),
-            )
+            scores = side_by_side(old, new, self.interval, ("champion ", "challenger "))
             verdict = f"{new.model_uri} is now the champion, in place of {old.model_uri}"
             if not self.promoted:
                 verdict = (
@@ -121,11 +113,10 @@ class _Aim(NamedTuple):
 
 
 def _aim(candidate: Candidate) -> _Aim | None:
-    task = candidate.model.task
-    if task.kind != "classification" or task.detector is None:
+    if (detector := candidate.model.head.decision.detector) is None:
         return None
     sensitivity = candidate.version.settings().sensitivity
-    return None if sensitivity is None else _Aim(task.detector.positive, sensitivity)
+    return None if sensitivity is None else _Aim(detector.positive, sensitivity)
 
 
 def _lost_by_training(pair: Pair) -> Iterator[str]:
@@ -137,7 +128,8 @@ def _lost_by_training(pair: Pair) -> Iterator[str]:
             f"{old.positive!r}, and the challenger has no such threshold. Train it with "
             f"--positive {old.positive!r} --sensitivity {old.sensitivity:g}."
         )
-    if pair.first.model.task.per_speaker and not pair.second.model.task.per_speaker:
+    champion, challenger = (each.model.head.decision for each in (pair.first, pair.second))
+    if champion.per_speaker and not challenger.per_speaker:
         yield (
             "The champion makes one decision for each speaker, and the challenger does not. Train "
             "it with --per-speaker."
@@ -161,7 +153,7 @@ def _lost_on_rows(aim: _Aim | None, champion: Scored, challenger: Scored) -> Ite
 
 def _decide(champion: Scored, challenger: Scored, losses: list[str], force: bool) -> Promotion:
     before, after = champion.log(), challenger.log()
-    found = weigh(champion, challenger, either_way=False)
+    found = compare_scores(champion, challenger, either_way=False)
     earned = bool(found.better) and not losses
     forced = force and not earned
     run = _run(champion.version, challenger.version, before.run_id, after.run_id, forced)

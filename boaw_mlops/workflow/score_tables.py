@@ -70,7 +70,7 @@ def detection_lines(cards: Mapping[str, Scorecard]) -> str:
 def cautions(cards: Mapping[str, Scorecard]) -> list[str]:
     """Say what a reader of these models' scores should know."""
     notes = [
-        f"{name} declined {card.declined} {'rows' if card.unit == 'utterance' else 'speakers'}. "
+        f"{name} declined {card.declined} of the {card.unit}s. "
         f"They count as {MEASURES[card.metric].declined_as}."
         for name, card in cards.items()
         if card.declined

@@ -11,7 +11,6 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -26,8 +25,9 @@ from boaw_mlops.corpus.measuring import MISSING, UNUSABLE
 from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.predictor import Model
-from boaw_mlops.model.timeline import Found, answer_pieces, read_pieces
+from boaw_mlops.model.model import Model
+from boaw_mlops.model.tables import answer_table
+from boaw_mlops.model.timeline import TimedPiece, answer_pieces, read_pieces, timeline_speakers
 from boaw_mlops.workflow.batches import batches, with_skipped
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def answer_along(
     listed: Sequence[Utterance],
     cache: Cache,
     workers: Workers,
-    profile: str,
+    offset: Array | None,
     *,
     cluster_speakers: bool,
     skip_bad: bool,
@@ -49,30 +49,28 @@ def answer_along(
     """
     for frontend in model.frontends.values():
         frontend.check()
-    scaled = model.by_speaker and not cluster_speakers
-    speakers = [row.speaker if scaled else "" for row in listed]
+    names = [row.speaker for row in listed]
+    speakers = timeline_speakers(model, names, cluster_speakers=cluster_speakers)
     identities = [f.identity() for f in model.needed_frontends(cluster_speakers=True).values()]
-    method = digest(scoring_digest(), model, identities, profile, cluster_speakers)
+    method = digest(scoring_digest(), model, identities, offset, cluster_speakers)
 
-    def judge(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
+    def predict(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
         own = [speakers[row] for row in rows]
 
-        def compute() -> _Answers:
-            return _Answers.of(
-                model.predict_waveforms(
-                    waveforms, own, cluster_speakers=cluster_speakers, features={}, profile=profile
-                )
-            )
+        def compute() -> _CachedTable:
+            answers = model.answer_waveforms(waveforms, own, offset, {}, cluster_speakers)
+            table = answer_table(model.heads, answers)
+            return _CachedTable(columns={str(n): np.array(c.tolist()) for n, c in table.items()})
 
         key = digest(method, own, waveforms)
-        return pd.DataFrame(cache.get_or_compute("answers", key, _Answers, compute).columns)
+        return pd.DataFrame(cache.get_or_compute("answers", key, _CachedTable, compute).columns)
 
     reader = _Reader(model, listed, speakers, Findings(skip_bad))
     run = partial(workers.stream, total=None, description="Answering")
     readable = reader.readable()
     for batch in batches(model, listed, cluster_speakers=cluster_speakers):
         pieces = reader.pieces(row for row in batch if row in readable)
-        answers = answer_pieces(model, pieces, speakers, judge, run)
+        answers = answer_pieces(model, pieces, speakers, predict, run)
         if reader.findings.failed:
             continue
         read = {row: reader.read[row] for row in batch if row in reader.read}
@@ -86,12 +84,8 @@ def answer_along(
         log.warning(warning)
 
 
-class _Answers(Record):
+class _CachedTable(Record):
     columns: dict[str, Array]
-
-    @classmethod
-    def of(cls, table: pd.DataFrame) -> Self:
-        return cls(columns={str(name): np.array(cells.tolist()) for name, cells in table.items()})
 
 
 @dataclass(frozen=True)
@@ -107,12 +101,12 @@ class _Reader:
         recordings = self._recordings(row for row, u in enumerate(self.listed) if not u.skipped)
         return {row for rows in recordings if self._opens(rows) for row in rows}
 
-    def pieces(self, wanted: Iterable[int]) -> Iterator[Found]:
+    def pieces(self, wanted: Iterable[int]) -> Iterator[TimedPiece]:
         """After a fault that stops the work, the rest is still read, for more faults."""
         for rows in self._recordings(wanted):
-            with closing(self._tape(rows[0])) as tape:
+            with closing(self._audio(rows[0])) as audio:
                 for row in rows:
-                    yield from (x for x in self._segment(tape, row) if not self.findings.failed)
+                    yield from (x for x in self._segment(audio, row) if not self.findings.failed)
 
     def _recordings(self, rows: Iterable[int]) -> list[list[int]]:
         places = {
@@ -127,28 +121,28 @@ class _Reader:
             self._fault(rows, MISSING, f"tried {path}")
             return False
         try:
-            with closing(self._tape(rows[0])) as tape:
-                next(tape.packets(0, None, SAMPLE_RATE))
+            with closing(self._audio(rows[0])) as audio:
+                next(audio.packets(0, None, SAMPLE_RATE))
         except InputError as error:
             self._fault(rows, UNUSABLE, str(error))
             return False
         return True
 
-    def _segment(self, tape: AudioReader, row: int) -> Iterator[Found]:
+    def _segment(self, audio: AudioReader, row: int) -> Iterator[TimedPiece]:
         segment, sizes = self.listed[row], []
 
         def counted(packet: Array) -> None:
             sizes.append(len(packet))
 
         try:
-            yield from read_pieces(self.model, tape, row, segment, counted)
+            yield from read_pieces(self.model, audio, row, segment, counted)
         except InputError as error:
             self._fault([row], UNUSABLE, str(error))
         else:
             start = segment.start or 0.0
             self.read[row] = replace(segment, start=start, end=start + sum(sizes) / SAMPLE_RATE)
 
-    def _tape(self, row: int) -> AudioReader:
+    def _audio(self, row: int) -> AudioReader:
         return AudioReader(self.listed[row].path, self.listed[row].channel)
 
     def _fault(self, rows: Sequence[int], fault: Fault, reason: str) -> None:

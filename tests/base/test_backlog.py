@@ -4,8 +4,7 @@ from threading import Event
 
 import pytest
 
-from boaw_mlops.base.backlog import Backlog
-from boaw_mlops.base.interruption import interruptible
+from boaw_mlops.base.interruption import Backlog, interruptible
 from tests.support import PATIENCE
 
 

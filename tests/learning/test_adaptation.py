@@ -42,19 +42,19 @@ def test_an_offset_found_without_labels_mends_answers_too():
 def test_one_mood_is_told_from_several_whatever_the_offset(mood, n, seed):
     rng = np.random.default_rng(seed)
     offset = rng.normal(0, 0.7, 3)
-    assert not SHIFTS.shows_all_moods(posteriors([mood] * n, offset, rng))
-    assert SHIFTS.shows_all_moods(posteriors(TARGETS[:n], offset, rng))
+    assert not SHIFTS.shows_all_classes(posteriors([mood] * n, offset, rng))
+    assert SHIFTS.shows_all_classes(posteriors(TARGETS[:n], offset, rng))
 
 
 def test_two_moods_of_three_are_not_all():
-    assert not SHIFTS.shows_all_moods(posteriors([0, 2] * 20, OFFSET / 2))
+    assert not SHIFTS.shows_all_classes(posteriors([0, 2] * 20, OFFSET / 2))
 
 
 def test_on_a_scale_a_speaker_may_stay_at_one_level():
     values = (TARGETS + RNG.normal(0, 0.3, 40)[SPEAKERS] + RNG.normal(0, 0.3, 1200))[:, None]
     shifts, first = SpeakerShifts.fit(values, 10.0 * TARGETS, SPEAKERS), values[:30]
-    assert shifts.shows_all_moods(first)
-    assert not shifts.shows_all_moods(first[2::3])
+    assert shifts.shows_all_classes(first)
+    assert not shifts.shows_all_classes(first[2::3])
 
 
 @pytest.mark.parametrize("outputs", [np.full((4, 3), 1 / 3), np.eye(3)[[0, 1, 0, 1]]])

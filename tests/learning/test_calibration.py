@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from boaw_mlops.config.settings import load_settings
 from boaw_mlops.learning.calibration import fit_posteriors
-from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.training.planning import decision_for
 
 
 def calibrated(margins, targets):
@@ -50,14 +53,20 @@ def test_a_class_missing_from_the_held_out_rows_can_still_be_predicted():
     assert calibration.apply(np.array([[-0.1, -0.1, 0.1]])).argmax() == 2
 
 
+def for_numbers(labels, *, rounded):
+    settings = load_settings(changes={"task": "regression", "round": rounded})
+    return decision_for(SimpleNamespace(labels=labels), settings)
+
+
 def test_regression_takes_the_labels_moments_and_rounds_last():
-    task = Regression.of(["1", "2", "3", "9"], rounded=True)
+    decision = for_numbers(["1", "2", "3", "9"], rounded=True)
+    task = decision.task
     scores = np.array([[-0.3], [-0.1], [0.15], [0.25]])
     outputs = task.calibrate(scores, task.targets(["1"] * 4), np.arange(4)).apply(scores)
     assert (outputs.mean(), outputs.std()) == pytest.approx((3.75, np.std([1, 2, 3, 9])))
-    assert task.finish(np.array([[-4.0], [2.6], [12.0]])).ravel().tolist() == [1, 3, 9]
+    assert decision.finish(np.array([[-4.0], [2.6], [12.0]])).ravel().tolist() == [1, 3, 9]
 
 
 @pytest.mark.parametrize(("labels", "rounded"), [(["1", "2.5"], True), (["1", "2"], False)])
 def test_fractional_labels_or_the_users_choice_turn_rounding_off(labels, rounded):
-    assert Regression.of(labels, rounded=rounded).finish(np.array([[7.3]])).item() == 7.3
+    assert for_numbers(labels, rounded=rounded).finish(np.array([[7.3]])).item() == 7.3

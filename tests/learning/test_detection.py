@@ -9,11 +9,12 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, recall_score, roc_auc_score, roc_curve
 
 from boaw_mlops.learning import intervals
+from boaw_mlops.learning.averaging import Units
+from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.detection import Detector, auc, certain_positive, choose_threshold, roc
 from boaw_mlops.learning.metrics import f1
-from boaw_mlops.learning.operating_point import detection_measures
+from boaw_mlops.learning.scorecard import detection_measures
 from boaw_mlops.learning.tasks import Classification
-from boaw_mlops.learning.units import Units
 
 SEEDS = st.integers(0, 1000)
 
@@ -38,11 +39,12 @@ def test_the_curve_and_its_area_are_scikit_learns(seed):
 @given(SEEDS, st.sampled_from(["a", "b"]), st.floats(0.2, 0.8))
 def test_the_operating_point_is_scikit_learns_for_either_class(seed, positive, threshold):
     is_b, of_b = sample(seed)
-    task = Classification(
-        classes=("a", "b"), detector=Detector(positive=positive, threshold=threshold)
+    decision = Decision(
+        task=Classification(classes=("a", "b")),
+        detector=Detector(positive=positive, threshold=threshold),
     )
     outputs, speakers = np.c_[1 - of_b, of_b], list(map(str, range(len(is_b))))
-    found = detection_measures(task, 1 * is_b, outputs, task.finish(outputs), speakers)
+    found = detection_measures(decision, 1 * is_b, outputs, decision.finish(outputs), speakers)
     present, evidence = (is_b, of_b) if positive == "b" else (~is_b, 1 - of_b)
     assert found["auc"] == pytest.approx(roc_auc_score(present, evidence))
     for name, label in (("sensitivity", True), ("specificity", False)):
@@ -55,11 +57,13 @@ def test_the_operating_point_is_scikit_learns_for_either_class(seed, positive, t
 
 
 def test_a_declined_row_counts_against_every_measure():
-    task = Classification(classes=("a", "b"), detector=Detector(positive="b", threshold=0.5))
+    decision = Decision(
+        task=Classification(classes=("a", "b")), detector=Detector(positive="b", threshold=0.5)
+    )
     of_b = np.array([0.1, np.nan, 0.9, np.nan])
     outputs = np.c_[1 - of_b, of_b]
     targets, speakers = np.array([0, 0, 1, 1]), list("wxyz")
-    found = detection_measures(task, targets, outputs, task.finish(outputs), speakers)
+    found = detection_measures(decision, targets, outputs, decision.finish(outputs), speakers)
     assert (found["auc"], found["sensitivity"], found["specificity"]) == (0.25, 0.5, 0.5)
 
 
@@ -115,21 +119,24 @@ def test_macro_f1_is_scikit_learns(seed):
 
 
 @given(SEEDS)
-def test_pooling_is_the_mean_of_each_speakers_answered_rows(seed):
+def test_a_unit_has_the_mean_of_each_speakers_answered_rows(seed):
     rng = np.random.default_rng(seed)
     speakers, outputs = rng.choice(list("abcde"), 12), rng.random((12, 2))
     outputs[rng.random(12) < 0.4] = np.nan
     units = Units.of(speakers)
     expected = pd.DataFrame(outputs).groupby(speakers, sort=False).mean()
-    np.testing.assert_allclose(units.pool(outputs), expected)
+    np.testing.assert_allclose(units.average(outputs), expected)
     assert np.ptp(np.bincount(units.owners, units.weights)) < 1e-12
     assert units.weights.mean() == pytest.approx(1)
 
 
 def test_a_perfect_auc_of_few_patients_is_still_uncertain():
-    task = Classification(classes=("ill", "well"), detector=Detector(positive="ill", threshold=0.5))
+    decision = Decision(
+        task=Classification(classes=("ill", "well")),
+        detector=Detector(positive="ill", threshold=0.5),
+    )
     targets = np.repeat([0, 1], [4, 9])
     outputs = np.eye(2)[targets]
-    found = detection_measures(task, targets, outputs, outputs, list("abcdefghijklm"))
+    found = detection_measures(decision, targets, outputs, outputs, list("abcdefghijklm"))
     wilson = binomtest(4, 4).proportion_ci(method="wilson")
     assert [found["auc_low"], found["auc"], found["auc_high"]] == pytest.approx([wilson.low, 1, 1])

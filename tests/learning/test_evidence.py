@@ -6,7 +6,7 @@ from boaw_mlops.learning.evidence import Evidence
 from boaw_mlops.learning.tasks import Classification, Regression
 
 UAR = Classification(classes=("a", "b"))
-SPEARMAN = Regression(mean=0, deviation=1, scale=None)
+SPEARMAN = Regression(mean=0, deviation=1)
 
 
 def weigh(new, old, clips=30, **options):

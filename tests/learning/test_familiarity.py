@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from boaw_mlops.learning.familiarity import Familiarity
+from boaw_mlops.model.screening import Familiarity
 
 RNG = np.random.default_rng(0)
 MIX = RNG.normal(size=(4, 60))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from boaw_mlops.learning.fusion import candidate_weights
+from boaw_mlops.learning.selection import candidate_weights
 
 
 def test_two_streams_step_by_five_hundredths():

@@ -9,7 +9,7 @@ from boaw_mlops.learning.intervals import difference_interval, resampled_scores,
 from boaw_mlops.learning.tasks import Classification, Regression
 
 CLASSES = Classification(classes=("a", "b", "c"))
-VALUES = Regression(mean=0, deviation=1, scale=None)
+VALUES = Regression(mean=0, deviation=1)
 
 
 def resamples(rng):

@@ -22,12 +22,12 @@ def test_it_equals_scikit_learns_balanced_classifier(seed, width):
         theirs = RidgeClassifier(1 / C, class_weight="balanced").fit(train.astype(float), TARGETS)
         # Their goals are -1 and 1, and ours 0 and 1.
         np.testing.assert_allclose(
-            2 * TASK.scores(ours, new) - 1, theirs.decision_function(new), atol=1e-5
+            2 * TASK.margins(ours, new) - 1, theirs.decision_function(new), atol=1e-5
         )
 
 
 @pytest.mark.parametrize("width", [4, 100])
 def test_repeated_rows_and_a_huge_c_still_give_a_fit(width):
-    task, twice = Regression(mean=1, deviation=1, scale=None), np.tile(vectors(0, width), (2, 2))
+    task, twice = Regression(mean=1, deviation=1), np.tile(vectors(0, width), (2, 2))
     (machine,) = task.fit(twice, np.tile(TARGETS, 2).astype(float), [1e30], "ridge")
-    assert task.score(TARGETS, task.scores(machine, twice[:30])) > 0.8
+    assert task.score(TARGETS, task.margins(machine, twice[:30])) > 0.8

@@ -7,8 +7,7 @@ from scipy.stats import sem, spearmanr
 from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
-from boaw_mlops.learning.fusion import candidate_weights
-from boaw_mlops.learning.selection import Criterion
+from boaw_mlops.learning.selection import Criterion, candidate_weights
 from boaw_mlops.learning.tasks import Classification, Regression
 
 TASK = Classification(classes=("a", "b", "c"))
@@ -38,7 +37,7 @@ def test_the_merit_is_the_balanced_log_likelihood(seed):
 
 def test_the_merit_of_a_regression_is_spearmans_correlation():
     values = TARGETS + np.random.default_rng(0).normal(size=len(TARGETS))
-    criterion = Criterion(Regression(mean=0, deviation=1, scale=None), TARGETS, SPEAKERS, "steady")
+    criterion = Criterion(Regression(mean=0, deviation=1), TARGETS, SPEAKERS, "steady")
     assert criterion.merit(values[:, None]) == pytest.approx(spearmanr(TARGETS, values).statistic)
 
 

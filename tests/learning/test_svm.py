@@ -61,7 +61,7 @@ def assert_svc_matches(vectors, targets, complexities=COMPLEXITIES):
         duels = oracle.decision_function(vectors).T
         for (first, second), found, expected in zip(
             combinations(range(len(sizes)), 2),
-            machine.decide(vectors).T,
+            machine.apply(vectors).T,
             duels if len(sizes) > 2 else [-duels],
             strict=True,
         ):
@@ -73,7 +73,7 @@ def assert_svc_matches(vectors, targets, complexities=COMPLEXITIES):
 def assert_svr_matches(vectors, targets, complexities=COMPLEXITIES):
     for C, machine in zip(complexities, fit_svr(vectors, targets, complexities), strict=True):
         expected = NuSVR(kernel="linear", C=C, tol=1e-5).fit(vectors, targets).predict(vectors)
-        found = machine.decide(vectors)[:, 0]
+        found = machine.apply(vectors)[:, 0]
         assert_same_but_for_bias(found, expected)
         assert tube_loss(found, targets) == pytest.approx(tube_loss(expected, targets), abs=3e-3)
 
@@ -106,7 +106,7 @@ def test_equals_libsvm_on_repeated_rows_even_where_the_bias_is_not_unique(C):
     oracle = SVC(kernel="linear", C=C, tol=1e-6).fit(vectors[rows], targets[rows])
     (machine,) = fit_svc(vectors, targets, [C])
     expected = -oracle.decision_function(vectors)
-    np.testing.assert_allclose(machine.decide(vectors)[:, 0], expected, atol=0.01 * expected.max())
+    np.testing.assert_allclose(machine.apply(vectors)[:, 0], expected, atol=0.01 * expected.max())
 
 
 @pytest.mark.parametrize("n_features", [4, 200])
@@ -134,10 +134,10 @@ def test_a_large_c_converges_even_where_interior_point_steps_are_costly(monkeypa
 
 def test_constant_vectors_and_constant_targets():
     for machine in fit_svc(np.zeros((6, 3), "f4"), np.arange(6) % 3, COMPLEXITIES):
-        np.testing.assert_allclose(machine.decide(np.ones((1, 3))), 0, atol=1e-9)
+        np.testing.assert_allclose(machine.apply(np.ones((1, 3))), 0, atol=1e-9)
     vectors, _ = ratings(0, 20, 3)
     for machine in fit_svr(vectors, np.zeros(20), COMPLEXITIES):
-        np.testing.assert_allclose(machine.decide(vectors), 0, atol=1e-9)
+        np.testing.assert_allclose(machine.apply(vectors), 0, atol=1e-9)
 
 
 def test_threads_give_identical_machines():
@@ -159,9 +159,9 @@ def test_weighted_machines_match_libsvm(seed, n_features):
     oracle = SVC(kernel="linear", C=0.1, tol=1e-5)
     oracle.fit(vectors, targets, weights * (totals.max() / totals)[targets])
     (machine,) = fit_svc(vectors, targets, [0.1], weights)
-    assert_same_but_for_bias(machine.decide(vectors)[:, 0], -oracle.decision_function(vectors))
+    assert_same_but_for_bias(machine.apply(vectors)[:, 0], -oracle.decision_function(vectors))
 
     vectors, values = ratings(seed, 30, n_features)
     expected = NuSVR(kernel="linear", C=0.1, tol=1e-5).fit(vectors, values, weights)
     (machine,) = fit_svr(vectors, values, [0.1], weights)
-    assert_same_but_for_bias(machine.decide(vectors)[:, 0], expected.predict(vectors))
+    assert_same_but_for_bias(machine.apply(vectors)[:, 0], expected.predict(vectors))

@@ -99,5 +99,5 @@ def test_a_front_end_without_frames_is_refused(pooler):
 
 def test_importing_the_poolers_and_the_model_loads_no_heavy_library():
     heavy = {"numba", "sklearn", "torch", "scipy.stats", "scipy.optimize", "scipy.special"}
-    script = f"import sys, boaw_mlops.model.predictor; print({heavy} & set(sys.modules))"
+    script = f"import sys, boaw_mlops.model.model; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

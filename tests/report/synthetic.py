@@ -1,7 +1,9 @@
 """Results of runs that never ran: noisy outputs, with choices made as the search makes them."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -9,13 +11,16 @@ from boaw_mlops.config.settings import load_settings
 from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
-from boaw_mlops.learning.fusion import candidate_weights, fuse
-from boaw_mlops.learning.tasks import Classification, Regression
+from boaw_mlops.learning.averaging import fuse
+from boaw_mlops.learning.decision import Answers
+from boaw_mlops.learning.selection import candidate_weights
+from boaw_mlops.learning.tasks import Regression
 from boaw_mlops.model.ensemble import Fusion, Member
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.head import Head
+from boaw_mlops.model.model import Model
 from boaw_mlops.poolers import Summary
-from boaw_mlops.training.results import EnsembleResult, Predictions, Results, StreamResult
-from boaw_mlops.training.trials import Trial
+from boaw_mlops.training.planning import decision_for
+from boaw_mlops.training.results import EnsembleResult, Predictions, Results, StreamResult, Trial
 
 
 def make_results(
@@ -35,7 +40,9 @@ def make_results(
 ):
     """`speakers` counts those of training and test; `members` has a number for each stream."""
     rng = np.random.default_rng(seed)
-    task = Regression.of(labels, rounded=True) if regression else Classification.of(labels)
+    settings = load_settings(changes={"task": "regression" if regression else "classification"})
+    decision = decision_for(SimpleNamespace(labels=labels), settings)
+    task, head = decision.task, Head(decision=decision, fusion=Fusion(streams={}))
     splits = ["train"] * speakers[0] + ["test"] * speakers[1]
     if dev:
         splits[speakers[0] - 2 : speakers[0]] = ["dev", "dev"]
@@ -80,12 +87,22 @@ def make_results(
         ),
         training=training,
         folds=[Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held_out],
-        model=Model(task=task, frontends={}, widths={}, fusion=Fusion(streams={})),
+        model=Model(heads={"label": head}, frontends={}, widths={}),
         streams={n: StreamResult(w, *streams[n]) for n, w in zip(names, weights, strict=True)},
         fusion_trials=trials,
-        cv=Predictions(task, sets[0], fuse(cv, weights)),
-        test=Predictions(task, sets[1], _fused(test, weights)),
+        cv=Predictions(decision, sets[0], Answers(fuse(cv, weights))),
+        test=Predictions(decision, sets[1], Answers(_fused(test, weights))),
     )
+
+
+def with_decision(results, **fields):
+    decision = results.decision.model_copy(update=fields)
+    sets = {key: replace(getattr(results, key), decision=decision) for key in ("cv", "test")}
+    return replace(results, model=results.model.with_head(decision=decision), **sets)
+
+
+def with_outputs(predictions, outputs):
+    return replace(predictions, answers=Answers(outputs))
 
 
 def _fused(outputs, weights):

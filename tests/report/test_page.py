@@ -13,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from boaw_mlops.report.page import write_report
 from boaw_mlops.training.results import SpeakerResult
-from tests.report.synthetic import make_results
+from tests.report.synthetic import make_results, with_outputs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -167,7 +167,7 @@ def test_nested_score_stands_in_for_a_missing_test_set(tmp_path):
         every_size=True,
         extras=lambda row: {"gender": "fm"[row // 12 % 2]},
     )
-    nested = replace(results.cv, outputs=results.cv.outputs[:, ::-1])
+    nested = with_outputs(results.cv, results.cv.outputs[:, ::-1])
     report = Report(replace(results, nested=nested, n_outer_folds=3), tmp_path)
     assert report.csv("nested").score.item() == pytest.approx(1 - results.cv.score())
     assert "each of 3 speaker-disjoint outer folds" in report.text
@@ -188,7 +188,7 @@ def test_nested_score_stands_in_for_a_missing_test_set(tmp_path):
 def test_the_three_cases_of_speaker_scaling(tmp_path):
     results = make_results(labels=("a", "b"), members=(1,), each=6)
     test = results.test
-    wrong, even = replace(test, outputs=1 - test.outputs), replace(test, outputs=0 * test.outputs)
+    wrong, even = with_outputs(test, 1 - test.outputs), with_outputs(test, 0 * test.outputs)
     speakers = SpeakerResult(wrong, even, {"purity": 0.875, "speakers_found": 10.0})
     report = Report(replace(results, speakers=speakers), tmp_path)
     expected = [test.score(), 1 - test.score(), 0.5]

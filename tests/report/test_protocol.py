@@ -4,8 +4,7 @@ import pytest
 
 from boaw_mlops.config.settings import load_settings
 from boaw_mlops.report.protocol import protocol
-from boaw_mlops.report.robustness import robustness
-from tests.report.synthetic import make_results
+from tests.report.synthetic import make_results, with_decision
 
 
 @pytest.mark.parametrize(
@@ -42,10 +41,6 @@ def test_the_protocol_follows_what_ran(run, changes, said, unsaid):
 
 
 def test_recordings_that_share_a_decision_are_not_called_unscored_or_judged_alone():
-    results = make_results(unlabelled=12)
-    task = results.task.model_copy(update={"per_speaker": True})
-    test, model = replace(results.test, task=task), results.model.model_copy(update={"task": task})
-    results = replace(results, test=test, model=model, robustness={"clean": test})
+    results = with_decision(make_results(unlabelled=12), per_speaker=True)
     assert "from 3 speakers; 12 had no label" in protocol(results)
-    ((table,),) = (section.tables for section in robustness(results))
-    assert "one decision for each of their 2 speakers" in table.caption
+    assert "Each speaker got one decision" in protocol(results)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from boaw_mlops.learning.detection import Detector
 from boaw_mlops.report.suspects import MOST_LISTED, suspects
-from tests.report.synthetic import make_results
+from tests.report.synthetic import make_results, with_decision
 
 
 def tables(results):
@@ -26,8 +26,7 @@ def test_a_wrong_label_heads_the_lists_with_its_file_and_times():
 
 def test_a_low_threshold_makes_errors_but_disputes_no_label():
     results = make_results(labels=("ill", "well"))
-    task = results.task.model_copy(update={"detector": Detector(positive="ill", threshold=0.01)})
-    eager = replace(results, **{k: replace(getattr(results, k), task=task) for k in ("cv", "test")})
+    eager = with_decision(results, detector=Detector(positive="ill", threshold=0.01))
     before, after = tables(results), tables(eager)
     assert after["disputed_labels"] == before["disputed_labels"]
     assert len(after["confident_errors"]) > len(before["confident_errors"])

@@ -18,7 +18,7 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.synthetic import STYLES, Style, write_corpus
 from boaw_mlops.tracking.connection import connect, download
 from tests.serving.client import ROUTES, serving
-from tests.support import BIN, logged_table, read_rows, rewrite, tiny, working_in
+from tests.support import BIN, logged_table, read_rows, rewrite, tiny, with_classes, working_in
 
 pytestmark = pytest.mark.xdist_group("serving")
 
@@ -89,13 +89,13 @@ def test_a_newer_format_and_a_damaged_folder_are_named(finished, tmp_path):
 @pytest.mark.slow
 def test_predict_writes_utf8_under_any_locale(finished, evaluated, workspace, locale):
     model = boaw_mlops.load_model(finished.model)
-    task = model.task.model_copy(update={"classes": ("größe", "01", "怒り")})
-    boaw_mlops.save_model(model.model_copy(update={"task": task}), "model", standalone=False)
+    classes = "größe", "01", "怒り"
+    boaw_mlops.save_model(with_classes(model, classes), "model", standalone=False)
     environment = os.environ | {"PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"} | locale
     command = [BIN / "boaw", "predict", "model", *evaluated.paths]
     output = subprocess.check_output(command, env=environment).decode("utf-8")
     rows = list(csv.DictReader(io.StringIO(output)))
-    names = dict(zip(model.task.classes, task.classes, strict=True))
+    names = dict(zip(model.head.task.classes, classes, strict=True))
     assert list(rows[0]) == ["file", "label", "p_größe", "p_01", "p_怒り", "status"]
     assert [row["label"] for row in rows] == [names[each] for each in evaluated.answers["label"]]
 

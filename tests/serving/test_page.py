@@ -12,6 +12,7 @@ import boaw_mlops
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
 from boaw_mlops.serving.served import Served
 from tests.serving.client import STORED, TOKEN, WAV, serving_in_thread
+from tests.support import with_classes
 from tests.team.stack import chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
@@ -107,12 +108,12 @@ def played_from(page, seconds):
 
 def test_a_timeline_plays_from_where_it_is_clicked_and_labels_stay_text(page, finished, evaluated):
     model = boaw_mlops.load_model(finished.model)
-    task = model.task.model_copy(update={"classes": ("<img src=x>", "<img src=y>", "<img src=z>")})
+    model = with_classes(model, ("<img src=x>", "<img src=y>", "<img src=z>"))
     samples = np.zeros(40 * SAMPLE_RATE, np.float32)
     for second, clip in zip([1, 12], map(decode, evaluated.audio[::7]), strict=False):
         samples[second * SAMPLE_RATE :][: len(clip)] = clip
 
-    with serving_in_thread(Served(model.model_copy(update={"task": task}), "<img>", "1")) as client:
+    with serving_in_thread(Served(model, "<img>", "1")) as client:
         rows = client.post(to_wav(samples), WAV, timeline="true").json()["predictions"]
         page.goto(client.url)
         choose(page, to_wav(samples))
@@ -132,5 +133,5 @@ def test_a_timeline_plays_from_where_it_is_clicked_and_labels_stay_text(page, fi
         page.get_by_label("Channel").select_option("2")
         page.get_by_role("alert").get_by_text("There is no channel 2").wait_for()
         choose(page, evaluated.audio[0])
-        assert page.inner_text(".verdict") in task.classes
+        assert page.inner_text(".verdict") in model.head.task.classes
         assert not page.locator("img").count()

@@ -67,7 +67,7 @@ def test_each_piece_gets_the_profile_of_its_row(finished, manifest, call, sides,
 
 
 def test_a_server_limits_the_audio_of_all_rows_together(finished, call, monkeypatch):
-    monkeypatch.setattr("boaw_mlops.serving.timelines.MAX_REQUEST_SECONDS", 20)
+    monkeypatch.setattr("boaw_mlops.serving.requests.MAX_REQUEST_SECONDS", 20)
     model = boaw_mlops.load_model(finished.model)
     request = pd.DataFrame({"audio": [call.path.read_bytes()] * 2})
     assert set(AudioModel(model).answer(request, TIMELINE)["row"]) == {0, 1}

@@ -6,7 +6,7 @@ import pytest
 import requests
 
 from tests.team.stack import Stack, filled_env_example, need_modules, need_program
-from tests.team.users import SEARCH, MemberTrainer, User, as_options, output_of
+from tests.team.users import SEARCH, Job, User, as_options, output_of
 
 
 @pytest.fixture(scope="session")
@@ -53,4 +53,4 @@ def jobs(users, manifest):
     finally:
         for process in started:
             process.kill()
-    return list(map(MemberTrainer, users, searches, searches.values(), outputs))
+    return list(map(Job, users, searches, searches.values(), outputs))

@@ -64,7 +64,7 @@ def output_of(process):
 
 
 @dataclass
-class MemberTrainer:
+class Job:
     """A finished `boaw run`, known by what it printed."""
 
     user: User

@@ -131,7 +131,7 @@ def test_a_copy_that_is_named_by_its_uri_leaves_the_original_alone(project, tmp_
     shutil.rmtree(project / "mlruns")
     monkeypatch.setattr(sys, "path", list(sys.path))  # MLflow adds the model's code to it.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{copy}/mlflow.db")
-    assert mlflow.pyfunc.load_model("models:/again@champion").get_raw_model().task.classes
+    assert mlflow.pyfunc.load_model("models:/again@champion").get_raw_model().head.task.classes
 
 
 def test_artifacts_that_lie_apart_from_their_store_are_followed(project, tmp_path, monkeypatch):

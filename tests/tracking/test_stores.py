@@ -17,12 +17,11 @@ import boaw_mlops
 from boaw_mlops import BoawError, InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.sqlite import create_if_missing
-from boaw_mlops.registry.publishing import name_lock
-from boaw_mlops.registry.tags import tag
+from boaw_mlops.registry.publishing import name_lock, tag
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking import flavor
 from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.journal import data_tags
+from boaw_mlops.tracking.run_tree import data_tags
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.study import open_storage
@@ -143,7 +142,7 @@ def test_experiment_and_model_can_have_the_names_that_unity_catalog_wants(monkey
 def test_only_unity_catalog_gets_tags_without_dots(monkeypatch):
     def registry_is(uri):
         """The client keeps to the local store."""
-        monkeypatch.setattr("boaw_mlops.registry.tags.get_registry_uri", lambda: uri)
+        monkeypatch.setattr("boaw_mlops.registry.publishing.get_registry_uri", lambda: uri)
 
     for uri in ("sqlite:///uc.db", "databricks", "http://127.0.0.1/uc"):
         registry_is(uri)

@@ -103,7 +103,7 @@ def test_past_max_rows_members_learn_from_samples_and_still_score_every_row(
         assert set(rows) < set(fold.train)
         assert shared or np.bincount(TARGETS[rows]).tolist() == [8, 8]
         bags = fitted[0 if shared else number][1].pooler.pool(frames.open())[fold.held_out]
-        margins.extend(PROBLEM.task.scores(svm, scaler.apply(bags)))
+        margins.extend(PROBLEM.task.margins(svm, scaler.apply(bags)))
     np.testing.assert_allclose(members[0].outputs, members[0].calibration.apply(np.array(margins)))
 
 

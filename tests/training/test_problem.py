@@ -32,7 +32,7 @@ def test_copies_help_to_choose_but_only_originals_are_scored():
     def verdict(*wrong_versions):
         wrong = np.isin(variants, wrong_versions)[problem.held_out]
         outputs = posteriors(*(problem.targets[problem.held_out] != wrong) * 1.0)
-        merit = problem.criterion("best").merit(problem.decisions(outputs))
+        merit = problem.criterion("best").merit(problem.unit_outputs(outputs))
         return problem.score(outputs), problem.fold_scores(outputs), merit
 
     assert verdict() == verdict(-1) == (1, [1, 1], 1)
@@ -54,13 +54,13 @@ def test_exact_copies_are_no_new_evidence():
 
     outputs, errors = posteriors(*np.linspace(0.1, 0.9, 20) ** 2), []
     for problem in (alone, copied):
-        problem = replace(problem, origin_folds=[Fold(np.array([], int), np.arange(20))])
+        problem = replace(problem, utterance_folds=[Fold(np.array([], int), np.arange(20))])
         streams = [np.tile(x, (len(problem.targets) // 20, 1)) for x in (outputs, outputs[::-1])]
         errors.append(problem.criterion("steady").fusion_merits(streams, [[0.5, 0.5]]))
     assert errors[0] == pytest.approx(errors[1])
 
 
-@pytest.mark.parametrize("task", [TASK, Regression(mean=0.5, deviation=0.5, scale=None)])
+@pytest.mark.parametrize("task", [TASK, Regression(mean=0.5, deviation=0.5)])
 @pytest.mark.parametrize("learner", ["svm", "ridge"])
 def test_many_rows_give_a_unit_no_more_weight(task, learner):
     vectors = np.random.default_rng(0).normal(size=(20, 5)).astype("f")
@@ -70,7 +70,7 @@ def test_many_rows_give_a_unit_no_more_weight(task, learner):
         problem = Problem(task, 1 * (units < 7), rows, [], 0)
         with patch.object(Scaler, "fit", return_value=scaler):
             _, (machine,) = problem.fit(vectors[units], np.arange(40), [0.05], None, learner)
-        values.append(machine.decide(scaler.apply(vectors)))
+        values.append(machine.apply(scaler.apply(vectors)))
     np.testing.assert_allclose(*values, atol=0.05)
 
 

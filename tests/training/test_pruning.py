@@ -13,10 +13,9 @@ from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.poolers import BoawStream, SummaryStream
 from boaw_mlops.training.crossval import StreamEvaluator
 from boaw_mlops.training.problem import Problem, Rows
-from boaw_mlops.training.pruning import is_hopeless, small_form, worth_trying
+from boaw_mlops.training.results import Trial, best
 from boaw_mlops.training.study import Studies
-from boaw_mlops.training.trials import Trial, best
-from boaw_mlops.training.tuning import tune
+from boaw_mlops.training.tuning import is_hopeless, small_form, tune, worth_trying
 
 SPEAKERS, TARGETS = np.repeat(np.arange(4), 30), np.tile([0, 1], 60)
 FOLDS = [Fold(np.flatnonzero(s != SPEAKERS), np.flatnonzero(s == SPEAKERS)) for s in range(4)]
@@ -67,7 +66,7 @@ def test_a_hopeless_stream_is_cut_short_and_the_model_is_the_same(cache, workers
     cut, whole = (tuned(cache, workers, (0, 0.7), prune=prune) for prune in (True, False))
     assert (cut.streams["boaw"].hopeless, whole.streams["boaw"].hopeless) == (True, False)
     assert [len(each.streams["boaw"].chosen.members) for each in (cut, whole)] == [1, 3]
-    np.testing.assert_array_equal(cut.cv, whole.cv)
+    np.testing.assert_array_equal(cut.of_pieces, whole.of_pieces)
 
 
 def test_a_stream_that_keeps_up_is_searched_whole(cache, workers):
@@ -99,7 +98,7 @@ def test_a_small_table_gets_the_large_c_that_it_needs(cache, workers):
     common, own = rng.normal(size=(30, 1)), rng.normal(size=(30, 4))
     labels = own[:, 0] - own[:, 1] + 0.4 * common[:, 0]
     folds = [Fold(np.flatnonzero(s != speakers), np.flatnonzero(s == speakers)) for s in range(5)]
-    task = Regression.of(list(map(str, labels)), rounded=False)
+    task = Regression.of(list(map(str, labels)))
     problem = Problem(task, labels, Rows.of(list(map(str, speakers))), folds, 0)
     file = FrameFile("table", frames=Frames.of(list((common + 0.1 * own)[:, None])))
     evaluator = StreamEvaluator("table", SummaryStream(), file, problem, cache, workers)
@@ -114,7 +113,7 @@ def test_a_sample_keeps_a_rare_class(per_speaker):
     targets = (people >= 2).astype(int) + (people >= 30)
     rows = Rows.of(list(map(str, people)))
     rows = replace(rows, units=people) if per_speaker else rows
-    task = Classification(classes=("a", "b", "c"), per_speaker=per_speaker)
+    task = Classification(classes=("a", "b", "c"))
     for seed in range(10):
         sample = Problem(task, targets, rows, FOLDS, 0).sample(np.arange(120), 6, seed)
         assert np.bincount(targets[sample]).tolist() == [2, 2, 2]

@@ -5,8 +5,8 @@ from threading import Event
 import optuna
 import pytest
 
+from boaw_mlops.training.results import Trial, best
 from boaw_mlops.training.study import Studies, open_storage
-from boaw_mlops.training.trials import Trial, best
 from tests.support import PATIENCE
 
 POINTS = [

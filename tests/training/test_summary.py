@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from boaw_mlops.registry.card import Training, model_card
+from boaw_mlops.registry.exporting import Training, model_card
 from boaw_mlops.tracking.markdown import describe_scores
 from boaw_mlops.training.summary import JobSummary
-from tests.report.synthetic import make_results
+from tests.report.synthetic import make_results, with_outputs
 
 
 def left_out(corpus):
@@ -14,7 +14,7 @@ def left_out(corpus):
     rows = [replace(utterance, corpus=corpus) for utterance in results.cv.utterances]
     outputs = np.where(np.arange(len(rows))[:, None] < 4, np.nan, results.cv.outputs)
     settings = results.settings.model_copy(update={"leave_corpus_out": True})
-    nested = replace(results.cv, utterances=rows, outputs=outputs)
+    nested = with_outputs(replace(results.cv, utterances=rows), outputs)
     return results.model, JobSummary.of(replace(results, settings=settings, nested=nested), "id")
 
 

@@ -41,7 +41,7 @@ def test_batches_change_no_answer(rows, small_batches, options, monkeypatch):
 @pytest.mark.parametrize("timeline", [False, True])
 def test_an_interrupted_batch_leaves_its_first_rows(rows, small_batches, timeline, monkeypatch):
     model = boaw_mlops.load_model(STORED / "regression")
-    predict, allowed = type(model).predict_frames, [1, 2]
+    predict, allowed = type(model).answer, [1, 2]
 
     def interrupted(*arguments, **options):
         if not allowed:
@@ -50,7 +50,7 @@ def test_an_interrupted_batch_leaves_its_first_rows(rows, small_batches, timelin
         return predict(*arguments, **options)
 
     small_batches()
-    monkeypatch.setattr(type(model), "predict_frames", interrupted)
+    monkeypatch.setattr(type(model), "answer", interrupted)
     with pytest.raises(KeyboardInterrupt):
         boaw_mlops.predict(model, rows, timeline=timeline, output="a.csv")
     assert [row["file"] for row in read_rows("a.csv.partial")] == rows["file"][:2].tolist()

@@ -250,7 +250,7 @@ def test_the_confusion_matrix_shows_declined_rows(store, tmp_path):
     tired = ["tired", *map(str, expected[2]), f"{100 * recalls[2]:.1f}"]
     for text in (command("evaluate", "models:/m/2", data), repr(result), str(result)):
         assert tired in map(str.split, text.splitlines())
-    assert "models:/m/2 declined 1 rows" in repr(result)
+    assert "models:/m/2 declined 1 of the utterances" in repr(result)
     assert len(repr(result)) < 1000
 
 

@@ -11,7 +11,7 @@ import pytest
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.frontends import FeatureTable
-from boaw_mlops.tracking.journal import lent_audio
+from boaw_mlops.tracking.run_tree import lent_audio
 from tests.support import read_rows, tiny, working_in
 from tests.tracking.projects import unpack
 

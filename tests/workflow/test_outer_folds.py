@@ -12,8 +12,8 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
+from boaw_mlops.training.assessing import assess
 from boaw_mlops.training.members import MemberTrainer
-from boaw_mlops.training.trainer import Trainer
 from tests.support import BOAW_ONLY, ROBUST, logged_table, tiny
 
 SMALL = {"streams.boaw.members": 2, "streams.boaw.search_members": 2, "streams.boaw.N": [16]}
@@ -38,13 +38,13 @@ def corpora(manifest, workspace):
 @pytest.fixture
 def trained(monkeypatch):
     """Collects the results of every search: the whole corpus's, then each outer fold's."""
-    seen, train = [], Trainer.train
+    seen = []
 
-    def spy(*arguments):
-        seen.append(results := train(*arguments))
+    def spy(*arguments, **options):
+        seen.append(results := assess(*arguments, **options))
         return results
 
-    monkeypatch.setattr(Trainer, "train", spy)
+    monkeypatch.setattr("boaw_mlops.workflow.running.assess", spy)
     return seen
 
 

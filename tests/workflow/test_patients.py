@@ -13,8 +13,10 @@ from sklearn.metrics import recall_score, roc_auc_score
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.corpus.audio import decode, to_wav
+from boaw_mlops.corpus.measuring import samples_digest
 from boaw_mlops.corpus.synthetic import Style, write_corpus
 from boaw_mlops.tracking.connection import connect
+from boaw_mlops.waveform.degradations import Condition
 from boaw_mlops.workflow.listing import list_inputs
 from tests.corpus.samples import write_audio, write_csv
 from tests.support import logged_table, tiny, working_in
@@ -69,7 +71,7 @@ def test_the_report_opens_with_the_score_that_the_terminal_gives(study):
 
 
 def test_the_stored_threshold_catches_the_asked_share_of_held_out_patients(study):
-    threshold = study.model.task.detector.threshold
+    threshold = study.model.head.decision.detector.threshold
     ill = study.decisions_cv.query("true == 'ill'")
     assert threshold == study.summary.per_speaker["threshold"]
     assert (ill["p_ill"] >= threshold).sum() == (ill["label"] == "ill").sum() == 7  # Of 8.
@@ -82,7 +84,9 @@ def test_the_served_model_answers_for_a_patient(study, patients):
     means = alone["p_ill"].groupby(request["speaker"]).transform("mean")
     np.testing.assert_allclose(together["p_ill"], means)
     assert not np.allclose(alone["p_ill"], means)
-    assert ((together["label"] == "ill") == (means >= study.model.task.detector.threshold)).all()
+    assert (
+        (together["label"] == "ill") == (means >= study.model.head.decision.detector.threshold)
+    ).all()
 
 
 def test_a_timeline_judges_each_window_alone(study, patients):
@@ -228,10 +232,26 @@ def test_regression_pools_too_and_nests_itself_without_a_test_split(patients, wo
     assert summary.per_speaker["spearman"] == summary.nested
     model = boaw_mlops.load_model(summary.model_uri)
     labels = rated.groupby("speaker")["label"].first()
-    assert model.task.mean == pytest.approx(labels.mean()) != rated["label"].mean()
+    assert model.head.task.mean == pytest.approx(labels.mean()) != rated["label"].mean()
     together = model.predict(rated["file"], rated["speaker"])["value"]
     alone = model.predict(rated["file"])["value"]
     np.testing.assert_allclose(together, alone.groupby(list(rated["speaker"])).transform("mean"))
+
+
+def test_a_speaker_gets_a_decision_for_each_condition(patients, workspace):
+    settings = tiny(SMALL, per_speaker=True, task="regression", round=False, robustness_clips=60)
+    number = patients["speaker"].str[1].astype(int)
+    rated = patients.assign(label=number % 3, split=np.where(number < 4, "train", "test"))
+    summary = boaw_mlops.run(rated, settings)
+    model, test = boaw_mlops.load_model(summary.model_uri), rated.query("split == 'test'")
+    for name in ("phone", "noise", "room"):
+        clips = [
+            Condition(name=name).apply(x, samples_digest(x)) for x in map(decode, test["file"])
+        ]
+        values = model.predict(clips, test["speaker"], sample_rate=16_000)["value"].to_numpy()
+        decided = test.assign(value=values).groupby("speaker")[["label", "value"]].first()
+        assert summary.robustness[name] == pytest.approx(decided.corr("spearman").iloc[0, 1])
+    assert len(set(summary.robustness.values())) > 1
 
 
 def test_a_speaker_with_two_labels_is_refused(patients, workspace):

@@ -31,7 +31,7 @@ def imported(program, model, manifest):
 @pytest.mark.usefixtures("workspace")
 def test_a_folder_needs_no_library_for_tracking_or_training(program, finished, manifest):
     modules = imported(program, finished.model, manifest)
-    assert "boaw_mlops.model.predictor" in modules
+    assert "boaw_mlops.model.model" in modules
     assert not modules & UNNEEDED
 
 

@@ -10,7 +10,7 @@ from boaw_mlops.corpus.synthetic import write_corpus
 from boaw_mlops.learning.detection import Detector
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.workflow.evaluation import Candidate
-from tests.support import tiny, working_in
+from tests.support import tiny, with_decision, working_in
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +39,7 @@ def promote(store, monkeypatch):
         }
 
         def changed(version):
-            model = load(version).model
-            task = model.task.model_copy(update=changes[version.number])
-            return Candidate(version, model.model_copy(update={"task": task}))
+            return Candidate(version, with_decision(load(version).model, **changes[version.number]))
 
         monkeypatch.setattr(Candidate, "load", changed)
         store.client.set_registered_model_alias("m", "champion", "1")

@@ -14,8 +14,8 @@ from boaw_mlops import InputError
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import decode, to_wav
 from boaw_mlops.corpus.measuring import samples_digest
-from boaw_mlops.learning.familiarity import Familiarity
 from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.model.screening import Familiarity
 from boaw_mlops.poolers import BoawStream
 from boaw_mlops.tracking.connection import connect, download
 from boaw_mlops.tracking.flavor import load_pyfunc
@@ -120,7 +120,7 @@ def test_silence_and_noise_are_declined_and_count_as_wrong(finished, manifest, w
     summary = boaw_mlops.run(data, tiny(BOAW_ONLY))
     logged = logged_table(summary, "predictions.csv")
     expected = recall_score(
-        logged["true"], logged["label"], labels=model.task.classes, average="macro"
+        logged["true"], logged["label"], labels=model.head.task.classes, average="macro"
     )
     assert logged[["label", "p_calm", "status"]].iloc[-1].tolist() == ["", "", "silent"]
     assert (summary.declined, summary.test) == (1, pytest.approx(expected))

@@ -20,7 +20,7 @@ from boaw_mlops import InputError
 from boaw_mlops.corpus import recordings
 from boaw_mlops.report.canvas import PALETTE
 from boaw_mlops.report.textgrid import textgrid
-from tests.support import BIN, read_rows
+from tests.support import BIN, read_rows, with_classes
 from tests.timelines import RATE, SECONDS, assert_around
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -36,7 +36,7 @@ def model(finished):
 
 @pytest.fixture(scope="module")
 def odd(model):
-    return model.model_copy(update={"task": model.task.model_copy(update={"classes": ODD_LABELS})})
+    return with_classes(model, ODD_LABELS)
 
 
 def timeline(model, *inputs, **options):
@@ -160,7 +160,7 @@ def test_all_bad_audio_is_listed_or_skipped(model, call):
 
 def test_an_interrupted_timeline_judges_only_what_is_left(model, call, monkeypatch):
     soundfile.write("long.wav", np.tile(call.samples[:, 0], 12), RATE)
-    judged, limit, predict = [], 1, type(model).predict_waveforms
+    judged, limit, predict = [], 1, type(model).answer_waveforms
 
     def counted(self, waveforms, *arguments, **options):
         if len(judged) == limit:
@@ -168,7 +168,7 @@ def test_an_interrupted_timeline_judges_only_what_is_left(model, call, monkeypat
         judged.append(len(waveforms))
         return predict(self, waveforms, *arguments, **options)
 
-    monkeypatch.setattr(type(model), "predict_waveforms", counted)
+    monkeypatch.setattr(type(model), "answer_waveforms", counted)
     with pytest.raises(KeyboardInterrupt):
         timeline(model, "long.wav", jobs=1)
     limit = None

@@ -39,7 +39,7 @@ def sides(corpus, **changes):
     settings, training = tiny(changes), corpus.only("train", "dev")
     yield training, corpus.only("test")
     folds = search_folds(training, settings)
-    for outer in outer_folds(corpus, settings):
+    for outer in outer_folds(corpus, settings, settings.outer_folds):
         learnt = {row for fold in outer.inner for row in [*fold.train, *fold.held_out]}
         yield training.take(learnt), outer.test
         folds = [*folds, *outer.inner]
@@ -154,13 +154,13 @@ def test_a_left_out_corpus_of_the_same_people_is_scored_in_parts(tmp_path, visit
     corpus = load(rows, hold_out_test=False)
     assert not any(shared(pair, people) for pair in sides(corpus, leave_corpus_out=True))
     scored = [
-        u for f in outer_folds(corpus, tiny(leave_corpus_out=True)) for u in f.test.utterances
+        u for f in outer_folds(corpus, tiny(leave_corpus_out=True), None) for u in f.test.utterances
     ]
     assert sorted(u.row for u in scored) == list(range(2, 50))
 
     few = load([row for row in rows if int(row["speaker"][1:]) < 5], hold_out_test=False)
     with pytest.raises(InputError, match=r"(?s)Without c0, too little .* share a name"):
-        outer_folds(few, tiny(leave_corpus_out=True))
+        outer_folds(few, tiny(leave_corpus_out=True), None)
 
 
 def test_speakers_who_share_a_recording_stay_on_one_side(tmp_path, load):
@@ -206,7 +206,7 @@ def test_several_interviewers_leave_a_test_split_and_outer_folds(tmp_path, load)
     corpus = load(sessions(tmp_path, casts, lambda _, turn: "ab"[turn // 2]))
     mention(corpus.warnings, "12 recordings of 'host0', 'host1' may be on both sides")
     assert (len(corpus), len(set(corpus.groups)), bool(corpus.only("test"))) == (48, 14, True)
-    assert len(outer_folds(corpus, tiny(outer_folds=5))) == 5
+    assert len(outer_folds(corpus, tiny(), 5)) == 5
 
 
 def test_a_few_pairs_who_speak_only_with_each_other_stay_whole(tmp_path, load):

@@ -23,10 +23,11 @@ from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.corpus.data import Data, parts
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.model.decisions import one_row_each
+from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.model.ensemble import Fusion
-from boaw_mlops.model.predictor import Model
+from boaw_mlops.model.model import Model
 from boaw_mlops.model.screening import Screening
+from boaw_mlops.model.tables import one_row_each, output_columns
 from boaw_mlops.poolers import Boaw, Summary, SummaryStream, XVector, openxbow
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
@@ -35,9 +36,8 @@ from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
 from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.members import Params, member_seed
-from boaw_mlops.training.results import EnsembleResult, Predictions, Results
+from boaw_mlops.training.results import EnsembleResult, Predictions, Results, Trial
 from boaw_mlops.training.summary import JobSummary, describe_params
-from boaw_mlops.training.trials import Trial
 
 _DATA_PATHS = "boaw.data_paths"
 AUDIT = "audit.txt"
@@ -123,12 +123,12 @@ def log_dataset(run: Run, corpus: Corpus, context: str) -> None:
 def log_trial(
     parent: Run,
     settings: Settings,
-    metric: str,
     scaling: str,
     study: str,
     subject: str,
     trial: Trial,
 ) -> str:
+    metric = (Regression if settings.task == "regression" else Classification).metric
     title = "trial" if scaling == "global" else f"trial, {scaling} scaling"
     name = f"{title}: {subject} {describe_params(trial.params)}"
     tags = {"boaw.study": study, "boaw.stream": subject, "boaw.scaling": scaling, CHOSEN: "false"}
@@ -193,25 +193,27 @@ def log_members(parent: Run, results: Results) -> None:
 
 
 def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index: int) -> Model:
-    if by_speaker := results.model.by_speaker:
-        scaled = Fusion.of_one(stream, ensemble.members[index])
-        by_speaker, number = (
-            by_speaker.model_copy(update={"fusion": scaled}),
-            ensemble.numbers[index],
+    model = results.model
+    if scaling := model.head.speaker_scaling:
+        scaling = scaling.model_copy(
+            update={"fusion": Fusion.of_one(stream, ensemble.members[index])}
         )
+        number = ensemble.numbers[index]
         ensemble = results.globally_scaled[stream].chosen  # It may have chosen other blocks.
         index = int(np.abs(np.subtract(ensemble.numbers, number)).argmin())
-    return Model(
-        task=results.task.without_threshold(),  # That was chosen for the fused posteriors.
-        frontends={stream: results.settings.streams[stream].frontend},
-        widths={stream: results.streams[stream].width},
+    alone = model.with_head(
+        # The threshold was chosen for the fused posteriors.
+        decision=results.decision.model_copy(update={"detector": None}),
         fusion=Fusion.of_one(stream, ensemble.members[index]),
-        by_speaker=by_speaker,
-        preparation=results.model.preparation,
-        lengths=results.model.lengths,
-        screening=(results.model.screening or Screening()).model_copy(update={"gate": None}),
+        speaker_scaling=scaling,
         shifts=results.cv.speaker_shifts(ensemble.cv[index]),
-    ).slimmed()
+    )
+    shared = {
+        "frontends": {stream: results.settings.streams[stream].frontend},
+        "widths": {stream: results.streams[stream].width},
+        "screening": (model.screening or Screening()).model_copy(update={"gate": None}),
+    }
+    return alone.model_copy(update=shared).slimmed()
 
 
 def log_scores(run: Run, results: Results, summary: JobSummary) -> None:
@@ -269,7 +271,7 @@ def write_predictions(results: Results, folder: Path) -> None:
 def write_answers(predictions: Predictions, folder: Path, suffix: str = "") -> None:
     table = prediction_table(predictions)
     write_csv(table, folder / f"predictions{suffix}.csv")
-    if predictions.task.per_speaker:
+    if predictions.decision.per_speaker:
         decisions = one_row_each(table.loc[:, "true":], table["speaker"].tolist())
         write_csv(decisions, folder / f"decisions{suffix}.csv")
 
@@ -281,10 +283,11 @@ def prediction_table(predictions: Predictions) -> pd.DataFrame:
         | {"channel": u.channel, "speaker": u.speaker, "true": u.label}
         for u in predictions.utterances
     ).dropna(axis="columns", how="all")
-    outputs = predictions.units.share(predictions.outputs)
-    table = rows.assign(**predictions.task.columns(outputs, predictions.finished))
-    if predictions.status is not None:
-        table["status"] = predictions.status
+    table = rows.assign(
+        **output_columns(predictions.task, predictions.outputs, predictions.finished)
+    )
+    if (status := predictions.answers.status) is not None:
+        table["status"] = status
     places = [(u.corpus, u.table, u.row) for u in predictions.utterances]
     return table.iloc[sorted(range(len(places)), key=places.__getitem__)]
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from boaw_mlops.frontends.frames import Pieces
-from boaw_mlops.model.screening import OK, UNFAMILIAR, Screened
+from boaw_mlops.learning.averaging import Units
+from boaw_mlops.learning.decision import OK, UNFAMILIAR, Answers
 
 
 @pytest.mark.parametrize(
@@ -17,8 +18,9 @@ from boaw_mlops.model.screening import OK, UNFAMILIAR, Screened
     ],
     ids=["by length", "distant talk", "prompt", "word, noise", "word, distant talk", "loud noise"],
 )
-def test_the_say_of_a_piece_depends_on_its_own_utterance(seconds, decibels, status, first_share):
+def test_the_weight_of_a_piece_depends_on_its_own_utterance(seconds, decibels, status, first_share):
     owners = np.array([0] + [1] * len(seconds))
     pieces = Pieces(owners, np.r_[5, seconds], owners < 0, np.r_[0, decibels])
-    pooled = Screened.of(pieces, np.array([OK, *status])).pool(np.eye(len(owners)))
-    assert (pooled[0, 0], pooled[1, 1]) == pytest.approx((1, first_share), abs=0.011)
+    answers = Answers(np.eye(len(owners)), np.array([OK, *status]))
+    means = answers.averaged(Units.of_pieces(pieces, answers.answered)).outputs
+    assert (means[0, 0], means[1, 1]) == pytest.approx((1, first_share), abs=0.011)
