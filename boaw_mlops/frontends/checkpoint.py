@@ -51,7 +51,7 @@ class Blueprint(Record):
 class Checkpoint(NamedTuple):
     blueprint: Blueprint
     files: tuple[Path, ...]
-    """The weights, in safetensors format."""
+    """The weights, in safetensors format. Blocks that were not asked for may be holes."""
     commit: str | None
     """None for a folder."""
 
@@ -100,25 +100,27 @@ def find_blueprint(model: str, revision: str | None) -> Blueprint:
 def find_checkpoint(model: str, revision: str | None, blocks: int) -> Checkpoint:
     """Look in the folder of that name, or else on the hub. Cheap while the files stay the same.
 
-    The weights of a hub model's first `blocks` blocks are checked against what was published. Its
-    fingerprint is that of the published files, however many blocks are used.
+    The weights of a hub model's first `blocks` blocks are checked against what was published,
+    and fetched if they are lacking. Its fingerprint is that of the published files, however many
+    blocks are used.
     """
     with _FINDING:
         blueprint = find_blueprint(model, revision)  # Refuses a wrong kind before its gigabytes.
         folder, snapshot = _locate(model, revision)
-        if snapshot:
-            snapshot.complete()
-        files = tuple(folder / name for name in weight_files(folder))
-        if not all(map(Path.exists, files)):
+        files = [folder / name for name in weight_files(folder)]
+        if not (snapshot.has_weights if snapshot else all(map(Path.exists, files))):
             raise InputError(
                 f"Model {model!r} has no {WEIGHTS}, and pickled weights are never loaded. If you "
                 "trust them, convert them with save_pretrained of transformers, and give that "
                 "folder."
             )
-        contents = [snapshot.verify(f.name, blocks) if snapshot else checksum(f) for f in files]
-    fingerprint = digest(blueprint.config, blueprint.normalise, contents)
+        found = dict(
+            snapshot.fetch(file.name, blocks) if snapshot else (file, checksum(file))
+            for file in files
+        )
+    fingerprint = digest(blueprint.config, blueprint.normalise, list(found.values()))
     blueprint = blueprint.model_copy(update={"fingerprint": fingerprint})
-    return Checkpoint(blueprint, files, folder.name if snapshot else None)
+    return Checkpoint(blueprint, tuple(found), folder.name if snapshot else None)
 
 
 def _locate(model: str, revision: str | None) -> tuple[Path, "Snapshot | None"]:

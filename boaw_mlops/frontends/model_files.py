@@ -6,7 +6,7 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from boaw_mlops.errors import InputError
 
@@ -15,6 +15,15 @@ SETTINGS = ("config.json", "preprocessor_config.json", "processor_config.json")
 INDEX = f"{WEIGHTS}.index.json"
 _CHUNK = 2**20
 _PARTS = tomllib.loads(files(__package__).joinpath("checksums.toml").read_text(encoding="utf-8"))
+
+
+class Part(NamedTuple):
+    """A range of bytes in a file of weights."""
+
+    start: int
+    stop: int | None
+    """None if the part is the whole file."""
+    sha256: str | None
 
 
 def weight_files(folder: Path) -> list[str]:
@@ -38,16 +47,16 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error}. Fetch or save the model again.") from error
 
 
-def is_intact(file: Path, published: str, blocks: int) -> bool:
-    """Check what the first blocks use of a file whose SHA-256 should be `published`.
+def lacking_parts(file: Path, published: str | None, blocks: int) -> list[Part]:
+    """Give what the first blocks use of the file with this SHA-256, and `file` does not hold.
 
     The hub tells only the checksum of a whole file, so one that is not listed is a single part.
     """
-    return all(
-        checksum(file, start, stop) == expected
-        for first_use, start, stop, expected in _PARTS.get(published, [(0, 0, None, published)])
-        if first_use <= blocks
-    )
+    listed = _PARTS.get(published or "", [(0, 0, None, published)])
+    used = [Part(*part) for first_use, *part in listed if first_use <= blocks]
+    if not file.exists() or any(file.stat().st_size < (stop or 0) for _, _, stop, _ in listed):
+        return used
+    return [part for part in used if checksum(file, part.start, part.stop) != part.sha256]
 
 
 def checksum(file: Path, start: int = 0, stop: int | None = None) -> str:
