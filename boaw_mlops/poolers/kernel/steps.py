@@ -142,13 +142,13 @@ def _tighten(tile: Tile, vector: int) -> None:
 
 
 @_step
-def _shortlist(tile: Tile, vector: int) -> int:
+def _shortlist(tile: Tile, vector: int, n_words: int) -> int:
     """Empty a vector's queue, list the words that are still within its limits, and count them."""
     count, limit = intp(0), load(tile.limits, (vector,))
     for position in range(tile.queue_lengths[vector]):
         word, scores = tile.queued[vector, position], _queued_scores(tile, vector, position)
         for member in range(GROUP):
-            tile.shortlist[uintp(count)] = word + member
+            tile.shortlist[uintp(count)] = min(intp(word + member), n_words - 1)  # May overshoot.
             count += any_less(scores[member], limit)
     tile.queue_lengths[vector] = tile.noted[vector] = 0
     return int(count)
@@ -176,7 +176,7 @@ def _add_square(total: Any, values: Any, coordinate: float) -> Any:
 @_step
 def _rank(tile: Tile, vector: int, words: Array) -> None:
     """Measure a vector's shortlisted words, and merge them into its ranking."""
-    listed, count = tile.shortlist, _shortlist(tile, vector)
+    listed, count = tile.shortlist, _shortlist(tile, vector, len(words))
     for i in range(0, count, GROUP):
         group = w0, w1, w2, w3 = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
         d0 = d1 = d2 = d3 = splat(np.float32(0))

@@ -15,7 +15,9 @@ from scipy.spatial.distance import cdist
 import boaw_mlops
 from boaw_mlops.errors import InputError
 from boaw_mlops.poolers.kernel import simd, steps
+from boaw_mlops.poolers.kernel.layout import Codebook, Output, Tile
 from boaw_mlops.poolers.kernel.quantise import count_words, nearest_words
+from boaw_mlops.poolers.kernel.steps import compiled
 
 
 def plain(rng, shape):
@@ -290,3 +292,13 @@ def test_kernel_runs_with_nowhere_to_cache_it(installation):
     blocked.touch()
     assert cache_hits(installation, HOME=blocked, XDG_CACHE_HOME=blocked) == 0
     assert not list(installation.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("n_words", [1, 2, 5, 7])
+def test_no_word_beyond_the_codebook_is_read(n_words):
+    """Whatever is in the shortlist may be measured, and the page after the words may be absent."""
+    frames = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
+    tile, shape = Tile.empty(n_words, 3, 1), (len(frames), 1)
+    found = Output(np.empty(shape, np.int32), np.empty(shape, np.float32))
+    compiled()(frames, Codebook.of(frames[:n_words]), np.array([n_words]), tile, found)
+    assert tile.shortlist.max() == n_words - 1
