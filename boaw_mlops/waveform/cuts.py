@@ -16,6 +16,8 @@ DELAY = 48
 
 _MARGIN = 8
 """A piece begins and ends this far outside its sound, for soft consonants."""
+_MASKED = 30
+"""A sound that rises less fades into the background, and gets twice the margin at its end."""
 _LONGEST_PAUSE, _BREATH, _SHORTEST_PAUSE = 30, 10, 2
 _LEAST_REST = 20
 """A cut within a sound leaves so much of it for the next piece."""
@@ -130,5 +132,6 @@ def _with_margins(marks: Marks, sound: Span, limits: Span) -> Span:
     """Widen a span within these limits, but not into a tone."""
     tones = np.flatnonzero(marks.tone)
     start = (tones[tones < sound.start] + 1).max(initial=max(sound.start - _MARGIN, limits.start))
-    end = tones[tones >= sound.end].min(initial=min(sound.end + _MARGIN, limits.end))
+    after = _MARGIN * (1 if marks.rise[sound.start : sound.end].max() > _MASKED else 2)
+    end = tones[tones >= sound.end].min(initial=min(sound.end + after, limits.end))
     return Span(int(start), int(end))

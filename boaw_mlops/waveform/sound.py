@@ -24,8 +24,8 @@ _BIN = 25
 """The width of a bin of the spectrum, in hertz."""
 _BANDS = np.array([100, 200, 300, 425, 550, 700, 875, 1100, 1400, 1800, 2300, 3000, 4000, 5500])
 _SMOOTHING, _LASTING = 5, 10
-_RISE, _CLEAR_RISE = 5.5, 10
-"""Sound is this far above the background in some band, and somewhere clearly above it."""
+_RISE, _SURE_RISE, _CLEAR_RISE = 5.5, 8.5, 10
+"""Above the background in some band: all of a sound, some of it, and what is faint but audible."""
 _CONTRAST = 12
 """A background is this far below the loudest sound so far, in some band."""
 _FAINT, _HELD = 20, 15
@@ -123,7 +123,7 @@ def mark(spectrum: Spectrum, loudest: Array | float) -> Marks:
 
     level, rise = _decibels(power), rises.max(axis=1)
     sound = (power > 0) & (voiced | (level > _lasting(level) - _FAINT))
-    sure = sound & (level > NOTHING) & (held | (rise > _CLEAR_RISE))
+    sure = sound & (level > NOTHING) & (held | (rise > _SURE_RISE))
     for start, end in stretches(sound, _CLICK_GAP).tolist():
         if np.count_nonzero(sure[start:end]) < _CLICK_LENGTH:
             sound[start:end] = False

@@ -111,7 +111,10 @@ def test_silence_and_a_click_have_no_piece(decibels):
     ids=["hiss", "hum", "buzz", "rumble"],
 )
 def test_speech_is_found_in_a_background_that_is_as_loud(background):
-    assert_found(placed(background, (1.5, voice(2)), (9, voice(3))), [(1.5, 3.5), (9, 12)])
+    found = spans(placed(background, (1.5, voice(2)), (9, voice(3))))
+    margins = (found - [(1.5, 3.5), (9, 12)]) * [-1, 1]
+    assert (margins > MARGIN - TOLERANCE).all()
+    assert (margins < np.array([MARGIN, 2 * MARGIN]) + TOLERANCE).all()
 
 
 def test_speech_that_drowns_is_no_pause_and_is_marked():
