@@ -80,7 +80,8 @@ def main():
         "white noise": [rng.normal(0, level, len(time)) for level in (0.01, 0.03, 0.1, 0.3)],
         "recorded noise": noises,
     }
-    corpora = {name: boaw_mlops.check(path) for name, path in arguments.corpora.items()}
+    labelled = {n: path for n, path in arguments.corpora.items() if "label" in pd.read_csv(path)}
+    corpora = {name: boaw_mlops.check(path) for name, path in labelled.items()}
     for name, corpus in corpora.items():
         sounds[name] = [decode(u.path) for u in corpus.utterances[:SPEECH_SAMPLE]]
     scores, refusals = defaultdict(dict), defaultdict(dict)
