@@ -69,7 +69,7 @@ CHANGES = {
     )
 }
 PRESET = CHANGES | {
-    "preset": _flag(str | None, "default, classic, quick, pretrained, paper or xvector."),
+    "preset": _flag(str | None, "default, classic, quick, pretrained, bags, paper or xvector."),
     "config": _flag(Path | None, "A TOML file of settings, laid over the preset."),
 }
 STUDY = {

@@ -34,6 +34,8 @@ class SearchSettings(Record):
 class AugmentationSettings(Record):
     copies: int = Field(2, ge=0, le=20)
     """Degraded copies of each training utterance."""
+    minutes: float = Field(0, ge=0, allow_inf_nan=False)
+    """The most audio in all copies, or 0 for no limit. A larger corpus has copies of a sample."""
     seed: int = Field(0, ge=0, le=2**31)
     """Apart from the job's, so that jobs which differ in that share their features."""
     noise: Path | None = None
@@ -76,7 +78,7 @@ class Settings(Record):
     """Hear an utterance in pieces if it is unlike the usual ones. Otherwise all are whole."""
     decline_unfamiliar: bool = True
     """Decline sound that is nothing like the training audio."""
-    robustness_clips: int = Field(120, ge=0)
+    robustness_clips: int = Field(40, ge=0)
     """The most held-out clips that are scored under each simulated condition."""
     data: DataSettings = DataSettings()
     audio: Preparation = Preparation()
@@ -97,6 +99,11 @@ class Settings(Record):
         """Whether any stream's features come from the audio, and not from the user's tables."""
         return any(stream.frontend.kind != "table" for stream in self.streams.values())
 
+    @property
+    def copy_minutes(self) -> float:
+        """Speaker scaling needs all of a speaker's utterances in each variant, and so no limit."""
+        return 0 if self.speaker_scaling else self.augmentation.minutes
+
     def sized_for(self, training: Corpus) -> Self:
         """Spare a large corpus work that gains it nothing, where the user has not asked for it."""
         if len(training) <= LARGE_CORPUS:
@@ -104,7 +111,7 @@ class Settings(Record):
         streams = {
             name: _unless_set(stream, copies_in_turn=stream.members > 1)
             for name, stream in self.streams.items()
-            if isinstance(stream, BoawStream)
+            if isinstance(stream, BoawStream) and not self.copy_minutes
         }
         sized = self.model_copy(update={"streams": self.streams | streams})
         return _unless_set(sized, folds=5) if len(set(training.groups)) > self.folds else sized
@@ -131,11 +138,32 @@ def load_settings(
     layers = [{} if config is None else _read_file(Path(config)), changed]
     tree = reduce(_merge, layers, _read_preset(preset))
     if isinstance(streams := tree["streams"], dict):
-        tree["streams"] = {name: stream for name, stream in streams.items() if stream is not False}
+        tree["streams"] = dict(_usable(streams))
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
         raise InputError("\n".join(["These settings are wrong:", *_faults(error, tree)])) from None
+
+
+def _usable(streams: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Drop the streams that are set to false, and give a front end the encoder that it is `like`.
+
+    If the other stream is dropped or has no encoder, this one goes too.
+    """
+
+    def frontend(stream: Any) -> dict[str, Any]:
+        found = stream.get("frontend") if isinstance(stream, dict) else None
+        return dict(found) if isinstance(found, dict) else {}
+
+    for name, stream in streams.items():
+        if like := (own := frontend(stream)).pop("like", None):
+            if like not in list(streams):
+                raise InputError(f"streams.{name}.frontend.like = {like!r} names no stream.")
+            if (other := frontend(streams[like])).get("kind") == "pretrained":
+                other.pop("layer", None)
+                yield name, stream | {"frontend": other | own}
+        elif stream is not False:
+            yield name, stream
 
 
 def parse_change(text: str) -> tuple[str, Any]:

@@ -37,6 +37,11 @@ class BaseFrontEnd(Record):
         return False
 
     @property
+    def n_parts(self) -> int:
+        """How many equally wide vectors lie side by side in a frame, such as several layers."""
+        return 1
+
+    @property
     def rounds(self) -> bool:
         """Whether it rounds so coarsely that another processor's last digits can move an answer."""
         return False
@@ -51,7 +56,7 @@ class BaseFrontEnd(Record):
         """Map 16 kHz mono float32 samples to finite float32 (n_rows, n_dims). Thread-safe."""
 
     def extract_from(self, analysis: Analysis) -> Array:
-        """Like `extract`, but share spectra with the other front ends of the same waveform."""
+        """Like `extract`, but share work with the other front ends of the same waveform."""
         return self.extract(analysis.samples)
 
     def check(self) -> None:

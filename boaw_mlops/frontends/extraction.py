@@ -37,7 +37,7 @@ from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation, Prepared
 
 CHUNK_SECONDS = 60
 """Audio sent to a worker at once: enough to outweigh sending it, little enough to keep all busy."""
-MOST_SECONDS = 3600
+MOST_SECONDS = 1200
 """A chunk's rows are held in memory, so a longer recording is divided, and decoded again."""
 WORTH_PROCESSES = 1200
 """Seconds of audio. Threads finish less than that sooner, because processes take time to start."""

@@ -2,30 +2,33 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
-from typing import ClassVar, Literal, Protocol, Self
+from typing import Annotated, ClassVar, Literal, Protocol, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, NonNegativeInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError, require_extra
 from boaw_mlops.frontends.base import BaseFrontEnd
 from boaw_mlops.frontends.checkpoint import Blueprint, Checkpoint, find_blueprint, find_checkpoint
+from boaw_mlops.frontends.spectra import Analysis, States
 
 SHORTEST = 400
 """Samples that make one frame. Shorter audio is padded with silence."""
+_AVERAGED = 5
+"""Frames that `layers` joins into one. Bags lose next to nothing by it, and the cache is spared."""
 
 
 class Network(Protocol):
     longest: int
     """The most samples that it takes at once."""
 
-    def states(self, samples: Array) -> list[Array]:
-        """Give the input of the first block and each block's output, as (n_frames, width)."""
+    def states(self, samples: Array) -> States: ...
 
 
 # The lazy imports of transformers fail when two threads reach them together.
@@ -42,7 +45,7 @@ class Bundle(Record):
 
 
 class Pretrained(BaseFrontEnd):
-    """Each layer's mean and deviation over time, (n_layers, 2 * width), or one layer's frames.
+    """Each layer's mean and deviation over time, (n_layers, 2 * width), or the frames of some.
 
     Layer 0 is the input of the first block, and layer ``k`` the output of block ``k``.
     """
@@ -59,6 +62,9 @@ class Pretrained(BaseFrontEnd):
     """If given, a model with any other content is refused. `pinned` fills both."""
     layer: NonNegativeInt | None = None
     """Give this layer's frames, 50 a second."""
+    layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | Literal["auto"] | None = None
+    """Give these blocks' outputs and Whisper's attention in them side by side, 10 times a second.
+    ``auto`` takes the blocks at a third and at half of the network's depth."""
     last_layer: NonNegativeInt | None = None
     """Summarise no layer after this one."""
     precision: Literal["float32", "int8"] = "float32"
@@ -68,7 +74,11 @@ class Pretrained(BaseFrontEnd):
 
     @property
     def gives_frames(self) -> bool:
-        return self.layer is not None
+        return self.layer is not None or self.layers is not None
+
+    @property
+    def n_parts(self) -> int:
+        return len(self._layers) * (1 + self._is_whisper) or 1
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -86,7 +96,8 @@ class Pretrained(BaseFrontEnd):
     def n_blocks(self) -> int:
         """How many blocks are run."""
         depth = self.depth
-        wanted = next(n for n in (self.layer, self.last_layer, depth) if n is not None)
+        asked = max(self._layers, default=None), self.layer, self.last_layer, depth
+        wanted = next(n for n in asked if n is not None)
         if wanted > depth:
             raise InputError(
                 f"Model {self.model!r} has no layer {wanted}. Choose one from 0 to {depth}."
@@ -101,14 +112,21 @@ class Pretrained(BaseFrontEnd):
         _ = self.n_blocks
 
     def recipe(self) -> object:
-        return self.kind, self._fingerprint(), self.layer, self.last_layer, self.precision
+        return (
+            self.kind,
+            self._fingerprint(),
+            self.layer,
+            self.layers,
+            self.last_layer,
+            self.precision,
+        )
 
     def pinned(self) -> Self:
         if self.bundle is not None:
             return self
         found = self._checkpoint()
         pins = {"fingerprint": found.blueprint.fingerprint, "hub_revision": found.commit}
-        return self.model_copy(update=pins)
+        return self.model_copy(update=pins | {"layers": tuple(self._layers) or None})
 
     def bundled(self) -> Self:
         if self.bundle is not None:
@@ -121,15 +139,35 @@ class Pretrained(BaseFrontEnd):
         return self.model_copy(update={"last_layer": row})
 
     def extract(self, samples: Array) -> Array:
-        chunks = self._chunks(samples)
-        return np.concatenate([c[-1] for c in chunks]) if self.gives_frames else _pool(chunks)
+        return self.extract_from(Analysis(samples))
 
-    def _chunks(self, samples: Array) -> Iterator[list[Array]]:
-        """Give each layer's frames. Long audio goes through the network in equal chunks."""
-        network = self._network()
+    def extract_from(self, analysis: Analysis) -> Array:
+        chunks = self._chunks(analysis)
+        if self.layers:
+            return np.concatenate([_side_by_side(chunk, self._layers) for chunk in chunks])
+        if self.layer is not None:
+            return np.concatenate([chunk.layers[self.layer] for chunk in chunks])
+        return _summaries(chunk.layers[: self.n_blocks + 1] for chunk in chunks)
+
+    def _chunks(self, analysis: Analysis) -> Iterable[States]:
+        """Run the network, unless another front end has. Long audio goes in equal chunks."""
+        encoder = self._fingerprint(), self.precision
+        if (known := analysis.states.get(encoder)) and len(known.layers) > self.n_blocks:
+            return [known]
+        network, samples = self._network(), analysis.samples
         samples = np.pad(samples, (0, max(0, SHORTEST - len(samples))))
-        chunks = np.array_split(samples, math.ceil(len(samples) / network.longest))
-        return map(network.states, interruptible(chunks))
+        if len(samples) > network.longest:
+            chunks = np.array_split(samples, math.ceil(len(samples) / network.longest))
+            return map(network.states, interruptible(chunks))
+        analysis.states[encoder] = network.states(samples)
+        return [analysis.states[encoder]]
+
+    @property
+    def _layers(self) -> list[int]:
+        if self.layers != "auto":
+            return list(self.layers or ())
+        depth, last = self.depth, self.last_layer or self.depth
+        return sorted({min(max(depth // divisor, 1), last) for divisor in (3, 2)})
 
     @property
     def _is_whisper(self) -> bool:
@@ -166,14 +204,15 @@ class Pretrained(BaseFrontEnd):
         runtime, checkpoint = self._runtime(), self._checkpoint()
         with _LOADING:
             shapes = runtime.weight_shapes(checkpoint.blueprint, self.n_blocks)
-        weights: dict[str, Array] = {}
-        for name, stored in checkpoint.weights(shapes):
-            array = stored.astype(np.float32)
-            weights |= runtime.quantised(name, array) if self.rounds else {name: array}
-        return weights
+        if not self.rounds:
+            return {name: stored.astype(np.float32) for name, stored in checkpoint.weights(shapes)}
+        known = _quantised(checkpoint.blueprint.fingerprint)
+        for name, stored in checkpoint.weights({n: s for n, s in shapes.items() if n not in known}):
+            known[name] = runtime.quantised(name, stored.astype(np.float32))
+        return {part: array for name in shapes for part, array in known[name].items()}
 
     def _network(self) -> Network:
-        key = self.recipe(), self.bundle is None
+        key = self._fingerprint(), self.precision, self.n_blocks, self.bundle is None
         with _LOADING:
             if key not in _LOADED:
                 parts = self._blueprint(), self._weights(), self.n_blocks
@@ -183,7 +222,23 @@ class Pretrained(BaseFrontEnd):
             return _LOADED[key]
 
 
-def _pool(chunks: Iterator[Sequence[Array]]) -> Array:
+@lru_cache(maxsize=1)
+def _quantised(fingerprint: str) -> dict[str, dict[str, Array]]:
+    """Hold the integers of one encoder's weights, which all its front ends and bundles share."""
+    return {}
+
+
+def _side_by_side(states: States, layers: Sequence[int]) -> Array:
+    """Average neighbouring frames, and give each part of a frame zero mean and unit variance."""
+    parts = [states.layers[n] for n in layers]
+    parts += [states.attention[n - 1] for n in layers if states.attention]
+    starts = np.arange(0, len(parts[0]), _AVERAGED)
+    sums = np.add.reduceat(np.stack(parts, axis=1), starts)
+    sums -= sums.mean(axis=2, keepdims=True)
+    return np.asarray(sums / (sums.std(axis=2, keepdims=True) + 1e-6)).reshape(len(starts), -1)
+
+
+def _summaries(chunks: Iterable[Sequence[Array]]) -> Array:
     """Give each layer's mean and deviation over all chunks, holding one chunk at a time."""
     count, sums = 0, np.zeros(())
     for layers in chunks:

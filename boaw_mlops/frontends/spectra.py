@@ -1,6 +1,6 @@
 """Short-time analysis that the built-in front ends share: 25 ms windows, every 10 ms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -34,12 +34,23 @@ class Block(NamedTuple):
     log_energy: Array
 
 
+class States(NamedTuple):
+    """What an encoder makes of some audio. Each array is (n_frames, width)."""
+
+    layers: Sequence[Array]
+    """The input of the first block, and then each block's output."""
+    attention: Sequence[Array] = ()
+    """What each block's attention gives before its projection, if the network tells that."""
+
+
 class Analysis:
-    """A waveform whose spectra are worked out once, however many front ends ask for them."""
+    """A waveform whose spectra and states are worked out once, however many front ends ask."""
 
     def __init__(self, samples: Array) -> None:
         self.samples = samples
         self._first: list[Block] = []
+        self.states: dict[object, States] = {}
+        """Those of a short waveform, by the encoder that gave them."""
 
     def blocks(self) -> Iterator[Block]:
         for index, windows in enumerate(window_blocks(self.samples)):

@@ -10,6 +10,7 @@ from torch.nn.utils import parametrize
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.frontends.checkpoint import Blueprint
+from boaw_mlops.frontends.spectra import States
 from boaw_mlops.frontends.torch_threads import one_thread
 
 
@@ -58,7 +59,7 @@ class Network:
 
     @one_thread()
     @torch.inference_mode()
-    def states(self, samples: Array) -> list[Array]:
+    def states(self, samples: Array) -> States:
         model, encoder = self._model, self._model.encoder
         waveform = torch.tensor(samples, dtype=torch.float32)
         if self._blueprint.normalise:
@@ -78,4 +79,4 @@ class Network:
             states.append(hidden)
         if norm_last and len(encoder.layers) == self._blueprint.depth:
             states[-1] = encoder.layer_norm(states[-1])
-        return [state[0].numpy() for state in states]
+        return States([state[0].numpy() for state in states])

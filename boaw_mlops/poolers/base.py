@@ -90,6 +90,8 @@ class BaseStream(Record):
     """Seeds in the ensemble that scores a trial."""
     C: Choices[Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
     """SVM complexities. By default, those of the task."""
+    learners: Annotated[tuple[Learner, ...], Field(min_length=1)] = ("svm",)
+    """The members take these in turn. Each summary of a front end gets a member of each kind."""
     clip: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """Cut standardised features off at this many deviations, which tames heavy tails."""
     max_rows: NonNegativeInt = 20_000
@@ -129,7 +131,7 @@ class BaseStream(Record):
         return range(self.member_count(frames))
 
     def learner(self, member: int) -> Learner:
-        return "svm"
+        return self.learners[member // self.frontend.n_parts % len(self.learners)]
 
     def largest_size(self, frames: Frames, rows: Array) -> int | None:
         """Give the largest ``N`` that these pieces can supply, if there is a limit."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError
@@ -57,15 +58,18 @@ class FrameScaler(Record):
     method: Scaling
     offset: Array
     width: Array
+    part: tuple[int, int] = Field((0, 1), exclude_if=lambda part: part == (0, 1))
+    """``(k, n)``: it takes only the part ``k`` of a frame that has ``n`` equally wide parts."""
 
     @classmethod
-    def fit(cls, sample: Array, method: Scaling) -> Self:
+    def fit(cls, sample: Array, method: Scaling, part: tuple[int, int] = (0, 1)) -> Self:
         """Learn from (n, n_dims) frames. A constant dimension gets width 1.
 
         >>> scaler = FrameScaler.fit(np.array([[1, 7], [5, 7]], np.float32), "minmax")
         >>> scaler.offset.tolist(), scaler.width.tolist()
         ([1.0, 7.0], [4.0, 1.0])
         """
+        sample = np.hsplit(sample, part[1])[part[0]]
         if method == "standard":
             offset = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
             centred = sample - offset
@@ -74,15 +78,18 @@ class FrameScaler(Record):
             offset, width = sample.min(axis=0), np.ptp(sample, axis=0)
         else:
             offset, width = np.zeros_like(sample[0]), np.ones_like(sample[0])
-        return cls(method=method, offset=offset, width=np.where(width > 0, width, 1).astype("f4"))
+        width = np.where(width > 0, width, 1).astype("f4")
+        return cls(method=method, offset=offset, width=width, part=part)
 
     def apply(self, values: Array, columns: slice = slice(None)) -> Array:
         """Scale some columns of (n, n_dims) frames, into a new contiguous array."""
-        if values.shape[1] != len(self.offset):
+        (which, n_parts), size = self.part, len(self.offset)
+        if values.shape[1] != n_parts * size:
             raise InputError(
                 f"These frames have {values.shape[1]} values each, but the pooler was fitted on "
-                f"frames of {len(self.offset)}. Give the same features as in training."
+                f"frames of {n_parts * size}. Give the same features as in training."
             )
+        values = values[:, which * size : (which + 1) * size]
         scaled: Array = np.subtract(values[:, columns], self.offset[columns], order="C")
         scaled /= self.width[columns]
         return scaled

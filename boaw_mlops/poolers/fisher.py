@@ -1,4 +1,4 @@
-"""Fisher vectors: how an utterance's frames pull on a Gaussian mixture."""
+"""Fisher vectors, and residual bags as their simplest form: how frames differ from centres."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -20,7 +20,9 @@ from boaw_mlops.poolers.codebook import (
     spread_words,
 )
 
-_SAMPLE_FRAMES = 16_384
+_SAMPLE_FRAMES = {"fisher": 16_384, "residual": 2048}
+_SHRINKAGE = 2
+"""A word counts so many more frames, which have the mean residual of the whole piece."""
 _FRAMES_PER_COMPONENT = 10
 _EM_STEPS = 15
 _VARIANCE_FLOOR = 0.01
@@ -105,19 +107,47 @@ def fit_mixture(points: Array, centres: Array) -> tuple[Array, Array, Array]:
     return weights, means, variances
 
 
+class ResidualBag(BasePooler):
+    """For each of N words, the mean difference from it of the frames that are nearest to it.
+
+    This is VLAD (Jégou et al. 2010): a Fisher vector with hard assignment and no variances.
+    """
+
+    kind: Literal["residual"] = "residual"
+    scaler: FrameScaler
+    words: Array
+    """(N, n_dims) float32, of scaled frames."""
+
+    def pool(self, frames: Frames) -> Array:
+        bags = np.empty((len(frames), *self.words.shape), np.float32)
+        halves = np.vecdot(self.words, self.words) / 2
+        for bag, piece in zip(bags, interruptible(frames), strict=True):
+            points = self.scaler.apply(piece)
+            nearest = (points @ self.words.T - halves).argmax(axis=1)
+            members = np.equal.outer(np.arange(len(self.words)), nearest).astype(np.float32)
+            counts = members.sum(axis=1, keepdims=True)
+            sums = members @ points - counts * self.words
+            bag[:] = (sums + _SHRINKAGE / len(points) * sums.sum(axis=0)) / (counts + _SHRINKAGE)
+        return bags.reshape(len(frames), -1)
+
+
 class FisherStream(BaseStream):
-    """Fisher vectors. The members differ in the seed that samples frames and starts the mixture."""
+    """How a piece's frames differ from N centres, which each member learns with its own seed.
+
+    If the frames have several parts, such as an encoder's layers, the members take them in turn.
+    """
 
     encoder: Literal["fisher"] = "fisher"
     frontend: FrameFrontEnd = Field(default_factory=Mfcc)
     N: Choices[PositiveInt] = (8, 16, 32, 64)
-    """Components of the mixture."""
+    """Components of the mixture, or words of the codebook."""
+    form: Literal["fisher", "residual"] = "fisher"
 
     def space(self) -> dict[str, tuple[Value, ...]]:
         return {"N": self.N}
 
     def largest_size(self, frames: Frames, rows: Array) -> int:
-        return sample_size(frames, rows, _SAMPLE_FRAMES) // _FRAMES_PER_COMPONENT
+        return sample_size(frames, rows, _SAMPLE_FRAMES[self.form]) // _FRAMES_PER_COMPONENT
 
     def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         largest = self.largest_size(fitting.frames, fitting.rows)
@@ -126,12 +156,15 @@ class FisherStream(BaseStream):
                 f"The training audio has too few frames for a mixture of N = {fitting.sizes[-1]} "
                 f"components. Use an N of at most {largest}."
             )
-        rng = np.random.default_rng((fitting.seed, fitting.member))
-        sample = sample_frames(fitting.frames, fitting.rows, rng, _SAMPLE_FRAMES)
-        scaler = FrameScaler.fit(sample, "standard")
+        rng, n_parts = np.random.default_rng((fitting.seed, fitting.member)), self.frontend.n_parts
+        sample = sample_frames(fitting.frames, fitting.rows, rng, _SAMPLE_FRAMES[self.form])
+        scaler = FrameScaler.fit(sample, "standard", (fitting.member % n_parts, n_parts))
         points = scaler.apply(sample)
         seeds = spread_words(points, fitting.sizes[-1], rng)
         for size in fitting.sizes:
-            weights, means, variances = fit_mixture(points, kmeans(points, seeds[:size]))
-            pooler = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
+            centres = kmeans(points, seeds[:size])
+            pooler: BasePooler = ResidualBag(scaler=scaler, words=centres)
+            if self.form == "fisher":
+                weights, means, variances = fit_mixture(points, centres)
+                pooler = Fisher(scaler=scaler, weights=weights, means=means, variances=variances)
             yield Pooled(size, pooler, pooler.pool_some(fitting.frames, fitting.wanted))

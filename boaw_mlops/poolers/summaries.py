@@ -15,7 +15,6 @@ from boaw_mlops.poolers.base import (
     BaseStream,
     Choices,
     Fitting,
-    Learner,
     Pooled,
     Value,
 )
@@ -44,8 +43,6 @@ class SummaryStream(BaseStream):
     frontend: FrontEnd = Field(default_factory=Functionals)
     blocks: Choices[Blocks] | None = None
     """Ranges of a pretrained encoder, of which one gives the members. By default, all layers."""
-    learners: Annotated[tuple[Learner, ...], Field(min_length=1)] = ("svm",)
-    """Each summary gets a member of each of these kinds."""
 
     @model_validator(mode="after")
     def _ranges_can_be_had(self) -> Self:
@@ -100,9 +97,6 @@ class SummaryStream(BaseStream):
             return super().members_at(point, frames)
         layers = _layers(str(point.get("blocks", self.blocks[0])))
         return range(len(self.learners) * layers.start, len(self.learners) * layers.stop)
-
-    def learner(self, member: int) -> Learner:
-        return self.learners[member % len(self.learners)]
 
     def fit(self, fitting: Fitting) -> Iterator[Pooled]:
         row = None if self.frontend.gives_frames else fitting.member // len(self.learners)

@@ -33,6 +33,8 @@ def members(both: Sequence[Systems]) -> Section:
     if settings.encoder == "summary":
         layers = stream.chosen.params.get("blocks", "of the front end")
         differ = f"are, for each of the layers {layers} in turn: {', '.join(settings.learners)}"
+    elif settings.frontend.n_parts > 1:
+        differ = "each have their own random seed, and take the encoder's layers in turn"
     text = f"The stream averages {counted(len(stream.chosen.cv), 'member')}, which {differ}."
     return Section(f"Members of {name}", text + scoring.caveat, tables, charts)
 

@@ -11,6 +11,7 @@ from boaw_mlops.training.results import Results
 _POOLERS = {
     "boaw": "Bag-of-Audio-Words histograms",
     "fisher": "Fisher vectors",
+    "residual": "residual bags (VLAD)",
     "summary": "utterance summaries",
     "xvector": "x-vectors",
 }
@@ -82,10 +83,12 @@ def _audio(results: Results) -> Iterator[str]:
         source = (
             "generated or recorded" if augmentation.noise or augmentation.rooms else "generated"
         )
+        minutes = results.settings.copy_minutes
+        limit = f", up to {minutes:g} minutes in all" if minutes else ""
         yield (
-            f"Each training utterance had {copies} degraded {'copy' if copies == 1 else 'copies'} "
-            f"({source} noise and rooms, phone lines and codecs), which stayed in its fold. "
-            "Held-out copies took part in every choice, but in no reported score."
+            f"Training utterances had {copies} degraded {'copy' if copies == 1 else 'copies'} each "
+            f"({source} noise and rooms, phone lines and codecs){limit}. A copy stayed in its "
+            "original's fold. Held-out copies took part in every choice, but in no reported score."
         )
 
 
@@ -110,7 +113,7 @@ def _stream(results: Results, name: str) -> Iterator[str]:
     front = stream.frontend.model_dump(mode="json", exclude_none=True)
     searched = found.trials[0].params
     fixed = {key: values[0] for key, values in stream.space().items() if key not in searched}
-    vectors = _POOLERS.get(stream.encoder, stream.encoder) + _aside(show_params(fixed))
+    vectors = _POOLERS[getattr(stream, "form", stream.encoder)] + _aside(show_params(fixed))
     source = f"{front.pop('kind')} front end{_aside(show_params(front))}"
     yield f"Stream {name} used {vectors} of the {source}."
     if stream.clip:
@@ -160,7 +163,7 @@ def _learning(results: Results) -> Iterator[str]:
             + (" and whose outputs showed a mix of the labels" if settings.spare_one_mood else "")
         )
     yield f"{scaling}."
-    ridges = [name for name, s in settings.streams.items() if "ridge" in getattr(s, "learners", ())]
+    ridges = [name for name, s in settings.streams.items() if "ridge" in s.learners]
     but = f" (or, in {' and '.join(ridges)}, a ridge regression)" if ridges else ""
     if isinstance(task, Classification):
         yield (

@@ -28,7 +28,7 @@ from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.screening import Screening
 from boaw_mlops.model.tables import one_row_each, output_columns
-from boaw_mlops.poolers import Boaw, Summary, SummaryStream, XVector, openxbow
+from boaw_mlops.poolers import Boaw, ResidualBag, Summary, SummaryStream, XVector, openxbow
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.jobs import choice_tags
@@ -187,8 +187,10 @@ def log_members(parent: Run, results: Results) -> None:
                     if isinstance(member.pooler, XVector):  # It can be borrowed by itself.
                         lender = results.settings.codebook
                         write_training_audio(results.training, folder / "model", lender=lender)
-                    if isinstance(member.pooler, Boaw):
-                        text = openxbow.export(member.pooler)
+                    if isinstance(pooler := member.pooler, ResidualBag):
+                        pooler = Boaw(scaler=pooler.scaler, codebooks=(pooler.words,), a=1)
+                    if isinstance(pooler, Boaw):
+                        text = openxbow.export(pooler)
                         (folder / "codebook.txt").write_text(text, encoding="utf-8")
 
 

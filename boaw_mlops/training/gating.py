@@ -15,13 +15,13 @@ from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.learning.averaging import Units
 from boaw_mlops.model.screening import Familiarity, Gate
 from boaw_mlops.poolers import Summary
-from boaw_mlops.training.problem import Problem
+from boaw_mlops.training.problem import ORIGINAL, Problem
 from boaw_mlops.training.variants import Features
 from boaw_mlops.waveform.degradations import Excerpt, other_sound
 from boaw_mlops.waveform.preparation import Preparation
 
-_EXAMPLES = 128
-"""The gate learns from so many whole utterances, so many excerpts and so many other sounds."""
+_EXAMPLES, _OTHER_SOUNDS = 64, 96
+"""The gate learns from up to `_EXAMPLES` each of originals, copies and excerpts."""
 
 
 def fit_gate(
@@ -38,7 +38,9 @@ def fit_gate(
 
     # An utterance's other pieces may be a cough, or the noise of a copy.
     main = problem.learnt[problem.rows.by_utterance(problem.learnt).largest()]
-    whole, cut = _spread(main), _spread(problem.utterances)
+    is_copy = problem.rows.variants[main] != ORIGINAL
+    whole = np.r_[_spread(main[~is_copy]), _spread(main[is_copy])]
+    cut = _spread(problem.utterances)
     # Without excerpts, whatever is shorter than the corpus's clips would seem strange.
     excerpts = [Excerpt(preparation=settings.audio)] * len(cut)
     work = features.variants.source.take(cut).utterances, [frontend], cache, workers
@@ -64,7 +66,7 @@ def _gate_summary(settings: Settings) -> tuple[str, Summary] | None:
 
 
 def _spread(rows: Array) -> Array:
-    return rows[:: -(-len(rows) // _EXAMPLES)]
+    return rows[:: -(-len(rows) // _EXAMPLES) or 1]
 
 
 def _other_sounds(
@@ -75,10 +77,10 @@ def _other_sounds(
     def compute() -> Values:
         summarise = partial(_other_sound, frontend, preparation)
         own = workers.in_processes() if frontend.in_python else workers
-        summaries = own.map(summarise, range(_EXAMPLES), "Extracting other sounds")
+        summaries = own.map(summarise, range(_OTHER_SOUNDS), "Extracting other sounds")
         return Values(values=pooler.pool(Frames.of(summaries)))
 
-    key = digest(frontend.identity(), pooler, _EXAMPLES, method_digest(preparation))
+    key = digest(frontend.identity(), pooler, _OTHER_SOUNDS, method_digest(preparation))
     return cache.get_or_compute("frames", key, Values, compute).values
 
 

@@ -65,7 +65,7 @@ class Plan:
 
     def training_variants(self) -> Variants:
         """Without test labels, the conditions are simulated on held-out training utterances."""
-        variants = Variants.of(self.training, self.copies)
+        variants = Variants.of(self.training, self.copies, self.settings.copy_minutes)
         if any(self.test.labels):
             return variants
         held_out = np.concatenate([fold.held_out for fold in self.folds])

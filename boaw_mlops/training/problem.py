@@ -206,16 +206,13 @@ class Problem:
     ) -> tuple[Scaler, Sequence[Svm]]:
         """Fit a machine for each C to the vectors of these rows.
 
-        Every unit has the same weight. An utterance shares its weight with its copies.
+        Every unit has the same weight, and copies add nothing to the weight of all together.
         """
         scaler = Scaler.fit(vectors, clip)
-        scaled, share = (
-            self.scale(scaler, vectors, rows),
-            1 / len(np.unique(self.rows.variants[rows])),
-        )
+        scaled, units = self.scale(scaler, vectors, rows), self.rows.by_unit(rows)
+        share = np.mean(self.rows.variants[rows[units.first_rows]] == ORIGINAL)
         shared = [float(C * share) for C in complexities]
-        weights = self.rows.by_unit(rows).weights
-        return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, weights)
+        return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, units.weights)
 
     def _score(self, held_out: _HeldOutUnits, outputs: Array) -> float:
         return self.task.score(self.targets[held_out.first_rows], held_out.average(outputs))

@@ -30,7 +30,8 @@ from boaw_mlops.waveform.cuts import Lengths
 from boaw_mlops.waveform.degradations import CONDITIONS, Condition, Copy, Degradation, Sound
 
 CONDITION_VARIANTS = {name: -number for number, name in enumerate(CONDITIONS, start=1)}
-_SAMPLE_SECONDS = 240
+_CLIP_SECONDS = 2
+"""The limit on the number of clips under each condition also allows only so much for each."""
 _FEWEST_SAMPLED = 12
 
 
@@ -43,9 +44,18 @@ class Variants:
     """By the number in `Rows.variants`: which utterances have that variant, and how it is made."""
 
     @classmethod
-    def of(cls, source: Corpus, copies: Sequence[Copy] = ()) -> Self:
+    def of(cls, source: Corpus, copies: Sequence[Copy] = (), minutes: float = 0) -> Self:
+        """Make about so many `minutes` of copies, of different utterances if there are enough."""
         every = np.arange(len(source))
-        return cls(source, {ORIGINAL: (every, None)} | {c.number: (every, c) for c in copies})
+        parts: dict[int, tuple[Array, Degradation | None]] = {ORIGINAL: (every, None)}
+        wanted = len(copies) * sum(utterance.seconds for utterance in source.utterances) / 60
+        step = max(1, min(wanted / (minutes or np.inf), len(every) / _FEWEST_SAMPLED))
+        # Even steps through the sorted labels give each its share, so that copies tell no label.
+        by_label = np.argsort(source.labels, kind="stable")
+        for turn, copy in enumerate(copies):
+            places = np.arange(turn / len(copies) * step, len(every), step).astype(int)
+            parts[copy.number] = np.sort(by_label[places[places < len(every)]]), copy
+        return cls(source, parts)
 
     def with_conditions(self, sample: Array) -> Self:
         added = {
@@ -126,7 +136,9 @@ def condition_sample(corpus: Corpus, rows: Array, settings: Settings) -> Array:
         by_class[corpus.utterances[row].label if classifies else ""].append(row)
     in_turn = [row for row in chain(*zip_longest(*by_class.values())) if row is not None]
     seconds = np.cumsum([corpus.utterances[row].seconds for row in in_turn])
-    count = max(_FEWEST_SAMPLED, int(np.searchsorted(seconds, _SAMPLE_SECONDS)))
+    count = max(
+        _FEWEST_SAMPLED, int(np.searchsorted(seconds, _CLIP_SECONDS * settings.robustness_clips))
+    )
     return np.sort(np.array(in_turn[: min(count, settings.robustness_clips)], dtype=int))
 
 

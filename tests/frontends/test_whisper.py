@@ -11,10 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.stats import zscore
 
 from boaw_mlops.base.interruption import run_until
 from boaw_mlops.base.records import dump, parse
 from boaw_mlops.frontends import Pretrained
+from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.frontends.whisper import Network, quantised
 from tests.frontends.signals import noise, voice
 from tests.frontends.whispers import write_whisper
@@ -101,3 +103,22 @@ sys.exit("never imported")
 """
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+@pytest.mark.parametrize("clip", [CLIPS[3], CLIPS[-1]], ids=["short", "in two chunks"])
+def test_frames_and_summaries_of_a_short_clip_share_one_pass(folder, clip, monkeypatch):
+    both = Pretrained(model=folder, last_layer=4), Pretrained(model=folder, layers="auto")
+    apart, passes, states = [each.extract(clip) for each in both], [], Network.states
+    monkeypatch.setattr(Network, "states", lambda *given: passes.append(1) or states(*given))
+    analysis = Analysis(clip)
+    for frontend, expected in zip(both, apart, strict=True):
+        np.testing.assert_array_equal(frontend.extract_from(analysis), expected)
+    assert len(passes) == (1 if len(clip) < 32_000 else 4)
+
+
+def test_layers_are_normalised_means_of_five_frames(folder):
+    frames = Pretrained(model=folder, layers="auto").extract(CLIPS[2])
+    assert frames.shape == (5, 4 * 32)
+    for part, layer in enumerate([2, 3]):
+        means = Pretrained(model=folder, layer=layer).extract(CLIPS[2]).reshape(5, 5, 32).mean(1)
+        np.testing.assert_allclose(np.hsplit(frames, 4)[part], zscore(means, axis=1), atol=1e-4)

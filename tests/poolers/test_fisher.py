@@ -2,11 +2,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.cluster.vq import vq
 from scipy.special import logsumexp
 from scipy.stats import norm
 
+from boaw_mlops.frontends import Pretrained
 from boaw_mlops.frontends.frames import Frames
 from boaw_mlops.poolers import FisherStream
+from tests.frontends.whispers import write_whisper
 from tests.poolers.fittings import fit, random_frames
 
 
@@ -45,3 +48,29 @@ def test_the_mixture_finds_the_components_that_made_the_frames():
         fisher.means[order] * scaler.width + scaler.offset, [[0, 5], [12, -5]], atol=0.3
     )
     assert_allclose(fisher.variances[order] ** 0.5 * scaler.width, [[1, 2], [3, 1]], rtol=0.1)
+
+
+@given(st.integers(1, 4), st.sampled_from([1, 3, 200]), st.integers(0, 99))
+def test_a_residual_bag_holds_each_words_shrunk_mean_difference(size, length, seed):
+    frames = random_frames(lengths=(100, 100, length), seed=seed)
+    ((_, pooler, vectors),) = fit(FisherStream(N=size, form="residual"), frames, rows=[0, 1])
+    training = frames.values[:200].astype(float)
+    points = (frames[2] - training.mean(axis=0)) / training.std(axis=0)
+    nearest, _ = vq(points, pooler.words.astype(float))
+    residuals = points - pooler.words[nearest]
+    usual = [residuals.mean(axis=0)] * 2
+    expected = [np.mean([*residuals[nearest == word], *usual], axis=0) for word in range(size)]
+    assert_allclose(vectors[2], np.ravel(expected), atol=1e-4)
+
+
+def test_members_take_the_parts_of_a_frame_in_turn(tmp_path):
+    frontend = Pretrained(model=str(write_whisper(tmp_path)), layers=[2])
+    stream = FisherStream(N=2, form="residual", frontend=frontend, learners=["ridge", "svm"])
+    frames = random_frames()
+    changed = Frames.of([np.c_[piece[:, :3], piece[:, 3:] ** 2] for piece in frames])
+    alike = [
+        np.array_equal(*(fit(stream, each, member=member)[0].vectors for each in (frames, changed)))
+        for member in range(4)
+    ]
+    assert alike == [True, False, True, False]
+    assert list(map(stream.learner, range(4))) == ["ridge", "ridge", "svm", "svm"]

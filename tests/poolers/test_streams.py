@@ -23,6 +23,7 @@ STREAMS = {
         N=SIZES, sigma=1.5, weighting="none", frontend={"kind": "mfcc", "deltas": 0}
     ),
     "fisher": FisherStream(N=(2, 3, 8)),
+    "residual": FisherStream(N=(2, 3, 8), form="residual"),
 }
 
 

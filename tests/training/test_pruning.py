@@ -127,5 +127,6 @@ def test_a_large_corpus_is_spared_work_that_was_not_asked_for():
         return settings.folds, [s.copies_in_turn for s in settings.streams.values()]
 
     assert sized(800, 40) == (10, [False, False])
+    assert sized(801, 40, {"augmentation.minutes": 12}) == (5, [False, False])
     assert [sized(801, 40), sized(801, 10)] == [(5, [True, False]), (10, [True, False])]
     assert sized(801, 40, {"folds": 10, "streams.boaw.copies_in_turn": False}) == sized(800, 40)

@@ -82,6 +82,41 @@ def test_a_model_carries_its_chosen_blocks_and_no_more(manifest, workspace):
     np.testing.assert_allclose(served["p_calm"], evaluated["p_calm"][::-5], atol=1e-6)
 
 
+def test_each_member_of_the_bags_is_logged_with_its_codebook_and_served(manifest, workspace):
+    chosen = settings(workspace / "whisper", "bags")
+    bags = chosen.streams["bags"].model_copy(update={"members": 5})
+    streams = {"bags": bags}
+    summary = boaw_mlops.run(manifest, chosen.model_copy(update={"streams": streams}))
+    shutil.rmtree(workspace / "whisper")
+    model = boaw_mlops.load_model(summary.model_uri)
+    members = [member for stream, member in model.members() if stream == "bags"]
+    assert [member.pooler.scaler.part for member in members] == [(n % 4, 4) for n in range(5)]
+    assert len({member.pooler.words.tobytes() for member in members}) == 5
+    with connect() as client:
+        runs = client.search_runs(
+            ["1"], "tags.`boaw.kind` = 'member' and tags.`boaw.stream` = 'bags'"
+        )
+        logged = [{file.path for file in client.list_artifacts(run.info.run_id)} for run in runs]
+    assert logged == [{"model", "codebook.txt"}] * 5
+    evaluated = logged_table(summary, "predictions.csv")
+    served = model.predict([manifest.parent / file for file in evaluated["file"]])
+    np.testing.assert_allclose(served["p_calm"], evaluated["p_calm"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "model"),
+    [
+        ({"streams.pretrained.frontend.model": "mine"}, "mine"),
+        ({"streams.bags.frontend.model": "other"}, "other"),
+        ({"streams.pretrained": False}, None),
+        ({"streams.pretrained": {"encoder": "boaw"}}, None),
+    ],
+)
+def test_the_bags_follow_the_encoder_of_the_summaries(changes, model):
+    bags = boaw_mlops.load_settings("bags", changes=changes).streams.get("bags")
+    assert (bags and (bags.frontend.model, bags.frontend.precision)) == (model and (model, "int8"))
+
+
 def test_speaker_scaling_may_choose_other_blocks(manifest, workspace, monkeypatch):
     def by_scaling(evaluator):
         scaled = evaluator.problem.min_speaker_utterances
