@@ -1,5 +1,6 @@
 """Workers on a Dask cluster."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -32,6 +33,8 @@ def cluster_workers(scheduler: str, data: Path, cache: Path) -> Iterator[Workers
     require_extra("dask", "distributed")
     from distributed import Client, KilledWorker
 
+    # Dask deadlocks if a client that failed to connect is collected while the next one starts.
+    gc.collect()
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
