@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -31,6 +32,12 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
     # A message may quote a cell, and JSON can spell surrogates that UTF-8 cannot.
     message = message.encode(errors="replace").decode()
     return JSONResponse({"error_code": code, "message": message}, status, headers)
+
+
+async def refuse(request: Request, error: Exception) -> Response:
+    """Handle an `HTTPException`."""
+    assert isinstance(error, HTTPException)
+    return refusal(error.status_code, error.detail, error.headers)
 
 
 @contextmanager

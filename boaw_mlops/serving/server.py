@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
 import mlflow
@@ -18,26 +17,16 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from boaw_mlops.errors import InputError
-from boaw_mlops.serving.access import RequireToken, refusal, refusing_with
+from boaw_mlops.serving.access import RequireToken, refusal, refuse, refusing_with
 from boaw_mlops.serving.bodies import Upload, reader_for
 from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, WorkQueue
 from boaw_mlops.serving.metrics import Traffic
 from boaw_mlops.serving.middleware import DrainBody, Logging
+from boaw_mlops.serving.pages import constant, page_routes
 from boaw_mlops.serving.payloads import lasts_over
 from boaw_mlops.serving.served import Served, Service
 
 _ServiceOf = Callable[[Served], Service]
-
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; media-src blob:; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class Server:
@@ -53,12 +42,12 @@ class Server:
 
     def app(self, token: str | None, origins: Sequence[str] = ()) -> Starlette:
         public = [
-            *(_constant(path, _page_file(name), kind) for path, (name, kind) in _PAGE.items()),
-            *(_constant(path, "\n", "application/json") for path in ("/ping", "/health")),
+            *page_routes(__package__, "index.html", "page.css", "page.js"),
+            *(constant(path, "\n", "application/json") for path in ("/ping", "/health")),
         ]
         routes = [
             *public,
-            _constant("/version", mlflow.__version__, "application/json"),
+            constant("/version", mlflow.__version__, "application/json"),
             Route("/model", self._model),
             Route("/metrics", self._metrics),
             Route("/invocations", partial(self._respond, Served.prediction), methods=["POST"]),
@@ -81,7 +70,7 @@ class Server:
         if token:
             middleware.append(Middleware(RequireToken, token=token, public=_paths(public)))
         return Starlette(
-            routes=routes, middleware=middleware, exception_handlers={HTTPException: _refuse}
+            routes=routes, middleware=middleware, exception_handlers={HTTPException: refuse}
         )
 
     async def _model(self, request: Request) -> Response:
@@ -152,18 +141,3 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, Response]
 
 def _paths(routes: list[Route]) -> frozenset[str]:
     return frozenset(route.path for route in routes)
-
-
-def _page_file(name: str) -> bytes:
-    return files(__package__).joinpath("page", name).read_bytes()
-
-
-def _constant(path: str, content: bytes | str, media_type: str) -> Route:
-    return Route(
-        path, Response(content, headers=_PAGE_HEADERS, media_type=media_type), methods=["GET"]
-    )
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    return refusal(error.status_code, error.detail, error.headers)
