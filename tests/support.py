@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -19,6 +20,11 @@ import requests
 
 import boaw_mlops
 from boaw_mlops import load_settings
+from boaw_mlops.learning.decision import Decision
+from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.tasks import Regression
+from boaw_mlops.model.ensemble import Fusion
+from boaw_mlops.model.head import Head
 from boaw_mlops.tracking.connection import download
 
 BIN = Path(sys.executable).parent
@@ -43,6 +49,18 @@ def with_decision(model, **fields):
 
 def with_classes(model, classes):
     return with_decision(model, task=model.head.task.model_copy(update={"classes": classes}))
+
+
+def with_second_head(model):
+    """Give the model's head the name `mood`, and add `level`: its first margin, as a number."""
+    stream, ensemble = next(iter(model.head.fusion.streams.items()))
+    member = ensemble.members[0]
+    svm = Svm(weights=member.svm.weights[:, :1], bias=member.svm.bias[:1])
+    task = Regression(mean=5, deviation=2)
+    calibration = task.calibrate(np.c_[[-1.0, 1.0]], None, None)
+    member = member.model_copy(update={"svm": svm, "calibration": calibration})
+    level = Head(decision=Decision(task=task), fusion=Fusion.of_one(stream, member))
+    return model.model_copy(update={"heads": {"mood": model.head, "level": level}})
 
 
 @contextmanager

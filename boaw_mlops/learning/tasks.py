@@ -172,11 +172,3 @@ class Regression(Record):
 
 
 Task = Annotated[Classification | Regression, Field(discriminator="kind")]
-
-
-def posterior_facts(task: Task) -> dict[str, object]:
-    """Give what a client needs in order to read the posteriors, if there are any."""
-    if task.kind != "classification":
-        return {}
-    priors = dict.fromkeys(task.classes, 1 / len(task.classes))
-    return {"priors": priors, "posterior_note": EQUAL_PRIORS}

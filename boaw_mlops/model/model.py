@@ -17,8 +17,9 @@ from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.learning.averaging import Units
 from boaw_mlops.learning.decision import OK, Answers
 from boaw_mlops.learning.speakers import SpeakerSpace
+from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.ensemble import Member, member_outputs
-from boaw_mlops.model.head import Head
+from boaw_mlops.model.head import Head, Profiles
 from boaw_mlops.model.inputs import (
     Recording,
     as_text,
@@ -30,7 +31,7 @@ from boaw_mlops.model.inputs import (
     waveforms,
 )
 from boaw_mlops.model.screening import Screening
-from boaw_mlops.model.tables import answer_table
+from boaw_mlops.model.tables import answer_table, column_prefixes
 from boaw_mlops.poolers import Summary
 from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation
@@ -55,7 +56,7 @@ class Clustering(Record):
 
 class Model(Record):
     heads: dict[str, Head]
-    """By the name of the label column that each predicts."""
+    """By the name of the target, the column of labels that each predicts."""
     frontends: dict[str, FrontEnd]
     """By the name of the stream."""
     widths: dict[str, int]
@@ -77,7 +78,7 @@ class Model(Record):
 
     @property
     def head(self) -> Head:
-        """The only head, for code that deals with one label column."""
+        """The only head, for code that deals with one target."""
         (head,) = self.heads.values()
         return head
 
@@ -111,6 +112,33 @@ class Model(Record):
         """Give this model with these fields changed in its only head."""
         (name,) = self.heads
         return self.model_copy(update={"heads": {name: self.head.model_copy(update=fields)}})
+
+    def only(self, *targets: str) -> Self:
+        """Give this model with these heads alone."""
+        return self.model_copy(update={"heads": {name: self.heads[name] for name in targets}})
+
+    def for_speakers(self) -> Self:
+        """Give this model with one decision for each speaker, in every head."""
+        heads = {
+            name: head.model_copy(update={"decision": head.decision.for_speakers()})
+            for name, head in self.heads.items()
+        }
+        return self.model_copy(update={"heads": heads})
+
+    def profiles(self) -> Profiles:
+        if len(self.heads) > 1:
+            raise InputError("Profiles are for a model with one target, but this one has several.")
+        return self.head.profiles()
+
+    def posterior_facts(self) -> dict[str, object]:
+        """Give what a client needs in order to read the posteriors, if there are any."""
+        priors = {
+            prefix + name: 1 / len(task.classes)
+            for target, prefix in column_prefixes(self.heads).items()
+            if (task := self.heads[target].task).kind == "classification"
+            for name in task.classes
+        }
+        return {"priors": priors, "posterior_note": EQUAL_PRIORS} if priors else {}
 
     def slimmed(self) -> Self:
         """Give this model with only as much of the front ends as it uses."""
@@ -166,7 +194,7 @@ class Model(Record):
         features: Mapping[str, Iterable[Any]] = {},
     ) -> str:
         """Give the profile of the one speaker of these recordings. Any label may be missing."""
-        profiles, labels = self.head.profiles(), one_or_each(labels, "labels")
+        profiles, labels = self.profiles(), one_or_each(labels, "labels")
         (answers,) = self.answer_waveforms(
             waveforms(audio, sample_rate), features=features
         ).values()
@@ -177,7 +205,7 @@ class Model(Record):
         cells = [profile] if profile is None or isinstance(profile, str) else profile
         if not any(texts := list(map(as_text, cells))):
             return None
-        offsets = np.array(list(each_row(self.head.profiles().read, texts)))
+        offsets = np.array(list(each_row(self.profiles().read, texts)))
         return offsets[0] if isinstance(profile, str) else offsets
 
     def answer_waveforms(

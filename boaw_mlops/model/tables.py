@@ -1,6 +1,6 @@
 """Answers as the tables that users get."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,39 @@ def answer_table(
 ) -> pd.DataFrame:
     """Give a row for each utterance. With several heads, a column's name begins with its head's."""
     columns: dict[str, Array] = {}
-    for name, head in heads.items():
+    for name, prefix in column_prefixes(heads).items():
+        head = heads[name]
         outputs = head.decision.outputs(answers[name], speakers)
         own = output_columns(head.task, outputs, head.decision.finish(outputs))
         if (scaled := answers[name].speaker_scaled) is not None:
             own["scaling"] = np.where(scaled, "speaker", "global").astype(object)
-        prefix = f"{name}." if len(heads) > 1 else ""
         columns |= {prefix + key: column for key, column in own.items()}
     status = answers[name].status  # The screening is the same for all heads.
     return pd.DataFrame(columns if status is None else columns | {"status": status})
+
+
+def column_prefixes(targets: Collection[str]) -> dict[str, str]:
+    return {name: f"{name}." if len(targets) > 1 else "" for name in targets}
+
+
+def target_tables(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Give each target's answers as a model of it alone would. A sole target has no name.
+
+    >>> table = pd.DataFrame(columns=["start", "a.label", "a.p_x.value", "b.value", "status"])
+    >>> {name: list(own) for name, own in target_tables(table).items()}
+    {'a': ['start', 'label', 'p_x.value', 'status'], 'b': ['start', 'value', 'status']}
+    """
+    if "label" in table or "value" in table:
+        return {"": table}
+    prefixes: tuple[str, ...] = ()
+    for column in table.columns:  # A target's first column is its label or its value.
+        if column.endswith((".label", ".value")) and not column.startswith(prefixes):
+            prefixes += (column.rpartition(".")[0] + ".",)
+    tables = {}
+    for prefix in prefixes:
+        own = [c for c in table.columns if c.startswith(prefix) or not c.startswith(prefixes)]
+        tables[prefix[:-1]] = table[own].set_axis([c.removeprefix(prefix) for c in own], axis=1)
+    return tables
 
 
 def output_columns(task: Task, outputs: Array, finished: Array) -> dict[str, Array]:

@@ -74,7 +74,9 @@ def label(axes: Axes, x: str, y: str, title: str = "", *, grid: bool = True) -> 
     axes.set_xlabel(x, color=INK)
     axes.set_ylabel(y, color=INK)
     # A given height saves measuring the whole panel to place the title.
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK, y=1)
+    axes.set_title(
+        title, loc="left", fontsize=10, fontweight="bold", color=INK, y=1, parse_math=False
+    )
     if grid:
         axes.grid(axis="y", color=FAINT)
     if axes.get_legend_handles_labels()[0]:

@@ -7,6 +7,8 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from praatio.textgrid import IntervalTier, Textgrid
 
+from boaw_mlops.model.tables import target_tables
+
 
 def textgrid(channels: Mapping[str, pd.DataFrame], seconds: float) -> bytes:
     """Give each named channel its own tiers, which run from 0 to `seconds`."""
@@ -22,11 +24,18 @@ def textgrid(channels: Mapping[str, pd.DataFrame], seconds: float) -> bytes:
 
 
 def _tiers(answers: pd.DataFrame) -> dict[str, pd.Series]:
-    if "value" in answers:
-        tiers = {"value": answers["value"].map("{:.6g}".format, na_action="ignore")}
-    else:
-        # With a threshold, the label's posterior need not be the highest.
-        own = [row.get(f"p_{row['label']}") for row in answers.to_dict("records")]
-        posteriors = pd.Series(own, dtype=float).map("{:.2f}".format, na_action="ignore")
-        tiers = {"label": answers["label"], "posterior": posteriors}
+    tiers = {
+        f"{target}.{name}" if target else name: texts
+        for target, own in target_tables(answers).items()
+        for name, texts in _tiers_of_target(own).items()
+    }
     return tiers | ({"status": answers["status"]} if "status" in answers else {})
+
+
+def _tiers_of_target(answers: pd.DataFrame) -> dict[str, pd.Series]:
+    if "value" in answers:
+        return {"value": answers["value"].map("{:.6g}".format, na_action="ignore")}
+    # With a threshold, the label's posterior need not be the highest.
+    own = [row.get(f"p_{row['label']}") for row in answers.to_dict("records")]
+    posteriors = pd.Series(own, dtype=float).map("{:.2f}".format, na_action="ignore")
+    return {"label": answers["label"], "posterior": posteriors}

@@ -1,4 +1,4 @@
-"""A timeline as a picture, with one panel for each channel."""
+"""A timeline as a picture, with one panel for each channel and target."""
 
 from collections.abc import Mapping
 from itertools import cycle
@@ -12,6 +12,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MultipleLocator
 
 from boaw_mlops.learning.decision import OK
+from boaw_mlops.model.tables import target_tables
 from boaw_mlops.report.canvas import FAINT, GREY, PALETTE, WIDE, Canvas, drawable, label, room_for
 
 _DECLINED = "(declined)"
@@ -22,30 +23,38 @@ _MOST_TICKS = 10
 
 def picture(channels: Mapping[str, pd.DataFrame], start: float, end: float) -> bytes:
     """Draw the time from `start` to `end`, in seconds, as PNG."""
-    first = next(iter(channels.values()))
-    classes = [name[2:] for name in first.columns if name.startswith("p_")]
-    names = drawable(classes)
+    panels = [
+        (target, channel, own)
+        for channel, answers in channels.items()
+        for target, own in target_tables(answers).items()
+    ]
     declines = any(len(_declined(answers)) for answers in channels.values())
-    strips = [*names, *[_DECLINED] * declines]
-    height = 0.9 + min(_STRIP_INCHES * len(strips), _MOST_INCHES) if classes else 2.8
+    classes = {t: [c[2:] for c in own.columns if c.startswith("p_")] for t, _, own in panels}
+    strips = {t: [*drawable(own), *[_DECLINED] * declines] for t, own in classes.items() if own}
+    heights = [0.9 + min(_STRIP_INCHES * len(own), _MOST_INCHES) for own in strips.values()]
+    margins = [room_for(own) + 0.5 for own in strips.values()]
+    has_values = len(strips) < len(classes)
     canvas = Canvas(
         WIDE,
-        height * len(channels),
-        shape=(len(channels), 1),
-        left=room_for(strips) + 0.5 if classes else 0.82,
+        max(heights + [2.8] * has_values) * len(panels),
+        shape=(len(panels), 1),
+        left=max(margins + [0.82] * has_values),
         right=0.4,
     )
-    for axes, (title, answers) in zip(canvas.panels, channels.items(), strict=True):
-        if classes:
-            _draw_posteriors(axes, answers, classes, strips)
+    names = dict(zip(classes, drawable(list(classes)), strict=True))
+    for place, (target, channel, answers) in enumerate(panels):
+        axes = canvas.panels[place]
+        if target in strips:
+            _draw_posteriors(axes, answers, classes[target], strips[target])
         else:
             _draw_values(axes, answers)
-            axes.sharey(canvas.panels[0])
+            axes.sharey(canvas.panels[place % len(classes)])
         if answers.empty:
             axes.text(0.5, 0.5, "no speech", ha="center", color=GREY, transform=axes.transAxes)
         _draw_time(axes, start, end)
         time_title = "time (h:min:s)" if end >= 3600 else "time (min:s)"
-        label(axes, time_title, "posterior" if classes else "value", title, grid=not classes)
+        title, is_value = ", ".join(filter(None, (channel, names[target]))), target not in strips
+        label(axes, time_title, "value" if is_value else "posterior", title, grid=is_value)
     return canvas.png()
 
 

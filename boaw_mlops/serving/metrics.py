@@ -1,15 +1,25 @@
 """What `/metrics` counts. No label comes from a request, so their number is bounded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    Metric,
+    ProcessCollector,
+)
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.decision import DECLINED, OK
 from boaw_mlops.learning.tasks import Classification, Regression, Task
+from boaw_mlops.model.model import Model
+from boaw_mlops.model.tables import column_prefixes
 from boaw_mlops.serving.capacity import Bodies, WorkQueue
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)
@@ -46,37 +56,61 @@ class Traffic:
 class AnswerMetrics:
     """What one version of a model has answered. The next version starts afresh."""
 
-    def __init__(self, task: Task, name: str, version: str) -> None:
+    def __init__(self, model: Model, name: str, version: str) -> None:
         self.registry = registry = CollectorRegistry()
-        model = Info("boaw_model", "The model that answers.", registry=registry)
-        model.info({"name": name, "version": version})
-
-        def counters(metric: str, text: str, key: str, values: Sequence[str]) -> dict[str, Counter]:
-            counter = Counter(metric, text, ["version", key], registry=registry)
-            return {value: counter.labels(version, value) for value in values}
-
-        def histogram(metric: str, text: str, edges: Array) -> Histogram:
-            buckets = np.unique(edges).tolist()
-            made = Histogram(metric, text, ["version"], buckets=buckets, registry=registry)
-            return made.labels(version)
-
-        self._statuses = counters("boaw_answers", "Rows answered.", "status", _STATUSES)
-        if isinstance(task, Classification):
-            self._labels = counters("boaw_labels", "Rows with this label.", "label", task.classes)
-            self._numbers = histogram("boaw_confidence", "The label's posterior.", _TENTHS)
-        else:
-            self._labels = {}
-            self._numbers = histogram("boaw_value", "Predicted values.", _edges(task))
+        about = Info("boaw_model", "The model that answers.", registry=registry)
+        about.info({"name": name, "version": version})
+        answers = Counter(
+            "boaw_answers", "Rows answered.", ["version", "status"], registry=registry
+        )
+        self._statuses = {status: answers.labels(version, status) for status in _STATUSES}
+        self._targets = [
+            _TargetMetrics(model.heads[target].task, prefix, version)
+            for target, prefix in column_prefixes(model.heads).items()
+        ]
+        registry.register(self)
 
     def count(self, answers: Sequence[Mapping[Any, Any]]) -> None:
         for row in answers:
-            status = row.get("status", OK)
-            self._statuses[status].inc()
-            if status == OK and self._labels:
-                self._labels[row["label"]].inc()
-                self._numbers.observe(row[f"p_{row['label']}"])
-            elif status == OK:
-                self._numbers.observe(row["value"])
+            self._statuses[status := row.get("status", OK)].inc()
+            for target in self._targets if status == OK else ():
+                target.count(row)
+
+    def collect(self) -> Iterable[Metric]:
+        """Join the targets' series by name. One histogram could not give each its own buckets."""
+        joined: dict[str, Metric] = {}
+        for own in (each for target in self._targets for each in target.registry.collect()):
+            if joined.setdefault(own.name, own) is not own:
+                joined[own.name].samples += own.samples
+        return joined.values()
+
+
+class _TargetMetrics:
+    """One head's labels and posteriors, or its values. Among several, each series names it."""
+
+    def __init__(self, task: Task, prefix: str, version: str) -> None:
+        self.registry = registry = CollectorRegistry()
+        self._prefix, self._labels = prefix, {}
+        keys = {"version": version} | ({"target": prefix[:-1]} if prefix else {})
+
+        def histogram(metric: str, text: str, edges: Array) -> Histogram:
+            buckets = np.unique(edges).tolist()
+            return Histogram(metric, text, keys, buckets=buckets, registry=registry).labels(**keys)
+
+        if isinstance(task, Classification):
+            text = "Rows with this label."
+            labels = Counter("boaw_labels", text, [*keys, "label"], registry=registry)
+            self._labels = {name: labels.labels(**keys, label=name) for name in task.classes}
+            self._numbers = histogram("boaw_confidence", "The label's posterior.", _TENTHS)
+        else:
+            self._numbers = histogram("boaw_value", "Predicted values.", _edges(task))
+
+    def count(self, row: Mapping[Any, Any]) -> None:
+        if self._labels:
+            self._labels[label := row[f"{self._prefix}label"]].inc()
+            self._numbers.observe(row[f"{self._prefix}p_{label}"])
+        else:
+            self._numbers.observe(row[f"{self._prefix}value"])
 
 
 def _edges(task: Regression) -> Array:

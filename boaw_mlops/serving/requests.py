@@ -88,7 +88,7 @@ class AudioModel:
 
     def enrol(self, request: pd.DataFrame) -> str:
         """Give the profile of the request's one speaker. It may have a column ``label``."""
-        profiles = self.model.head.profiles()
+        profiles = self.model.profiles()
         _check_misnamed(request, self.model, ["label"])
         require_one_speaker(self._checked_speakers(request))
         (answers,) = self._answers(request).values()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from boaw_mlops.learning.tasks import posterior_facts
+from boaw_mlops.learning.decision import Decision
 from boaw_mlops.model.model import Model
 from boaw_mlops.serving.bodies import Names, Parsed
 from boaw_mlops.serving.metrics import AnswerMetrics
@@ -27,26 +27,25 @@ class Served:
         self._model = AudioModel(model, limited=True).warmed_up()
         self._signature = signature(model)
         self._names = Names.of(self._signature)
-        self.metrics = AnswerMetrics(model.head.task, name, version)
+        self.metrics = AnswerMetrics(model, name, version)
 
     def __str__(self) -> str:
         return f"{self.name} version {self.version}"
 
     def describe(self) -> dict[str, Any]:
         model, inputs = self._model.model, self._signature.inputs
-        inapplicable = "scale" if model.head.task.kind == "classification" else "detector"
-        decision = model.head.decision.model_dump(mode="json", exclude={inapplicable})
+        tasks = {name: _described(head.decision) for name, head in model.heads.items()}
         return {
             "name": self.name,
             "version": self.version,
-            "task": decision.pop("task") | decision,
+            **({"targets": tasks} if len(tasks) > 1 else {"task": tasks.popitem()[1]}),
             "streams": list(model.frontends),
             "inputs": inputs.required_input_names(),
             "optional_inputs": inputs.optional_input_names(),
             "parameters": {spec.name: spec.default for spec in self._signature.params or ()},
             "outputs": self._signature.outputs.input_names(),
             "licence_notes": model.licence_notes,
-            **posterior_facts(model.head.task),
+            **model.posterior_facts(),
         }
 
     def prediction(self) -> Service:
@@ -60,3 +59,9 @@ class Served:
         answers = self._model.answer(parsed.table, parsed.params).to_dict("records")
         self.metrics.count(answers)
         return {"predictions": answers}
+
+
+def _described(decision: Decision) -> dict[str, Any]:
+    inapplicable = "scale" if decision.task.kind == "classification" else "detector"
+    fields = decision.model_dump(mode="json", exclude={"task", inapplicable})
+    return decision.task.model_dump(mode="json") | fields

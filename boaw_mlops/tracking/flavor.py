@@ -15,7 +15,6 @@ import boaw_mlops
 from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.errors import InputError
-from boaw_mlops.learning.tasks import posterior_facts
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
 from boaw_mlops.serving.requests import AudioModel, example_request, signature
@@ -46,7 +45,7 @@ def save_model(
     require_empty(folder := Path(path))
     description = mlflow_model or mlflow.models.Model()
     description.signature = signature(model)
-    description.metadata = posterior_facts(model.head.task) | (description.metadata or {}) or None
+    description.metadata = model.posterior_facts() | (description.metadata or {}) or None
     if standalone:
         mlflow.pyfunc.save_model(
             str(folder),

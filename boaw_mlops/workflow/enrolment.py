@@ -38,7 +38,7 @@ def enrol(
     with list_inputs(inputs, data, sample_rate) as listing, local_workers(jobs) as workers:
         require_one_speaker(utterance.speaker for utterance in listing.utterances)
         model = with_features(model if isinstance(model, Model) else load_model(model), features)
-        profiles = model.head.profiles()
+        profiles = model.profiles()
         clips = measure(listing.utterances, cache, workers, skip_bad=data.skip_bad)
         if not clips:
             raise InputError("There is no audio to enrol.")

@@ -87,7 +87,7 @@ def predict(
                 f"{'--timeline' if timeline else '--cluster-speakers'}."
             )
         if per_speaker:
-            model = model.with_head(decision=model.head.decision.for_speakers())
+            model = model.for_speakers()
             listed = _with_speakers(listed, listing.paths)
         model = with_features(model, features)
         if isinstance(output, Path | str):

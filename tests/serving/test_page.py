@@ -12,7 +12,7 @@ import boaw_mlops
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
 from boaw_mlops.serving.served import Served
 from tests.serving.client import STORED, TOKEN, WAV, serving_in_thread
-from tests.support import with_classes
+from tests.support import with_classes, with_second_head
 from tests.team.stack import chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
@@ -98,6 +98,23 @@ def test_a_file_whose_length_the_browser_cannot_tell_gets_a_timeline_if_long(pag
         assert float(page.inner_text(".verdict"))
         choose(page, to_wav(pause))
         page.get_by_text("No speech found").wait_for()
+
+
+def test_each_target_gets_its_answer_and_its_strip(page, finished, evaluated):
+    model, clip = with_second_head(boaw_mlops.load_model(finished.model)), evaluated.audio[0]
+    with serving_in_thread(Served(model, "both", "1")) as client:
+        (row,) = client.post(clip, WAV).json()["predictions"]
+        page.goto(client.url)
+        choose(page, clip)
+        page.locator(".bars").wait_for()
+        assert page.locator("h3").all_inner_texts() == ["mood", "level"]
+        label, value = page.locator(".verdict").all_inner_texts()
+        assert label == row["mood.label"]
+        assert float(value) == pytest.approx(row["level.value"], rel=1e-3)
+        page.get_by_label("Timeline").check()
+        page.locator(".stretches").wait_for()
+        assert page.locator(".strip").count() == 2
+        assert f"mood {label}" in page.inner_text(".stretches")
 
 
 def played_from(page, seconds):

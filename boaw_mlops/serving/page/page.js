@@ -44,10 +44,9 @@ async function call(path, options = {}) {
 
 async function meetModel() {
   model = (await call("model")).body;
-  const { classes } = model.task;
   document.title = $("name").textContent = model.name;
-  $("about").textContent =
-    `Version ${model.version} · ${classes ? classes.join(", ") : "predicts a number"}`;
+  const names = model.targets ? Object.keys(model.targets) : model.task.classes;
+  $("about").textContent = `Version ${model.version} · ${names?.join(", ") ?? "predicts a number"}`;
   $("source").hidden = false;
 }
 
@@ -82,95 +81,127 @@ async function ask(unlessShort = false) {
 
 const declined = (row) => (row.status ?? "ok") !== "ok";
 
-function wording(row) {
-  if (declined(row)) return DECLINED[row.status] ?? row.status;
-  return model.task.classes ? row.label : number(row.value);
+/** Each target's part of a row, with its `target`, its `task`, and its columns by their own names. */
+function answersIn(row) {
+  return Object.entries(model.targets ?? { "": model.task }).map(([target, task]) => {
+    const prefix = target && `${target}.`;
+    const own = Object.keys(row).filter((column) => column.startsWith(prefix));
+    const cells = Object.fromEntries(own.map((column) => [column.slice(prefix.length), row[column]]));
+    return { ...row, ...cells, target, task };
+  });
 }
 
-function colour(row) {
-  if (declined(row)) return { "--colour": "#a6adb8" };
-  const index = model.task.classes?.indexOf(row.label) ?? 0;
+function wording(answer) {
+  if (declined(answer)) return DECLINED[answer.status] ?? answer.status;
+  return answer.task.classes ? answer.label : number(answer.value);
+}
+
+function colour(answer) {
+  if (declined(answer)) return { "--colour": "#a6adb8" };
+  const index = answer.task.classes?.indexOf(answer.label) ?? 0;
   return { "--colour": COLOURS[index] ?? `hsl(${137 * index} 55% 52%)` };
 }
 
 /** The ends of a regression's scale: its labels' range, or two deviations about their mean. */
-function range({ scale, mean, deviation } = model.task) {
+function range({ scale, mean, deviation }) {
   return scale ?? [mean - 2 * deviation, mean + 2 * deviation];
 }
 
 /** From 0 to 1: the label's posterior, or the value's place on the scale. */
-function strength(row) {
-  if (declined(row)) return 0;
-  if (model.task.classes) return row[`p_${row.label}`];
-  const [low, high] = range();
-  return Math.min(1, Math.max(0, (row.value - low) / (high - low || 1)));
+function strength(answer) {
+  if (declined(answer)) return 0;
+  if (answer.task.classes) return answer[`p_${answer.label}`];
+  const [low, high] = range(answer.task);
+  return Math.min(1, Math.max(0, (answer.value - low) / (high - low || 1)));
 }
 
-const bar = (row) =>
-  element("div", "track", element("div", "", [], { ...colour(row), width: percent(strength(row)) }));
+const bar = (answer) =>
+  element("div", "track", element("div", "", [], { ...colour(answer), width: percent(strength(answer)) }));
 const ends = (...texts) => element("div", "ends", texts.map((text) => element("span", "", text)));
+const titled = ({ target }) => (target ? [element("h3", "", target)] : []);
 
 function verdict(row) {
-  const heading = element("p", "verdict", wording(row));
-  if (declined(row)) return [heading, element("p", "faint", "The model gives no answer for this.")];
-  if (!model.task.classes) return [heading, bar(row), ends(...range().map(number))];
-  const rivals = model.task.classes.map((label) => ({ ...row, label }));
+  if (declined(row)) {
+    return [element("p", "verdict", wording(row)), element("p", "faint", "The model gives no answer for this.")];
+  }
+  const parts = (answer) => [...titled(answer), element("p", "verdict", wording(answer)), ...bars(answer)];
+  return [...answersIn(row).flatMap(parts), ...notes()];
+}
+
+function bars(answer) {
+  if (!answer.task.classes) return [bar(answer), ends(...range(answer.task).map(number))];
+  const rivals = answer.task.classes.map((label) => ({ ...answer, label }));
   rivals.sort((a, b) => strength(b) - strength(a));
   const cells = rivals.flatMap((rival) => [
     element("span", "", rival.label), bar(rival), element("span", "", percent(strength(rival))),
   ]);
-  return [heading, element("div", "bars", cells), ...notes()];
+  return [element("div", "bars", cells)];
 }
 
 /** How to read the posteriors. With a threshold, the longest bar need not be the answer's. */
-function notes({ task: { detector }, posterior_note: note } = model) {
-  const rule = detector && `The answer is ${detector.positive} from ${percent(detector.threshold)} up.`;
-  return note ? [element("p", "faint", rule ? `${rule} ${note}` : note)] : [];
+function notes() {
+  const rules = answersIn({}).filter(({ task }) => task.detector).map(({ target, task: { detector } }) =>
+    `The answer${target && ` for ${target}`} is ${detector.positive} from ${percent(detector.threshold)} up.`);
+  return model.posterior_note ? [element("p", "faint", [...rules, model.posterior_note].join(" "))] : [];
 }
 
 function timeline(rows) {
   if (!rows.length) return [element("p", "verdict", "No speech found")];
   const length = Math.max(Number.isFinite(player.duration) ? player.duration : 0, rows.at(-1).end);
-  const across = (seconds) => `${(100 * seconds) / length}%`;
-  const blocks = rows.map((row) => {
-    const place = { left: across(row.start), width: across(row.end - row.start) };
-    const height = percent(0.15 + 0.85 * strength(row));
-    const block = element("div", "", [], { ...colour(row), ...place, height });
-    return Object.assign(block, { title: wording(row) });
+  const answers = rows.map(answersIn), lines = answers.map(stretch);
+  const strips = answers[0].flatMap((first, n) => {
+    const own = answers.map((each) => each[n]);
+    return [...titled(first), strip(own, length), ends(clock(0), clock(length)), ...shares(own)];
   });
-  const playhead = Object.assign(element("div", ""), { id: "playhead" });
-  const strip = element("div", "track strip", [...blocks, playhead]);
-  strip.onclick = ({ clientX }) => {
-    const { left, width } = strip.getBoundingClientRect();
-    playFrom((length * (clientX - left)) / width);
-  };
-  const lines = rows.map(stretch);
   player.ontimeupdate = () => {
     const now = player.currentTime;
-    playhead.style.left = across(now);
+    for (const playhead of document.querySelectorAll(".playhead")) playhead.style.left = across(now, length);
     rows.forEach((row, n) => (lines[n].ariaCurrent = row.start <= now && now < row.end));
   };
-  const list = element("div", "stretches", lines);
-  return [strip, ends(clock(0), clock(length)), ...shares(rows), list, ...notes()];
+  return [...strips, element("div", "stretches", lines), ...notes()];
 }
 
-function stretch(row) {
+const across = (seconds, length) => `${(100 * seconds) / length}%`;
+
+function strip(answers, length) {
+  const blocks = answers.map((answer) => {
+    const place = { left: across(answer.start, length), width: across(answer.end - answer.start, length) };
+    const height = percent(0.15 + 0.85 * strength(answer));
+    const block = element("div", "", [], { ...colour(answer), ...place, height });
+    return Object.assign(block, { title: wording(answer) });
+  });
+  const made = element("div", "track strip", [...blocks, element("div", "playhead")]);
+  made.onclick = ({ clientX }) => {
+    const { left, width } = made.getBoundingClientRect();
+    playFrom((length * (clientX - left)) / width);
+  };
+  return made;
+}
+
+/** One row of a timeline, from its answers for all targets. */
+function stretch(answers) {
+  const [first, ...others] = answers;
+  const keys = (declined(first) ? [first] : answers).map((answer) => {
+    const name = answer.target && !declined(answer) ? `${answer.target} ` : "";
+    return element("span", "key", name + wording(answer), colour(answer));
+  });
+  const hasPosterior = first.task.classes && !others.length && !declined(first);
   const line = element("button", "", [
-    element("span", "faint", `${clock(row.start)} – ${clock(row.end)}`),
-    element("span", "key", wording(row), colour(row)),
-    element("span", "faint", model.task.classes && !declined(row) ? percent(strength(row)) : ""),
+    element("span", "faint", `${clock(first.start)} – ${clock(first.end)}`),
+    element("span", "row", keys),
+    element("span", "faint", hasPosterior ? percent(strength(first)) : ""),
   ]);
-  line.onclick = () => playFrom(row.start);
+  line.onclick = () => playFrom(first.start);
   return line;
 }
 
 /** A legend, with each label's share of the time. */
-function shares(rows) {
-  if (!model.task.classes) return [];
-  const seconds = (some) => some.reduce((sum, row) => sum + row.end - row.start, 0);
-  const keys = [...new Set(rows.map(wording))].map((text) => {
-    const alike = rows.filter((row) => wording(row) === text);
-    const share = element("span", "faint", ` ${percent(seconds(alike) / seconds(rows))}`);
+function shares(answers) {
+  if (!answers[0].task.classes) return [];
+  const seconds = (some) => some.reduce((sum, each) => sum + each.end - each.start, 0);
+  const keys = [...new Set(answers.map(wording))].map((text) => {
+    const alike = answers.filter((each) => wording(each) === text);
+    const share = element("span", "faint", ` ${percent(seconds(alike) / seconds(answers))}`);
     return element("span", "key", [text, share], colour(alike[0]));
   });
   return [element("div", "row", [element("span", "faint", "By time:"), ...keys])];
