@@ -13,6 +13,9 @@ from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.text import Split as Split
 
 Task = Literal["classification", "regression"]
+PICKED, RANDOM, MODEL = "picked", "random", "model"
+"""The column in which `boaw label` says how a clip came to be labelled, and its two values."""
+THIS_COLLECTION = "The score holds for this collection of recordings, and not for new voices."
 _MOST_SHOWN = 12
 
 
@@ -70,6 +73,17 @@ class Utterance:
         return self.speaker or f"? {self.split} {self.recording}"
 
     @property
+    def picked(self) -> str:
+        """`RANDOM` or `MODEL`. Empty unless it was offered for labelling."""
+        cell = self.extras.get(PICKED, "").casefold()
+        return cell if cell in (RANDOM, MODEL) else ""
+
+    @property
+    def chosen(self) -> bool:
+        """Whether a model chose it as hard, so that a score on it would mislead."""
+        return self.picked == MODEL
+
+    @property
     def place(self) -> str:
         """Name the utterance in a message.
 
@@ -99,8 +113,14 @@ class Manifest:
     complete: bool
     """Whether every table has the columns that it needs."""
 
+    @property
+    def picked(self) -> bool:
+        return any(u.picked for u in self.utterances)
+
     def needing_speakers(self, rows: Sequence[Utterance]) -> list[Utterance]:
         """Give the rows that will be dealt into folds or a test split, which goes by speaker."""
+        if self.picked:
+            return []
         has_dev = any(u.split == "dev" for u in rows)
         return [u for u in rows if u.split == "train" and (u.corpus in self.unsplit or not has_dev)]
 
@@ -150,6 +170,11 @@ class Corpus:
     @property
     def groups(self) -> list[str]:
         return [utterance.group for utterance in self.utterances]
+
+    @property
+    def picked(self) -> bool:
+        """Whether it comes from `boaw label`."""
+        return any(u.picked for u in self.utterances)
 
     @property
     def digest(self) -> str:

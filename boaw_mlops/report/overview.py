@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from boaw_mlops.base.records import Array
+from boaw_mlops.corpus.utterances import THIS_COLLECTION
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression
@@ -46,6 +47,8 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
         f"The {scoring.cv.title} score chose the settings, so it is optimistic; "
         "do not quote it as the expected score."
     )
+    if results.same_voices:
+        yield THIS_COLLECTION
     if scoring.test.speakers:
         yield "The test set took no part in any choice."
     elif not results.nested:

@@ -37,6 +37,9 @@ def _by_file(results: Results) -> bool:
 
 
 def _folded_by(results: Results) -> str:
+    if results.same_voices:
+        parts = {(u.recording, u.group) for u in results.training.utterances}
+        return "recording" if len(parts) == len(dict(parts)) else "clip"
     return "file" if _by_file(results) else "speaker"
 
 
@@ -51,7 +54,14 @@ def _data(results: Results) -> Iterator[str]:
             "Each speaker got one decision, from the mean of their utterances' outputs. Speakers "
             "weighed the same in fitting, calibration, selection and scoring."
         )
-    if _by_file(results):
+    if chosen := sum(u.chosen for u in results.training.utterances):
+        yield (
+            f"A model had chosen {chosen:,} of them for labelling. Those counted in CV, but in no "
+            "test or nested score."
+        )
+    if results.same_voices:
+        yield "Without speakers, a person may have been on both sides of a fold."
+    elif _by_file(results):
         yield "Each file counted as a speaker, so a person may have been on both sides of a split."
     elif len(set(results.training.groups)) < len({u.voice for u in results.training.utterances}):
         yield "Speakers who shared a name or a recording were kept in one group."

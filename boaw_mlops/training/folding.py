@@ -80,11 +80,12 @@ def _by_speaker(training: Corpus, settings: Settings, n_folds: int) -> list[Oute
     return [
         OuterFold(
             f"outer fold {number}",
-            training.take(fold.held_out),
+            scored,
             _other_folds(training, settings, folds, fold)
             or _within(training, settings, fold.train),
         )
         for number, fold in enumerate(folds, start=1)
+        if (scored := training.take(i for i in fold.held_out if not training.utterances[i].chosen))
     ]
 
 
@@ -116,9 +117,8 @@ def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
         _check_shared_classes(training)
     outer = []
     for name in names:
-        own = corpus.take(
-            i for i, u in enumerate(corpus.utterances) if u.corpus == name and u.label
-        )
+        scorable = ((i, u) for i, u in enumerate(corpus.utterances) if u.label and not u.chosen)
+        own = corpus.take(i for i, u in scorable if u.corpus == name)
         outer += _without_corpus(name, own, training, settings)
     return [fold for fold in outer if fold.test]
 

@@ -45,8 +45,9 @@ class Plan:
         folds, n_outer = search_folds(training, settings), settings.outer_folds
         if settings.per_speaker:
             require_one_label_each(corpus)
-            if not any(corpus.only("test").labels):  # A study of patients needs an unbiased score.
-                n_outer = n_outer or workable_outer_folds(corpus, settings)
+        # Labels of patients, and those from `boaw label`, are too few to spare a test split.
+        if (settings.per_speaker or corpus.picked) and not any(corpus.only("test").labels):
+            n_outer = n_outer or workable_outer_folds(corpus, settings)
         advice = list(_label_advice(training, settings))
         if not (outer := outer_folds(corpus, settings, n_outer)):
             advice += _nesting_advice(corpus, settings)

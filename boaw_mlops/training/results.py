@@ -227,6 +227,11 @@ class Results:
         return self.model.head.decision
 
     @property
+    def same_voices(self) -> bool:
+        """Whether the folds were made without knowing the speakers."""
+        return self.training.picked and not all(self.training.speakers)
+
+    @property
     def least_biased(self) -> tuple[str, Predictions]:
         """The predictions to quote, and their key: ``test``, ``nested`` or ``cv``."""
         if self.test.speakers:

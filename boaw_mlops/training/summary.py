@@ -6,6 +6,7 @@ from typing import Self
 
 from boaw_mlops.base.display import MEASURES, describe_detection, table_text
 from boaw_mlops.base.records import Record
+from boaw_mlops.corpus.utterances import THIS_COLLECTION
 from boaw_mlops.learning.intervals import interval_ends
 from boaw_mlops.poolers.base import Value
 from boaw_mlops.training.results import Results, StreamResult
@@ -73,6 +74,8 @@ class JobSummary(Record):
     positive: str | None = None
     corpora: dict[str, float] | None = None
     """The score of each corpus when it was left out."""
+    same_voices: bool = False
+    """Whether the folds were made without knowing the speakers."""
     streams: dict[str, StreamSummary]
     warnings: list[str]
 
@@ -112,6 +115,7 @@ class JobSummary(Record):
                 "cv": results.cv.score(),
                 "chance": task.chance,
                 "streams": {n: StreamSummary.of(s, results) for n, s in results.streams.items()},
+                "same_voices": results.same_voices,
                 "warnings": results.warnings,
                 **{name: case.score(case.finished) for name, case in cases.items()},
                 **optional,
@@ -190,6 +194,8 @@ class JobSummary(Record):
                 yield "That threshold is the registered model's. Each outer fold chose its own."
         if any(key.endswith("_low") for key in self.per_speaker or self.detection or ()):
             yield "Brackets hold 95% intervals."
+        if self.same_voices:
+            yield THIS_COLLECTION
         if self.chance is not None:
             yield f"Guessing would score {measure.show(self.chance)}."
         missed = [(r, name) for name, r in (self.recall or {}).items() if r is not None and r < 1]

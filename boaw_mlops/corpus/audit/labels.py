@@ -102,7 +102,7 @@ def with_speakers(
     for utterance in lacking.values():
         findings.fault(_NO_SPEAKER, utterance.row, utterance.place)
     kept = [u for u in rows if id(u) not in lacking]
-    if unknown := Counter(u.split for u in kept if not u.speaker):
+    if unknown := Counter(u.split for u in kept if not (u.speaker or u.picked)):
         counts = ", ".join(f"{n} in {split}" for split, n in unknown.items())
         findings.warnings.append(
             f"The speakers of some rows are unknown ({counts}), so the splits are taken on trust. "

@@ -13,6 +13,7 @@ from boaw_mlops.corpus.splits.confounds import find_confounds
 from boaw_mlops.corpus.splits.folds import make_folds, show_groups_per_class
 from boaw_mlops.corpus.splits.groups import in_undivided_groups
 from boaw_mlops.corpus.splits.holdout import FEWEST_OF_A_CLASS, FEWEST_UTTERANCES, hold_out_groups
+from boaw_mlops.corpus.splits.picked import with_picks
 from boaw_mlops.corpus.text import NO_VALUE, read_numbers
 from boaw_mlops.corpus.utterances import Corpus, Manifest, Split, Task, Utterance
 from boaw_mlops.errors import InputError
@@ -41,10 +42,14 @@ def split(
     independent: bool,
 ) -> Corpus:
     """Give the corpus with its warnings, or raise one error with all problems found so far."""
+    hold_out_test &= not manifest.picked
     stratify, unsplit = task == "classification", manifest.unsplit if hold_out_test else frozenset()
     rows, links = in_undivided_groups(
         rows, manifest.unsplit, stratify=stratify, independent=independent
     )
+    if manifest.picked:
+        rows, picks = with_picks(rows, stratify=stratify)
+        links += picks
     matched = MatchedRows.of(rows)
     test_groups, notes = _test_groups(matched, unsplit, stratify, seed)
     rows, left_out = matched.distinct(test_groups)
