@@ -15,6 +15,15 @@ class StoreError(BoawError):
     """A database or tracking server failed. What was finished before is kept."""
 
 
+def require_modules(subject: str, *modules: str) -> None:
+    """Refuse what needs a library that an exported model does not install."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"{subject} needs {' and '.join(missing)}, which an exported model does not install. "
+            f"Run: pip install {' '.join(missing)}"
+        )
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, with the install command, unless the modules of an optional extra are present."""
     if missing := [module for module in modules if find_spec(module) is None]:

@@ -37,6 +37,15 @@ _DEFAULT_ENVIRONMENT = {
 }
 
 
+def main_of_export() -> None:
+    """The command that an exported model installs. The others would lack their libraries."""
+    app.registered_groups.clear()
+    for command in models.predict, models.serve, models.enrol, models.evaluate:
+        app.command()(command)
+    app.info.help = f"boaw-mlops {__version__}, as much of it as an exported model needs."
+    main()
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # Or the collector walks the libraries' objects again and again.
     atexit.register(gc.freeze)  # Collecting the libraries' objects at exit takes a second.

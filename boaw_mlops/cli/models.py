@@ -90,7 +90,7 @@ def export(
         bool, Option("--training-audio", help="Add the record of which audio it was trained on.")
     ] = False,
 ) -> None:
-    """Write a model folder to hand over, with a model card."""
+    """Write a model folder to hand over, which pip installs, with a model card."""
     print(boaw_mlops.export(model, folder, training_audio=training_audio))
 
 
@@ -177,7 +177,7 @@ def ui(
 @o.with_flags(o.DATA)
 def evaluate(
     context: typer.Context,
-    model: Registered,
+    model: ModelUri,
     data: o.Datas,
     split: Split = None,
     skip_unknown: SkipUnknown = False,
@@ -186,10 +186,10 @@ def evaluate(
     jobs: o.Jobs = None,
     as_json: o.Json = False,
 ) -> None:
-    """Score a registered model on a corpus, and log that against its version."""
+    """Score a model on a corpus. For a registered one, log that against its version."""
     result = boaw_mlops.evaluate(model, data, **_scoring_options(context))
-    logged = f"Logged against {result.model_uri} as run {result.run_id}"
-    _show(result, f"{result.text(speakers=True)}\n\n{logged}", as_json)
+    logged = f"\n\nLogged against {result.model_uri} as run {result.run_id}"
+    _show(result, result.text(speakers=True) + (logged if result.run_id else ""), as_json)
 
 
 @app.command()

@@ -68,6 +68,10 @@ class FeatureTable(BaseFrontEnd):
         if not self.path.is_file():
             raise InputError(f"There is no feature table at {self.path.absolute()}.")
 
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return ("pyarrow",)
+
     def recipe(self) -> object:
         self.check()
         content = file_digest(self.path)

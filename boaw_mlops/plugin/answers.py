@@ -17,7 +17,7 @@ from boaw_mlops.learning.decision import DECLINED, Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
 from boaw_mlops.model.inputs import as_text, speaker_names
-from boaw_mlops.serving.requests import AudioModel
+from boaw_mlops.serving.pyfunc import Pyfunc
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
 
@@ -40,7 +40,7 @@ def score_answers(
     elif FLAVOR_NAME in getattr(getattr(model, "metadata", None), "flavors", ()):
         # A stored signature may lack `start` and `end`, and may want speakers as text.
         with suppress(NotImplementedError):  # The model is in another process.
-            model = AudioModel(model.get_raw_model())
+            model = Pyfunc(model.get_raw_model())
             own = model.model.head.decision
         answers = model.predict(table.assign(speaker=speakers) if named else table)
         classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]

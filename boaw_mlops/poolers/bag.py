@@ -1,7 +1,7 @@
 """The fitted Bag-of-Audio-Words pooler: from frames to weighted histograms of words."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Boaw(Vocabulary, BasePooler):
     """
 
     kind: Literal["boaw"] = "boaw"
+    requirements: ClassVar[tuple[str, ...]] = ("numba",)
     a: int
     sigma: float = 0.0
     """If positive, a frame adds ``exp(-distance² / (2 sigma²))`` in place of 1."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.csv
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.errors import InputError
@@ -211,6 +210,8 @@ def _joined(values: Iterable[float]) -> str:
 
 def _word_lines(words: Array) -> str:
     """Arrow writes numbers ten times as fast as NumPy, which counts with 16,384 words."""
+    import pyarrow.csv  # An exported model has no Arrow.
+
     table = pyarrow.table({str(number): column for number, column in enumerate(words.T)})
     text, options = io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False, delimiter=";")
     pyarrow.csv.write_csv(table, text, options)

@@ -1,4 +1,4 @@
-"""A model folder for someone else: the current code and signature, a card, and no local paths."""
+"""A model folder for someone else: pip installs it, and it has a card and no local paths."""
 
 import logging
 import re
@@ -23,14 +23,19 @@ from boaw_mlops.model.storage import read_model, without_paths
 from boaw_mlops.registry.own_split import logged_predictions
 from boaw_mlops.registry.publishing import read_summary
 from boaw_mlops.tracking.connection import connect, looking_up
-from boaw_mlops.tracking.flavor import require_empty, save_model
-from boaw_mlops.tracking.loading import DATA, model_folder
+from boaw_mlops.tracking.flavor import require_empty, requirements, save_model
+from boaw_mlops.tracking.loading import DATA, TRAINING_AUDIO, model_folder
 from boaw_mlops.tracking.markdown import describe_answers, literal, table
-from boaw_mlops.tracking.run_tree import AUDIT, TRAINING_AUDIO, lent_audio
+from boaw_mlops.tracking.run_tree import AUDIT, lent_audio
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.training.summary import JobSummary
 
 _CARD = "README.md"
+_COMMANDS_NEED = (
+    "joblib", "openpyxl", "praatio", "prometheus-client", "python-multipart", "pyyaml",
+    "starlette", "tqdm", "typer", "uvicorn", "websockets", "webvtt-py",
+)  # fmt: skip
+"""Beyond what the model itself needs."""
 log = logging.getLogger(__name__)
 
 
@@ -67,6 +72,9 @@ def _write(source: Path, folder: Path, title: str, *, training_audio: bool) -> N
         staged = Path(scratch, "model")
         save_model(model, staged, mlflow_model=mlflow.models.Model(run_id=run_id))
         (staged / _CARD).write_text(card, encoding="utf-8")
+        for name in ("pyproject.toml", "Dockerfile"):
+            text = _render(f"{name}.jinja", needs=requirements(model, *_COMMANDS_NEED))
+            (staged / name).write_text(text, encoding="utf-8")
         if record:
             (staged / TRAINING_AUDIO).write_text(record.model_dump_json(), encoding="utf-8")
         for part in sorted(staged.iterdir(), key=lambda part: part.name == MLMODEL_FILE_NAME):
@@ -125,16 +133,10 @@ def _declined(model: Model) -> list[str]:
 
 def model_card(model: Model, title: str, training: Training | None, *, has_record: bool) -> str:
     """Give Markdown. `has_record` says whether the folder has digests of the training audio."""
-    environment = Environment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
-    )
-    environment.filters["table"] = table
-    template = files(__package__).joinpath("card.md.jinja").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return _render(
+        "card.md.jinja",
         title=_legible(literal(title)),
         literal=lambda text: _legible(literal(text)),
-        version=__version__,
-        python=f"{sys.version_info.major}.{sys.version_info.minor}",
         model=model,
         answers=_legible(describe_answers(model.head.decision)),
         declined=_declined(model),
@@ -145,6 +147,16 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         has_record=has_record,
         features="".join(_feature_cell(model, stream) for stream in model.feature_tables),
     )
+
+
+def _render(name: str, **values: object) -> str:
+    environment = Environment(
+        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["table"] = table
+    template = environment.from_string(files(__package__).joinpath(name).read_text("utf-8"))
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return template.render(version=__version__, python=python, **values)
 
 
 def _legible(markdown: str) -> str:

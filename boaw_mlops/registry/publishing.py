@@ -21,8 +21,8 @@ from boaw_mlops.model.storage import read_model, write_model
 from boaw_mlops.registry.probes import Probes
 from boaw_mlops.tracking.connection import connect, files_of, lock, looking_up, missing_files
 from boaw_mlops.tracking.flavor import save_model
+from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_version
-from boaw_mlops.tracking.run_tree import TRAINING_AUDIO
 from boaw_mlops.tracking.runs import Run, all_pages, allow_existing
 from boaw_mlops.training.summary import JobSummary
 

@@ -31,9 +31,9 @@ from boaw_mlops.registry.publishing import (
     tag,
 )
 from boaw_mlops.tracking.connection import looking_up, missing_files
+from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_rows
 from boaw_mlops.tracking.run_tree import (
-    TRAINING_AUDIO,
     TRAINING_SPEAKERS,
     lent_audio,
     log_dataset,

@@ -7,18 +7,16 @@ and answers some malformed requests with 500 or with their payload.
 import io
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import pandas as pd
-from mlflow.models import ModelSignature
-from pyarrow import ArrowException
-from pyarrow.parquet import ParquetFile
 from pydantic import TypeAdapter, ValidationError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
-from boaw_mlops.errors import InputError
+from boaw_mlops.errors import InputError, require_modules
+from boaw_mlops.model.model import REQUEST_COLUMNS
 from boaw_mlops.serving.payloads import MAX_REQUEST_ROWS, check_bytes, check_rows
 
 logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # Its warnings quote the body.
@@ -26,9 +24,7 @@ logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # Its warnings
 _MAX_PARTS = 8 * MAX_REQUEST_ROWS
 _LAYOUTS = ("dataframe_records", "dataframe_split", "inputs", "instances")
 _EXAMPLE = '{"dataframe_records": [{"audio": "<base64>"}]}'
-_MALFORMED = (
-    ValueError, TypeError, LookupError, AttributeError, RecursionError, OSError, ArrowException,
-)  # fmt: skip
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, RecursionError, OSError
 
 _Pairs = Sequence[tuple[str, str]]
 
@@ -44,23 +40,9 @@ class Parsed(NamedTuple):
 class Names:
     """What a request may give beside its audio."""
 
-    columns: frozenset[str]
-    params: Mapping[str, type]
-
-    @classmethod
-    def of(cls, signature: ModelSignature) -> Self:
-        params = {spec.name: spec.dtype.to_python() for spec in signature.params or ()}
-        # A client may ask for clustering without knowing whether the model scales by speaker.
-        params.setdefault("cluster_speakers", bool)
-        return cls(frozenset(signature.inputs.optional_input_names()), params)
-
-    def parameter(self, name: str, value: object, *, from_text: bool) -> Any:
-        try:
-            return TypeAdapter(self.params[name]).validate_python(value, strict=not from_text)
-        except ValidationError:
-            kind = self.params[name]
-            wanted = "true or false" if kind is bool else f"of the type {kind.__name__}"
-            raise InputError(f"The parameter `{name}` must be {wanted}.") from None
+    # A client may ask for clustering without knowing whether the model scales by speaker.
+    params: frozenset[str] = frozenset({"timeline", "cluster_speakers"})
+    columns: frozenset[str] = frozenset(REQUEST_COLUMNS) - {"audio"}
 
     def __str__(self) -> str:
         columns, params = (", ".join(sorted(each)) for each in (self.columns, self.params))
@@ -99,18 +81,25 @@ def _with_fields(parsed: Parsed, fields: _Pairs, names: Names) -> Parsed:
     given: dict[str, list[str]] = {}
     for name, text in fields:
         given.setdefault(name, []).append(text)
-    if given.keys() - names.columns - names.params.keys():
+    if given.keys() - names.columns - names.params:
         raise InputError(f"A field of the query or form is unknown, and would be ignored. {names}")
     for name, texts in given.items():
         if name in table or name in params or (name in names.params and len(texts) > 1):
             raise InputError(f"`{name}` is given twice.")
         if name in names.params:
-            params[name] = names.parameter(name, texts[0], from_text=True)
+            params[name] = _parameter(name, texts[0], from_text=True)
         elif len(texts) in (1, len(table)):
             table[name] = texts[0] if len(texts) == 1 else texts
         else:
             raise InputError(f"Give `{name}` once for all recordings, or once for each.")
     return parsed
+
+
+def _parameter(name: str, value: object, *, from_text: bool) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(value, strict=not from_text)
+    except ValidationError:
+        raise InputError(f"The parameter `{name}` must be true or false.") from None
 
 
 def _read_audio(upload: Upload, names: Names) -> Parsed:
@@ -176,7 +165,7 @@ def _read_json(upload: Upload, names: Names) -> Parsed:
             f"Columns belong in `{layout}`, and parameters in `params`. Anything else would be "
             f"ignored. {names}"
         )
-    params = {name: names.parameter(name, value, from_text=False) for name, value in params.items()}
+    params = {name: _parameter(name, value, from_text=False) for name, value in params.items()}
     if layout == "dataframe_split":
         check_rows(len(content["data"]))
         columns = [str(name) for name in content["columns"]]
@@ -208,12 +197,18 @@ def _read_csv(upload: Upload, names: Names) -> Parsed:
 
 
 def _read_parquet(upload: Upload, names: Names) -> Parsed:
-    # As a dictionary, a recording that many rows share takes its memory only once.
-    file = ParquetFile(io.BytesIO(upload.body.getvalue()), read_dictionary=["audio"])
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_rows(file.metadata.num_rows)
-    check_bytes(sum(group.total_byte_size for group in groups))
-    return Parsed(file.read().to_pandas(), {})
+    require_modules("Parquet", "pyarrow")
+    from pyarrow import ArrowException, parquet
+
+    try:
+        # As a dictionary, a recording that many rows share takes its memory only once.
+        file = parquet.ParquetFile(io.BytesIO(upload.body.getvalue()), read_dictionary=["audio"])
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_rows(file.metadata.num_rows)
+        check_bytes(sum(group.total_byte_size for group in groups))
+        return Parsed(file.read().to_pandas(), {})
+    except ArrowException as error:
+        raise ValueError from error
 
 
 _READERS = {

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from boaw_mlops.learning.decision import Decision
-from boaw_mlops.model.model import Model
+from boaw_mlops.model.model import REQUEST_COLUMNS, Model
 from boaw_mlops.serving.bodies import Names, Parsed
 from boaw_mlops.serving.metrics import AnswerMetrics
-from boaw_mlops.serving.requests import AudioModel, signature
+from boaw_mlops.serving.requests import AudioModel, switches
 
 VERSION_HEADER = "X-Model-Version"
 
@@ -25,34 +25,32 @@ class Served:
         self.name, self.version = name, version
         self.headers = {"X-Model-Name": quote(name), VERSION_HEADER: version}
         self._model = AudioModel(model, limited=True).warmed_up()
-        self._signature = signature(model)
-        self._names = Names.of(self._signature)
         self.metrics = AnswerMetrics(model, name, version)
 
     def __str__(self) -> str:
         return f"{self.name} version {self.version}"
 
     def describe(self) -> dict[str, Any]:
-        model, inputs = self._model.model, self._signature.inputs
+        model = self._model.model
         tasks = {name: _described(head.decision) for name, head in model.heads.items()}
         return {
             "name": self.name,
             "version": self.version,
             **({"targets": tasks} if len(tasks) > 1 else {"task": tasks.popitem()[1]}),
             "streams": list(model.frontends),
-            "inputs": inputs.required_input_names(),
-            "optional_inputs": inputs.optional_input_names(),
-            "parameters": {spec.name: spec.default for spec in self._signature.params or ()},
-            "outputs": self._signature.outputs.input_names(),
+            "inputs": ["audio", *model.feature_columns.values()],
+            "optional_inputs": list(REQUEST_COLUMNS[1:]),
+            "parameters": dict.fromkeys(switches(model), False),
+            "outputs": list(model.blank_table(1)),
             "licence_notes": model.licence_notes,
             **model.posterior_facts(),
         }
 
     def prediction(self) -> Service:
-        return Service(self._names, self._predict)
+        return Service(Names(), self._predict)
 
     def enrolment(self) -> Service:
-        names = Names(self._names.columns - {"profile"} | {"label"}, params={})
+        names = Names(params=frozenset(), columns=Names.columns - {"profile"} | {"label"})
         return Service(names, lambda parsed: {"profile": self._model.enrol(parsed.table)})
 
     def _predict(self, parsed: Parsed) -> dict[str, Any]:

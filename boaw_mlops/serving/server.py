@@ -1,12 +1,11 @@
 """The routes of `boaw serve`, and the way of a request from its socket to the model."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-import mlflow
-from mlflow.environment_variables import MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT
 from prometheus_client import generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,6 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.errors import InputError
 from boaw_mlops.serving.access import RequireToken, refusal, refuse, refusing_with
 from boaw_mlops.serving.bodies import Upload, reader_for
@@ -35,7 +35,9 @@ class Server:
     def __init__(self, served: Served, *, threads: int, queue: int, timeout: float | None) -> None:
         self.served = served
         """May be replaced at any time. A request keeps the one with which its work began."""
-        self._timeout = timeout or MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT.get()
+        self._timeout = timeout or float(
+            os.environ.get("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", 60)
+        )
         self._short, self._long = WorkQueue(threads, SHORT_PLACES), WorkQueue(threads, queue)
         self._bodies = Bodies()
         self._traffic = Traffic({"short": self._short, "long": self._long}, self._bodies)
@@ -47,7 +49,7 @@ class Server:
         ]
         routes = [
             *public,
-            constant("/version", mlflow.__version__, "application/json"),
+            constant("/version", library_versions("mlflow").get("mlflow", ""), "application/json"),
             Route("/model", self._model),
             Route("/metrics", self._metrics),
             Route("/invocations", partial(self._respond, Served.prediction), methods=["POST"]),

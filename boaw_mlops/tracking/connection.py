@@ -29,6 +29,7 @@ from boaw_mlops.base.sqlite import (
 )
 from boaw_mlops.errors import InputError
 from boaw_mlops.tracking.failures import NOT_FOUND, reporting, reporting_unknown
+from boaw_mlops.tracking.loading import is_folder
 from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
 
 if TYPE_CHECKING:
@@ -179,7 +180,7 @@ class VersionId(NamedTuple):
 
 def current_version(uri: str) -> VersionId | None:
     """Give the version that a URI means right now, or None if it names no registered model."""
-    if Path(uri).exists() or not uri.startswith("models:/"):
+    if not uri.startswith("models:/"):
         return None
     with connect("read") as client, looking_up(repr(uri)):
         name, *number = get_model_name_and_version(client, uri)
@@ -191,11 +192,12 @@ def current_version(uri: str) -> VersionId | None:
 
 def download(uri: str, destination: Path) -> Path:
     """Give a local folder with the artifacts at a URI, which may itself be a local folder."""
-    if Path(uri).exists():
+    if is_folder(uri):
         return Path(uri)
-    if not (scheme := urlsplit(uri).scheme):
-        raise InputError(f"{uri!r} is neither a folder nor a URI such as models:/NAME@champion.")
-    with connect("read") if scheme in _TRACKED else reporting(), looking_up(repr(uri)):
+    with (
+        connect("read") if urlsplit(uri).scheme in _TRACKED else reporting(),
+        looking_up(repr(uri)),
+    ):
         try:
             folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
         except MlflowException as error:

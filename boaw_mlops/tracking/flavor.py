@@ -17,16 +17,17 @@ from boaw_mlops.base.workers import one_blas_thread
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
-from boaw_mlops.serving.requests import AudioModel, example_request, signature
+from boaw_mlops.serving.pyfunc import Pyfunc, signature
+from boaw_mlops.serving.requests import example_request
 from boaw_mlops.tracking.loading import DATA
 from boaw_mlops.tracking.loading import load_model as load_model  # Every flavor offers it.
 
 FLAVOR_NAME = "boaw"
 CODE = "code"
 _ENVIRONMENT = {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
-_SERVING_NEEDS = (
-    "mlflow", "av", "filelock", "lazy-loader", "numba", "numpy", "pandas", "platformdirs",
-    "pydantic", "scipy",
+_PREDICTION_NEEDS = (
+    "av", "filelock", "lazy-loader", "numpy", "pandas", "platformdirs", "pydantic", "scipy",
+    "threadpoolctl",
 )  # fmt: skip
 
 
@@ -52,7 +53,7 @@ def save_model(
             loader_module=__name__,
             mlflow_model=description,
             input_example=example_request(model),
-            pip_requirements=requirements(model),
+            pip_requirements=requirements(model, "mlflow"),
             uv_project_path=folder,  # Or it would take in the working directory's uv project.
         )
         description.model_size_bytes = None  # It has counted only its own files.
@@ -87,7 +88,7 @@ def load_pyfunc(folder: Path) -> PyFuncModel:
     return loaded
 
 
-def _load_pyfunc(path: str) -> AudioModel:
+def _load_pyfunc(path: str) -> Pyfunc:
     """MLflow calls this."""
     model = read_model(Path(path))
     served = "mlflow.pyfunc.scoring_server.app" in sys.modules  # As in `mlflow models serve`.
@@ -99,13 +100,15 @@ def _load_pyfunc(path: str) -> AudioModel:
         description.signature = signature(model, reads_csv=False)
     if served:  # For as long as the server lives. Idle BLAS threads would spin after each request.
         ExitStack().enter_context(one_blas_thread)
-    return AudioModel(model, limited=served).warmed_up()
+    return Pyfunc(model, limited=served).warmed_up()
 
 
-def requirements(model: Model) -> list[str]:
+def requirements(model: Model, *more: str) -> list[str]:
+    """Pin what this model needs to predict, and `more`, to the versions that are installed."""
     parts = [*model.frontends.values(), *(member.pooler for _, member in model.members())]
-    names = {*_SERVING_NEEDS, *(name for part in parts for name in part.requirements)}
-    return [f"{name}=={version}" for name, version in library_versions(*sorted(names)).items()]
+    names = sorted({*_PREDICTION_NEEDS, *more, *(name for p in parts for name in p.requirements)})
+    versions = library_versions(*names)
+    return [f"{name}=={versions[name]}" if name in versions else name for name in names]
 
 
 def _copy_code(folder: Path) -> None:

@@ -32,6 +32,7 @@ from boaw_mlops.poolers import Boaw, ResidualBag, Summary, SummaryStream, XVecto
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.jobs import choice_tags
+from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
 from boaw_mlops.tracking.views import save_views
@@ -41,7 +42,6 @@ from boaw_mlops.training.summary import JobSummary, describe_params
 
 _DATA_PATHS = "boaw.data_paths"
 AUDIT = "audit.txt"
-TRAINING_AUDIO = "training_audio.json"
 TRAINING_SPEAKERS = "training_speakers.json"
 
 

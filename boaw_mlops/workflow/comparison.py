@@ -111,11 +111,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class Pair:
-    first: Candidate
-    second: Candidate
+    first: Candidate[Version]
+    second: Candidate[Version]
 
     def require_same_task(self, remedy: str) -> None:
-        def described(candidate: Candidate) -> str:
+        def described(candidate: Candidate[Version]) -> str:
             task = candidate.model.head.task
             if isinstance(task, Classification):
                 return f"has the classes {list(task.classes)}"
@@ -144,7 +144,7 @@ class Pair:
 
     def score(
         self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool = False
-    ) -> tuple[Scored, Scored]:
+    ) -> tuple[Scored[Version], Scored[Version]]:
         """If one of them decides about speakers, both do."""
         both = self.first, self.second
         per_speaker |= any(each.model.head.decision.per_speaker for each in both)
@@ -152,7 +152,9 @@ class Pair:
         return first, second
 
 
-def compare_scores(first: Scored, second: Scored, *, either_way: bool) -> Comparison:
+def compare_scores(
+    first: Scored[Version], second: Scored[Version], *, either_way: bool
+) -> Comparison:
     """Test whether the second model is the better or, with `either_way`, whether one of them is."""
     ours = second.predictions
     rows = [ours.utterances[row] for row in ours.labelled]

@@ -1,8 +1,10 @@
-"""A registered model's score on a corpus, over the rows that are new to it."""
+"""A model's score on a corpus, over the rows that are new to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, get_args
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
@@ -20,14 +22,16 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Task
 from boaw_mlops.model.model import Model
-from boaw_mlops.registry.versions import Version, log_evaluation
-from boaw_mlops.tracking.connection import connect
-from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.tracking.loading import ModelFolder, is_folder, load_model
 from boaw_mlops.training.planning import require_one_label_each
 from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
 
+if TYPE_CHECKING:
+    from boaw_mlops.registry.versions import Version
+
+_Source = TypeVar("_Source", "Version", ModelFolder)
 _SPLITS = (*get_args(Split), "all")
 
 
@@ -55,36 +59,41 @@ class Score(tables.Result, Scorecard):
 
 
 class Evaluation(Score):
-    """A score that is logged."""
-
-    run_id: str
+    run_id: str | None
+    """The run that holds this score. A folder's score is not logged."""
 
 
 @dataclass(frozen=True)
-class Scored:
-    version: Version
+class Scored(Generic[_Source]):
+    version: _Source
     rows: Corpus
     predictions: Predictions
     card: Score
 
     def log(self) -> Evaluation:
-        run_id = log_evaluation(self.version, self.rows, self.predictions, self.card)
+        run_id = None
+        if not isinstance(self.version, ModelFolder):
+            from boaw_mlops.registry.versions import log_evaluation
+
+            run_id = log_evaluation(self.version, self.rows, self.predictions, self.card)
         return Evaluation(**dict(self.card), run_id=run_id)
 
 
 @dataclass(frozen=True)
-class Candidate:
-    version: Version
+class Candidate(Generic[_Source]):
+    version: _Source
     model: Model
 
     @classmethod
-    def load(cls, version: Version) -> Self:
+    def load(cls, version: _Source) -> Self:
         return cls(version, load_model(version.uri))
 
     def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
-    def score(self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool) -> Scored:
+    def score(
+        self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool
+    ) -> Scored[_Source]:
         """Score the answers that the served model would give."""
         decision = self.model.head.decision
         if per_speaker or decision.per_speaker:
@@ -99,7 +108,7 @@ class Candidate:
 
 @using_cache()
 def evaluate(
-    model_uri: str,
+    model_uri: str | Path,
     corpus: Data,
     *,
     data: DataSettings | None = None,
@@ -109,7 +118,7 @@ def evaluate(
     features: FeatureTables | None = None,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Score a registered model on a manifest, a folder or a DataFrame, and log that against it.
+    """Score a model on a manifest, a folder or a DataFrame. A registered one has that logged.
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
     Audio that the model or its borrowed codebooks learnt from is left out, also if re-encoded,
@@ -119,17 +128,29 @@ def evaluate(
     `per_speaker` scores one decision for each speaker, as is always done for a model trained so.
     """
     cache = Cache.default()
-    with connect() as client, local_workers(jobs) as workers:
-        candidate = Candidate.load(Version.find(client, model_uri)).for_other_corpus(features)
+    with _candidate(str(model_uri)) as candidate, local_workers(jobs) as workers:
+        candidate = candidate.for_other_corpus(features)
         data, kind = data or DataSettings(), candidate.model.head.task.kind
         whole = load_test_corpus(corpus, data, task=kind, cache=cache, workers=workers)
         rows = fair_rows(whole, [candidate], split, data, skip_unknown=skip_unknown)
         return candidate.score(rows, cache, workers, per_speaker=per_speaker).log()
 
 
+@contextmanager
+def _candidate(model_uri: str) -> Iterator[Candidate[Any]]:
+    if is_folder(model_uri):
+        yield Candidate.load(ModelFolder(model_uri))
+        return
+    from boaw_mlops.registry.versions import Version  # A folder needs no MLflow.
+    from boaw_mlops.tracking.connection import connect
+
+    with connect() as client:
+        yield Candidate.load(Version.find(client, model_uri))
+
+
 def fair_rows(
     corpus: Corpus,
-    candidates: Sequence[Candidate],
+    candidates: Sequence[Candidate[Any]],
     split: str | None,
     data: DataSettings,
     *,
@@ -172,8 +193,17 @@ def _of_split(corpus: Corpus, split: str | None) -> Corpus:
     return _without(corpus, lambda u: u.split != split, f"outside the {split} split")
 
 
-def _without_training_audio(rows: Corpus, corpus: Corpus, version: Version) -> Corpus:
+def _without_training_audio(
+    rows: Corpus, corpus: Corpus, version: "Version | ModelFolder"
+) -> Corpus:
     """Leave out what the model was certainly trained on: audio, and the speakers of that audio."""
+    if isinstance(version, ModelFolder) and not version.knows_training_audio:
+        note = (
+            f"{version.uri} has no record of its training audio, so that audio cannot be left out. "
+            "If the data has any of it, or of its speakers, this score flatters. "
+            "`boaw export --training-audio` adds the record."
+        )
+        return replace(rows, warnings=(*rows.warnings, note))
     trained_on, speakers = version.training_audio(), version.training_speakers()
     recordings = trained_on.recordings_in(rows, speakers)
     # In a heard recording, a training speaker's name settles it. So does the lack of any name, if
@@ -193,7 +223,7 @@ def _without_training_audio(rows: Corpus, corpus: Corpus, version: Version) -> C
     return _without(rows, lambda u: u.speaker in voices, reason)
 
 
-def _unlinked(rows: Corpus, candidate: Candidate, *, compared: bool) -> Corpus:
+def _unlinked(rows: Corpus, candidate: Candidate[Any], *, compared: bool) -> Corpus:
     """Leave out what a job would have kept on the side of the training rows."""
     version, classifies = candidate.version, isinstance(candidate.model.head.task, Classification)
     speakers = version.training_speakers()

@@ -16,7 +16,7 @@ from boaw_mlops.base.records import file_digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.recordings import by_recording
 from boaw_mlops.corpus.utterances import Utterance
-from boaw_mlops.errors import InputError
+from boaw_mlops.errors import InputError, require_modules
 
 _CSV, _TEXTGRID, _PICTURE = ".csv", ".textgrid", ".png"
 
@@ -35,6 +35,8 @@ def check_output(
         if not timeline:
             raise InputError(f"A {path.suffix} file shows a timeline. Add --timeline.")
         _require_one_recording(listed, path.suffix)
+    if kind == _PICTURE:
+        require_modules("A picture", "librosa", "matplotlib")
     if os.path.exists(path):  # noqa: PTH110  `Path.exists` raises for a name that is too long.
         named = {Path(source).expanduser() for source in sources}
         _require_no_input(path, named | {row.path for row in listed})

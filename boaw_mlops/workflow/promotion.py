@@ -112,7 +112,7 @@ class _Aim(NamedTuple):
     sensitivity: float
 
 
-def _aim(candidate: Candidate) -> _Aim | None:
+def _aim(candidate: Candidate[Version]) -> _Aim | None:
     if (detector := candidate.model.head.decision.detector) is None:
         return None
     sensitivity = candidate.version.settings().sensitivity
@@ -136,7 +136,9 @@ def _lost_by_training(pair: Pair) -> Iterator[str]:
         )
 
 
-def _lost_on_rows(aim: _Aim | None, champion: Scored, challenger: Scored) -> Iterator[str]:
+def _lost_on_rows(
+    aim: _Aim | None, champion: Scored[Version], challenger: Scored[Version]
+) -> Iterator[str]:
     """UAR can rise by fewer false alarms while more of the positive class is missed."""
     if aim is None:
         return
@@ -151,7 +153,9 @@ def _lost_on_rows(aim: _Aim | None, champion: Scored, challenger: Scored) -> Ite
         )
 
 
-def _decide(champion: Scored, challenger: Scored, losses: list[str], force: bool) -> Promotion:
+def _decide(
+    champion: Scored[Version], challenger: Scored[Version], losses: list[str], force: bool
+) -> Promotion:
     before, after = champion.log(), challenger.log()
     found = compare_scores(champion, challenger, either_way=False)
     earned = bool(found.better) and not losses
@@ -162,7 +166,7 @@ def _decide(champion: Scored, challenger: Scored, losses: list[str], force: bool
         for role, result in (("champion", before), ("challenger", after)):
             run.log(
                 metrics={f"{role}_{result.metric}": result.score},
-                tags={f"boaw.{role}_evaluation": result.run_id},
+                tags={f"boaw.{role}_evaluation": str(result.run_id)},
             )
         figures = found.evidence.model_dump(exclude_none=True)
         figures |= interval_ends("difference", found.interval)

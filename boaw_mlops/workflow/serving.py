@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Event, Thread
+from typing import TYPE_CHECKING
 
 from boaw_mlops.base.ports import LOOPBACK, check_port, url
 from boaw_mlops.base.records import digest
@@ -15,8 +16,10 @@ from boaw_mlops.serving.access import checked_origins, required_token
 from boaw_mlops.serving.connections import HttpServer
 from boaw_mlops.serving.served import Served
 from boaw_mlops.serving.server import Server
-from boaw_mlops.tracking.connection import VersionId, current_version
-from boaw_mlops.tracking.loading import load_model
+from boaw_mlops.tracking.loading import is_folder, load_model
+
+if TYPE_CHECKING:
+    from boaw_mlops.tracking.connection import VersionId
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ def serve(
     check_port(port, host)
     uri = str(model_uri)
     with one_blas_thread, ExitStack() as stack:
-        version = current_version(uri)
+        version = _current_version(uri)
         server = Server(_load(uri, version), threads=jobs or cores(), queue=queue, timeout=timeout)
         if refresh and version:
             stack.callback((stopped := Event()).set)
@@ -54,7 +57,15 @@ def serve(
             HttpServer(server.app(token, origins), host, port).run()
 
 
-def _load(uri: str, version: VersionId | None) -> Served:
+def _current_version(uri: str) -> "VersionId | None":
+    if is_folder(uri):
+        return None
+    from boaw_mlops.tracking.connection import current_version  # A folder needs no MLflow.
+
+    return current_version(uri)
+
+
+def _load(uri: str, version: "VersionId | None") -> Served:
     """Load by number, since an alias may move at any time. Other models go by their content."""
     if version:
         return Served(load_model(version.uri), version.name, version.number)
@@ -62,12 +73,12 @@ def _load(uri: str, version: VersionId | None) -> Served:
     return Served(model, Path(uri).absolute().name, digest(model)[:12])
 
 
-def _follow(uri: str, served: VersionId, server: Server, seconds: float, stopped: Event) -> None:
+def _follow(uri: str, served: "VersionId", server: Server, seconds: float, stopped: Event) -> None:
     """The old version answers until the new one is ready, and for as long as that fails."""
     pause = seconds
     while not stopped.wait(pause):
         try:
-            if (version := current_version(uri)) and version != served:
+            if (version := _current_version(uri)) and version != served:
                 server.served, served = _load(uri, version), version
                 log.info("Serving %s", server.served)
             pause = seconds

@@ -230,7 +230,7 @@ def test_a_model_whose_bundled_code_is_broken_is_not_registered(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.usefixtures("project")
 def test_the_answers_that_are_checked_are_those_of_the_bundled_code(monkeypatch):
-    patch = "\nAudioModel.predict = lambda *_, **__: pd.DataFrame({'label': ['other'] * 4})\n"
-    bundling_with(monkeypatch, "serving/requests.py", patch)
+    patch = "\nPyfunc.predict = lambda *_, **__: pd.DataFrame({'label': ['other'] * 4})\n"
+    bundling_with(monkeypatch, "serving/pyfunc.py", patch)
     with pytest.raises(BoawError, match=r"not registered: .* gives label = 'other'"):
         boaw_mlops.register(CHAMPION, "refused")

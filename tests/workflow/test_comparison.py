@@ -206,7 +206,7 @@ def test_unknown_labels_are_refused_or_left_out_on_request(store, tmp_path):
 @pytest.mark.parametrize(
     ("model", "split", "message"),
     [
-        ("some/folder", None, "not a registered model version"),
+        ("some/folder", None, "neither a folder nor a URI"),
         ("models:/m", None, "not a registered model version"),
         ("models:/m/9", None, "Cannot find"),
         ("models:/m@nobody", None, "Cannot find"),

@@ -1,8 +1,13 @@
 """`boaw export`: a folder that works elsewhere, with a true card that names nobody."""
 
+import io
+import json
+import os
 import re
 import shutil
+import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +17,13 @@ import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.tracking.run_tree import lent_audio
-from tests.support import read_rows, tiny, working_in
+from tests.frontends.whispers import write_whisper
+from tests.serving.client import Client, assert_same
+from tests.support import BIN, free_port, read_rows, server, tiny, working_in
 from tests.tracking.projects import unpack
 
 STORED = Path(__file__).parents[1] / "model/format-1"
+ALONE = {"PYTHONPATH": ""}
 
 
 @pytest.fixture(scope="module")
@@ -158,3 +166,54 @@ def test_a_failed_export_can_be_repeated(finished, workspace, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         boaw_mlops.export(finished.model, "export")
     assert not list(Path("export").iterdir())
+
+
+def test_a_folder_is_scored_without_a_store(exported, finished, manifest, workspace):
+    result = boaw_mlops.evaluate(exported, manifest)
+    assert (result.score, result.run_id) == (pytest.approx(finished.summary.test), None)
+    assert any("cannot be left out" in warning for warning in result.warnings)
+    assert boaw_mlops.evaluate(exported, manifest, split="all").utterances == 72
+    informed = boaw_mlops.evaluate(finished.model, manifest, split="all")
+    assert informed.utterances == 18
+    assert not any("cannot be left out" in warning for warning in informed.warnings)
+    assert not list(workspace.iterdir())
+
+
+def test_a_full_install_runs_no_code_of_the_folder(exported, manifest, workspace):
+    folder = shutil.copytree(exported, "model", ignore=shutil.ignore_patterns("code"))
+    assert len(boaw_mlops.predict(folder, manifest.parent / "audio/s7_tired_0.wav")) == 1
+
+
+@pytest.mark.slow
+def test_pip_installs_the_folder_alone_and_it_gives_the_same_answers(manifest, workspace):
+    changes = {"streams.pretrained.frontend.model": str(write_whisper(workspace / "whisper"))}
+    changes |= {"augmentation.copies": 0, "robustness_clips": 0, "folds": 2}
+    summary = boaw_mlops.run(manifest, boaw_mlops.load_settings("pretrained", changes=changes))
+    folder = boaw_mlops.export(summary.model_uri, workspace / "export").parent
+    before, clips = set(folder.rglob("*")), sorted(manifest.parent.glob("audio/s7_*"))
+    expected = boaw_mlops.predict(summary.model_uri, *clips).drop(columns="file")
+
+    venv.create(workspace / "env")
+    programs = workspace / "env" / BIN.name
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", folder], check=True)
+    installed = subprocess.check_output([*pip, "list"], text=True)
+    assert not re.findall(r"mlflow|optuna|matplotlib|scikit|numba|pyarrow", installed)
+    assert set(folder.rglob("*")) == before
+
+    def boaw(*arguments):
+        command = [programs / "boaw", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | ALONE)
+
+    printed = pd.read_csv(io.StringIO(boaw("predict", folder, *clips).stdout))
+    assert_same(printed.drop(columns="file"), expected)
+    assert boaw("enrol", folder, *clips).stdout == f"{boaw_mlops.enrol(folder, *clips)}\n"
+    score = json.loads(boaw("evaluate", folder, manifest, "--json").stdout)["score"]
+    assert score == pytest.approx(summary.test)
+    assert "pip install mlflow" in boaw("predict", summary.model_uri, clips[0]).stderr
+    assert "No such command" in boaw("run", manifest).stderr
+    command = [programs / "boaw", "serve", folder, "--port", port := free_port()]
+    with server(command, port, workspace / "server.log", env=ALONE):
+        audio = [clip.read_bytes() for clip in clips]
+        assert_same(Client(port).predict(audio), expected)
+        assert "pip install pyarrow" in Client(port).refusal(audio, "parquet")

@@ -23,7 +23,7 @@ from boaw_mlops.corpus.readers import delimited, json_records
 from boaw_mlops.corpus.readers.columns import role_of
 from boaw_mlops.corpus.readers.tables import Source, Table, below_header, header_row, read_text
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.errors import InputError
+from boaw_mlops.errors import InputError, require_modules
 
 _ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
 _PARQUET_BATCH = 256
@@ -83,6 +83,7 @@ def _read_arff(source: Source) -> Table:
 
 
 def _read_parquet(source: Source) -> Table:
+    require_modules("Parquet", "pyarrow")
     import pyarrow
     import pyarrow.parquet
 
