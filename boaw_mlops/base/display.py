@@ -1,6 +1,7 @@
 """How scores are written for people."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -53,3 +54,16 @@ def headline(note: str) -> str:
 def table_text(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def safe_prefixes(targets: Collection[str]) -> dict[str, str]:
+    """Give what each target's metrics and files begin with. A sole target has no name and none.
+
+    >>> safe_prefixes(["mood", "a/b", "a%b"]), safe_prefixes([""])
+    ({'mood': 'mood.', 'a/b': 'a_b-2.', 'a%b': 'a_b-3.'}, {'': ''})
+    """
+    safe = [re.sub(r"[^\w-]", "_", name)[:40] for name in targets]
+    return {
+        name: text and (f"{text}." if safe.count(text) == 1 else f"{text}-{number}.")
+        for number, (name, text) in enumerate(zip(targets, safe, strict=True), start=1)
+    }

@@ -51,6 +51,12 @@ def _flag(kind: Any, text: str, *names: str, metavar: str | None = None) -> Any:
 
 
 DATA = {name: _flag(str | None, text) for name, text in _DATA_HELP.items()} | {
+    "target": _flag(
+        list[str] | None,
+        "A column to predict: classes, or with ':regression' a number. Repeat it for several.",
+        metavar="NAME",
+    ),
+    "votes": _flag(bool, "Take rows with the same audio as several raters' votes.", "--votes"),
     "labels": _flag(
         list[str] | None,
         "A table of labels by speaker or by file. Repeat it for splits.",

@@ -14,7 +14,7 @@ from boaw_mlops.base.display import table_text
 from boaw_mlops.cli import options as o
 
 if TYPE_CHECKING:
-    from boaw_mlops.training.summary import JobSummary
+    from boaw_mlops.training.summary import Summary
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -76,7 +76,7 @@ def run(
     _show(summary, as_json)
 
 
-def _show(summary: "JobSummary", as_json: bool) -> None:
+def _show(summary: "Summary", as_json: bool) -> None:
     from boaw_mlops.tracking.connection import server_address
     from boaw_mlops.tracking.jobs import report_link, runs_link
 

@@ -99,6 +99,15 @@ class Settings(Record):
         """Whether any stream's features come from the audio, and not from the user's tables."""
         return any(stream.frontend.kind != "table" for stream in self.streams.values())
 
+    def by_target(self) -> dict[str, Self]:
+        """Give the settings of each head. A sole target has the name ""."""
+        return {
+            name: self.model_copy(
+                update={"task": task, "data": self.data.with_columns({"label": name})}
+            )
+            for name, task in self.data.tasks.items()
+        } or {"": self}
+
     @property
     def copy_minutes(self) -> float:
         """Speaker scaling needs all of a speaker's utterances in each variant, and so no limit."""
@@ -140,9 +149,25 @@ def load_settings(
     if isinstance(streams := tree["streams"], dict):
         tree["streams"] = dict(_usable(streams))
     try:
-        return Settings.model_validate(tree)
+        return _with_targets(Settings.model_validate(tree))
     except ValidationError as error:
         raise InputError("\n".join(["These settings are wrong:", *_faults(error, tree)])) from None
+
+
+def _with_targets(settings: Settings) -> Settings:
+    """A sole ``--target`` is a label column and a task, so that it makes the same job."""
+    data = settings.data
+    if data.target and ("task" in settings.model_fields_set or data.label_column is not None):
+        raise InputError(
+            "--target takes the place of --label-column and --task. Leave those out, and write "
+            "--target NAME for classes or --target NAME:regression for a number."
+        )
+    if len(data.tasks) != 1:
+        return settings
+    (own,) = settings.by_target().values()
+    if own.task == "regression" and (own.positive or own.sensitivity):
+        raise InputError("--positive and --sensitivity are for two classes, not regression.")
+    return own.model_copy(update={"data": own.data.model_copy(update={"target": None})})
 
 
 def _usable(streams: dict[str, Any]) -> Iterator[tuple[str, Any]]:

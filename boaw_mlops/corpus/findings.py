@@ -1,7 +1,8 @@
 """What reading and auditing turn up, gathered so that one error can list it all."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from boaw_mlops.corpus.utterances import Utterance
@@ -38,6 +39,19 @@ class Findings:
         printable = detail.encode(errors="backslashreplace").decode()
         self._faults.setdefault(fault, []).append((row, printable))
 
+    @contextmanager
+    def about(self, target: str, targets: Collection[str]) -> Iterator["Findings"]:
+        """Give findings that end up among these, with the target's name if there are several."""
+        if len(targets) == 1:
+            yield self
+            return
+        yield (own := Findings(self.skip_bad, one_table=self.one_table))
+        self.warnings += [about_target(target, text) for text in own.warnings]
+        self._problems += [about_target(target, text) for text in own._problems]
+        for fault, cases in own._faults.items():
+            named = replace(fault, what=about_target(target, fault.what))
+            self._faults[replace(named, remedy=_with_target_flag(target, fault.remedy))] = cases
+
     @property
     def failed(self) -> bool:
         return bool(self._problems) or any(
@@ -64,6 +78,27 @@ class Findings:
         if problems:
             raise InputError("\n\n".join([f"Cannot use {subject}.", *problems, *skipped]))
         return (*skipped, *self.warnings)
+
+
+def about_target(target: str, message: str) -> str:
+    """Say which of several targets a message is about.
+
+    >>> about_target("age", "Use --task regression.")
+    "Target 'age': Use --target age:regression."
+    """
+    return f"Target {target!r}: {_with_target_flag(target, message)}" if target else message
+
+
+def _with_target_flag(target: str, message: str) -> str:
+    return message.replace("--task ", f"--target {target}:").replace("--label-column", "--target")
+
+
+def merged_notes(by_target: Mapping[str, Iterable[str]]) -> list[str]:
+    """Give what holds for all targets once, and the other notes with their target's name."""
+    notes = {target: list(own) for target, own in by_target.items()}
+    shared = set.intersection(*map(set, notes.values()))
+    named = (n if n in shared else about_target(t, n) for t, own in notes.items() for n in own)
+    return list(dict.fromkeys(named))
 
 
 def itemise(heading: str, items: Iterable[str], total: int = 0) -> str:

@@ -1,7 +1,7 @@
 """From data to a corpus in four steps: read, measure, audit, split."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from boaw_mlops.base.cache import Cache
@@ -16,6 +16,7 @@ from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.groups import in_groups
 from boaw_mlops.corpus.splits.splitting import split
 from boaw_mlops.corpus.utterances import Corpus, Manifest, Task, Utterance
+from boaw_mlops.corpus.votes import merge_votes
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +35,29 @@ def load_corpus(
 
     In the result, no group is in two splits, and no train or dev row repeats the audio of another
     row. Train and dev rows are labelled, every class is in train, and `make_folds` succeeds.
+    `task` is that of a sole target. Of several, a row needs only one label.
     With `hold_out_test`, `seed` chooses the test speakers of each corpus that has no splits.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_data(data, settings, findings, cache, ("label", "speaker"), task)
-    measured = measure_all(manifest.utterances, cache, workers, findings)
-    rows = _audit(replace(manifest, utterances=measured), task, findings)
+    needed, tasks = ("label", "speaker", "every target"), settings.tasks or {"": task}
+    manifest = read_data(data, settings, findings, cache, needed, task)
+    listed = _with_checked_labels(manifest.utterances, settings, tasks, findings)
+    measured = measure_all(listed, cache, workers, findings)
+    rows = _audit(replace(manifest, utterances=measured), findings)
     independent = settings.independent_speakers
-    return split(manifest, rows, findings, task, seed, hold_out_test, independent=independent)
+    return split(manifest, rows, findings, tasks, seed, hold_out_test, independent=independent)
 
 
-def _audit(manifest: Manifest, task: Task, findings: Findings) -> list[Utterance]:
-    """Check labels and speakers, and leave out what is skipped."""
-    rows = labels.check_labels(manifest.utterances, task, findings)
+def _with_checked_labels(
+    rows: Sequence[Utterance], settings: DataSettings, tasks: Mapping[str, Task], findings: Findings
+) -> list[Utterance]:
+    checked = labels.check_labels(rows, tasks, findings, votes=settings.votes)
+    return merge_votes(checked, tasks, findings) if settings.votes else checked
+
+
+def _audit(manifest: Manifest, findings: Findings) -> list[Utterance]:
+    """Check the speakers and that labels are there, and leave out what is skipped."""
+    rows = manifest.utterances
     labels.check_spelling(rows, "speaker", findings)
     labels.check_speaker_splits(rows, findings)
     rows = reconcile_annotations(rows, findings)
@@ -72,8 +83,10 @@ def load_test_corpus(
     """
     findings = Findings(settings.skip_bad)
     manifest = read_data(data, settings, findings, cache, ("label",), task)
-    labelled = labels.check_labels([u for u in manifest.utterances if u.label], task, findings)
-    if unlabelled := len(manifest.utterances) - len(labelled):
+    tasks = settings.tasks or {"": task}
+    listed = _with_checked_labels(manifest.utterances, settings, tasks, findings)
+    labelled = [u for u in listed if u.label]
+    if unlabelled := len(listed) - len(labelled):
         findings.warnings.append(f"{unlabelled} rows without a label were left out.")
     utterances = findings.unskipped(measure_all(select(labelled), cache, workers, findings))
     if not utterances:

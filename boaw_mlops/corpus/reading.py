@@ -37,7 +37,9 @@ def read_data(
     needed: Collection[str] = (),
     task: Task = "classification",
 ) -> Manifest:
-    """List the utterances. `needed` says which of label and speaker they are to have."""
+    """List the utterances. `needed` is as for a `Source`."""
+    if settings.target and needed:  # In annotations, the first target's tier gives the segments.
+        settings = settings.with_columns({"label": next(iter(settings.tasks))})
     given, root = parts(data), home(data)
     are_segments = settings.segments and all(part.path.is_file() for part in given)
     named = {"": given} if are_segments else corpora(given)
@@ -177,19 +179,29 @@ def _shortest_names(paths: set[Path]) -> dict[Path, str]:
 def _relabel(
     utterances: Sequence[Utterance], pairs: Iterable[tuple[str, str]], findings: Findings
 ) -> list[Utterance]:
-    """Give each label its new name, all at once. An empty name drops the row.
+    """Give each label its new name, all at once. An empty name drops it, and a row with its last.
 
     The label `?` stands for none.
     """
     names = {"" if old == "?" else old: new for old, new in pairs}
-    found = {u.label for u in utterances} - {""}
+    found = {label for u in utterances for label in u.each_label.values()} - {""}
     if found and (unknown := names.keys() - found - {""}):
         findings.problem(
             f"--map-labels names {listed(unknown)}, which no row has. "
             f"The labels are {listed(found)}."
         )
-    kept = [u for u in utterances if names.get(u.label) != ""]
+    if not names:
+        return list(utterances)
+
+    def is_dropped(row: Utterance) -> bool:
+        own = list(filter(None, row.each_label.values())) or [""]
+        return all(names.get(label) == "" for label in own)
+
+    kept = [u for u in utterances if not is_dropped(u)]
     if utterances and not kept:
         findings.problem("--map-labels drops every row. Keep some labels.")
     names = {old: "" if new == "?" else new for old, new in names.items()}
-    return [replace(u, label=names[u.label]) if u.label in names else u for u in kept]
+    return [
+        u.with_labels({target: names.get(label, label) for target, label in u.each_label.items()})
+        for u in kept
+    ]

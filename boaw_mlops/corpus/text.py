@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Literal
 
 Split = Literal["train", "dev", "test"]
+Task = Literal["classification", "regression"]
 
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -98,3 +99,12 @@ def read_numbers(cells: Iterable[str]) -> dict[str, float]:
         if cell not in doubtful or cell[-4] == decimal_mark
     }
     return {cell: value for cell, value in values.items() if math.isfinite(value)}
+
+
+def number_text(value: float) -> str:
+    """Write equal numbers alike.
+
+    >>> number_text(-0.0), number_text(2.50)
+    ('0', '2.5')
+    """
+    return repr(value + 0.0).removesuffix(".0")

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Self
 
 from boaw_mlops.base.display import headline
 from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.audio import Format
 from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.text import Split as Split
+from boaw_mlops.corpus.text import Task as Task
 
-Task = Literal["classification", "regression"]
 PICKED, RANDOM, MODEL = "picked", "random", "model"
 """The column in which `boaw label` says how a clip came to be labelled, and its two values."""
 THIS_COLLECTION = "The score holds for this collection of recordings, and not for new voices."
@@ -32,7 +32,11 @@ class Utterance:
     channel: int | None = None
     """Counted from 1. None is all channels, mixed."""
     label: str = ""
-    """Empty if unlabelled. For regression, text that `float` reads."""
+    """Empty if unlabelled. For regression, text that `float` reads. With `labels`, all of them."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The label of each target, if `--target` names several."""
+    votes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The raters' labels, under the keys of `each_label`."""
     who: Speaker = Speaker()  # noqa: RUF009  It is frozen.
     group: str = ""
     """Names the set of speakers that no split or fold divides. `splits.groups` fills it."""
@@ -61,6 +65,27 @@ class Utterance:
     bandwidth: int = 0
     """In Hz."""
     silent: bool = False
+
+    @property
+    def each_label(self) -> Mapping[str, str]:
+        """By target. A sole target has the name ""."""
+        return self.labels or {"": self.label}
+
+    def with_labels(self, each_label: Mapping[str, str]) -> Self:
+        return replace(self, **label_fields(each_label))
+
+    def for_target(self, target: str) -> Self:
+        """Give the row as a job for this target alone would read it."""
+        if not self.labels:
+            return self
+        others = dict(self.labels)
+        label, votes = others.pop(target), {"": self.votes[target]} if self.votes else {}
+        return replace(self, label=label, labels={}, votes=votes, extras={**self.extras, **others})
+
+    @property
+    def span(self) -> tuple[Path, int | None, float, float | None]:
+        """What rows with the very same audio have in common, before it is decoded."""
+        return self.path, self.channel, self.start or 0, self.end
 
     @property
     def speaker(self) -> str:
@@ -98,6 +123,14 @@ class Utterance:
             name += f", channel {self.channel}"
         table = f" of {self.table}" if self.table else ""
         return f"row {self.row}{table} ({name})" if self.row else name
+
+
+def label_fields(each_label: Mapping[str, str]) -> dict[str, Any]:
+    """Give an `Utterance`'s fields for these labels. Two rows then differ if any label does."""
+    if "" in each_label:
+        return {"label": each_label[""]}
+    joined = " | ".join(each_label.values()) if any(each_label.values()) else ""
+    return {"label": joined, "labels": each_label}
 
 
 @dataclass(frozen=True)
@@ -152,7 +185,10 @@ class Corpus:
         lines = [
             f"{self.source}: {len(self)} utterances, {speakers} speakers, {minutes:.1f} minutes",
             f"splits: {commonest(utterance.split for utterance in self.utterances)}",
-            f"labels: {commonest(self.labels)}",
+            *(
+                f"{name or 'labels'}: {commonest(self.for_target(name).labels)}"
+                for name in self.targets
+            ),
         ]
         return "\n".join([*lines, *map(headline, self.warnings)])
 
@@ -162,6 +198,11 @@ class Corpus:
     @property
     def labels(self) -> list[str]:
         return [utterance.label for utterance in self.utterances]
+
+    @property
+    def targets(self) -> list[str]:
+        """Their names, or "" for a sole one."""
+        return list(self.utterances[0].each_label) if self.utterances else [""]
 
     @property
     def speakers(self) -> list[str]:
@@ -183,6 +224,22 @@ class Corpus:
 
     def only(self, *splits: Split) -> Self:
         return replace(self, utterances=tuple(u for u in self.utterances if u.split in splits))
+
+    def for_target(self, target: str) -> Self:
+        return replace(self, utterances=tuple(u.for_target(target) for u in self.utterances))
+
+    def with_targets(self, names: Sequence[str]) -> Self:
+        """Keep the labels of these targets. A sole target gets the name, and no votes."""
+        rows = (
+            replace(u, votes=u.votes if u.labels else {}).with_labels(
+                {name: u.labels.get(name, u.label) for name in names}
+            )
+            for u in self.utterances
+        )
+        return replace(self, utterances=tuple(rows))
+
+    def labelled(self) -> Self:
+        return replace(self, utterances=tuple(u for u in self.utterances if u.label))
 
     def take(self, rows: Iterable[int]) -> Self:
         return replace(self, utterances=tuple(self.utterances[row] for row in rows))

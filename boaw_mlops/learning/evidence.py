@@ -16,7 +16,7 @@ from boaw_mlops.learning.intervals import resampled_scores
 from boaw_mlops.learning.tasks import Task
 
 LEVEL = 0.05
-_MOST_GROUPS = 200
+MOST_GROUPS = 200
 """More speakers are left out in groups, which bounds the cost."""
 TIE = 1e-9
 """Equal scores can differ by rounding, when the same recalls are summed in another order."""
@@ -43,6 +43,7 @@ class Evidence(Record):
         speakers: Sequence[str],
         *,
         either_way: bool = False,
+        level: float = LEVEL,
     ) -> Self:
         """Test whether the (n_utterances, n_outputs) outputs `first` score above `second`.
 
@@ -56,12 +57,13 @@ class Evidence(Record):
         by_utterance = sides * _p_utterances(gains)
         by_speaker = None
         if len(names) > 1:
-            by_speaker = sides * _p_speakers(task, targets, first, second, owners % _MOST_GROUPS)
+            by_speaker = sides * _p_speakers(task, targets, first, second, owners % MOST_GROUPS)
         return cls(
             speakers=len(names),
             p_value=None if by_speaker is None else max(by_speaker, by_utterance),
             p_speakers=by_speaker,
             p_utterances=by_utterance,
+            level=level,
         )
 
     @property

@@ -26,6 +26,7 @@ class SpeakerScore(Record):
     utterances: int
     score: float | None
     """None for a correlation with labels that do not vary."""
+    pearson: float | None = None
 
 
 class Confusion(Record):
@@ -93,7 +94,12 @@ class Scorecard(Record):
         """
         task = decision.task
         by_speaker = [
-            SpeakerScore(speaker=speaker, utterances=len(rows), score=measures[task.metric])
+            SpeakerScore(
+                speaker=speaker,
+                utterances=len(rows),
+                score=measures[task.metric],
+                pearson=measures.get("pearson"),
+            )
             for speaker, rows, measures in measures_by(speakers, task, targets, outputs)
             if speaker and not decision.per_speaker
         ]
@@ -118,10 +124,12 @@ class Scorecard(Record):
         return self.measures | interval | self.detection | {"declined": self.declined}
 
     def speaker_columns(self) -> dict[str, list[object]]:
+        pearson: list[object] = [each.pearson for each in self.speakers]
         return {
             "speaker": [each.speaker for each in self.speakers],
             "utterances": [each.utterances for each in self.speakers],
             self.metric: [each.score for each in self.speakers],
+            **({"pearson": pearson} if "pearson" in self.measures else {}),
         }
 
 

@@ -1,5 +1,6 @@
 """The work of the ``boaw`` evaluator: scoring any model's answers for a table."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,9 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.learning.decision import DECLINED, Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Regression, Task
+from boaw_mlops.model.head import Head
 from boaw_mlops.model.inputs import as_text, speaker_names
+from boaw_mlops.model.tables import target_tables
 from boaw_mlops.serving.pyfunc import Pyfunc
 from boaw_mlops.tracking.flavor import FLAVOR_NAME
 from boaw_mlops.tracking.runs import Run
@@ -31,7 +34,7 @@ def score_answers(
     table, true = dataset.features_data, dataset.labels_data
     named = isinstance(table, pd.DataFrame) and "speaker" in table
     speakers = speaker_names(table["speaker"]) if named else [""] * len(true)
-    classes, own = None, None
+    classes, own, heads = None, None, dict[str, Head]()
     answers = pd.DataFrame(table if model is None else None)
     if model is None:
         if not dataset.has_predictions:
@@ -41,9 +44,12 @@ def score_answers(
         # A stored signature may lack `start` and `end`, and may want speakers as text.
         with suppress(NotImplementedError):  # The model is in another process.
             model = Pyfunc(model.get_raw_model())
-            own = model.model.head.decision
-        answers = model.predict(table.assign(speaker=speakers) if named else table)
-        classes = [name.removeprefix("p_") for name in answers if name.startswith("p_")]
+            heads = model.model.heads
+        by_target = target_tables(model.predict(table.assign(speaker=speakers) if named else table))
+        target = _target(by_target, column, dataset.targets_name)
+        answers, column = by_target[target], column and column.removeprefix(f"{target}.")
+        own = heads[target or next(iter(heads))].decision if heads else None
+        classes = [name[2:] for name in answers.columns if name.startswith("p_")]
         predicted = _one_column(answers, column, classify)
     else:
         predicted = _one_column(model.predict(table), column, classify)
@@ -82,6 +88,17 @@ def log_result(run_id: str, card: Scorecard, *, with_metrics: bool) -> Evaluatio
         uri = f"{run.info.artifact_uri}/{_SPEAKERS}.csv"
         artifacts[_SPEAKERS] = CsvEvaluationArtifact(uri, table)
     return EvaluationResult(card.metrics(), artifacts)
+
+
+def _target(targets: Collection[str], column: str | None, labels: str | None) -> str:
+    """Choose the head that `predictions` names, or else the one named as the labels' column."""
+    name = column.rpartition(".")[0] if column else labels
+    if "" not in targets and name not in targets:
+        raise InputError(
+            f"The model has the targets {list(targets)}. Give `targets` one of these names, or "
+            "name the column to score with `predictions`, such as NAME.label or NAME.value."
+        )
+    return "" if "" in targets else str(name)
 
 
 def _one_column(answers: Any, column: str | None, classify: bool) -> Array:

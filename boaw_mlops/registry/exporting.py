@@ -20,6 +20,7 @@ from boaw_mlops.errors import BoawError
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import read_model, without_paths
+from boaw_mlops.model.tables import column_prefixes
 from boaw_mlops.registry.own_split import logged_predictions
 from boaw_mlops.registry.publishing import read_summary
 from boaw_mlops.tracking.connection import connect, looking_up
@@ -28,7 +29,7 @@ from boaw_mlops.tracking.loading import DATA, TRAINING_AUDIO, model_folder
 from boaw_mlops.tracking.markdown import describe_answers, literal, table
 from boaw_mlops.tracking.run_tree import AUDIT, lent_audio
 from boaw_mlops.tracking.runs import Run
-from boaw_mlops.training.summary import JobSummary
+from boaw_mlops.training.summary import Summary
 
 _CARD = "README.md"
 _COMMANDS_NEED = (
@@ -84,7 +85,7 @@ def _write(source: Path, folder: Path, title: str, *, training_audio: bool) -> N
 class Training(NamedTuple):
     """What a run knows, and its model does not."""
 
-    summary: JobSummary
+    summary: Summary
     corpus: str
     new_speakers: bool
     """Whether the test speakers are known to be other people than the training speakers."""
@@ -138,10 +139,11 @@ def model_card(model: Model, title: str, training: Training | None, *, has_recor
         title=_legible(literal(title)),
         literal=lambda text: _legible(literal(text)),
         model=model,
-        answers=_legible(describe_answers(model.head.decision)),
+        prefixes=column_prefixes(model.heads),
+        answers=lambda head: _legible(describe_answers(head.decision)),
         declined=_declined(model),
         equal_priors=EQUAL_PRIORS,
-        measure=MEASURES[model.head.task.metric],
+        measures=MEASURES,
         encoders=sorted({f.model for f in model.frontends.values() if f.kind == "pretrained"}),
         training=training,
         has_record=has_record,

@@ -5,6 +5,7 @@ the release that trained the version.
 """
 
 import csv
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
-from boaw_mlops.corpus.utterances import Corpus, Utterance
+from boaw_mlops.corpus.utterances import Corpus, Utterance, label_fields
 from boaw_mlops.errors import InputError
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.runs import Run
@@ -33,7 +34,7 @@ class _Row(NamedTuple):
         start, end = (float(time or 0) for time in times)
         # A folder's files are named from where the run began, which may not be here.
         return cls(
-            PurePath(file).name.lstrip("'"), speaker.lstrip("'"), label.lstrip("'"), start, end
+            PurePath(file).name.lstrip("'"), speaker.lstrip("'"), label.replace("'", ""), start, end
         )
 
     @classmethod
@@ -85,7 +86,16 @@ def logged_predictions(run: Run, name: str) -> list[dict[str, str]]:
     with TemporaryDirectory() as scratch:
         path = Path(run.client.download_artifacts(run.id, name, scratch))
         with path.open(encoding="utf-8-sig", newline="") as file:
-            return [row for row in csv.DictReader(file) if row["true"]]
+            rows = [row | {"true": _label(row)} for row in csv.DictReader(file)]
+    return [row for row in rows if row["true"]]
+
+
+def _label(row: Mapping[str, str]) -> str:
+    """Give `Utterance.label`, which joins the labels of several targets."""
+    if "true" in row:
+        return row["true"]
+    labels = {name: cell for name, cell in row.items() if name.endswith(".true")}
+    return str(label_fields(labels)["label"])
 
 
 def _logged(version: Version, name: str) -> set[_Row]:

@@ -18,15 +18,16 @@ import pandas as pd
 import boaw_mlops
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.corpus.recordings import by_recording, read_recording
-from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.learning.decision import OK
 from boaw_mlops.model.model import Model
-from boaw_mlops.model.tables import answer_table
+from boaw_mlops.model.tables import answer_table, column_prefixes
 from boaw_mlops.serving.requests import request_table
 from boaw_mlops.tracking.connection import project_folder
 from boaw_mlops.tracking.flavor import CODE, load_pyfunc
 from boaw_mlops.training.assessing import Assessor
+from boaw_mlops.training.variants import Extractor, Variants
 
 _N_ALONE = 12
 _TOLERANCE = 1e-4
@@ -64,11 +65,16 @@ class Probe(Record):
     """Empty if the utterance was answered by itself."""
     expected: dict[str, str | float]
 
-    def fault(self, answer: Mapping[Any, object], tolerance: float) -> str | None:
+    def fault(
+        self, answer: Mapping[Any, object], tolerance: float, spreads: Mapping[str, float] = {}
+    ) -> str | None:
+        """The `tolerance` of a number counts in deviations of its labels: its `spreads`."""
         status = self.expected.get("status", OK)
         # The probes that 0.2.0 stored have posteriors even if they were declined.
         for column, expected in self.expected.items() if status == OK else [("status", status)]:
-            if not _agree(given := answer.get(column), expected, tolerance):
+            if not _agree(
+                given := answer.get(column), expected, tolerance * spreads.get(column, 1)
+            ):
                 return (
                     f"for {self.file} it gives {column} = {given!r}, but the evaluation had "
                     f"{expected!r}"
@@ -80,21 +86,22 @@ class Probes(Record):
     probes: tuple[Probe, ...]
 
     @classmethod
-    def of(cls, assessor: Assessor) -> Self:
+    def of(cls, model: Model, corpus: Corpus, extractor: Extractor) -> Self:
         """Pick some utterances by themselves and, with speaker scaling, one whole speaker."""
-        corpus, model = assessor.features.variants.corpus, assessor.model
+        features = extractor.extract(Variants.of(corpus), model.lengths)
+        assessors = {name: Assessor(model.only(name), features, extractor) for name in model.heads}
 
         def probes(rows: range | Array, speakers: Sequence[str] = ()) -> Iterator[Probe]:
-            table = answer_table(
-                model.heads, dict.fromkeys(model.heads, assessor.answers(speakers))
-            )
+            answers = {name: each.answers(speakers) for name, each in assessors.items()}
+            table = answer_table(model.heads, answers)
             for row in rows:
                 expected = {str(name): cell for name, cell in table.iloc[row].dropna().items()}
                 speaker = speakers[row] if speakers else ""
                 yield Probe(**_place(corpus.utterances[row]), speaker=speaker, expected=expected)
 
         found = list(probes(range(0, len(corpus), -(-len(corpus) // _N_ALONE))))
-        if scaled := model.head.speakers_to_scale(assessor.answers(), corpus.speakers):
+        first = next(iter(assessors.values()))
+        if scaled := first.model.head.speakers_to_scale(first.answers(), corpus.speakers):
             found += probes(min(scaled, key=len), corpus.speakers)
         return cls(probes=tuple(found))
 
@@ -111,12 +118,16 @@ class Probes(Record):
         request = request_table(model, [audio[row] for row in sorted(audio)], features)
         answers = bundled_answers(folder, request.assign(speaker=[p.speaker for p in self.probes]))
         rounds = any(frontend.rounds for frontend in model.frontends.values())
-        spread = task.deviation if (task := model.head.task).kind == "regression" else 1
-        tolerance = spread * (_ROUNDED_TOLERANCE if rounds else _TOLERANCE)
+        tolerance = _ROUNDED_TOLERANCE if rounds else _TOLERANCE
+        spreads = {
+            f"{prefix}value": task.deviation
+            for name, prefix in column_prefixes(model.heads).items()
+            if (task := model.heads[name].task).kind == "regression"
+        }
         faults = [
             fault
             for probe, answer in zip(self.probes, answers.to_dict("records"), strict=True)
-            if (fault := probe.fault(answer, tolerance))
+            if (fault := probe.fault(answer, tolerance, spreads))
         ]
         if len(faults) > (len(self.probes) // 4 if rounds else 0):
             raise BoawError(

@@ -13,7 +13,9 @@ from mlflow import MlflowClient, get_registry_uri
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.utils.validation import MAX_EXPERIMENT_NAME_LENGTH
+from pydantic import TypeAdapter
 
+from boaw_mlops.base.display import safe_prefixes
 from boaw_mlops.corpus.data import Data, title
 from boaw_mlops.errors import InputError
 from boaw_mlops.model.model import Model
@@ -24,7 +26,7 @@ from boaw_mlops.tracking.flavor import save_model
 from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_version
 from boaw_mlops.tracking.runs import Run, all_pages, allow_existing
-from boaw_mlops.training.summary import JobSummary
+from boaw_mlops.training.summary import Summary
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
@@ -67,7 +69,7 @@ def check_alias(alias: str) -> None:
         )
 
 
-def write_ensemble(model: Model, probes: Probes, summary: JobSummary, folder: Path) -> None:
+def write_ensemble(model: Model, probes: Probes, summary: Summary, folder: Path) -> None:
     """Write, among a run's artifacts, all that `register_run` needs."""
     write_model(model.bundled(), folder / _ENSEMBLE)
     (folder / _ENSEMBLE / "probes.json").write_text(probes.model_dump_json(), encoding="utf-8")
@@ -78,9 +80,9 @@ def holds_ensemble(run: Run) -> bool:
     return run.holds(_ENSEMBLE, _SUMMARY, TRAINING_AUDIO)
 
 
-def read_summary(run: Run) -> JobSummary:
+def read_summary(run: Run) -> Summary:
     with TemporaryDirectory() as scratch:
-        return JobSummary.model_validate_json(_fetch(run, _SUMMARY, scratch).read_bytes())
+        return TypeAdapter(Summary).validate_json(_fetch(run, _SUMMARY, scratch).read_bytes())
 
 
 def name_lock(name: str) -> AbstractContextManager[None]:
@@ -142,7 +144,9 @@ def _version_of(run: Run, name: str) -> ModelVersion | None:
 def _create(run: Run, name: str, model_id: str, ensemble: _Ensemble) -> ModelVersion:
     client, summary, (model, _) = run.client, read_summary(run), ensemble()
     logged = client.get_run(run.id)
-    scores = {k: v for k, v in logged.data.metrics.items() if k.startswith(("cv_", "test_"))}
+    prefixes = safe_prefixes(model.heads).values() if len(model.heads) > 1 else [""]
+    starts = tuple(prefix + case for prefix in prefixes for case in ("cv_", "test_"))
+    scores = {k: v for k, v in logged.data.metrics.items() if k.startswith(starts)}
     stamp = run.info.start_time
     client.log_batch(run.id, [Metric(k, v, stamp, 0, model_id=model_id) for k, v in scores.items()])
     tags = [tag(DATA_DIGEST, logged.data.tags["boaw.data_digest"])]

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, LoggedModelInput, Metric
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
-from boaw_mlops.base.display import MEASURES
+from boaw_mlops.base.display import MEASURES, safe_prefixes
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
@@ -33,12 +33,12 @@ from boaw_mlops.registry.publishing import (
 from boaw_mlops.tracking.connection import looking_up, missing_files
 from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import describe_rows
+from boaw_mlops.tracking.predictions import write_answers
 from boaw_mlops.tracking.run_tree import (
     TRAINING_SPEAKERS,
     lent_audio,
     log_dataset,
     read_data_tags,
-    write_answers,
 )
 from boaw_mlops.tracking.runs import NOTE, Run, find_or_create_run
 from boaw_mlops.training.results import Predictions
@@ -170,29 +170,45 @@ def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
 
 
 def log_evaluation(
-    version: Version, rows: Corpus, predictions: Predictions, card: Scorecard
+    version: Version,
+    rows: Corpus,
+    predictions: Mapping[str, Predictions],
+    cards: Mapping[str, Scorecard],
 ) -> str:
     """Log a score against a version, and give the run's ID. The same score gives the same run."""
     client, files = version.client, [utterance.file for utterance in rows.utterances]
-    key = digest(version.uri, version.model_id, rows.source, rows.digest, files, card)
+    key = digest(version.uri, version.model_id, rows.source, rows.digest, files, dict(cards))
     run = version.run(key, f"evaluation: {version.name} v{version.number}", "evaluation")
     if run.was_finished and run.holds("predictions.csv"):
         return run.id
-    measure, per_speaker = MEASURES[card.metric], predictions.decision.per_speaker
-    suffix = ", by speaker" * per_speaker
+    per_speaker = any(own.decision.per_speaker for own in predictions.values())
+    suffix, prefixes = ", by speaker" * per_speaker, safe_prefixes(cards)
+    shown = (
+        f"{prefixes[target]}{MEASURES[key].title}: {MEASURES[key].show(card.measures[key])}"
+        for target, card in cards.items()
+        for key in (card.metric, "pearson")
+        if key in card.measures
+    )
     with run.active():
-        log_rows(run, rows, [version], f"{measure.title}: {measure.show(card.score)}{suffix}.")
+        log_rows(run, rows, [version], f"{', '.join(shown)}{suffix}.")
         run.log({"model": version.uri, "utterances": len(rows)})
         dataset = dataset_of(client.get_run(run.id))
         links = (version.model_id, dataset.name, dataset.digest)
         stamp = run.info.start_time
-        metrics = [Metric(f"eval_{k}", v, stamp, 0, *links) for k, v in card.metrics().items()]
+        metrics = [
+            Metric(f"{prefixes[target]}eval_{key}", value, stamp, 0, *links)
+            for target, card in cards.items()
+            for key, value in card.metrics().items()
+        ]
         client.log_batch(run.id, metrics)
         with run.artifacts() as folder:
             write_answers(predictions, folder)
-            if card.speakers:
-                write_csv(pd.DataFrame(card.speaker_columns()), folder / "speaker_scores.csv")
-        score = f"{card.metric} {card.score:.4f} on {len(rows)} rows of {dataset.name}{suffix}"
+            for target, card in cards.items():
+                if card.speakers:
+                    path = folder / f"{prefixes[target]}speaker_scores.csv"
+                    write_csv(pd.DataFrame(card.speaker_columns()), path)
+        scores = ", ".join(f"{prefixes[t]}{c.metric} {c.score:.4f}" for t, c in cards.items())
+        score = f"{scores} on {len(rows)} rows of {dataset.name}{suffix}"
         name = f"boaw.evaluation.{dataset.digest[:8]}" + ".per_speaker" * per_speaker
         name, text = tag(name, f"{score} (run {run.id}).", *rows.warnings)
         client.set_model_version_tag(version.name, version.number, name, text)

@@ -1,4 +1,4 @@
-"""The model's predictions by class, confidence, speaker and manifest column, as rows of data."""
+"""The model's predictions by class, confidence, speaker and corpus, as rows of data."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,6 @@ from boaw_mlops.learning.tasks import Classification, declined
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import ScoredSet
 
-MOST_VALUES = 50
 _BINS = 10
 
 
@@ -75,37 +74,6 @@ def corpus_rows(sets: Sequence[ScoredSet]) -> list[Row]:
         for name, row in _groups(scored, [scored.utterances[i].corpus for i in scored.labelled])
         if name
     ]
-
-
-def extra_columns(sets: Sequence[ScoredSet]) -> tuple[list[str], list[str]]:
-    """Give the manifest's other columns that divide the utterances into groups, and the rest."""
-    usable: list[str] = []
-    skipped: list[str] = []
-    for name in dict.fromkeys(n for s in sets for u in s.utterances for n in u.extras):
-        values = [value for scored in sets for value in _values(scored, name)]
-        filled = [value for value in values if value]
-        groups = len(set(values)) > 1 and len(set(filled)) <= min(MOST_VALUES, len(filled) / 2)
-        (usable if groups else skipped).append(name)
-    return usable, skipped
-
-
-def column_rows(sets: Sequence[ScoredSet], columns: Sequence[str]) -> list[Row]:
-    return [
-        {"column": name, "value": value, **row}
-        for name in columns
-        for scored in sets
-        for value, row in _groups(scored, _values(scored, name))
-    ]
-
-
-def _values(scored: ScoredSet, column: str) -> list[str]:
-    """A unit has a value only if all its utterances share it."""
-    values = [utterance.extras.get(column, "") for utterance in scored.utterances]
-    owners, firsts = scored.units.owners, scored.units.first_rows
-    mixed = {
-        unit for unit, value in zip(owners, values, strict=True) if value != values[firsts[unit]]
-    }
-    return ["" if owners[row] in mixed else values[row] for row in scored.labelled]
 
 
 def _groups(scored: ScoredSet, values: Sequence[str]) -> Iterator[tuple[str, Row]]:

@@ -96,7 +96,11 @@ def predicted_against_true(scoring: Scoring) -> bytes:
             axes.plot(own, means, "o-", color=INK, markersize=3.5, linewidth=1)
             axes.set_xticks(levels)
         axes.update_datalim([(levels[0], values.min()), (levels[-1], values.max())])
-        label(axes, "True", "Predicted", scored.title)
+        found = scored.measures()
+        both = (
+            f"{MEASURES[k].title} {MEASURES[k].show(found[k])}" for k in ("spearman", "pearson")
+        )
+        label(axes, "True", "Predicted", f"{scored.title}: {', '.join(both)}")
     return canvas.png()
 
 

@@ -16,7 +16,6 @@ from boaw_mlops.training.results import Results
 
 def mistakes(results: Results) -> Section:
     scoring, task = Scoring.least_biased(results), results.task
-    columns, skipped = breakdowns.extra_columns(scoring.sets)
     tables = []
     if rows := breakdowns.corpus_rows(scoring.sets):
         labels = {"Corpus": field("corpus")}
@@ -26,10 +25,6 @@ def mistakes(results: Results) -> Section:
         tables.append(
             _group_table("speakers", "Scores of each speaker.", speakers, labels, scoring)
         )
-    if rows := breakdowns.column_rows(scoring.sets, columns):
-        labels = {"Column": field("column"), "Value": _named("value")}
-        caption = "Scores by the manifest's other columns."
-        tables.append(_group_table("columns", caption, rows, labels, scoring))
     if isinstance(task, Classification):
         tables.insert(0, _class_table(task.classes, scoring))
         charts = [_confusions(task.classes, scoring), _calibration(scoring)]
@@ -37,11 +32,6 @@ def mistakes(results: Results) -> Section:
     else:
         charts = [_predicted_against_true(scoring)]
         text = "A row whose labels are all the same has no correlation."
-    if skipped:
-        text += (
-            f" Not broken down, since they do not divide the rows into a few large "
-            f"sets (2 to {breakdowns.MOST_VALUES}): {', '.join(skipped)}."
-        )
     if speakers:
         charts.append(_speaker_chart(speakers, task.metric, scoring))
     nested = " Those of the outer folds come from searches that left them out."

@@ -9,9 +9,9 @@ from boaw_mlops.corpus.utterances import THIS_COLLECTION
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression
-from boaw_mlops.report.blocks import Row, Section, Table, counted, field, number, show_params
+from boaw_mlops.report.blocks import Cell, Row, Section, Table, counted, field, number, show_params
 from boaw_mlops.report.paper import Systems
-from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring
+from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring, pearson_cell
 from boaw_mlops.training.results import Predictions, Results, SpeakerResult
 
 
@@ -27,12 +27,37 @@ def overview(results: Results, studied: Mapping[str, Sequence[Systems]]) -> Sect
     return Section("Scores", " ".join([*_result(results), *_caveats(results, scoring)]), tables)
 
 
+def targets(by_target: Mapping[str, Results]) -> Section:
+    """Open the report of several targets."""
+    rows = []
+    for name, results in by_target.items():
+        scoring = Scoring.least_biased(results)
+        for each in scoring.sets:
+            estimate = replace(each, key="score").estimate(each.finished)
+            rows.append({"target": name, "set": each.title, "metric": each.task.metric, **estimate})
+    numbers: dict[str, Cell] = {
+        "Score": lambda row: MEASURES[row["metric"]].show(row["score"]),
+        "95%": lambda row: MEASURES[row["metric"]].interval_cell("score")(row),
+        "Pearson": pearson_cell("score_pearson"),
+    }
+    labels: dict[str, Cell] = {"Target": field("target"), "Set": field("set")}
+    labels["Measure"] = lambda row: MEASURES[row["metric"]].title
+    caption = f"The scores of each head, as it is served.{scoring.caveat}"
+    text = (
+        "The model hears the audio once, and has a head for each target. All heads share the split "
+        "and the folds. Each had its own search, on the rows that have its label."
+    )
+    return Section("Targets", text, [Table("targets", caption, rows, labels, numbers)])
+
+
 def _result(results: Results) -> Iterator[str]:
     """Give the score to quote, which is that of the answers as they are served."""
     scoring = Scoring.least_biased(results)
     if (scored := scoring.sets[-1]).key != "cv":
         score = scoring.measure.show(scored.score(scored.finished))
         yield f"{scored.title} score of the model, as {scoring.measure.title}: {score}."
+        if (pearson := scored.pearson(scored.finished)) is not None:
+            yield f"Pearson's r is {MEASURES['pearson'].show(pearson)}."
 
 
 def _unfinished(decision: Decision) -> str:
@@ -207,6 +232,7 @@ def _estimates(
     numbers = {
         measure.title: measure.cell("score"),
         "95%": measure.interval_cell("score"),
+        "Pearson": pearson_cell("score_pearson"),
         "Before rounding": measure.cell("unrounded"),
     }
     return Table(name, caption, rows, {"Case": field("case")}, numbers)

@@ -1,6 +1,8 @@
 """Put the sections together, and write the page with its tables and figures."""
 
 from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,12 +10,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boaw_mlops import __version__
+from boaw_mlops.base.display import safe_prefixes
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.report.blocks import Chart, Section, Table, field, to_latex
 from boaw_mlops.report.detection import detection
+from boaw_mlops.report.groups import groups, raters
 from boaw_mlops.report.members import members
 from boaw_mlops.report.mistakes import mistakes
-from boaw_mlops.report.overview import overview
+from boaw_mlops.report.overview import overview, targets
 from boaw_mlops.report.paper import systems_of
 from boaw_mlops.report.protocol import protocol
 from boaw_mlops.report.robustness import robustness
@@ -22,9 +26,14 @@ from boaw_mlops.report.suspects import suspects
 from boaw_mlops.training.results import Results
 
 
-def write_report(results: Results, name: str, folder: Path, run_id: str | None = None) -> None:
+def write_report(
+    by_target: Mapping[str, Results], name: str, folder: Path, run_id: str | None = None
+) -> None:
     """Write ``report.html``, ``tables/*.csv``, ``tables/*.tex`` and ``figures/*.png``."""
-    sections = _sections(results)
+    parts = {"": [targets(by_target)]} if len(by_target) > 1 else {}
+    for target, prefix in safe_prefixes(by_target).items():
+        parts[target] = [_prefixed(section, prefix) for section in _sections(by_target[target])]
+    sections = [section for own in parts.values() for section in own]
     tables, figures = folder / "tables", folder / "figures"
     for part in (tables, figures):
         part.mkdir(parents=True, exist_ok=True)
@@ -35,7 +44,7 @@ def write_report(results: Results, name: str, folder: Path, run_id: str | None =
         for chart in section.charts:
             _write_rows(chart, tables)
             (figures / f"{chart.name}.png").write_bytes(chart.png)
-    page = _render(results, name, run_id, sections)
+    page = _render(next(iter(by_target.values())), name, run_id, parts)
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
@@ -56,12 +65,22 @@ def _sections(results: Results) -> list[Section]:
         overview(results, studied),
         *detection(results),
         *robustness(results),
+        *raters(results),
         mistakes(results),
+        *groups(results),
         suspects(results),
         *map(members, studied.values()),
         searches(results),
         Section("Protocol", protocol(results), [settings]),
     ]
+
+
+def _prefixed(section: Section, prefix: str) -> Section:
+    return replace(
+        section,
+        tables=[replace(table, name=prefix + table.name) for table in section.tables],
+        charts=[replace(chart, name=prefix + chart.name) for chart in section.charts],
+    )
 
 
 def _write_rows(block: Table | Chart, folder: Path) -> None:
@@ -70,7 +89,9 @@ def _write_rows(block: Table | Chart, folder: Path) -> None:
         write_csv(pd.DataFrame(list(block.rows), dtype=object), folder / f"{block.name}.csv")
 
 
-def _render(results: Results, name: str, run_id: str | None, sections: list[Section]) -> str:
+def _render(
+    results: Results, name: str, run_id: str | None, parts: Mapping[str, list[Section]]
+) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -87,5 +108,5 @@ def _render(results: Results, name: str, run_id: str | None, sections: list[Sect
         source=results.training.source.name,
         version=__version__,
         notes=[*results.warnings, *results.model.licence_notes],
-        sections=sections,
+        parts=parts,
     )

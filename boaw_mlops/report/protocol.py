@@ -46,7 +46,10 @@ def _folded_by(results: Results) -> str:
 def _data(results: Results) -> Iterator[str]:
     task, test = results.task, results.test
     goal = f"{len(task.classes)} classes" if isinstance(task, Classification) else "numeric labels"
-    yield f"The training set had {_amount(results.training.only('train').utterances)}, with {goal}."
+    train = results.training.only("train").labelled()
+    yield f"The training set had {_amount(train.utterances)}, with {goal}."
+    if others := [n for n in results.settings.data.tasks if n not in results.model.heads]:
+        yield f"The split, the folds and the features were shared with {', '.join(others)}."
     if names := sorted({u.corpus for u in results.training.utterances} - {""}):
         yield f"It came from the corpora {', '.join(names)}."
     if results.decision.per_speaker:
@@ -65,7 +68,7 @@ def _data(results: Results) -> Iterator[str]:
         yield "Each file counted as a speaker, so a person may have been on both sides of a split."
     elif len(set(results.training.groups)) < len({u.voice for u in results.training.utterances}):
         yield "Speakers who shared a name or a recording were kept in one group."
-    if dev := results.training.only("dev").utterances:
+    if dev := results.training.only("dev").labelled().utterances:
         yield f"The dev set had {_amount(dev)}."
     if not test.utterances:
         yield "There was no test set."

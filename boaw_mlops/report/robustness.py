@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from boaw_mlops.report.blocks import Section, Table, counted, field
-from boaw_mlops.report.scoring import ScoredSet, Scoring
+from boaw_mlops.report.scoring import ScoredSet, Scoring, pearson_cell
 from boaw_mlops.training.results import Results
 from boaw_mlops.waveform.degradations import CONDITIONS
 
@@ -18,6 +18,11 @@ def robustness(results: Results) -> Iterator[Section]:
         {
             "condition": name,
             "score": each.score(each.finished),
+            **(
+                {"pearson": each.pearson(each.finished)}
+                if results.task.kind == "regression"
+                else {}
+            ),
             **changes.estimate(each.finished, clean.finished),
             "declined": each.n_declined,
         }
@@ -32,6 +37,7 @@ def robustness(results: Results) -> Iterator[Section]:
         {"Condition": field("condition"), "Simulates": lambda row: CONDITIONS[row["condition"]]},
         {
             measure.title: measure.cell("score"),
+            "Pearson": pearson_cell("pearson"),
             "Change": measure.cell("change", "+"),
             "Change, 95%": measure.interval_cell("change", "+"),
             "Declined": field("declined"),

@@ -30,6 +30,11 @@ class Measure(display.Measure):
 MEASURES = {key: Measure(*measure) for key, measure in display.MEASURES.items()}
 
 
+def pearson_cell(key: str) -> Cell:
+    """Only rows about a number have one. A column without any is not shown."""
+    return lambda row: MEASURES["pearson"].show(row.get(key))
+
+
 @dataclass(frozen=True)
 class ScoredSet(Predictions):
     """Predictions under the names that the report gives them."""
@@ -54,7 +59,10 @@ class ScoredSet(Predictions):
                 *ours, self.of_labelled(baseline), self.speakers, seed=self.seed
             )
         low, high = interval if interval and all(self.speakers) else (None, None)
-        return {self.key: score, f"{self.key}_low": low, f"{self.key}_high": high}
+        row = {self.key: score, f"{self.key}_low": low, f"{self.key}_high": high}
+        if self.task.kind == "regression" and baseline is None:
+            row[f"{self.key}_pearson"] = self.pearson(outputs)
+        return row
 
 
 @dataclass(frozen=True)
@@ -116,5 +124,6 @@ class Scoring:
             for heading, cell in (
                 (each.title, self.measure.cell(each.key, sign)),
                 (f"{each.title}, 95%", self.measure.interval_cell(each.key, sign)),
+                (f"{each.title}, Pearson", pearson_cell(f"{each.key}_pearson")),
             )
         }

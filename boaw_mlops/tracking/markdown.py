@@ -15,10 +15,12 @@ from boaw_mlops.base.display import MEASURES
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.model import Model
+from boaw_mlops.model.tables import column_prefixes
 from boaw_mlops.tracking.jobs import report_page, run_page
+from boaw_mlops.tracking.runs import KIND
 from boaw_mlops.tracking.views import children_table, jobs_table
 from boaw_mlops.training.results import Trial
-from boaw_mlops.training.summary import JobSummary
+from boaw_mlops.training.summary import JobSummary, Summary, TargetsSummary
 
 LONGEST_TEXT = 5000
 """Of a description or a tag. Every store takes so many characters."""
@@ -58,9 +60,9 @@ def describe_trial(trial: Trial, metric: str) -> str:
     return " ".join([f"CV {measure.title}: {measure.show(trial.score)}.", *lines])
 
 
-def describe_scores(summary: JobSummary, links: str = "") -> str:
+def describe_scores(summary: Summary, links: str = "") -> str:
     scores, notes = summary.table(literal), " ".join(summary.notes(literal))
-    tables = [_spaced(rows) for rows in (scores, summary.robustness_table()) if rows]
+    tables = [_spaced(rows) for rows in (scores, summary.robustness_table(literal)) if rows]
     return _paragraphs(_headline(summary), links, notes, _warnings(summary.warnings), *tables)
 
 
@@ -69,21 +71,24 @@ def describe_rows(headline: str, warnings: Sequence[str]) -> str:
     return _paragraphs(headline, *map(literal, warnings))
 
 
-def job_links(client: MlflowClient, job: Run, summary: JobSummary) -> str:
-    experiment = client.get_experiment(job.info.experiment_id)
-    links = {
-        "report": report_page(job.info),
-        "trials": children_table(experiment, job, "trials"),
-        "fusion weights": children_table(experiment, job, "weights"),
-        "members": children_table(experiment, job, "members"),
-        "this experiment's jobs": jobs_table([experiment]),
-    }
-    if len(summary.streams) == 1:
-        del links["fusion weights"]
-    return " · ".join(f"[{text}]({target})" for text, target in links.items())
+def job_links(client: MlflowClient, job: Run, summary: Summary) -> str:
+    """Link from the run of a job, or of one of its targets."""
+    experiment, tags = client.get_experiment(job.info.experiment_id), job.data.tags
+    whole = client.get_run(tags["mlflow.parentRunId"]) if tags[KIND] == "target" else job
+    links = [("report", report_page(whole.info))]
+    if isinstance(summary, TargetsSummary):
+        for name, own in summary.targets.items():
+            links.append((literal(name), run_page(client.get_run(own.run_id).info)))
+    else:
+        links.append(("trials", children_table(experiment, job, "trials")))
+        if len(summary.streams) > 1:
+            links.append(("fusion weights", children_table(experiment, job, "weights")))
+        links.append(("members", children_table(experiment, job, "members")))
+    links.append(("this experiment's jobs", jobs_table([experiment])))
+    return " · ".join(f"[{text}]({target})" for text, target in links)
 
 
-def describe_version(client: MlflowClient, model: Model, summary: JobSummary, run: Run) -> str:
+def describe_version(client: MlflowClient, model: Model, summary: Summary, run: Run) -> str:
     links = f"[run]({run_page(run.info)}) · {job_links(client, run, summary)}"
     studies = [value for key, value in run.data.tags.items() if key.startswith("boaw.study.")]
     streams = [
@@ -99,22 +104,36 @@ def describe_version(client: MlflowClient, model: Model, summary: JobSummary, ru
         "Data digest": run.data.tags["boaw.data_digest"],
         "Streams": ", ".join(streams),
         "Licence notes": " ".join(model.licence_notes) or "none beyond those of the corpus",
-        "Optuna studies": ", ".join(map(literal, sorted(studies))),
-        **({"Posteriors": EQUAL_PRIORS} if model.head.task.kind == "classification" else {}),
+        "Optuna studies": ", ".join(map(literal, sorted(studies))) or "in each target's run",
+        **({"Posteriors": EQUAL_PRIORS} if model.posterior_facts() else {}),
         # Last, so that very many classes cut only their own list short.
-        "Predicts": describe_answers(model.head.decision),
+        "Predicts": "; ".join(
+            literal(prefix and f"{name}: ") + describe_answers(model.heads[name].decision)
+            for name, prefix in column_prefixes(model.heads).items()
+        ),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
     return _paragraphs(describe_scores(summary, links), "\n".join(lines))
 
 
-def _headline(summary: JobSummary) -> str:
-    measure = MEASURES[summary.metric]
-    outer = "Left out" if summary.corpora else "Nested"
-    cases = {"Test": summary.test, outer: summary.nested, "CV": summary.cv}
-    scores = [f"{case} {measure.show(score)}" for case, score in cases.items() if score is not None]
-    text = f"{' · '.join(scores)} · {measure.title}. CV chose the settings, so it is optimistic."
+def _headline(summary: Summary) -> str:
+    if isinstance(summary, TargetsSummary):
+        scores = "; ".join(f"{literal(n)}: {_scores(own)}" for n, own in summary.targets.items())
+    else:
+        scores = _scores(summary)
+    text = f"{scores}. CV chose the settings, so it is optimistic."
     return f"{text} **Read the warnings below.**" if summary.warnings else text
+
+
+def _scores(summary: JobSummary) -> str:
+    measure = MEASURES[summary.metric]
+    cases = {"test": "Test", "nested": "Left out" if summary.corpora else "Nested", "cv": "CV"}
+    known = {key: score for key in cases if (score := getattr(summary, key)) is not None}
+    scores = [f"{cases[key]} {measure.show(score)}" for key, score in known.items()]
+    pearson = (
+        f" (Pearson {' · '.join(map(summary.pearson_text, known))})" if summary.pearson else ""
+    )
+    return f"{' · '.join(scores)} · {measure.title}{pearson}"
 
 
 def _warnings(warnings: Sequence[str]) -> str:

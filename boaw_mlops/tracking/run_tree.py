@@ -3,20 +3,19 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag
 from mlflow.models import Model as Description
 from mlflow.models.model import MLMODEL_FILE_NAME
 
+from boaw_mlops.base.display import safe_prefixes
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
-from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.audit.overview import describe
 from boaw_mlops.corpus.audit.training_audio import TrainingAudio
@@ -27,7 +26,6 @@ from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.screening import Screening
-from boaw_mlops.model.tables import one_row_each, output_columns
 from boaw_mlops.poolers import Boaw, ResidualBag, Summary, SummaryStream, XVector, openxbow
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import save_model
@@ -35,10 +33,10 @@ from boaw_mlops.tracking.jobs import choice_tags
 from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
-from boaw_mlops.tracking.views import save_views
+from boaw_mlops.tracking.views import save_jobs_view, save_views
 from boaw_mlops.training.members import Params, member_seed
-from boaw_mlops.training.results import EnsembleResult, Predictions, Results, Trial
-from boaw_mlops.training.summary import JobSummary, describe_params
+from boaw_mlops.training.results import EnsembleResult, Results, Trial
+from boaw_mlops.training.summary import JobSummary, TargetsSummary, describe_params
 
 _DATA_PATHS = "boaw.data_paths"
 AUDIT = "audit.txt"
@@ -48,7 +46,10 @@ TRAINING_SPEAKERS = "training_speakers.json"
 def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
     run.log(params=settings.flattened(), tags={"boaw.data_digest": corpus.digest})
     log_dataset(run, corpus, "training")
-    save_views(run.client, run.id)
+    if settings.data.target:  # The trials and members are below its targets' runs.
+        save_jobs_view(run.client, run.client.get_experiment(run.info.experiment_id))
+    else:
+        save_views(run.client, run.id)
     with run.artifacts() as folder:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
@@ -56,6 +57,20 @@ def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
         write_training_audio(corpus, folder, lender=settings.codebook)
         speakers = sorted(set(corpus.only("train", "dev").speakers) - {""})
         (folder / TRAINING_SPEAKERS).write_text(json.dumps(speakers), encoding="utf-8")
+
+
+@contextmanager
+def target_runs(parent: Run, settings: Settings) -> Iterator[dict[str, Run]]:
+    """Give the run for each target's trials, members and scores. A sole target's is the job's."""
+    runs = {}
+    with ExitStack() as stack:
+        for target, own in settings.by_target().items():
+            runs[target] = parent
+            if target:
+                runs[target] = parent.child(digest(target), f"target: {target}", "target")
+                stack.enter_context(runs[target].active())
+                runs[target].log(params=own.flattened())
+        yield runs
 
 
 def data_tags(data: Data) -> dict[str, str]:
@@ -235,6 +250,11 @@ def log_scores(run: Run, results: Results, summary: JobSummary) -> None:
     metrics |= _prefixed(f"{results.least_biased[0]}_", summary.detection or {})
     if summary.declined is not None:
         metrics["declined"] = summary.declined
+    for name, score in (summary.pearson or {}).items():
+        metrics[re.sub(r"[^\w.-]", "_", f"{name}_pearson")] = score
+    if summary.agreement:
+        figures = summary.agreement.model_dump(exclude={"lead"}, exclude_none=True)
+        metrics |= _prefixed("agreement_", figures)
     params: dict[str, object] = {}
     for name, stream in summary.streams.items():
         params |= {f"chosen.{name}.{key}": value for key, value in stream.params.items()}
@@ -245,53 +265,24 @@ def log_scores(run: Run, results: Results, summary: JobSummary) -> None:
             metrics[f"{name}.mean_member_test_{metric}"] = float(np.mean(stream.member_test))
     studies = {f"boaw.study.{subject}": name for subject, name in results.studies.items()}
     logged = run.client.get_run(run.id)
-    links = job_links(run.client, logged, summary) if logged.data.tags[KIND] == "ensemble" else ""
+    links = "" if logged.data.tags[KIND] == "outer fold" else job_links(run.client, logged, summary)
     tags = {NOTE: describe_scores(summary, links), **choice_tags(params), **studies}
     run.log(params, metrics, tags)
     _mark_chosen_trials(run, results)
 
 
-def write_predictions(results: Results, folder: Path) -> None:
-    """Write who was in which fold, and every prediction that was scored."""
-    speakers = np.array(results.training.speakers, dtype=object)
-    folds = [
-        {
-            "fold": index,
-            "utterances": len(f.held_out),
-            "speakers": sorted(set(speakers[f.held_out])),
-        }
-        for index, f in enumerate(results.folds)
-    ]
-    text = json.dumps(folds, indent=1, ensure_ascii=False)
-    (folder / "folds.json").write_text(text, encoding="utf-8")
-    cases = {"": results.test, "_cv": results.cv, "_nested": results.nested}
-    for suffix, predictions in cases.items():
-        if predictions and predictions.utterances:
-            write_answers(predictions, folder, suffix)
-
-
-def write_answers(predictions: Predictions, folder: Path, suffix: str = "") -> None:
-    table = prediction_table(predictions)
-    write_csv(table, folder / f"predictions{suffix}.csv")
-    if predictions.decision.per_speaker:
-        decisions = one_row_each(table.loc[:, "true":], table["speaker"].tolist())
-        write_csv(decisions, folder / f"decisions{suffix}.csv")
-
-
-def prediction_table(predictions: Predictions) -> pd.DataFrame:
-    """Give the served model's answers, in the order of the manifest."""
-    rows = pd.DataFrame(
-        {"corpus": u.corpus or None, "file": u.file, "start": u.start, "end": u.end}
-        | {"channel": u.channel, "speaker": u.speaker, "true": u.label}
-        for u in predictions.utterances
-    ).dropna(axis="columns", how="all")
-    table = rows.assign(
-        **output_columns(predictions.task, predictions.outputs, predictions.finished)
-    )
-    if (status := predictions.answers.status) is not None:
-        table["status"] = status
-    places = [(u.corpus, u.table, u.row) for u in predictions.utterances]
-    return table.iloc[sorted(range(len(places)), key=places.__getitem__)]
+def log_targets(parent: Run, summary: TargetsSummary) -> None:
+    """Repeat the main scores of the targets' runs in the job's, as ``age.test_pearson``."""
+    client = parent.client
+    runs = {name: client.get_run(own.run_id) for name, own in summary.targets.items()}
+    metrics = {
+        f"{prefix}{key}": value
+        for name, prefix in safe_prefixes(runs).items()
+        for key, value in runs[name].data.metrics.items()
+        if key.startswith(("cv_", "test_", "nested_"))
+    }
+    links = job_links(client, client.get_run(parent.id), summary)
+    parent.log(metrics=metrics, tags={NOTE: describe_scores(summary, links)})
 
 
 def _prefixed(prefix: str, measures: Mapping[str, float]) -> dict[str, float]:

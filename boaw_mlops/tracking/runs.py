@@ -51,10 +51,12 @@ class Run:
         return set(paths) <= {file.path for file in self.client.list_artifacts(self.id)}
 
     def reopen_children(self, kind: str) -> None:
-        """Have the children of this kind logged again."""
+        """Have the children of this kind logged again, also those of its targets' runs."""
         for child in _search(self.client, self.info.experiment_id, _PARENT, self.id):
             if child.data.tags.get(KIND) == kind:
                 self.client.set_terminated(child.info.run_id, "KILLED")
+            elif child.data.tags.get(KIND) == "target":
+                Run(self.client, child.info).reopen_children(kind)
 
     @cached_property
     def _children(self) -> dict[str, RunInfo]:

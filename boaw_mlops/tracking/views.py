@@ -65,9 +65,10 @@ JOBS = _table(
     "attributes.`created`",
     [
         *_columns("metrics", "test_uar", "nested_uar", "test_spearman", "nested_spearman"),
+        *_columns("metrics", "test_pearson", "nested_pearson"),
         *_columns("metrics", "test_auc", "nested_auc"),
         *_columns("tags", "N", "C", "weights"),
-        *_columns("metrics", "cv_uar", "cv_spearman"),
+        *_columns("metrics", "cv_uar", "cv_spearman", "cv_pearson"),
         *_columns("attributes", "Experiment Name", "Dataset", "Models"),
     ],
     name_width=190,
@@ -89,7 +90,14 @@ def _views(job: Run) -> dict[View, _State]:
         "members": _table(
             f"{children} = 'member'",
             cv,
-            [cv, test, *_columns("params", "seed", "layer", "learner"), *point, _CHOSEN],
+            [
+                cv,
+                test,
+                *_columns("metrics", "cv_pearson", "test_pearson"),
+                *_columns("params", "seed", "layer", "learner"),
+                *point,
+                _CHOSEN,
+            ],
         ),
     }
 

@@ -1,15 +1,15 @@
 """How a fitted model does on the test utterances, and under simulated conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
 
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, Values, digest
+from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import BoawError
 from boaw_mlops.frontends.frames import FrameFile
@@ -27,6 +27,7 @@ from boaw_mlops.training.results import (
     SpeakerResult,
     StreamResult,
 )
+from boaw_mlops.training.targets import with_source
 from boaw_mlops.training.trainer import Fit
 from boaw_mlops.training.variants import (
     CONDITION_VARIANTS,
@@ -37,24 +38,42 @@ from boaw_mlops.training.variants import (
 )
 
 
-def assess(fit: Fit, test: Corpus, extractor: Extractor, *, conditions: bool) -> Results:
-    """Score the model, its streams and its members. `test` may be empty."""
-    assessor = Assessor.of(fit.model, test, extractor)
+def assess(
+    fits: Mapping[str, Fit], test: Corpus, extractor: Extractor, *, conditions: bool
+) -> dict[str, Results]:
+    """Score each target's head, its streams and its members. `test` may be empty."""
+    model, settings = next(iter(fits.values())).model, extractor.settings
+    features, degraded = extractor.extract(Variants.of(test), model.lengths), None
+    conditions &= not model.feature_tables  # The user's features cannot be degraded.
+    if conditions and any(test.labels):
+        sample = condition_sample(test, np.flatnonzero(list(map(bool, test.labels))), settings)
+        variants = Variants(test, {}).with_conditions(sample)
+        degraded = extractor.extract(variants, model.lengths, model.frontends)
+    results = {}
+    for target, own in settings.by_target().items():
+        fit, labels = fits[target], test.for_target(target)
+        assessor, robustness = Assessor(fit.model, with_source(features, labels), extractor), {}
+        if degraded:
+            robustness = _test_conditions(replace(assessor, features=with_source(degraded, labels)))
+        elif conditions:
+            robustness = _cv_conditions(fit)
+        results[target] = _results(fit, own, assessor, robustness)
+    return results
+
+
+def _results(
+    fit: Fit, settings: Settings, assessor: "Assessor", robustness: Mapping[str, Predictions]
+) -> Results:
     search = fit.searches.get("speaker", fit.searches["global"])
-    robustness = {}
-    if conditions and not fit.model.feature_tables:  # The user's features cannot be degraded.
-        robustness = (
-            _test_conditions(fit, test, extractor) if any(test.labels) else _cv_conditions(fit)
-        )
     return Results(
-        settings=extractor.settings,
+        settings=settings,
         training=fit.features.variants.source,
         folds=fit.problem.utterance_folds,
         model=fit.model,
         streams={name: assessor.with_test(name, stream) for name, stream in search.streams.items()},
         fusion_trials=search.fusion_trials,
         cv=fit.cv,
-        test=assessor.predictions(test.speakers),
+        test=assessor.predictions(assessor.features.variants.source.speakers),
         robustness=robustness,
         speakers=assessor.without_speakers(),
         warnings=[warning for stream in search.streams.values() for warning in stream.warnings],
@@ -63,18 +82,15 @@ def assess(fit: Fit, test: Corpus, extractor: Extractor, *, conditions: bool) ->
     )
 
 
-def _test_conditions(fit: Fit, test: Corpus, extractor: Extractor) -> dict[str, Predictions]:
-    sample = condition_sample(
-        test, np.flatnonzero(list(map(bool, test.labels))), extractor.settings
-    )
-    variants = Variants(test, {}).with_conditions(sample)
-    features = extractor.extract(variants, fit.model.lengths, fit.model.frontends)
-    answers = Assessor(fit.model, features, extractor).answers()
-    return {
-        name: Predictions(fit.cv.decision, test.take(sample).utterances, answers.take(rows))
-        for name, number in CONDITION_VARIANTS.items()
-        if len(rows := np.flatnonzero(variants.numbers == number))
-    }
+def _test_conditions(assessor: "Assessor") -> dict[str, Predictions]:
+    variants, answers = assessor.features.variants, assessor.answers()
+    decision, found = assessor.model.head.decision, {}
+    for name, number in CONDITION_VARIANTS.items():
+        rows = np.flatnonzero(variants.numbers == number)
+        found[name] = Predictions(
+            decision, variants.corpus.take(rows).utterances, answers.take(rows)
+        )
+    return {name: each for name, each in found.items() if each.speakers}
 
 
 def _cv_conditions(fit: Fit) -> dict[str, Predictions]:
@@ -100,10 +116,6 @@ class Assessor:
     model: Model
     features: Features
     extractor: Extractor
-
-    @classmethod
-    def of(cls, model: Model, corpus: Corpus, extractor: Extractor) -> Self:
-        return cls(model, extractor.extract(Variants.of(corpus), model.lengths), extractor)
 
     def answers(self, speakers: Sequence[str] = ()) -> Answers:
         """Speaker scaling uses these `speakers`, which need not be those of the manifest."""

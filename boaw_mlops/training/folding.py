@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import quote
 
 import numpy as np
@@ -39,6 +39,15 @@ def search_folds(training: Corpus, settings: Settings) -> list[Fold]:
 
 def rows_in(folds: Sequence[Fold]) -> Array:
     return np.unique(np.concatenate([np.r_[fold.train, fold.held_out] for fold in folds]))
+
+
+def labelled_folds(training: Corpus, folds: Sequence[Fold]) -> list[Fold]:
+    """Keep the rows that have this corpus's label, and the folds that hold out some of them."""
+    known = np.array(training.labels) != ""
+    kept = [Fold(f.train[known[f.train]], f.held_out[known[f.held_out]]) for f in folds]
+    if not (kept := [fold for fold in kept if len(fold.held_out)]):
+        raise InputError("No row by which settings are chosen has a label. Label some dev rows.")
+    return kept
 
 
 def outer_folds(corpus: Corpus, settings: Settings, n_folds: int | None) -> list[OuterFold]:
@@ -99,8 +108,9 @@ def _other_folds(
     inner = [
         Fold(np.intersect1d(f.train, outer.train), f.held_out) for f in folds if f is not outer
     ]
-    labels = np.array(training.labels)
-    whole = settings.task == "regression" or all({*labels[f.train]} == {*labels} for f in inner)
+    strata, rows = _strata(training, settings)
+    labels = np.array(strata.labels)
+    whole = all({*labels[np.isin(rows, f.train)]} == {*labels} for f in inner)
     return inner if whole and _FEWEST_SHARED <= len(inner) <= settings.folds else []
 
 
@@ -113,8 +123,9 @@ def _by_corpus(corpus: Corpus, settings: Settings) -> list[OuterFold]:
             f"--leave-corpus-out needs training rows in several corpora, but only {min(trained)} "
             "has any. To train on test rows too, pass --split-column ''."
         )
-    if settings.task == "classification":
-        _check_shared_classes(training)
+    for target, own_settings in settings.by_target().items():
+        if own_settings.task == "classification":
+            _check_shared_classes(training.for_target(target).labelled())
     outer = []
     for name in names:
         scorable = ((i, u) for i, u in enumerate(corpus.utterances) if u.label and not u.chosen)
@@ -187,5 +198,24 @@ def _within(training: Corpus, settings: Settings, rows: Array) -> list[Fold]:
 
 
 def _folds(training: Corpus, settings: Settings, max_folds: int) -> list[Fold]:
-    stratify = settings.task == "classification"
-    return make_folds(training, stratify=stratify, seed=settings.seed, max_folds=max_folds)
+    stratify = settings.task == "classification" or bool(settings.data.target)
+    strata, rows = _strata(training, settings)
+    folds = make_folds(strata, stratify=stratify, seed=settings.seed, max_folds=max_folds)
+    return [Fold(np.unique(rows[f.train]), np.unique(rows[f.held_out])) for f in folds]
+
+
+def _strata(training: Corpus, settings: Settings) -> tuple[Corpus, Array]:
+    """List each row once for each of its labels, and give each entry's row.
+
+    An entry's label is its class or, for a number, only its target. So folds that train on all
+    these labels serve every target.
+    """
+    tasks = {target: own.task for target, own in settings.by_target().items()}
+    entries, rows = [], []
+    for row, u in enumerate(training.utterances):
+        for target, label in u.each_label.items():
+            if label:
+                parts = target, label if tasks[target] == "classification" else ""
+                entries.append(replace(u, label=": ".join(filter(None, parts))))
+                rows.append(row)
+    return replace(training, utterances=tuple(entries)), np.array(rows, int)

@@ -44,7 +44,12 @@ def timings(training: Corpus, cache: Cache, workers: Workers) -> pd.DataFrame:
 def learn_lengths(training: Corpus, settings: Settings, cache: Cache, workers: Workers) -> Lengths:
     if not settings.hears_audio:
         return UNCUT
-    lengths = lengths_like(timings(training, cache, workers), settings)
+    each = [
+        lengths_like(timings(training.for_target(target).labelled(), cache, workers), own)
+        for target, own in settings.by_target().items()
+    ]
+    # All heads hear the same pieces, which must keep the context that any of them needs.
+    lengths = max(each, key=lambda own: (own.longest, own.pause))
     whole = {"shortest": 0.0, "uncut": MAX_SECONDS}
     return lengths if settings.pieces else lengths.model_copy(update=whole)
 

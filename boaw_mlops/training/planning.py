@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
 
 from boaw_mlops.config.settings import Settings
-from boaw_mlops.corpus.findings import itemise
+from boaw_mlops.corpus.findings import about_target, itemise, merged_notes
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
@@ -18,7 +20,13 @@ from boaw_mlops.learning.detection import certain_positive
 from boaw_mlops.learning.intervals import MIN_SPEAKERS
 from boaw_mlops.learning.scaling import single_label_share
 from boaw_mlops.learning.tasks import Classification, Regression
-from boaw_mlops.training.folding import OuterFold, outer_folds, search_folds, workable_outer_folds
+from boaw_mlops.training.folding import (
+    OuterFold,
+    labelled_folds,
+    outer_folds,
+    search_folds,
+    workable_outer_folds,
+)
 from boaw_mlops.training.variants import Variants, condition_sample
 from boaw_mlops.waveform.degradations import Copy
 
@@ -43,16 +51,22 @@ class Plan:
         training = corpus.only("train", "dev")
         settings = settings.sized_for(training)
         folds, n_outer = search_folds(training, settings), settings.outer_folds
-        if settings.per_speaker:
-            require_one_label_each(corpus)
+        targets, notes = settings.by_target(), {}
+        for target, own in targets.items():
+            with naming(target):
+                notes[target] = _checked_target(corpus.for_target(target), own)
+        _check_detection(training, settings)
         # Labels of patients, and those from `boaw label`, are too few to spare a test split.
         if (settings.per_speaker or corpus.picked) and not any(corpus.only("test").labels):
             n_outer = n_outer or workable_outer_folds(corpus, settings)
-        advice = list(_label_advice(training, settings))
+        # One decision for each speaker is of use only if it suits all targets.
+        by_speaker = [list(_speaker_advice(training.for_target(t), settings)) for t in targets]
+        advice = merged_notes(notes) + (by_speaker[0] if all(by_speaker) else [])
         if not (outer := outer_folds(corpus, settings, n_outer)):
             advice += _nesting_advice(corpus, settings)
-        if settings.speaker_scaling:
-            _check_speaker_scaling(training, settings.min_speaker_utterances)
+        for target, each in product(targets, [folds, *(fold.inner for fold in outer)]):
+            with naming(target):
+                labelled_folds(training.for_target(target), each)
         corpus = replace(corpus, warnings=(*corpus.warnings, *advice))
         return cls(corpus, settings, folds, outer)
 
@@ -91,6 +105,11 @@ def positive_class(labels: Sequence[str], settings: Settings) -> str | None:
     if settings.task == "regression":
         return None
     task = Classification.of(labels)
+    if settings.data.target:  # Among several, it is for those targets that it fits.
+        if len(task.classes) != 2 or not (asked or settings.per_speaker):
+            return None
+        positive = settings.positive or certain_positive(task.classes)
+        return positive if positive in task.classes else None
     names = ", ".join(map(repr, task.classes))
     if asked and len(task.classes) != 2:
         raise InputError(
@@ -111,9 +130,39 @@ def positive_class(labels: Sequence[str], settings: Settings) -> str | None:
     return settings.positive
 
 
-def _label_advice(training: Corpus, settings: Settings) -> Iterator[str]:
+@contextmanager
+def naming(target: str) -> Iterator[None]:
+    """Say in an error which of several targets it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(about_target(target, str(error))) from None
+
+
+def _checked_target(corpus: Corpus, settings: Settings) -> list[str]:
+    """Refuse settings that one target's labels do not allow, and give notes on the others."""
+    training = corpus.only("train", "dev").labelled()
+    if settings.per_speaker:
+        require_one_label_each(corpus)
+    if settings.speaker_scaling:
+        _check_speaker_scaling(training, settings.min_speaker_utterances)
     if (positive := positive_class(training.labels, settings)) and settings.positive is None:
-        yield f"{positive!r} is taken as the class to detect. To change that, use --positive."
+        return [f"{positive!r} is taken as the class to detect. To change that, use --positive."]
+    return []
+
+
+def _check_detection(training: Corpus, settings: Settings) -> None:
+    if (settings.positive or settings.sensitivity) and not any(
+        positive_class(training.for_target(target).labelled().labels, own)
+        for target, own in settings.by_target().items()
+    ):
+        raise InputError(
+            "--positive and --sensitivity fit none of the targets. They are for those with two "
+            "classes, of which --positive names one."
+        )
+
+
+def _speaker_advice(training: Corpus, settings: Settings) -> Iterator[str]:
     if settings.per_speaker:
         return
     single, speakers = _with_one_label(training)

@@ -16,7 +16,9 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus, Utterance
 from boaw_mlops.learning.adaptation import SpeakerShifts
+from boaw_mlops.learning.agreement import Agreement
 from boaw_mlops.learning.averaging import Units
+from boaw_mlops.learning.breakdown import Breakdown, Gap, GroupScore
 from boaw_mlops.learning.decision import Answers, Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Task, declined
@@ -113,6 +115,9 @@ class Predictions:
     def score(self, outputs: Array | None = None) -> float | None:
         return self.task.score(self.targets, self.of_labelled(outputs)) if self.speakers else None
 
+    def pearson(self, outputs: Array | None = None) -> float | None:
+        return self.measures(outputs).get("pearson") if self.task.kind == "regression" else None
+
     def measures(self, outputs: Array | None = None) -> dict[str, float]:
         return self.task.measures(self.targets, self.of_labelled(outputs)) if self.speakers else {}
 
@@ -123,6 +128,32 @@ class Predictions:
         return Scorecard.of(
             self.decision, self.targets, self.finished_units, self.speakers, outputs
         )
+
+    @cached_property
+    def breakdowns(self) -> dict[str, Breakdown | None]:
+        """By the manifest's other columns. None for one that makes no few large sets."""
+        columns = dict.fromkeys(name for u in self.utterances for name in u.extras)
+        scored = self.task, self.targets, self.finished_units, self.speakers
+        return {name: Breakdown.of(self._cells(name), *scored) for name in columns}
+
+    @property
+    def groups(self) -> dict[str, dict[str, GroupScore]]:
+        return {name: found.scores for name, found in self.breakdowns.items() if found}
+
+    @property
+    def gaps(self) -> dict[str, Gap]:
+        return {name: found.gap for name, found in self.breakdowns.items() if found and found.gap}
+
+    def _cells(self, column: str) -> list[str]:
+        """A unit has a value only if all its utterances share it."""
+        cells = np.array([utterance.extras.get(column, "") for utterance in self.utterances])
+        owners = self.units.owners
+        mixed = np.isin(owners, owners[cells != cells[self.units.first_rows][owners]])
+        return list(map(str, np.where(mixed, "", cells)[self.labelled]))
+
+    def agreement(self, rated: Sequence[Utterance]) -> Agreement | None:
+        """Score the votes for these utterances, and take alpha from those for all `rated`."""
+        return Agreement.of(self.task, self.utterances, self.finished, rated)
 
     def by_corpus(self) -> dict[str, "Predictions"]:
         names = np.array([utterance.corpus for utterance in self.utterances])
@@ -230,6 +261,10 @@ class Results:
     def same_voices(self) -> bool:
         """Whether the folds were made without knowing the speakers."""
         return self.training.picked and not all(self.training.speakers)
+
+    @cached_property
+    def agreement(self) -> Agreement | None:
+        return self.least_biased[1].agreement([*self.training.utterances, *self.test.utterances])
 
     @property
     def least_biased(self) -> tuple[str, Predictions]:

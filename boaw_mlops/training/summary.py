@@ -1,15 +1,18 @@
 """The few numbers by which a job is known: what `boaw run` prints and `run` returns."""
 
 import json
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from typing import Self
 
 from boaw_mlops.base.display import MEASURES, describe_detection, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.corpus.utterances import THIS_COLLECTION
+from boaw_mlops.learning.agreement import Agreement, describe_agreement
+from boaw_mlops.learning.breakdown import Gap, GroupScore, group_notes
 from boaw_mlops.learning.intervals import interval_ends
 from boaw_mlops.poolers.base import Value
-from boaw_mlops.training.results import Results, StreamResult
+from boaw_mlops.training.results import Predictions, Results, StreamResult
 from boaw_mlops.waveform.degradations import CONDITIONS
 
 Quote = Callable[[str], str]
@@ -42,11 +45,41 @@ class StreamSummary(Record):
         )
 
 
-class JobSummary(Record):
-    """Scores are None where there are no labelled test utterances."""
-
+class _Summary(Record):
     run_id: str
     model_uri: str | None = None
+
+    @abstractmethod
+    def table(self, quote: Quote = str) -> list[tuple[str, ...]]: ...
+
+    @abstractmethod
+    def robustness_table(self, quote: Quote = str) -> list[tuple[str, ...]]: ...
+
+    @abstractmethod
+    def notes(self, quote: Quote = str) -> list[str]:
+        """Give the sentences that belong beside the scores."""
+
+    def registered_as(self, model_uri: str) -> Self:
+        return self.model_copy(update={"model_uri": model_uri})
+
+    def to_json(self) -> str:
+        """Leave out the scores that do not apply to this kind of job."""
+        return json.dumps(self.model_dump(exclude_defaults=True), indent=2)
+
+    def __repr__(self) -> str:
+        parts = (
+            table_text(self.table()),
+            "\n".join(self.notes()),
+            table_text(self.robustness_table()),
+        )
+        return "\n\n".join(filter(None, parts))
+
+    __str__ = __repr__
+
+
+class JobSummary(_Summary):
+    """Scores are None where there are no labelled test utterances."""
+
     metric: str
     cv: float
     """The selection score. It is optimistic, and never rounded."""
@@ -74,6 +107,13 @@ class JobSummary(Record):
     positive: str | None = None
     corpora: dict[str, float] | None = None
     """The score of each corpus when it was left out."""
+    pearson: dict[str, float] | None = None
+    """For a number: Pearson's r beside each score here, under the score's name in MLflow."""
+    agreement: Agreement | None = None
+    groups: dict[str, dict[str, GroupScore]] | None = None
+    """By the manifest's other columns and their values, for the rows that `recall` describes."""
+    gaps: dict[str, Gap] | None = None
+    """For the columns in which two of those scores differ by more than chance."""
     same_voices: bool = False
     """Whether the folds were made without knowing the speakers."""
     streams: dict[str, StreamSummary]
@@ -102,12 +142,14 @@ class JobSummary(Record):
             optional["per_speaker"] = {"speakers": card.utterances, **score, **card.detection}
         if results.nested and results.settings.leave_corpus_out:
             corpora = results.nested.by_corpus()
-            optional["corpora"] = {name: c.score(c.finished) for name, c in corpora.items()}
+            optional["corpora"] = {n: c.score(c.finished) for n, c in corpora.items() if c.speakers}
         if conditions := results.robustness:
             optional["robustness"] = {n: c.score(c.finished) for n, c in conditions.items()}
             optional["robustness_clips"] = len(conditions["clean"].utterances)
         if results.task.kind == "regression":
             optional["test_unrounded"] = results.test.score()
+            optional["pearson"] = _pearsons(results, cases)
+        optional |= {"groups": scored.groups or None, "gaps": scored.gaps or None}
         return cls.model_validate(
             {
                 "run_id": run_id,
@@ -116,71 +158,84 @@ class JobSummary(Record):
                 "chance": task.chance,
                 "streams": {n: StreamSummary.of(s, results) for n, s in results.streams.items()},
                 "same_voices": results.same_voices,
+                "agreement": results.agreement,
                 "warnings": results.warnings,
                 **{name: case.score(case.finished) for name, case in cases.items()},
                 **optional,
             }
         )
 
-    def to_json(self) -> str:
-        """Leave out the scores that do not apply to this kind of job."""
-        return json.dumps(self.model_dump(exclude_defaults=True), indent=2)
+    @property
+    def scored(self) -> str:
+        """Name the rows that `recall` and `groups` describe."""
+        if self.test is not None:
+            return "the test split"
+        return "CV" if self.nested is None else self._outer
+
+    @property
+    def _outer(self) -> str:
+        return "the left-out corpora" if self.corpora else "nested CV"
+
+    def pearson_text(self, name: str) -> str:
+        return MEASURES["pearson"].show((self.pearson or {}).get(name))
 
     def table(self, quote: Quote = str) -> list[tuple[str, ...]]:
         """Give a header, each stream, and the whole model under each condition, as text."""
         shown, metric = MEASURES[self.metric].show, MEASURES[self.metric].title
-        rows: list[tuple[str, ...]] = [("", f"CV {metric}", f"test {metric}", "weight", "chosen")]
+
+        def scores(cv: float | None, test: float | None, *names: str) -> list[str]:
+            return [shown(cv), shown(test), *map(self.pearson_text, names if self.pearson else ())]
+
+        titles = [metric, "Pearson"] if self.pearson else [metric]
+        rows = [
+            ("", *(f"{part} {t}" for t in titles for part in ("CV", "test")), "weight", "chosen")
+        ]
         for name, stream in self.streams.items():
             chosen = (
                 describe_params(stream.params) + " (far behind, so cut short)" * stream.hopeless
             )
-            rows.append((name, shown(stream.cv), shown(stream.test), f"{stream.weight:g}", chosen))
-        rows.append(("model", shown(self.cv), shown(self.test), "", ""))
-        conditions = {
-            "before rounding": None if self.test_unrounded == self.test else self.test_unrounded,
-            "clustered speakers": self.test_clustered,
-            "one utterance at a time": self.test_single,
-            "nested CV": None if self.corpora else self.nested,
-            **{f"on {quote(name)}, left out": s for name, s in (self.corpora or {}).items()},
-        }
+            own = scores(stream.cv, stream.test, f"{name}.cv", f"{name}.test")
+            rows.append((name, *own, f"{stream.weight:g}", chosen))
+        rows.append(("model", *scores(self.cv, self.test, "cv", "test"), "", ""))
+        unrounded = None if self.test_unrounded == self.test else self.test_unrounded
+        conditions = [
+            ("before rounding", "test_unrounded", unrounded),
+            ("clustered speakers", "test_clustered", self.test_clustered),
+            ("one utterance at a time", "test_single", self.test_single),
+            ("nested CV", "nested", None if self.corpora else self.nested),
+            *(
+                (f"on {quote(n)}, left out", f"left_out.{n}", s)
+                for n, s in (self.corpora or {}).items()
+            ),
+        ]
         return rows + [
-            (f"model, {condition}", "", shown(score), "", "")
-            for condition, score in conditions.items()
+            (f"model, {condition}", *scores(None, score, "", name), "", "")
+            for condition, name, score in conditions
             if score is not None
         ]
 
-    def robustness_table(self) -> list[tuple[str, ...]]:
+    def robustness_table(self, quote: Quote = str) -> list[tuple[str, ...]]:
         """Give a header and each condition, as text, or nothing if none was scored."""
         if not self.robustness:
             return []
         measure, clean = MEASURES[self.metric], self.robustness["clean"]
         clips = f"{self.robustness_clips} {'CV' if self.test is None else 'test'} clips"
         clips += ", by speaker" if self.per_speaker else ""
-        rows = [
-            (CONDITIONS[name], measure.show(score), measure.show(score - clean, "+"))
-            for name, score in self.robustness.items()
-        ]
-        return [("simulated condition", f"{measure.title} of {clips}", "change"), *rows]
+        rows = [("simulated condition", f"{measure.title} of {clips}", "change", "Pearson")]
+        for name, score in self.robustness.items():
+            own = measure.show(score), measure.show(score - clean, "+")
+            rows.append((CONDITIONS[name], *own, self.pearson_text(f"robustness.{name}")))
+        return [row if self.pearson else row[:-1] for row in rows]
 
     def notes(self, quote: Quote = str) -> list[str]:
-        """Give the sentences that belong beside the scores."""
-        return list(self._notes(quote))
-
-    def __repr__(self) -> str:
-        parts = (
-            table_text(self.table()),
-            "\n".join(self.notes()),
-            table_text(self.robustness_table()),
-        )
-        return "\n\n".join(filter(None, parts))
-
-    __str__ = __repr__
+        where = f"In {self.scored}"
+        findings = group_notes(self.metric, self.groups or {}, self.gaps or {}, where, quote)
+        if self.agreement:
+            findings.insert(0, describe_agreement(self.metric, self.agreement, where))
+        return [*self._notes(quote), *findings]
 
     def _notes(self, quote: Quote) -> Iterator[str]:
-        measure = MEASURES[self.metric]
-        outer = "the left-out corpora" if self.corpora else "nested CV"
-        scored = "the test split" if self.test is not None else "CV"
-        scored = outer if self.test is None and self.nested is not None else scored
+        measure, scored, outer = MEASURES[self.metric], self.scored, self._outer
         if self.per_speaker:
             yield (
                 "Scores count speakers, with one decision each. For the "
@@ -212,6 +267,71 @@ class JobSummary(Record):
                     f"{'speakers' if self.per_speaker else 'rows'} in {where}. They count as "
                     f"{measure.declined_as}."
                 )
+
+
+class TargetsSummary(_Summary):
+    """A job with several targets. Each has a run of its own, which holds its trials and members."""
+
+    targets: dict[str, JobSummary]
+    warnings: list[str]
+
+    def registered_as(self, model_uri: str) -> Self:
+        targets = {name: own.registered_as(model_uri) for name, own in self.targets.items()}
+        return self.model_copy(update={"model_uri": model_uri, "targets": targets})
+
+    def table(self, quote: Quote = str) -> list[tuple[str, ...]]:
+        rows: list[tuple[str, ...]] = [("target", "measure", "CV", "test", "nested", "weights")]
+        for name, own in self.targets.items():
+            measure = MEASURES[own.metric]
+            weights = ", ".join(f"{n} {s.weight:g}" for n, s in own.streams.items() if s.weight)
+            scores = map(measure.show, (own.cv, own.test, own.nested))
+            rows.append((quote(name), measure.title, *scores, weights))
+            if own.pearson:
+                rows.append(("", "Pearson", *map(own.pearson_text, ("cv", "test", "nested")), ""))
+        filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+        return list(zip(*filled, strict=True))
+
+    def robustness_table(self, quote: Quote = str) -> list[tuple[str, ...]]:
+        """Give each target's score under each condition."""
+        tested = {n: (own, own.robustness) for n, own in self.targets.items() if own.robustness}
+        rows = [
+            (title, *(MEASURES[own.metric].show(scores[name]) for own, scores in tested.values()))
+            for name, title in CONDITIONS.items()
+        ]
+        return [("simulated condition", *map(quote, tested)), *rows] if tested else []
+
+    def notes(self, quote: Quote = str) -> list[str]:
+        each = {name: own.notes(quote) for name, own in self.targets.items()}
+        shared = set.intersection(*map(set, each.values()))
+        named = (
+            note if note in shared else f"{quote(name)}: {note}"
+            for name, notes in each.items()
+            for note in notes
+            if self.targets[name].chance or not note.startswith("Guessing")
+        )
+        return list(dict.fromkeys(named))
+
+
+Summary = JobSummary | TargetsSummary
+
+
+def joined_summary(by_target: Mapping[str, JobSummary], run_id: str) -> Summary:
+    first, *others = by_target.values()
+    if not others:
+        return first
+    return TargetsSummary(run_id=run_id, targets=dict(by_target), warnings=first.warnings)
+
+
+def _pearsons(results: Results, cases: Mapping[str, Predictions]) -> dict[str, float]:
+    cases = {**cases, **{f"robustness.{name}": each for name, each in results.robustness.items()}}
+    if results.nested and results.settings.leave_corpus_out:
+        cases |= {f"left_out.{name}": each for name, each in results.nested.by_corpus().items()}
+    found = {"cv": results.cv.pearson(), "test_unrounded": results.test.pearson()}
+    found |= {name: case.pearson(case.finished) for name, case in cases.items()}
+    for name, stream in results.streams.items():
+        found[f"{name}.cv"] = results.cv.pearson(stream.chosen.cv.mean(axis=0))
+        found[f"{name}.test"] = results.test.pearson(stream.chosen.test.mean(axis=0))
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def describe_params(params: dict[str, Value]) -> str:

@@ -1,13 +1,14 @@
 """Read and audit a corpus, and plan the work on it, as every job does first."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.data import Data
+from boaw_mlops.corpus.findings import merged_notes
 from boaw_mlops.corpus.loading import load_corpus
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
@@ -37,7 +38,11 @@ def plan_job(data: Data, settings: Settings, cache: Cache, workers: Workers) -> 
         workers=workers,
     )
     plan = Plan.of(corpus, settings)
-    warnings = *plan.corpus.warnings, *audit_preparation(plan.training, settings, cache, workers)
+    notes = {
+        target: audit_preparation(plan.training.for_target(target).labelled(), own, cache, workers)
+        for target, own in settings.by_target().items()
+    }
+    warnings = *plan.corpus.warnings, *merged_notes(notes)
     _check_feature_tables(corpus, settings, cache)
     copies = copies_for(settings, cache, workers)
     return replace(plan, corpus=replace(corpus, warnings=warnings), copies=copies)
@@ -53,8 +58,9 @@ def _check_feature_tables(corpus: Corpus, settings: Settings, cache: Cache) -> N
     for table, part in product(tables, filter(None, (training, test))):
         try:
             file = look_up(table, part.utterances, cache)
-            if part is training:
-                table.refuse_labels(file.open(), training.labels)
+            for target in training.targets if part is training else ():
+                labels = training.for_target(target).labels
+                table.refuse_labels(compress(file.open(), labels), list(filter(None, labels)))
         except InputError as error:
             problems.append(str(error))
     if problems:

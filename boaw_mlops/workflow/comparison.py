@@ -7,20 +7,29 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.data import Data
-from boaw_mlops.corpus.loading import load_test_corpus
+from boaw_mlops.corpus.findings import about_target, listed, merged_notes
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.errors import InputError
-from boaw_mlops.learning.evidence import TIE, Evidence
+from boaw_mlops.learning.evidence import LEVEL, TIE, Evidence
 from boaw_mlops.learning.intervals import Interval, difference_interval
 from boaw_mlops.learning.tasks import Classification
 from boaw_mlops.registry.own_split import own_test_split
 from boaw_mlops.registry.versions import Version
 from boaw_mlops.tracking.connection import connect
+from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow import score_tables as tables
-from boaw_mlops.workflow.evaluation import Candidate, Score, Scored, fair_rows
+from boaw_mlops.workflow.evaluation import (
+    Candidate,
+    Score,
+    Scored,
+    fair_rows,
+    load_labelled,
+    shared_targets,
+)
 from boaw_mlops.workflow.prediction import FeatureTables
 
+_NO_LOSS = "and is clearly behind on no target"
 _CANNOT_TELL = "These rows cannot tell which model is better."
 
 
@@ -48,11 +57,29 @@ class Comparison(tables.Result):
         ]
 
 
+class TargetComparisons(tables.Result):
+    """What models with several targets get: a comparison for each that they share."""
+
+    targets: dict[str, Comparison]
+    better: str | None
+    """The URI of the model that leads on some target, and is clearly behind on none."""
+    reason: str
+
+    def text(self) -> str:
+        each = tables.titled({name: own.text() for name, own in self.targets.items()})
+        return tables.paragraphs(each, self.reason)
+
+    def notes(self) -> list[str]:
+        return merged_notes({name: own.notes() for name, own in self.targets.items()})
+
+
 def side_by_side(
     first: Score, second: Score, interval: Interval | None, roles: tuple[str, str] = ("", "")
 ) -> str:
     """Give two models' scores and their difference, then their detections and recalls."""
-    gap = tables.score_row("difference", "", first.metric, second.score - first.score, interval)
+    leads = {name: value - first.measures[name] for name, value in second.measures.items()}
+    lead = leads[first.metric], leads.get("pearson")
+    gap = tables.score_row("difference", "", first.metric, *lead, interval)
     both = [(roles[0] + first.model_uri, first), (roles[1] + second.model_uri, second)]
     cards = {each.model_uri: each for each in (first, second)}
     scores = tables.score_table(both, [gap])
@@ -71,7 +98,7 @@ def compare(
     per_speaker: bool = False,
     features: FeatureTables | None = None,
     jobs: int | None = None,
-) -> Comparison:
+) -> Comparison | TargetComparisons:
     """Score two registered models on rows that are new to both, and weigh their difference.
 
     It logs nothing and moves no alias. Without `corpus`, the rows are the test split of the second
@@ -115,17 +142,21 @@ class Pair:
     second: Candidate[Version]
 
     def require_same_task(self, remedy: str) -> None:
-        def described(candidate: Candidate[Version]) -> str:
-            task = candidate.model.head.task
+        def described(candidate: Candidate[Version], target: str) -> str:
+            task = candidate.decision(target).task
             if isinstance(task, Classification):
                 return f"has the classes {list(task.classes)}"
             return "does regression"
 
-        if described(self.first) != described(self.second):
-            one, other = (
-                f"{each.version.uri} {described(each)}" for each in (self.first, self.second)
-            )
+        both = self.first, self.second
+        if not (targets := shared_targets(both)):
+            one, other = (f"{e.version.uri} predicts {listed(e.model.heads)}" for e in both)
             raise InputError(f"The two cannot be compared: {one}, but {other}. {remedy}")
+        for target in targets:
+            if described(self.first, target) != described(self.second, target):
+                one, other = (f"{each.version.uri} {described(each, target)}" for each in both)
+                reason = f"The two cannot be compared: {one}, but {other}. {remedy}"
+                raise InputError(about_target(target, reason))
 
     def on(self, choice: Choice, cache: Cache, workers: Workers) -> tuple[Self, Corpus]:
         """Give rows that are new to both, and the pair with the feature tables of those rows."""
@@ -135,10 +166,12 @@ class Pair:
             if choice.data and choice.data.independent_speakers:
                 data = data.model_copy(update={"independent_speakers": True})
             whole = own_test_split(self.second.version, data, cache, workers)
+            if (targets := shared_targets(both)) != [""]:
+                whole = whole.with_targets(targets)
             return self, fair_rows(whole, both, "test", data, skip_unknown=False)
         first, second = (each.for_other_corpus(choice.features) for each in both)
-        data, kind = choice.data or DataSettings(), second.model.head.task.kind
-        whole = load_test_corpus(choice.corpus, data, task=kind, cache=cache, workers=workers)
+        data = choice.data or DataSettings()
+        whole = load_labelled(choice.corpus, both, data, cache, workers)
         rows = fair_rows(whole, both, choice.split, data, skip_unknown=choice.skip_unknown)
         return replace(self, first=first, second=second), rows
 
@@ -147,32 +180,65 @@ class Pair:
     ) -> tuple[Scored[Version], Scored[Version]]:
         """If one of them decides about speakers, both do."""
         both = self.first, self.second
-        per_speaker |= any(each.model.head.decision.per_speaker for each in both)
+        per_speaker |= any(each.decision(t).per_speaker for each in both for t in rows.targets)
         first, second = (each.score(rows, cache, workers, per_speaker=per_speaker) for each in both)
         return first, second
 
 
 def compare_scores(
     first: Scored[Version], second: Scored[Version], *, either_way: bool
-) -> Comparison:
-    """Test whether the second model is the better or, with `either_way`, whether one of them is."""
-    ours = second.predictions
+) -> Comparison | TargetComparisons:
+    """Test whether the second model is the better or, with `either_way`, whether one of them is.
+
+    Each further target is a further chance of a lucky gain, so they share the level of the test.
+    A loss counts at the full level.
+    """
+    level = LEVEL / len(second.cards)
+    found = {t: _compared(first, second, t, level, either_way=either_way) for t in second.cards}
+    if "" in found:
+        return found[""]
+    reasons, better = [], None
+    for ours, theirs in (second, first), (first, second):
+        uri = ours.version.uri
+        if gains := [target for target, own in found.items() if own.better == uri]:
+            losses = [t for t in found if found[t].better != uri and _leads(theirs, ours, t)]
+            behind = f"but is clearly behind on {listed(losses)}" if losses else _NO_LOSS
+            reasons.append(f"{uri} leads on {listed(gains)} by more than chance, {behind}.")
+            better = better if losses else uri
+    reason = " ".join(reasons) or "No target shows a gain that is more than chance."
+    return TargetComparisons(targets=found, better=better, reason=reason)
+
+
+def _evidence(
+    ours: Predictions, theirs: Predictions, level: float = LEVEL, *, either_way: bool = False
+) -> Evidence:
     rows = [ours.utterances[row] for row in ours.labelled]
-    paired = ours.task, ours.targets, ours.finished_units, first.predictions.finished_units
-    speakers = [row.speaker for row in rows]
     groups = [row.group if row.speaker else "" for row in rows]
-    evidence = Evidence.of(*paired, groups, either_way=either_way)
-    difference = second.card.score - first.card.score
-    leader = (first if difference < 0 else second).card.model_uri
-    lead = evidence
+    paired = ours.task, ours.targets, ours.finished_units, theirs.finished_units
+    return Evidence.of(*paired, groups, either_way=either_way, level=level)
+
+
+def _leads(one: Scored[Version], other: Scored[Version], target: str) -> bool:
+    return _evidence(one.predictions[target], other.predictions[target]).suffices
+
+
+def _compared(
+    first: Scored[Version], second: Scored[Version], target: str, level: float, *, either_way: bool
+) -> Comparison:
+    theirs, ours = (each.predictions[target] for each in (first, second))
+    before, after = (each.cards[target] for each in (first, second))
+    paired = ours.task, ours.targets, ours.finished_units, theirs.finished_units
+    speakers, difference = ours.speakers, after.score - before.score
+    lead = evidence = _evidence(ours, theirs, level, either_way=either_way)
+    leader = (before if difference < 0 else after).model_uri
     if difference < 0 and not either_way:  # No gain is shown, but is a loss?
-        lead = Evidence.of(*paired[:2], paired[3], paired[2], groups)
+        lead = _evidence(theirs, ours)
     reason = _lead_in_words(leader, lead, unnamed=speakers.count(""))
     if abs(difference) < TIE:
         reason = f"The two have the same score. {_CANNOT_TELL}"
     return Comparison(
-        first=first.card,
-        second=second.card,
+        first=before,
+        second=after,
         difference=difference,
         interval=difference_interval(*paired, speakers) if all(speakers) else None,
         evidence=evidence,
@@ -187,7 +253,8 @@ def _lead_in_words(leader: str, evidence: Evidence, unnamed: int) -> str:
         reason = (
             f"The lead of {leader} {'is more than' if evidence.suffices else 'may be'} chance: "
             f"p = {evidence.p_speakers:.2g} paired by speaker ({evidence.speakers} of them) and "
-            f"p = {evidence.p_utterances:.2g} by utterance. Both must be at most {evidence.level}."
+            f"p = {evidence.p_utterances:.2g} by utterance. "
+            f"Both must be at most {evidence.level:.2g}."
         )
     if unnamed:
         reason += (

@@ -1,6 +1,6 @@
 """A model's score on a corpus, over the rows that are new to it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.corpus.audit.duplicates import MOSTLY, find_duplicates
 from boaw_mlops.corpus.data import Data
-from boaw_mlops.corpus.findings import listed
+from boaw_mlops.corpus.findings import about_target, listed, merged_notes
 from boaw_mlops.corpus.loading import load_test_corpus
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import namesakes
@@ -19,11 +19,14 @@ from boaw_mlops.corpus.splits.groups import INDEPENDENT
 from boaw_mlops.corpus.splits.holdout import FEWEST_UTTERANCES
 from boaw_mlops.corpus.utterances import Corpus, Split, Utterance
 from boaw_mlops.errors import InputError
+from boaw_mlops.learning.agreement import Agreement, describe_agreement
+from boaw_mlops.learning.breakdown import Gap, GroupScore, group_notes
+from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Task
 from boaw_mlops.model.model import Model
 from boaw_mlops.tracking.loading import ModelFolder, is_folder, load_model
-from boaw_mlops.training.planning import require_one_label_each
+from boaw_mlops.training.planning import naming, require_one_label_each
 from boaw_mlops.training.results import Predictions
 from boaw_mlops.workflow import score_tables as tables
 from boaw_mlops.workflow.prediction import FeatureTables, answer, with_features
@@ -41,18 +44,31 @@ class TooFewNewRows(InputError):
 
 class Score(tables.Result, Scorecard):
     model_uri: str
+    agreement: Agreement | None = None
+    groups: dict[str, dict[str, GroupScore]] = {}  # noqa: RUF012  Pydantic gives each its own.
+    """By the manifest's other columns and their values."""
+    gaps: dict[str, Gap] = {}  # noqa: RUF012
     warnings: list[str]
     """Among them, which rows were left out, and why."""
 
     def text(self, *, speakers: bool = False) -> str:
         rows = [
-            tables.score_row(f"speaker {each.speaker}", each.utterances, self.metric, each.score)
+            tables.score_row(
+                f"speaker {each.speaker}", each.utterances, self.metric, each.score, each.pearson
+            )
             for each in self.speakers
             if speakers
         ]
-        scores = tables.score_table([(self.model_uri, self)], rows)
-        detection = tables.detection_lines({self.model_uri: self})
-        return tables.paragraphs(scores, detection, tables.confusion_table(self))
+        findings = group_notes(self.metric, self.groups, self.gaps, "Here")
+        if self.agreement:
+            findings.append(describe_agreement(self.metric, self.agreement, "Here"))
+        return tables.paragraphs(
+            tables.score_table([(self.model_uri, self)], rows),
+            tables.detection_lines({self.model_uri: self}),
+            tables.confusion_table(self),
+            tables.group_table(self.metric, self.groups),
+            "\n".join(findings),
+        )
 
     def notes(self) -> list[str]:
         return [*self.warnings, *tables.cautions({self.model_uri: self})]
@@ -63,20 +79,37 @@ class Evaluation(Score):
     """The run that holds this score. A folder's score is not logged."""
 
 
+class TargetEvaluations(tables.Result):
+    """What a model with several targets gets."""
+
+    model_uri: str
+    run_id: str | None
+    targets: dict[str, Evaluation]
+
+    def text(self, *, speakers: bool = False) -> str:
+        """Speakers' own scores are too many to print, and stay in `targets`."""
+        return tables.titled({name: own.text() for name, own in self.targets.items()})
+
+    def notes(self) -> list[str]:
+        return merged_notes({name: own.notes() for name, own in self.targets.items()})
+
+
 @dataclass(frozen=True)
 class Scored(Generic[_Source]):
+    """Both mappings are by the names in `Corpus.targets`, for the targets that have labels."""
+
     version: _Source
     rows: Corpus
-    predictions: Predictions
-    card: Score
+    predictions: Mapping[str, Predictions]
+    cards: Mapping[str, Score]
 
-    def log(self) -> Evaluation:
+    def log(self) -> dict[str, Evaluation]:
         run_id = None
         if not isinstance(self.version, ModelFolder):
             from boaw_mlops.registry.versions import log_evaluation
 
-            run_id = log_evaluation(self.version, self.rows, self.predictions, self.card)
-        return Evaluation(**dict(self.card), run_id=run_id)
+            run_id = log_evaluation(self.version, self.rows, self.predictions, self.cards)
+        return {name: Evaluation(**dict(card), run_id=run_id) for name, card in self.cards.items()}
 
 
 @dataclass(frozen=True)
@@ -91,19 +124,69 @@ class Candidate(Generic[_Source]):
     def for_other_corpus(self, features: FeatureTables | None) -> Self:
         return replace(self, model=with_features(self.model, features))
 
+    def decision(self, target: str) -> Decision:
+        return (self.model.heads[target] if target else self.model.head).decision
+
     def score(
         self, rows: Corpus, cache: Cache, workers: Workers, *, per_speaker: bool
     ) -> Scored[_Source]:
         """Score the answers that the served model would give."""
-        decision = self.model.head.decision
-        if per_speaker or decision.per_speaker:
-            decision = decision.for_speakers()
-            require_one_label_each(rows)
-        (answers,) = answer(self.model, rows.utterances, cache, workers).values()
-        predictions = Predictions(decision, rows.utterances, answers)
-        card = dict(predictions.scorecard)
-        score = Score(**card, model_uri=self.version.uri, warnings=list(rows.warnings))
-        return Scored(self.version, rows, predictions, score)
+        views = {t: own for t in rows.targets if any((own := rows.for_target(t)).labels)}
+        if per_speaker := per_speaker or any(self.decision(t).per_speaker for t in views):
+            for target, own in views.items():
+                with naming(target):
+                    require_one_label_each(own)
+        answers = answer(self.model, rows.utterances, cache, workers)
+        predictions = {
+            target: Predictions(
+                self.decision(target).for_speakers() if per_speaker else self.decision(target),
+                own.utterances,
+                answers[target or next(iter(answers))],
+            )
+            for target, own in views.items()
+        }
+        cards = {target: self._card(own, rows) for target, own in predictions.items()}
+        return Scored(self.version, rows, predictions, cards)
+
+    def _card(self, predictions: Predictions, rows: Corpus) -> Score:
+        return Score(
+            **dict(predictions.scorecard),
+            model_uri=self.version.uri,
+            agreement=predictions.agreement(predictions.utterances),
+            groups=predictions.groups,
+            gaps=predictions.gaps,
+            warnings=list(rows.warnings),
+        )
+
+
+def shared_targets(candidates: Sequence[Candidate[Any]]) -> list[str]:
+    """Give the targets that all have. Sole targets need not have the same name, and get none."""
+    heads = [candidate.model.heads for candidate in candidates]
+    if all(len(own) == 1 for own in heads):
+        return [""]
+    return [name for name in heads[-1] if all(name in own for own in heads)]
+
+
+def load_labelled(
+    corpus: Data,
+    candidates: Sequence[Candidate[Any]],
+    data: DataSettings,
+    cache: Cache,
+    workers: Workers,
+) -> Corpus:
+    """Read the labels of these models' targets, or of those among them that `data` names."""
+    targets, named = shared_targets(candidates), [*data.tasks, *filter(None, [data.label_column])]
+    kinds = {target: candidates[-1].decision(target).task.kind for target in targets}
+    if "" in kinds and named[1:]:
+        raise InputError(f"This model has one target, but --target names {listed(named)}.")
+    if "" in kinds:
+        changes: dict[str, object] = {"target": None, "label_column": next(iter(named), None)}
+    elif unknown := set(named) - set(targets):
+        raise InputError(f"There is no target {listed(unknown)}. Choose from {listed(targets)}.")
+    else:
+        changes = {"target": tuple(f"{name}:{kinds[name]}" for name in named or targets)}
+    data, task = data.model_copy(update=changes), kinds[targets[0]]
+    return load_test_corpus(corpus, data, task=task, cache=cache, workers=workers)
 
 
 @using_cache()
@@ -117,7 +200,7 @@ def evaluate(
     per_speaker: bool = False,
     features: FeatureTables | None = None,
     jobs: int | None = None,
-) -> Evaluation:
+) -> Evaluation | TargetEvaluations:
     """Score a model on a manifest, a folder or a DataFrame. A registered one has that logged.
 
     `split` is train, dev, test or all; by default, test if there are such rows, else all.
@@ -126,14 +209,18 @@ def evaluate(
     recordings, if enough rows are left. Duplicates within the corpus count once.
     `skip_unknown` leaves out labels that the model does not know, which are otherwise refused.
     `per_speaker` scores one decision for each speaker, as is always done for a model trained so.
+    A model with several targets is scored on each that the corpus has labels for.
     """
     cache = Cache.default()
     with _candidate(str(model_uri)) as candidate, local_workers(jobs) as workers:
         candidate = candidate.for_other_corpus(features)
-        data, kind = data or DataSettings(), candidate.model.head.task.kind
-        whole = load_test_corpus(corpus, data, task=kind, cache=cache, workers=workers)
+        whole = load_labelled(corpus, [candidate], data := data or DataSettings(), cache, workers)
         rows = fair_rows(whole, [candidate], split, data, skip_unknown=skip_unknown)
-        return candidate.score(rows, cache, workers, per_speaker=per_speaker).log()
+        found = candidate.score(rows, cache, workers, per_speaker=per_speaker).log()
+    first = next(iter(found.values()))
+    if "" in found:
+        return first
+    return TargetEvaluations(model_uri=first.model_uri, run_id=first.run_id, targets=found)
 
 
 @contextmanager
@@ -163,8 +250,11 @@ def fair_rows(
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
     for candidate in candidates:
         rows = _without_training_audio(rows, corpus, candidate.version)
-    if rows := _without_duplicates(rows):
-        rows = _of_known_classes(rows, candidates[0].model.head.task, skip_unknown)
+    rows = _without_duplicates(rows)
+    for target in corpus.targets if rows else ():
+        with naming(target):
+            task = candidates[0].decision(target).task
+            rows = _of_known_classes(rows, target, task, skip_unknown)
     for candidate in () if data.independent_speakers else candidates:
         rows = _unlinked(rows, candidate, compared=len(candidates) > 1)
     if not rows:
@@ -225,7 +315,12 @@ def _without_training_audio(
 
 def _unlinked(rows: Corpus, candidate: Candidate[Any], *, compared: bool) -> Corpus:
     """Leave out what a job would have kept on the side of the training rows."""
-    version, classifies = candidate.version, isinstance(candidate.model.head.task, Classification)
+
+    def classes(corpus: Corpus) -> set[tuple[str, str]]:
+        labels = {pair for u in corpus.utterances for pair in u.each_label.items() if pair[1]}
+        return {(t, x) for t, x in labels if isinstance(candidate.decision(t).task, Classification)}
+
+    version = candidate.version
     speakers = version.training_speakers()
     recordings = version.training_audio().recordings_in(rows, speakers)
     alike = namesakes((u.who for u in rows.utterances), speakers)
@@ -238,8 +333,7 @@ def _unlinked(rows: Corpus, candidate: Candidate[Any], *, compared: bool) -> Cor
     }
     for reason, is_linked in links.items():
         rest = _without(rows, is_linked, f"{reason}. {INDEPENDENT} would score them")
-        labels = set(rows.labels if classifies else ())
-        if rest is rows or (len(rest) >= FEWEST_UTTERANCES and labels <= set(rest.labels)):
+        if rest is rows or (len(rest) >= FEWEST_UTTERANCES and classes(rows) <= classes(rest)):
             rows = rest
         elif compared:
             raise TooFewNewRows(
@@ -261,10 +355,11 @@ def _without_duplicates(rows: Corpus) -> Corpus:
     return _without(rows, lambda u: id(u) in duplicates, "that repeat the audio of another row")
 
 
-def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:
+def _of_known_classes(rows: Corpus, target: str, task: Task, skip_unknown: bool) -> Corpus:
     if not isinstance(task, Classification):
         return rows
-    unknown = set(rows.labels) - set(task.classes)
+    labels = set(rows.for_target(target).labels) - {""}
+    unknown = labels - set(task.classes)
     names = ", ".join(map(repr, sorted(unknown)))
     if unknown and not skip_unknown:
         raise InputError(
@@ -272,10 +367,17 @@ def _of_known_classes(rows: Corpus, task: Task, skip_unknown: bool) -> Corpus:
             f"{', '.join(map(repr, task.classes))}. Rename these with --map-labels, or leave "
             "their rows out with --skip-unknown."
         )
-    rows = _without(rows, lambda u: u.label in unknown, f"with unknown labels ({names})")
-    if absent := [repr(name) for name in task.classes if name not in rows.labels]:
+    if unknown:  # A row keeps its labels for the other targets.
+        known = (
+            u.with_labels({**u.each_label, target: ""}) if u.each_label[target] in unknown else u
+            for u in rows.utterances
+        )
+        notes = [about_target(target, f"Left out the labels {names}.")] if target else []
+        rows = Corpus(rows.source, tuple(known), (*rows.warnings, *notes))
+        rows = _without(rows, lambda u: not u.label, f"with unknown labels ({names})")
+    if absent := labels and [repr(name) for name in task.classes if name not in labels]:
         note = f"No scored row is {' or '.join(absent)}, so UAR covers only the other classes."
-        return replace(rows, warnings=(*rows.warnings, note))
+        return replace(rows, warnings=(*rows.warnings, about_target(target, note)))
     return rows
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
-from boaw_mlops.base.display import MEASURES
+from boaw_mlops.base.display import MEASURES, safe_prefixes
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.data import Data
+from boaw_mlops.corpus.findings import about_target, listed, merged_notes
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.evidence import Evidence
@@ -18,8 +19,14 @@ from boaw_mlops.registry.versions import Version, champion_and_challenger, log_r
 from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.runs import Run
 from boaw_mlops.workflow import score_tables as tables
-from boaw_mlops.workflow.comparison import Choice, Pair, compare_scores, side_by_side
-from boaw_mlops.workflow.evaluation import Candidate, Evaluation, Scored, TooFewNewRows
+from boaw_mlops.workflow.comparison import Choice, Comparison, Pair, compare_scores, side_by_side
+from boaw_mlops.workflow.evaluation import (
+    Candidate,
+    Evaluation,
+    Scored,
+    TooFewNewRows,
+    shared_targets,
+)
 from boaw_mlops.workflow.prediction import FeatureTables
 
 _WITHOUT_ROWS = "Give {} on which to compare, or promote without a comparison with --force."
@@ -42,11 +49,19 @@ class Promotion(tables.Result):
     champion: Evaluation | None = None
     """The champion before the comparison."""
     challenger: Evaluation | None = None
+    targets: dict[str, Comparison] | None = None
+    """With several targets, in place of the five above. Each has the champion as its first."""
 
     def text(self) -> str:
         scores, verdict = "", "The challenger is now the champion"
-        if (old := self.champion) and (new := self.challenger):
-            scores = side_by_side(old, new, self.interval, ("champion ", "challenger "))
+        if self.targets:
+            scores = tables.titled({name: own.text() for name, own in self.targets.items()})
+        elif self.champion and self.challenger:
+            roles = "champion ", "challenger "
+            scores = side_by_side(self.champion, self.challenger, self.interval, roles)
+        pairs = [(own.first, own.second) for own in (self.targets or {}).values()]
+        old, new = pairs[0] if pairs else (self.champion, self.challenger)
+        if old and new:
             verdict = f"{new.model_uri} is now the champion, in place of {old.model_uri}"
             if not self.promoted:
                 verdict = (
@@ -56,6 +71,8 @@ class Promotion(tables.Result):
         return tables.paragraphs(scores, f"{self.reason}\n{verdict}")
 
     def notes(self) -> list[str]:
+        if self.targets:
+            return merged_notes({name: own.notes() for name, own in self.targets.items()})
         if not (self.champion and self.challenger):
             return []
         both = {each.model_uri: each for each in (self.champion, self.challenger)}
@@ -79,6 +96,7 @@ def promote(
     Without `corpus`, the rows are the test split of the challenger's own. People and recordings
     that either model was trained on are left out. The challenger must also keep the champion's
     sensitivity, and its one decision for each speaker. `force` moves the alias whatever is found.
+    With several targets, it needs a gain on one, and no clear loss on another.
     The other arguments are those of `evaluate`.
     """
     check_name(name)
@@ -101,7 +119,7 @@ def promote(
                 raise InputError(f"{error}\n{remedy}") from None
             return _force(champion, challenger, " ".join([str(error), *losses]))
         old, new = pair.score(rows, cache, workers)
-        losses += _lost_on_rows(_aim(pair.first), old, new)
+        losses += _lost_on_rows(pair, old, new)
         return _decide(old, new, losses, force)
 
 
@@ -112,8 +130,8 @@ class _Aim(NamedTuple):
     sensitivity: float
 
 
-def _aim(candidate: Candidate[Version]) -> _Aim | None:
-    if (detector := candidate.model.head.decision.detector) is None:
+def _aim(candidate: Candidate[Version], target: str) -> _Aim | None:
+    if (detector := candidate.decision(target).detector) is None:
         return None
     sensitivity = candidate.version.settings().sensitivity
     return None if sensitivity is None else _Aim(detector.positive, sensitivity)
@@ -121,14 +139,23 @@ def _aim(candidate: Candidate[Version]) -> _Aim | None:
 
 def _lost_by_training(pair: Pair) -> Iterator[str]:
     """Say what the champion was trained to do and the challenger was not. No score shows that."""
-    old, new = _aim(pair.first), _aim(pair.second)
+    targets = shared_targets([pair.first, pair.second])
+    if targets != [""] and (lacking := pair.first.model.heads.keys() - targets):
+        yield f"The champion also predicts {listed(lacking)}, and the challenger does not."
+    elif len(pair.first.model.heads) == 1 < len(pair.second.model.heads):
+        yield "The challenger has several targets, so its columns are not the champion's."
+    yield from merged_notes({target: _lost_decisions(pair, target) for target in targets})
+
+
+def _lost_decisions(pair: Pair, target: str) -> Iterator[str]:
+    old, new = _aim(pair.first, target), _aim(pair.second, target)
     if old and not (new and new.positive == old.positive and new.sensitivity >= old.sensitivity):
         yield (
             f"The champion's threshold was chosen to catch {100 * old.sensitivity:g}% of "
             f"{old.positive!r}, and the challenger has no such threshold. Train it with "
             f"--positive {old.positive!r} --sensitivity {old.sensitivity:g}."
         )
-    champion, challenger = (each.model.head.decision for each in (pair.first, pair.second))
+    champion, challenger = (each.decision(target) for each in (pair.first, pair.second))
     if champion.per_speaker and not challenger.per_speaker:
         yield (
             "The champion makes one decision for each speaker, and the challenger does not. Train "
@@ -137,12 +164,18 @@ def _lost_by_training(pair: Pair) -> Iterator[str]:
 
 
 def _lost_on_rows(
-    aim: _Aim | None, champion: Scored[Version], challenger: Scored[Version]
+    pair: Pair, champion: Scored[Version], challenger: Scored[Version]
 ) -> Iterator[str]:
+    if unscored := {*shared_targets([pair.first, pair.second])} - champion.cards.keys():
+        yield f"No scored row has a label for {listed(unscored)}, so a loss there is not ruled out."
+    for target, card in champion.cards.items():
+        if aim := _aim(pair.first, target):
+            recalls = (each.recall[aim.positive] for each in (card, challenger.cards[target]))
+            yield from (about_target(target, text) for text in _lost_sensitivity(aim, *recalls))
+
+
+def _lost_sensitivity(aim: _Aim, old: float | None, new: float | None) -> Iterator[str]:
     """UAR can rise by fewer false alarms while more of the positive class is missed."""
-    if aim is None:
-        return
-    old, new = (each.card.recall[aim.positive] for each in (champion, challenger))
     if old is None or new is None:
         yield f"No scored row is {aim.positive!r}, so the challenger's sensitivity is unknown."
     elif new < min(old, aim.sensitivity):
@@ -160,29 +193,35 @@ def _decide(
     found = compare_scores(champion, challenger, either_way=False)
     earned = bool(found.better) and not losses
     forced = force and not earned
-    run = _run(champion.version, challenger.version, before.run_id, after.run_id, forced)
+    run_ids = [next(iter(each.values())).run_id for each in (before, after)]
+    run = _run(champion.version, challenger.version, *run_ids, forced)
+    if isinstance(found, Comparison):
+        by_target = {"": found}
+        details = {key: getattr(found, key) for key in ("difference", "interval", "evidence")}
+        details |= {"champion": before[""], "challenger": after[""]}
+    else:
+        by_target, details = found.targets, {"targets": found.targets}
     with run.active():
         log_rows(run, challenger.rows, [champion.version, challenger.version])
-        for role, result in (("champion", before), ("challenger", after)):
-            run.log(
-                metrics={f"{role}_{result.metric}": result.score},
-                tags={f"boaw.{role}_evaluation": str(result.run_id)},
-            )
-        figures = found.evidence.model_dump(exclude_none=True)
-        figures |= interval_ends("difference", found.interval)
-        run.log(metrics={"difference": found.difference, **figures})
+        roles = "champion", "challenger"
+        run.log(tags={f"boaw.{r}_evaluation": str(i) for r, i in zip(roles, run_ids, strict=True)})
+        for target, prefix in safe_prefixes(by_target).items():
+            run.log(metrics={prefix + k: v for k, v in _figures(by_target[target]).items()})
+        reason = " ".join([found.reason, *losses])
         outcome = Promotion(
-            run_id=run.id,
-            promoted=force or earned,
-            forced=forced,
-            reason=" ".join([found.reason, *losses]),
-            difference=found.difference,
-            interval=found.interval,
-            evidence=found.evidence,
-            champion=before,
-            challenger=after,
+            run_id=run.id, promoted=force or earned, forced=forced, reason=reason, **details
         )
         return _conclude(run, champion.version, challenger.version, outcome)
+
+
+def _figures(found: Comparison) -> dict[str, float]:
+    return {
+        f"champion_{found.first.metric}": found.first.score,
+        f"challenger_{found.second.metric}": found.second.score,
+        "difference": found.difference,
+        **found.evidence.model_dump(exclude_none=True),
+        **interval_ends("difference", found.interval),
+    }
 
 
 def _force(champion: Version, challenger: Version, obstacle: str) -> Promotion:

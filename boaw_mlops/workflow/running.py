@@ -6,6 +6,8 @@ for resuming: the same call finds the same run and passes quickly over what is d
 
 import logging
 import os
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -18,19 +20,22 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.data import Data, home
+from boaw_mlops.corpus.findings import merged_notes
 from boaw_mlops.registry import publishing
 from boaw_mlops.registry.probes import Probes
 from boaw_mlops.report.page import write_report
 from boaw_mlops.tracking import run_tree
 from boaw_mlops.tracking.borrowing import borrow
 from boaw_mlops.tracking.connection import connect, lock, project_folder
+from boaw_mlops.tracking.predictions import write_predictions
 from boaw_mlops.tracking.runs import Run, find_or_create_run
-from boaw_mlops.training.assessing import Assessor, assess
+from boaw_mlops.training.assessing import assess
 from boaw_mlops.training.folding import rows_in
 from boaw_mlops.training.planning import Plan
-from boaw_mlops.training.results import Predictions, Results
+from boaw_mlops.training.results import Predictions, Results, TrialLog
 from boaw_mlops.training.study import open_storage
-from boaw_mlops.training.summary import JobSummary
+from boaw_mlops.training.summary import JobSummary, Summary, TargetsSummary, joined_summary
+from boaw_mlops.training.targets import fit_targets, with_all_heads
 from boaw_mlops.training.trainer import Trainer
 from boaw_mlops.training.variants import Extractor
 from boaw_mlops.workflow.checking import plan_job
@@ -47,7 +52,7 @@ def run(
     experiment: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> JobSummary:
+) -> Summary:
     """Tune, train, test, track and register a model for a manifest, a folder or a DataFrame.
 
     A list of them is several corpora, or the splits of one.
@@ -94,7 +99,7 @@ def run(
                     parent.log(tags={publishing.TRAINED: "true"})
                 log.info("Checking and registering the model")
                 model_uri = publishing.register_run(client, parent.id, name)
-            return publishing.read_summary(parent).model_copy(update={"model_uri": model_uri})
+            return publishing.read_summary(parent).registered_as(model_uri)
 
 
 def _job_key(name: str, plan: Plan) -> str:
@@ -103,50 +108,67 @@ def _job_key(name: str, plan: Plan) -> str:
     listed = plan.corpus.utterances
     paths = [str(u.path).removeprefix(project) for u in listed]
     rows = [(u.file, u.start, u.end, u.channel, u.corpus, sorted(u.extras.items())) for u in listed]
-    inputs = plan.settings, plan.copies, frontends, plan.corpus.digest, paths, rows
+    votes = [u.votes for u in listed]
+    inputs = plan.settings, plan.copies, frontends, plan.corpus.digest, paths, rows, votes
     return digest(code_digest(), name, inputs)
 
 
 def _train_and_log(trainer: Trainer, plan: Plan, parent: Run) -> None:
     run_tree.log_inputs(parent, plan.settings, plan.corpus)
     extractor = Extractor(plan.settings, trainer.cache, trainer.workers)
-    results = _fit_and_assess(trainer, extractor, plan, parent)
-    for warning in results.warnings:
-        log.warning(warning)
-    results = replace(results, warnings=[*plan.corpus.warnings, *results.warnings])
+    with run_tree.target_runs(parent, plan.settings) as runs:
+        found = _fit_and_assess(trainer, extractor, plan, runs)
+        notes = merged_notes({target: results.warnings for target, results in found.items()})
+        for warning in notes:
+            log.warning(warning)
+        warnings = [*plan.corpus.warnings, *notes]
+        found = {target: replace(results, warnings=warnings) for target, results in found.items()}
 
-    log.info("Logging the members and the report")
-    summary, backlog = JobSummary.of(results, parent.id), trainer.storage.backlog
-    backlog.add(partial(run_tree.log_members, parent, results))
-    with parent.artifacts() as folder:
-        write_report(results, trainer.name, folder, parent.id)
-        run_tree.write_predictions(results, folder)
-        assessor = Assessor.of(results.model, plan.test or plan.training, extractor)
-        publishing.write_ensemble(results.model, Probes.of(assessor), summary, folder)
-        backlog.wait()
-    run_tree.log_scores(parent, results, summary)
+        log.info("Logging the members and the report")
+        summaries = {target: JobSummary.of(found[target], run.id) for target, run in runs.items()}
+        summary, backlog = joined_summary(summaries, parent.id), trainer.storage.backlog
+        for target, run in runs.items():
+            backlog.add(partial(run_tree.log_members, run, found[target]))
+        model = with_all_heads([results.model for results in found.values()])
+        with parent.artifacts() as folder:
+            write_report(found, trainer.name, folder, parent.id)
+            write_predictions(found, plan.training, plan.folds, folder)
+            probes = Probes.of(model, plan.test or plan.training, extractor)
+            publishing.write_ensemble(model, probes, summary, folder)
+            backlog.wait()
+        for target, run in runs.items():
+            run_tree.log_scores(run, found[target], summaries[target])
+    if isinstance(summary, TargetsSummary):
+        run_tree.log_targets(parent, summary)
 
 
-def _fit_and_assess(trainer: Trainer, extractor: Extractor, plan: Plan, parent: Run) -> Results:
+def _fit_and_assess(
+    trainer: Trainer, extractor: Extractor, plan: Plan, runs: Mapping[str, Run]
+) -> dict[str, Results]:
     """Fit the model to register, and then one for each outer fold. All share their features."""
     log.info("Extracting features")
     features, n_folds = extractor.cut_like(plan.training, plan.training_variants()), len(plan.folds)
     log.info("Searching, on %s", "the dev split" if n_folds == 1 else f"{n_folds} folds")
-    log_trial = partial(run_tree.log_trial, parent, plan.settings)
-    fit = trainer.fit(features, plan.folds, lambda scaling: partial(log_trial, scaling))
-    results, parts = assess(fit, plan.test, extractor, conditions=True), []
+
+    def trial_log(target: str, scaling: str) -> TrialLog:
+        return partial(run_tree.log_trial, runs[target], plan.settings.by_target()[target], scaling)
+
+    fits = fit_targets(trainer, features, plan.folds, trial_log)
+    found = assess(fits, plan.test, extractor, conditions=True)
+    parts: dict[str, list[Predictions]] = defaultdict(list)
     for number, fold in enumerate(plan.outer_folds, start=1):
         log.info("Searching again: %s (%d of %d)", fold.name, number, len(plan.outer_folds))
         trainer.storage.backlog.wait()  # It adds children too.
-        run = parent.child(fold.test.digest, fold.name, "outer fold")
-        with run.active():
-            if plan.settings.leave_corpus_out:  # Its lengths may be unlike those of the others.
-                others = plan.training.take(rows_in(fold.inner))
-                features = extractor.cut_like(others, features.variants)
-            inner = assess(
-                trainer.fit(features, fold.inner), fold.test, extractor, conditions=False
-            )
-            run_tree.log_scores(run, inner, JobSummary.of(inner, run.id))
-        parts.append(inner.test)
-    nested = Predictions.joined(results.decision, parts) if parts else None
-    return replace(results, nested=nested, n_outer_folds=len(parts))
+        if plan.settings.leave_corpus_out:  # Its lengths may be unlike those of the others.
+            others = plan.training.take(rows_in(fold.inner))
+            features = extractor.cut_like(others, features.variants)
+        fits = fit_targets(trainer, features, fold.inner)
+        for target, inner in assess(fits, fold.test, extractor, conditions=False).items():
+            with (run := runs[target].child(fold.test.digest, fold.name, "outer fold")).active():
+                run_tree.log_scores(run, inner, JobSummary.of(inner, run.id))
+            parts[target].append(inner.test)
+    for target, own in parts.items():
+        nested = Predictions.joined(found[target].decision, own)
+        if nested.speakers:
+            found[target] = replace(found[target], nested=nested, n_outer_folds=len(own))
+    return found

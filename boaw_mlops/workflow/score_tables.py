@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from boaw_mlops.base.display import MEASURES, describe_detection, headline, table_text
 from boaw_mlops.base.records import Record
+from boaw_mlops.learning.breakdown import GroupScore
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, Interval
 from boaw_mlops.learning.scorecard import Scorecard
 
@@ -29,16 +30,45 @@ class Result(Record):
 
 def score_table(cards: Sequence[tuple[str, Scorecard]], more: Iterable[Row] = ()) -> str:
     """Give a row to each titled card, and then the rows of `more`."""
-    header = "", f"{cards[0][1].unit}s", MEASURES[cards[0][1].metric].title, "95% interval"
-    rows = [score_row(title, c.utterances, c.metric, c.score, c.interval) for title, c in cards]
-    return table_text([header, *rows, *more])
+    first = cards[0][1]
+    rows = [
+        score_row(title, c.utterances, c.metric, c.score, c.measures.get("pearson"), c.interval)
+        for title, c in cards
+    ]
+    return table_text([("", f"{first.unit}s", *_score_header(first.metric)), *rows, *more])
+
+
+def _score_header(metric: str) -> Row:
+    return MEASURES[metric].title, "95% interval", "Pearson" if metric == "spearman" else ""
 
 
 def score_row(
-    title: str, count: int | str, metric: str, score: float | None, interval: Interval | None = None
+    title: str,
+    count: int | str,
+    metric: str,
+    score: float | None,
+    pearson: float | None,
+    interval: Interval | None = None,
 ) -> Row:
     show = MEASURES[metric].show
-    return title, str(count), show(score), " to ".join(map(show, interval or ()))
+    ends = " to ".join(map(show, interval or ()))
+    return title, str(count), show(score), ends, MEASURES["pearson"].show(pearson)
+
+
+def group_table(metric: str, groups: Mapping[str, Mapping[str, GroupScore]]) -> str:
+    rows = [
+        score_row(
+            f"{column} {value or '(empty)'}",
+            own.speakers,
+            metric,
+            own.score,
+            own.pearson,
+            own.interval,
+        )
+        for column, scores in groups.items()
+        for value, own in scores.items()
+    ]
+    return table_text([("group", "speakers", *_score_header(metric)), *rows]) if rows else ""
 
 
 def recall_table(cards: Mapping[str, Scorecard]) -> str:
@@ -78,6 +108,10 @@ def cautions(cards: Mapping[str, Scorecard]) -> list[str]:
     if any(card.interval is None for card in cards.values()):
         notes.append(f"An interval needs {MIN_SPEAKERS} speakers or more, and one for each row.")
     return notes
+
+
+def titled(by_target: Mapping[str, str]) -> str:
+    return paragraphs(*(f"{name}\n{'-' * len(name)}\n{text}" for name, text in by_target.items()))
 
 
 def paragraphs(*texts: str) -> str:

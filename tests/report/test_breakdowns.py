@@ -6,6 +6,7 @@ from sklearn.metrics import balanced_accuracy_score, precision_recall_fscore_sup
 
 from boaw_mlops.model.tables import output_columns
 from boaw_mlops.report import breakdowns
+from boaw_mlops.report.groups import column_rows
 from boaw_mlops.report.scoring import Scoring
 from tests.report.synthetic import make_results, with_outputs
 
@@ -40,8 +41,8 @@ def test_only_columns_that_form_groups_are_broken_down():
 
     results = make_results(extras=extras)
     sets = Scoring.of(results).sets
-    assert breakdowns.extra_columns(sets) == (["gender"], ["id", "language", "note"])
-    men = breakdowns.column_rows(sets, ["gender"])[-1]
+    assert [name for name, found in results.test.breakdowns.items() if found] == ["gender"]
+    men = column_rows(sets)[-1]
     expected = balanced_accuracy_score(
         results.test.targets[1::2], results.test.outputs[1::2].argmax(axis=1)
     )

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 class Report(HTMLParser):
     def __init__(self, results, folder, name="run"):
         super().__init__()
-        write_report(results, name, folder)
+        write_report({"": results}, name, folder)
         self.folder, self.tags, self.text = folder, [], ""
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
         self.figures = {file.stem for file in (folder / "figures").iterdir()}

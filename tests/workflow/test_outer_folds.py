@@ -41,7 +41,7 @@ def trained(monkeypatch):
     seen = []
 
     def spy(*arguments, **options):
-        seen.append(results := assess(*arguments, **options))
+        seen.extend((results := assess(*arguments, **options)).values())
         return results
 
     monkeypatch.setattr("boaw_mlops.workflow.running.assess", spy)

@@ -1,11 +1,11 @@
 """Checks that labels and speakers mean what they seem to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from boaw_mlops.corpus.findings import Fault, Findings, itemise, listed, where
-from boaw_mlops.corpus.text import normal_form, read_numbers
+from boaw_mlops.corpus.text import normal_form, number_text, read_numbers
 from boaw_mlops.corpus.utterances import Manifest, Split, Task, Utterance
 
 _NOT_A_NUMBER = Fault(
@@ -33,18 +33,26 @@ _SEVERAL_LABELS = Fault(
     "The same audio with different labels",
     "If the rows are segments, give their times as `start` and `end`, or name those columns with "
     "--start-column and --end-column. If they are the sides of a call, use --channel-column. "
-    "If they are ratings, combine them into one row.",
+    "If they are several raters' votes, pass --votes.",
 )
 
 
-def check_labels(rows: Sequence[Utterance], task: Task, findings: Findings) -> list[Utterance]:
-    """Normalise numbers, or check how classes are spelt. Refuse two labels for one segment."""
-    if task == "classification":
-        check_spelling(rows, "label", findings)
-    else:
-        rows = _normalise_numbers(rows, findings)
-    _check_one_label_each(rows, findings)
-    return list(rows)
+def check_labels(
+    rows: Sequence[Utterance], tasks: Mapping[str, Task], findings: Findings, *, votes: bool
+) -> list[Utterance]:
+    """Normalise numbers, and check how classes are spelt. Only `votes` may differ for a segment."""
+    labels = {}
+    for target, task in tasks.items():
+        own = [u.for_target(target) for u in rows]
+        with findings.about(target, tasks) as found:
+            if task == "classification":
+                check_spelling(own, "label", found)
+            else:
+                own = _normalise_numbers(own, found)
+            if not votes:
+                _check_one_label_each(own, found)
+        labels[target] = [u.label for u in own]
+    return [u.with_labels({name: labels[name][i] for name in tasks}) for i, u in enumerate(rows)]
 
 
 def _normalise_numbers(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
@@ -56,7 +64,7 @@ def _normalise_numbers(utterances: Sequence[Utterance], findings: Findings) -> l
         value = (everything if u.split == "test" else training).get(u.label)
         if value is None and u.label:
             findings.fault(_NOT_A_NUMBER, u.row, f"{u.place}: {u.label!r}")
-        text = u.label if value is None else repr(value + 0.0).removesuffix(".0")
+        text = u.label if value is None else number_text(value)
         normalised.append(replace(u, label=text))
     return normalised
 
@@ -116,7 +124,7 @@ def _check_one_label_each(utterances: Sequence[Utterance], findings: Findings) -
     spans = defaultdict(list)
     for u in utterances:
         if u.label:
-            spans[u.path, u.channel, u.start or 0, u.end].append(u)
+            spans[u.span].append(u)
     for rows in spans.values():
         if len(labels := sorted({u.label for u in rows})) > 1:
             detail = f"{rows[0].file} ({where(rows)}): {', '.join(map(repr, labels))}"

@@ -21,15 +21,21 @@ def summarise(corpus: Corpus) -> dict[str, Any]:
         "utterances": len(corpus),
         "speakers": len(_speakers(corpus)),
         "seconds": round(fsum(seconds), 3),
-        "labels": _counts(corpus.labels),
+        **_label_counts(corpus),
         "splits": {name: len(part) for name, part in splits.items()},
         "warnings": list(corpus.warnings),
         "speakers_by_split": {name: _speakers(part) for name, part in splits.items()},
-        "labels_by_split": {name: _counts(part.labels) for name, part in splits.items()},
         "durations": {"min": min(seconds), "median": median(seconds), "max": max(seconds)},
         "sample_rates": _counts(str(u.format.sample_rate) for u in corpus.utterances),
         "digest": corpus.digest,
     }
+
+
+def _label_counts(corpus: Corpus) -> dict[str, Any]:
+    if corpus.targets != [""]:
+        return {"targets": {n: _label_counts(corpus.for_target(n)) for n in corpus.targets}}
+    by_split = {name: _counts(part.labels) for name, part in _splits(corpus).items()}
+    return {"labels": _counts(corpus.labels), "labels_by_split": by_split}
 
 
 def describe(corpus: Corpus) -> str:
@@ -42,8 +48,11 @@ def describe(corpus: Corpus) -> str:
             f"{len(corpus)} utterances, {summary['speakers']} speakers, "
             f"{summary['seconds'] / 60:.1f} minutes",
             "",
-            *_align(_class_table(corpus)),
-            "",
+            *(
+                line
+                for name in corpus.targets
+                for line in [*_align(_class_table(corpus, name)), ""]
+            ),
             *(
                 f"Speakers in {s}: {', '.join(n) or 'unknown'}"
                 for s, n in summary["speakers_by_split"].items()
@@ -73,11 +82,11 @@ def _counts(texts: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(filter(None, texts)).items()))
 
 
-def _class_table(corpus: Corpus) -> list[list[str]]:
-    splits = _splits(corpus)
+def _class_table(corpus: Corpus, target: str) -> list[list[str]]:
+    splits = _splits(corpus := corpus.for_target(target))
     labels = sorted(set(corpus.labels))
     numbers = read_numbers(labels)
-    rows = [["utterances (speakers)", *splits]]
+    rows = [[f"{target and target + ': '}utterances (speakers)", *splits]]
     if len(numbers) > _MOST_NUMBERS_LISTED and numbers.keys() == set(labels) - {""}:
         labels, total = [], f"labels from {min(numbers.values()):g} to {max(numbers.values()):g}"
     else:

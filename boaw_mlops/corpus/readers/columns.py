@@ -140,7 +140,8 @@ def list_columns(header: Sequence[str]) -> str:
 
 
 def _usual(role: str, header: Sequence[str], settings: DataSettings) -> list[int]:
-    taken = {plain(chosen_column(other, settings) or "") for other in ROLES}
+    chosen = (chosen_column(other, settings) or "" for other in ROLES)
+    taken = set(map(plain, [*chosen, *settings.tasks]))
     own, usual, rarer = (
         {plain(name) for name in names.split()} - taken
         for names in (role, SYNONYMS[role], _RARER.get(role, ""))

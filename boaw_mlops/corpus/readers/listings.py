@@ -104,6 +104,11 @@ class Listing:
     def values(self, role: str) -> set[str]:
         return {row[role] for row in self.rows}
 
+    def cells(self, name: str) -> list[str]:
+        """Give the cells of a column, whether it has a role or not."""
+        role = {column: role for role, column in self.columns.items()}.get(name, "")
+        return [row.extras.get(name, row[role]) for row in self.rows]
+
     @property
     def other_columns(self) -> list[str]:
         """The columns that have no role."""
@@ -196,15 +201,13 @@ def with_pattern_fields(listing: Listing, pattern: Pattern, source: Source) -> L
 
 def rows_where(listing: Listing, column: str, value: str, source: Source) -> Listing:
     """Keep the rows with this value. A speaker may have its recording's name in front."""
-    roles = {name: role for role, name in listing.columns.items()}
     if not (found := named_column(column, listing.header)):
         raise InputError(
             source.about(f"--where names {column!r}, but {list_columns(listing.header)}.")
         )
     name = listing.header[found[0]]
-    cells = [row.extras.get(name, row[roles.get(name, "")]) for row in listing.rows]
-    own = cells
-    if roles.get(name) == "speaker":
+    own = cells = listing.cells(name)
+    if name == listing.columns.get("speaker"):
         own = [Speaker.named(c, r["file"]).name for c, r in zip(cells, listing.rows, strict=True)]
     rows = [row for row, *both in zip(listing.rows, cells, own, strict=True) if value in both]
     if listing.rows and not rows:

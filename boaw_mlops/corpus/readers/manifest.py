@@ -1,8 +1,10 @@
 """From one table to utterances. Every format ends here, in `read_manifest`."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from boaw_mlops.corpus.findings import Fault, listed
 from boaw_mlops.corpus.readers.columns import (
@@ -10,6 +12,7 @@ from boaw_mlops.corpus.readers.columns import (
     ROLES,
     channel_number,
     chosen_column,
+    list_columns,
     missing_column,
     named_column,
     plain,
@@ -27,6 +30,7 @@ from boaw_mlops.corpus.readers.listings import (
     with_pattern_fields,
 )
 from boaw_mlops.corpus.readers.patterns import Pattern
+from boaw_mlops.corpus.readers.raters import with_a_row_for_each_vote
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.split_names import with_splits
 from boaw_mlops.corpus.readers.tables import Source, Table
@@ -34,7 +38,7 @@ from boaw_mlops.corpus.readers.times import BAD_TIME, Segment, segment_reader
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import Speaker
 from boaw_mlops.corpus.text import NO_VALUE, split_called, words
-from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.corpus.utterances import Utterance, label_fields
 
 _NO_FILE = Fault("Rows that name no file", "Fill in the file, or remove the row.")
 _BAD_SPLIT = Fault(
@@ -79,13 +83,17 @@ class Reading:
 
 def read_manifest(table: Table, source: Source) -> Reading:
     """Give the table's columns their roles, add what else is known, and check each row."""
-    listing, settings = _complete_listing(table, source)
+    listing, settings = _complete_listing(with_a_row_for_each_vote(table, source), source)
     listing = with_splits(listing, source)
-    problems = list(_column_problems(listing, settings, source))
+    targets = _target_columns(listing, source)
+    problems = [
+        *_column_problems(listing, settings, source),
+        *_target_problems(targets, listing, source),
+    ]
     for problem in problems:
         source.findings.problem(source.about(problem))
-    source.findings.warnings.extend(_unused_column_notes(listing, source))
-    utterances = list(_utterances(listing, source))
+    source.findings.warnings.extend(_unused_column_notes(listing, targets.values(), source))
+    utterances = list(_utterances(listing, targets, source))
     settled = settings.speaker_column or "speaker" in listing.columns | listing.doubts
     no_speakers = (
         "" if settled else source.about(missing_column("speaker", listing.header, settings))
@@ -100,11 +108,14 @@ def _complete_listing(table: Table, source: Source) -> tuple[Listing, DataSettin
     """
     settings = source.settings
     pattern = None if settings.pattern is None else Pattern(settings.pattern)
-    labels = {path: read_table(path.expanduser(), settings) for path in settings.labels or ()}
+    labels = {
+        path: with_a_row_for_each_vote(read_table(path.expanduser(), settings), source)
+        for path in settings.labels or ()
+    }
     own = [*table.header, *(pattern.fields if pattern else ())]
     if source.one_of_several:
         header = [*own, *(name for each in labels.values() for name in each.header)]
-        for role in (absent := _absent(ROLES, header, settings)):
+        for role in (absent := _absent(_checked_roles(settings), header, settings)):
             source.warn(
                 f"{source} has no column {chosen_column(role, settings)!r}, so its {role} is "
                 "sought under the usual names."
@@ -135,6 +146,11 @@ def _absent(roles: Iterable[str], header: Sequence[str], settings: DataSettings)
     ]
 
 
+def _checked_roles(settings: DataSettings) -> list[str]:
+    """With ``--target``, the labels' columns have checks of their own."""
+    return [role for role in ROLES if not (role == "label" and settings.target)]
+
+
 def _unchosen(roles: Iterable[str], settings: DataSettings) -> DataSettings:
     """Forget the columns that the user named for these roles."""
     return settings.with_columns({role: "" if role == "channel" else None for role in roles})
@@ -142,7 +158,7 @@ def _unchosen(roles: Iterable[str], settings: DataSettings) -> DataSettings:
 
 def _column_problems(listing: Listing, settings: DataSettings, source: Source) -> Iterator[str]:
     found = listing.columns
-    for role in ROLES:
+    for role in _checked_roles(settings):
         chosen = chosen_column(role, settings)
         needed = role == "file" or (role == "label" and role in source.needed)
         absent = not named_column(chosen, listing.header) if chosen else role not in found
@@ -160,9 +176,34 @@ def _column_problems(listing: Listing, settings: DataSettings, source: Source) -
         )
 
 
-def _unused_column_notes(listing: Listing, source: Source) -> Iterator[str]:
+def _target_columns(listing: Listing, source: Source) -> dict[str, str]:
+    """Give each target's column, or an empty text if it has none. A sole target has no name."""
+    if not (source.settings.target and source.needed):
+        return {"": listing.columns.get("label", "")}
+    found = {name: named_column(name, listing.header) for name in source.settings.tasks}
+    return {name: listing.header[own[0]] if own else "" for name, own in found.items()}
+
+
+def _target_problems(targets: Mapping[str, str], listing: Listing, source: Source) -> Iterator[str]:
+    if "" in targets or "file" not in listing.columns:
+        return
+    for column, count in Counter(filter(None, targets.values())).items():
+        if count > 1 or listing.header.count(column) > 1:
+            yield f"The column {column!r} is named twice, in the table or with --target."
+    if (absent := [name for name in targets if not targets[name]]) and source.split != "test":
+        message = f"There is no column for the target {listed(absent)}"
+        is_required = "every target" in source.needed and not source.one_of_several
+        if is_required or not any(targets.values()):
+            yield f"{message}: {list_columns(listing.header)}. Write NAME or NAME:regression."
+        else:
+            source.warn(f"{message} in {source}.")
+
+
+def _unused_column_notes(
+    listing: Listing, targets: Collection[str], source: Source
+) -> Iterator[str]:
     """Point out columns that have no role, but look as if they should."""
-    extras = listing.other_columns
+    extras = [name for name in listing.other_columns if name not in targets]
     for role, signs in _SIGNS.items():
         if role in listing.columns or chosen_column(role, source.settings) is not None:
             continue
@@ -179,35 +220,46 @@ def _unused_column_notes(listing: Listing, source: Source) -> Iterator[str]:
             )
 
 
-def _utterances(listing: Listing, source: Source) -> Iterator[Utterance]:
+def _utterances(
+    listing: Listing, targets: Mapping[str, str], source: Source
+) -> Iterator[Utterance]:
     """Give an utterance for each row without a fault, and report the faults of the others."""
     settings, has_splits = source.settings, listing.has_splits
     read_segment, followed = segment_reader(listing, settings.time_unit), link_follower()
-    no_value = (NO_VALUE & listing.values("label")) - dict(settings.map_labels or ()).keys()
+    columns = {
+        name: listing.cells(column) if name else [row["label"] for row in listing.rows]
+        for name, column in targets.items()
+    }
+    no_value = NO_VALUE.intersection(chain(*columns.values()))
+    no_value -= dict(settings.map_labels or ()).keys()
     if no_value and "label" in source.needed:
         source.warn(
             f"In {source}, {listed(no_value)} means that a row has no label. If it is a class, "
             f"pass --map-labels '{min(no_value)}={min(no_value)}'."
         )
-    for row in listing.rows if "file" in listing.columns else ():
+
+    def label(cell: str) -> str:
+        return "" if cell == "?" or cell in no_value else unicodedata.normalize("NFC", cell)
+
+    for position, row in enumerate(listing.rows if "file" in listing.columns else ()):
         segment = read_segment(row) if row.path else (None, None)
         faults = list(_faults(row, segment, has_splits, source))
         for fault, detail in faults:
             source.findings.fault(fault, row.number, detail)
         if row.path and segment and not faults:
-            label = unicodedata.normalize("NFC", row["label"])
+            labels = {name: label(cells[position]) for name, cells in columns.items()}
             yield Utterance(
                 file=row["file"],
                 path=followed(row.path),
                 start=segment[0],
                 end=segment[1],
                 channel=channel_number(row["channel"]),
-                label="" if label == "?" or label in no_value else label,
+                **label_fields(labels),
                 who=Speaker.named(row["speaker"], row["file"]),
                 split=split_called(row["split"]) or "train",
                 table=source.name,
                 row=row.number,
-                extras=row.extras,
+                extras={k: v for k, v in row.extras.items() if k not in targets.values()},
                 annotation=row.annotation,
                 skipped=row.skipped,
             )

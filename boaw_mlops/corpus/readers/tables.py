@@ -42,7 +42,7 @@ class Source:
     findings: Findings
     cache: Cache
     needed: Collection[str] = ()
-    """Which of label and speaker it must give."""
+    """Which of ``label``, ``speaker`` and ``every target`` it must give."""
     split: Split | None = None
     """The split that it is named after."""
     frame: "DataFrame | None" = None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,8 +35,8 @@ _COLUMN = (
 )
 
 
-def find_confounds(corpus: Corpus, task: Task) -> Iterator[str]:
-    """Give warnings. Those about labels look at train and dev rows only."""
+def find_confounds(corpus: Corpus, task: Task, targets: Container[str] = ()) -> Iterator[str]:
+    """Give warnings. Those about labels look at train and dev rows only, and at no other target."""
     if silent := [u for u in corpus.utterances if u.silent]:
         yield itemise("Silent audio", (u.place for u in sorted(silent, key=lambda u: u.row)))
     lengths = {u.seconds for u in corpus.utterances}
@@ -47,13 +47,13 @@ def find_confounds(corpus: Corpus, task: Task) -> Iterator[str]:
         )
     if task == "classification":
         yield from _small_classes(corpus)
-    training = corpus.only("train", "dev").utterances
+    training = corpus.only("train", "dev").labelled().utterances
     if len(training) >= _MIN_UTTERANCES:
-        yield from _following_label(training, task)
+        yield from _following_label(training, task, targets)
 
 
 def _small_classes(corpus: Corpus) -> Iterator[str]:
-    sizes = Counter(corpus.only("train").labels)
+    sizes = Counter(corpus.only("train").labelled().labels)
     largest = max(sizes.values(), default=0)
     enough = max(_FEWEST, largest / _MOST_UNEVEN)
     if small := [f"{label!r} has {n}" for label, n in sorted(sizes.items()) if n < enough]:
@@ -64,7 +64,9 @@ def _small_classes(corpus: Corpus) -> Iterator[str]:
         )
 
 
-def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]:
+def _following_label(
+    training: Sequence[Utterance], task: Task, targets: Container[str]
+) -> Iterator[str]:
     labels = [u.label for u in training]
     classes = as_classes(labels, task)
     rows = np.arange(len(training))
@@ -76,7 +78,7 @@ def _following_label(training: Sequence[Utterance], task: Task) -> Iterator[str]
         (name, [f[name] for f in formats], rows, _FORMAT_SHARE, _SET_UP) for name in formats[0]
     ]
     for name in sorted({name for u in training for name in u.extras}):
-        if not _RESTATED.fullmatch(plain(name)):
+        if name not in targets and not _RESTATED.fullmatch(plain(name)):
             cells = [repr(u.extras.get(name, "")) for u in training]
             suspects.append((f"column {name!r}", cells, speakers, OTHER_SHARE, _COLUMN))
     for name, values, units, limit, advice in suspects:

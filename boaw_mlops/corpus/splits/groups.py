@@ -4,7 +4,7 @@ A *group* is all rows that are linked (`links.py`), however indirectly.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from boaw_mlops.corpus.findings import listed, where
 from boaw_mlops.corpus.speakers import name_key
 from boaw_mlops.corpus.splits.links import LARGEST_SHARE, Links, Node
 from boaw_mlops.corpus.text import read_numbers
-from boaw_mlops.corpus.utterances import Split, Utterance
+from boaw_mlops.corpus.utterances import Split, Task, Utterance
 
 INDEPENDENT = "--independent-speakers"
 _MOSTLY = 2 / 3
@@ -28,11 +28,19 @@ def in_groups(rows: Sequence[Utterance], *, independent: bool) -> list[Utterance
 
 
 def in_undivided_groups(
-    rows: Sequence[Utterance], unsplit: Container[str], *, stratify: bool, independent: bool
+    rows: Sequence[Utterance],
+    unsplit: Container[str],
+    tasks: Mapping[str, Task],
+    *,
+    stratify: bool,
+    independent: bool,
 ) -> tuple[list[Utterance], list[str]]:
     """Fill in the groups, so that no scored row is linked to another split, and give warnings."""
     links = Links() if independent else Links.among(rows, stratify)
-    revealing = _recordings_of_one_label(rows, stratify) if links.cuts else set()
+    revealing = set[str]()
+    for target, task in tasks.items() if links.cuts else ():
+        own = [u.for_target(target) for u in rows]
+        revealing |= _recordings_of_one_label(own, task == "classification")
     dropped = [u for u in rows if u.label and u.recording in revealing and links.is_cut(u)]
     rows = _in_given_splits(_grouped(_without(rows, dropped), links), unsplit)
     divided = list(_linked_to_scored_rows(rows, links))

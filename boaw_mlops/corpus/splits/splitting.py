@@ -1,13 +1,13 @@
 """The split: which rows train and which test, and whether a model and its score can rest on it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from boaw_mlops.corpus.audit.duplicates import MatchedRows
 from boaw_mlops.corpus.audit.labels import unshared_labels
-from boaw_mlops.corpus.findings import Findings, listed, where
+from boaw_mlops.corpus.findings import Findings, listed, merged_notes, where
 from boaw_mlops.corpus.speakers import files_stand_for_speakers
 from boaw_mlops.corpus.splits.confounds import find_confounds
 from boaw_mlops.corpus.splits.folds import make_folds, show_groups_per_class
@@ -25,6 +25,11 @@ _FILES_AS_SPEAKERS = (
     "Each file has a speaker of its own, so nothing shows that the scores are for new people. "
     "If anyone speaks in several files, they can be far too good: name the real speakers."
 )
+_SEEDS = 20
+_NONE_FOR_ALL = (
+    "There is no split column, and no test split was found that leaves 2 training speakers for "
+    "each class of each target."
+)
 _NO_TEST = (
     "No row is in the test split, so there will be no test score, and the score that "
     "chose the settings is too good. A test split needs speakers of its own."
@@ -35,7 +40,7 @@ def split(
     manifest: Manifest,
     rows: Sequence[Utterance],
     findings: Findings,
-    task: Task,
+    tasks: Mapping[str, Task],
     seed: int,
     hold_out_test: bool,
     *,
@@ -43,28 +48,56 @@ def split(
 ) -> Corpus:
     """Give the corpus with its warnings, or raise one error with all problems found so far."""
     hold_out_test &= not manifest.picked
-    stratify, unsplit = task == "classification", manifest.unsplit if hold_out_test else frozenset()
+    stratify = list(tasks.values()) == ["classification"]
+    unsplit = manifest.unsplit if hold_out_test else frozenset()
     rows, links = in_undivided_groups(
-        rows, manifest.unsplit, stratify=stratify, independent=independent
+        rows, manifest.unsplit, tasks, stratify=stratify, independent=independent
     )
     if manifest.picked:
         rows, picks = with_picks(rows, stratify=stratify)
         links += picks
     matched = MatchedRows.of(rows)
-    test_groups, notes = _test_groups(matched, unsplit, stratify, seed)
+    choose = partial(_test_groups, matched, unsplit, stratify)
+    test_groups, notes = choose(seed) if len(tasks) == 1 else _for_all(choose, rows, tasks, seed)
     rows, left_out = matched.distinct(test_groups)
     automatic = bool(test_groups) and manifest.unsplit >= {u.corpus for u in rows}
     corpus = replace(Corpus.of(manifest.source, rows), automatic_test=automatic)
-    _check_trainable(corpus, task, seed, findings, links)
+    views = {target: corpus.for_target(target) for target in tasks}
+    for target, view in views.items():
+        with findings.about(target, tasks) as own:
+            _check_trainable(view, tasks[target], seed, own, links, failed=findings.failed)
     warnings = [*findings.conclude(manifest.subject), *links, *notes, *left_out, *_dev_notes(rows)]
     if files_stand_for_speakers((str(u.path), u.speaker) for u in rows):
         warnings.append(_FILES_AS_SPEAKERS)
-    warnings += unshared_labels(rows) if stratify else ()
-    warnings += _placeholder_notes(rows)
-    warnings += [n for part in ("dev", "test") for n in _scored_split_notes(corpus, part, task)]
+    warnings += merged_notes({t: _label_notes(view, tasks[t]) for t, view in views.items()})
     if hold_out_test and not corpus.only("test"):
         warnings.append(_NO_TEST)
-    return replace(corpus, warnings=(*warnings, *find_confounds(corpus, task)))
+    confounds = {t: find_confounds(view, tasks[t], tasks) for t, view in views.items()}
+    return replace(corpus, warnings=(*warnings, *merged_notes(confounds)))
+
+
+def _for_all(
+    choose: Callable[[int], tuple[set[str], list[str]]],
+    rows: Sequence[Utterance],
+    tasks: Mapping[str, Task],
+    seed: int,
+) -> tuple[set[str], list[str]]:
+    """Try the seeds from `seed` up, for a test split that serves every class of every target."""
+    groups = defaultdict(set)
+    for u in rows:
+        for target, label in u.labels.items():
+            if label:
+                groups[target, label if tasks[target] == "classification" else ""].add(u.group)
+    tried = []
+    for attempt in range(_SEEDS):
+        chosen, notes = choose(seed + attempt)
+        if not chosen:
+            return chosen, notes
+        if all(len(own - chosen) >= min(len(own), 2) for own in groups.values()):
+            tried.append((sum(not own & chosen for own in groups.values()), attempt, chosen, notes))
+            if not tried[-1][0]:
+                break
+    return min(tried)[2:] if tried else (set(), [_NONE_FOR_ALL])
 
 
 def _test_groups(
@@ -90,19 +123,28 @@ def _test_groups(
 
 
 def _check_trainable(
-    corpus: Corpus, task: Task, seed: int, findings: Findings, causes: Sequence[str]
+    corpus: Corpus,
+    task: Task,
+    seed: int,
+    findings: Findings,
+    causes: Sequence[str],
+    *,
+    failed: bool,
 ) -> None:
     """`causes` are warnings that may explain why too little is left."""
-    labelled = corpus.take(i for i, u in enumerate(corpus.utterances) if u.label)
-    if findings.failed and not labelled.only("train"):
+    labelled = corpus.labelled()
+    if failed and not labelled.only("train"):
         return  # The rows are lacking for reasons that have been given.
     stratify, labels = task == "classification", set(labelled.labels)
-    if not (problem := _learning_problem(labelled.utterances, task)):
+    if corpus.only("train") and not labelled.only("train"):
+        problem: str | None = "No training row has a label. Fill some in."
+    elif not (problem := _learning_problem(labelled.utterances, task)):
         try:
             make_folds(labelled, stratify=stratify, seed=seed)
             return
         except InputError as error:
             problem = str(error)
+    assert problem
     if stratify and "--task" not in problem and len(read_numbers(labels)) == len(labels) > 2:
         problem += "\nThe labels are numbers. To predict a value, use --task regression."
     findings.problem("\n".join([problem, *causes]))
@@ -138,6 +180,17 @@ def _learning_problem(labelled: Sequence[Utterance], task: Task) -> str | None:
     return "\n".join([*problems, show_groups_per_class(train)]) if problems else None
 
 
+def _label_notes(corpus: Corpus, task: Task) -> Iterator[str]:
+    training = corpus.only("train", "dev")
+    if unlabelled := training.labels.count(""):
+        yield f"{unlabelled} of the {len(training)} training rows have no label."
+    if task == "classification":
+        yield from unshared_labels(corpus.utterances)
+    yield from _placeholder_notes(corpus.utterances)
+    for part in ("dev", "test"):
+        yield from _scored_split_notes(corpus, part, task)
+
+
 def _dev_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
     with_dev = {u.corpus for u in utterances if u.split == "dev"}
     if with_dev and (others := {u.corpus for u in utterances if u.split == "train"} - with_dev):
@@ -159,7 +212,7 @@ def _placeholder_notes(utterances: Sequence[Utterance]) -> Iterator[str]:
 
 def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[str]:
     labels = corpus.only(split).labels
-    if unlabelled := labels.count(""):
+    if split == "test" and (unlabelled := labels.count("")):
         yield f"{unlabelled} test rows have no label. They get predictions and no score."
     tested = Counter(filter(None, labels))
     if not tested:
