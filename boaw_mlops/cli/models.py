@@ -44,7 +44,9 @@ Features = Annotated[
 def predict(
     context: typer.Context,
     model: ModelUri,
-    inputs: Annotated[list[Path], Argument(help="Audio files, folders or manifests.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Audio files, folders or manifests, or - for a pipe.")
+    ],
     per_speaker: PerSpeaker = False,
     cluster_speakers: Annotated[
         bool, Option("--cluster-speakers", help="Find the speakers, for a speaker-scaled model.")
@@ -140,14 +142,20 @@ def serve(
     queue: Annotated[
         int, Option(min=0, help="Long requests that may wait. More get 503.")
     ] = DEFAULT_QUEUE,
+    streams: Annotated[
+        int | None, Option(min=0, help="Live streams at once. Default: 10 for each of --jobs.")
+    ] = None,
     timeout: Annotated[
-        float | None, Option(min=0.001, help="Seconds until a request gets 504. Default: 60.")
+        float | None,
+        Option(
+            min=0.001, help="Seconds until a request, or an idle stream, gets 504. Default: 60."
+        ),
     ] = None,
     refresh: Annotated[
         float, Option(min=0, help="Seconds between looks at the registry; 0: none.")
     ] = DEFAULT_REFRESH_SECONDS,
 ) -> None:
-    """Serve a model at /invocations, with a page at / to try it."""
+    """Serve a model at /invocations and /live, with a page at / to try it."""
     boaw_mlops.serve(
         model,
         port,
@@ -156,6 +164,7 @@ def serve(
         allow_origin=allow_origin or (),
         jobs=jobs,
         queue=queue,
+        streams=streams,
         timeout=timeout,
         refresh=refresh,
     )

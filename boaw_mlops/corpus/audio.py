@@ -1,19 +1,25 @@
 """The one decoder, for training and for serving: any audio file to mono floats at 16 kHz."""
 
 import struct
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
-from itertools import accumulate, groupby
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
 from boaw_mlops.base.interruption import interruptible
-from boaw_mlops.corpus.decoding.containers import AudioSource, packet_seconds, read_frames
+from boaw_mlops.corpus.decoding.containers import (
+    BLOCK_VALUES,
+    AudioSource,
+    Stretch,
+    packet_seconds,
+    read_frames,
+)
 from boaw_mlops.corpus.decoding.filters import freeing_filters
 from boaw_mlops.errors import InputError
 
@@ -92,30 +98,57 @@ def decode_blocks(
     source: AudioSource, channel: int | None, *, timestamps: bool
 ) -> Generator[Block, None, None]:
     """Decode a file of any length. With `timestamps`, gaps in the container count as time."""
-    decoded = 0
     with closing(read_frames(source, timestamps=timestamps)) as frames:
-        for stretch, alike in groupby(frames, itemgetter(0)):
-            if not MIN_FILE_RATE <= stretch.rate <= MAX_FILE_RATE:
-                raise InputError(
-                    f"The sample rate is {stretch.rate} Hz. "
-                    f"Resample to between {MIN_FILE_RATE} and {MAX_FILE_RATE} Hz."
-                )
-            if channel is not None and not 1 <= channel <= stretch.channels:
-                raise InputError(
-                    f"There is no channel {channel} (counting from 1): "
-                    f"the file has {stretch.channels}."
-                )
-            tracks = (_to_floats(frame) for _, frame in interruptible(alike))
-            if channel is None and stretch.channels > 1:
-                blocks = _mix(tracks)
-            else:
-                blocks = (np.ascontiguousarray(block[:, (channel or 1) - 1]) for block in tracks)
-            stored = Format(stretch.rate, stretch.codec, stretch.channels)
-            if stretch.rate != SAMPLE_RATE:
-                blocks = _resample(blocks, stretch.rate)
-            for block in blocks:
+        yield from to_blocks(frames, channel)
+
+
+def to_blocks(
+    frames: Iterable[tuple[Stretch, av.AudioFrame]], channel: int | None
+) -> Iterator[Block]:
+    """Pick a channel or mix them, and resample."""
+    decoded = 0
+    for stretch, alike in groupby(frames, itemgetter(0)):
+        require_usable_rate(stretch.rate)
+        if channel is not None and not 1 <= channel <= stretch.channels:
+            raise InputError(
+                f"There is no channel {channel} (counting from 1): the file has {stretch.channels}."
+            )
+        tracks = (_to_floats(frame) for _, frame in interruptible(alike))
+        if channel is None and stretch.channels > 1:
+            blocks = _mix(tracks)
+        else:
+            blocks = (np.ascontiguousarray(block[:, (channel or 1) - 1]) for block in tracks)
+        stored = Format(stretch.rate, stretch.codec, stretch.channels)
+        with resampling(stretch.rate) as resample:
+            for block in chain.from_iterable(map(resample, chain(blocks, [None]))):
                 yield Block(decoded + round(stretch.silence * SAMPLE_RATE), block, stored)
                 decoded += len(block)
+
+
+@contextmanager
+def resampling(rate: int) -> Iterator[Callable[[Samples | None], list[Samples]]]:
+    """Give a function that takes each block in turn, and None at the end, to `SAMPLE_RATE`."""
+    if rate == SAMPLE_RATE:
+        yield lambda block: [] if block is None else [block]
+        return
+
+    def resample(block: Samples | None) -> list[Samples]:
+        frame = None
+        if block is not None:
+            frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
+            frame.sample_rate = rate
+        return [np.asarray(each.to_ndarray()[0], np.float32) for each in resampler.resample(frame)]
+
+    with freeing_filters(av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)) as resampler:
+        yield resample
+
+
+def require_usable_rate(rate: int) -> None:
+    if not MIN_FILE_RATE <= rate <= MAX_FILE_RATE:
+        raise InputError(
+            f"The sample rate is {rate} Hz. "
+            f"Resample to between {MIN_FILE_RATE} and {MAX_FILE_RATE} Hz."
+        )
 
 
 def to_wav(samples: Samples) -> bytes:
@@ -160,8 +193,14 @@ def _to_floats(frame: av.AudioFrame) -> Samples:
     if frame.format.name not in ("s16", "flt") and (frame.format.name, channels) != ("fltp", 1):
         with freeing_filters(av.AudioResampler("flt", threads=1)) as resampler:
             (frame,) = resampler.resample(frame)
-    values = frame.to_ndarray().reshape(-1, channels)
-    samples = np.multiply(values, 2**-15 if values.dtype == np.int16 else 1, dtype=np.float32)
+    return full_scale(frame.to_ndarray().reshape(-1, channels))
+
+
+def full_scale(values: NDArray[Any]) -> Samples:
+    """Give 16-bit integers or floats as floats with a full scale of 1."""
+    samples: Samples = np.multiply(
+        values, 2**-15 if values.dtype == np.int16 else 1, dtype=np.float32
+    )
     peak = np.abs(samples).max()
     if not peak <= 2**32:
         raise InputError(
@@ -182,21 +221,9 @@ def _mix(blocks: Iterable[Samples]) -> Iterator[Samples]:
     for block in blocks:
         some = block[::7].T.astype(float, order="C")
         some -= some.mean(axis=1, keepdims=True)
-        scatter = scatter / 2 + some @ some.T  # Earlier blocks outweigh a pause, or a brief end.
+        # Earlier seconds outweigh a pause, or a brief end.
+        scatter = scatter / 2 ** (block.size / BLOCK_VALUES) + some @ some.T
         signs = np.where(scatter[scatter.diagonal().argmax()] < 0, -1, 1)
         if signs @ scatter @ signs > _CANCELLED * scatter.sum():
             block = block * (signs * signs[0]).astype(np.float32)
         yield np.add.reduce(list(block.T)) / len(signs)
-
-
-def _resample(blocks: Iterable[Samples], rate: int) -> Iterator[Samples]:
-    with freeing_filters(av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)) as resampler:
-        for block in blocks:
-            frame = av.AudioFrame.from_ndarray(block[np.newaxis], "flt", "mono")
-            frame.sample_rate = rate
-            yield from map(_samples_of, resampler.resample(frame))
-        yield from map(_samples_of, resampler.resample(None))
-
-
-def _samples_of(frame: av.AudioFrame) -> Samples:
-    return np.asarray(frame.to_ndarray()[0], np.float32)

@@ -18,6 +18,7 @@ from boaw_mlops.learning.averaging import Units
 from boaw_mlops.learning.decision import OK, Answers
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
+from boaw_mlops.model.drift import Observer, Reference
 from boaw_mlops.model.ensemble import Member, member_outputs
 from boaw_mlops.model.head import Head, Profiles
 from boaw_mlops.model.inputs import (
@@ -67,6 +68,8 @@ class Model(Record):
     """A model without one answers everything, and has no column ``status``."""
     clustering: Clustering | None = None
     """A model has one if its heads have speaker scaling."""
+    reference: Reference | None = None
+    """A model without one cannot tell drift."""
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         """Leave out the arrays, which would print megabytes."""
@@ -145,6 +148,8 @@ class Model(Record):
         poolers = [(name, member.pooler) for name, member in self.members()]
         if self.screening and (gate := self.screening.gate):
             poolers.append((gate.stream, gate.pooler))
+        if self.reference:
+            poolers.append((self.reference.stream, self.reference.pooler))
         used = {name: self.frontends[name] for name, _ in poolers}
         for name, frontend in used.items():
             own = [pooler for stream, pooler in poolers if stream == name]
@@ -215,6 +220,7 @@ class Model(Record):
         offsets: Array | None = None,
         features: Mapping[str, Iterable[Any]] = {},
         cluster_speakers: bool = False,
+        observe: Observer | None = None,
     ) -> dict[str, Answers]:
         """Cut 16 kHz mono waveforms into pieces, extract their frames, and `answer`."""
         rows = {stream: self._own_rows(stream, features) for stream in self.feature_tables}
@@ -239,7 +245,7 @@ class Model(Record):
         pieces = Pieces.of(Frames.of(facts))
         extracted |= {name: [each[row] for row in pieces.owners] for name, each in rows.items()}
         frames = {name: Frames.of(each) for name, each in extracted.items()}
-        return self.answer(frames, pieces, speakers, offsets, cluster_speakers)
+        return self.answer(frames, pieces, speakers, offsets, cluster_speakers, observe=observe)
 
     def _own_rows(self, stream: str, features: Mapping[str, Iterable[Any]]) -> list[Array]:
         if stream not in features:
@@ -262,9 +268,13 @@ class Model(Record):
         offsets: Array | None = None,
         cluster_speakers: bool = False,
         threads: Executor | None = None,
+        observe: Observer | None = None,
     ) -> dict[str, Answers]:
         """Screen the pieces, which have these frames, and give each head's answers by utterance."""
         status = self.screen(frames, pieces)
+        heard = np.flatnonzero(~pieces.silent & (pieces.seconds >= self.lengths.shortest))
+        if observe and self.reference and len(heard):
+            observe(self.reference.residuals(frames, heard))
         if cluster_speakers and self.clustering:
             speakers = self.clustering.speakers(frames[VOICEPRINT], pieces, status)
         return {

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.audio import SAMPLE_RATE
 from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
+from boaw_mlops.model.drift import Observer
 from boaw_mlops.model.inputs import RowError
 from boaw_mlops.model.model import Model
-from boaw_mlops.waveform.pieces import PACKET, find_pieces
+from boaw_mlops.model.tables import answer_table
+from boaw_mlops.waveform.pieces import PACKET, Finder, Piece
 
 log = logging.getLogger(__name__)
 
@@ -57,30 +60,59 @@ def require_audio_only(model: Model) -> None:
         )
 
 
+class Listener:
+    """Finds the pieces of one row's audio, which it is given in packets of any size."""
+
+    def __init__(self, model: Model, place: str, row: int = 0, start: float = 0.0) -> None:
+        self._finder, self._place, self._row = Finder(model.lengths), place, row
+        self._first = round(start * SAMPLE_RATE)
+        self._seconds = self._unclear_seconds = 0.0
+        self._unclear = math.inf, 0.0
+
+    def feed(self, packet: Array) -> list[TimedPiece]:
+        return list(map(self._timed, self._finder.feed(packet)))
+
+    def finish(self) -> list[TimedPiece]:
+        pieces = list(map(self._timed, self._finder.finish()))
+        if self._unclear_seconds > min(_UNCLEAR_SECONDS, _UNCLEAR_SHARE * self._seconds):
+            log.warning(
+                "Cannot tell speech from background in %s, between %.0f and %.0f s. There, rows "
+                "may hold only noise, and speech may be missed.",
+                self._place,
+                math.floor(self._unclear[0]),
+                math.ceil(self._unclear[1]),
+            )
+        return pieces
+
+    def _timed(self, piece: Piece) -> TimedPiece:
+        start, end = ((self._first + at) / SAMPLE_RATE for at in (piece.start, piece.end))
+        self._seconds += end - start
+        if not piece.clear:
+            self._unclear_seconds += end - start
+            self._unclear = min(self._unclear[0], start), end
+        return TimedPiece(self._row, start, end, piece.samples)
+
+
 def read_pieces(
     model: Model, audio: AudioReader, row: int, segment: Utterance, watch: Callable[[Array], None]
 ) -> Iterator[TimedPiece]:
     """Read a segment once. `watch` sees each packet of its audio, and may refuse it."""
+    place = segment.place if segment.file else f"row {row} of a request"
+    listener = Listener(model, place, row, segment.start or 0)
+    for packet in interruptible(audio.packets(segment.start or 0, segment.end, PACKET)):
+        watch(packet)
+        yield from listener.feed(packet)
+    yield from listener.finish()
 
-    def packets() -> Iterator[Array]:
-        for packet in audio.packets(segment.start or 0, segment.end, PACKET):
-            watch(packet)
-            yield packet
 
-    first, seconds, unclear = round((segment.start or 0) * SAMPLE_RATE), 0.0, []
-    for piece in find_pieces(packets(), model.lengths):
-        start, end = (first + piece.start) / SAMPLE_RATE, (first + piece.end) / SAMPLE_RATE
-        seconds += end - start
-        unclear += [] if piece.clear else [(start, end)]
-        yield TimedPiece(row, start, end, piece.samples)
-    if sum(end - start for start, end in unclear) > min(_UNCLEAR_SECONDS, _UNCLEAR_SHARE * seconds):
-        log.warning(
-            "Cannot tell speech from background in %s, between %.0f and %.0f s. There, rows may "
-            "hold only noise, and speech may be missed.",
-            segment.place if segment.file else f"row {row} of a request",
-            math.floor(unclear[0][0]),
-            math.ceil(unclear[-1][1]),
-        )
+def answer_now(
+    model: Model, pieces: Sequence[TimedPiece], offset: Array | None, observe: Observer
+) -> pd.DataFrame:
+    """As `answer_pieces`, for live audio, where no piece can wait for its speaker's others."""
+    if not pieces:
+        return timeline_table(model, [])
+    answers = model.answer_waveforms([p.samples for p in pieces], (), offset, observe=observe)
+    return _table(pieces, answer_table(model.heads, answers))
 
 
 def answer_pieces(
@@ -89,8 +121,8 @@ def answer_pieces(
     speakers: Sequence[str],
     predict: Predict,
     run: Map = map,
-) -> pd.DataFrame:
-    """Give ``row``, ``start``, ``end`` and the model's columns, in the order of rows and time.
+) -> Iterable[pd.DataFrame]:
+    """Give ``row``, ``start``, ``end`` and the model's columns, for some pieces at a time.
 
     `speakers` is from `timeline_speakers`. Each speaker's pieces must come together.
     """
@@ -104,9 +136,13 @@ def answer_pieces(
 
     by_speaker = groupby(pieces, lambda piece: speakers[piece.row])
     size = _batch_size(model)
-    answers = list(run(answered, (batch for _, own in by_speaker for batch in _batches(own, size))))
-    answers = answers or [_table([], model.blank_table(1)[:0])]
-    return pd.concat(answers).sort_values(["row", "start"], ignore_index=True)
+    return run(answered, (batch for _, own in by_speaker for batch in _batches(own, size)))
+
+
+def timeline_table(model: Model, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join the tables of `answer_pieces`, in the order of rows and time."""
+    tables = list(parts) or [_table([], model.blank_table(1)[:0])]
+    return pd.concat(tables).sort_values(["row", "start"], ignore_index=True)
 
 
 def _table(pieces: Sequence[TimedPiece], answers: pd.DataFrame) -> pd.DataFrame:

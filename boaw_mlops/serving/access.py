@@ -1,6 +1,7 @@
 """Who may use the server, and how it refuses a request."""
 
 import ipaddress
+import json
 import os
 import re
 import secrets
@@ -17,8 +18,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from boaw_mlops.errors import InputError
 
 TOKEN_VARIABLE = "BOAW_SERVER_TOKEN"
+SUBPROTOCOL = "boaw"
+CLOSE_CODES = 4000
+"""WebSockets leave the codes from here on to applications."""
 _CODES = {
     401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
     404: "ENDPOINT_NOT_FOUND",
     500: "INTERNAL_ERROR",
     503: "TEMPORARILY_UNAVAILABLE",
@@ -27,11 +32,20 @@ _CODES = {
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return JSONResponse(_error(status, message), status, headers)
+
+
+async def close_with(send: Send, status: int, message: str) -> None:
+    """Give an open WebSocket its error, and close it with a code that holds the status."""
+    await send({"type": "websocket.send", "text": json.dumps(_error(status, message))})
+    await send({"type": "websocket.close", "code": CLOSE_CODES + status})
+
+
+def _error(status: int, message: str) -> dict[str, str]:
     """Give an error in the form of MLflow's."""
     code = _CODES.get(status, "INVALID_PARAMETER_VALUE")
     # A message may quote a cell, and JSON can spell surrogates that UTF-8 cannot.
-    message = message.encode(errors="replace").decode()
-    return JSONResponse({"error_code": code, "message": message}, status, headers)
+    return {"error_code": code, "message": message.encode(errors="replace").decode()}
 
 
 async def refuse(request: Request, error: Exception) -> Response:
@@ -90,19 +104,30 @@ def checked_origins(given: str | Sequence[str]) -> list[str]:
     return origins
 
 
+def require_known_origin(headers: Headers, origins: Sequence[str]) -> None:
+    """A browser lets any site open a WebSocket and read from it, so the server must refuse."""
+    origin = headers.get("origin")
+    if (
+        origin
+        and origin.partition("://")[2] != headers.get("host")
+        and not {origin, "*"} & {*origins}
+    ):
+        raise HTTPException(403, "This site may not use the server. Name it with --allow-origin.")
+
+
 class RequireToken:
     """Middleware that guards every path but the public ones, before any body is read."""
 
     def __init__(self, app: ASGIApp, token: str, public: frozenset[str]) -> None:
         self._app, self._token, self._public = app, token.encode(), public
+        self._as_subprotocol = f"bearer.{self._token.hex()}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-        allowed = scope["path"] in self._public or (
-            scheme.lower() == "bearer"
-            and secrets.compare_digest(given.strip().encode(), self._token)
-        )
-        if allowed:
+        offers = [(given.strip().encode(), self._token)] if scheme.lower() == "bearer" else []
+        # A browser can give a WebSocket no header, and a token in the URL would get into logs.
+        offers += [(name.encode(), self._as_subprotocol) for name in scope.get("subprotocols", ())]
+        if scope["path"] in self._public or any(secrets.compare_digest(*pair) for pair in offers):
             await self._app(scope, receive, send)
         else:
             message = "Send the server's token, in the header `Authorization: Bearer TOKEN`."

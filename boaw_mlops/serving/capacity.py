@@ -31,7 +31,8 @@ def _full() -> HTTPException:
 class WorkQueue:
     """Threads that take work in its order of arrival, with a limited number of places to wait."""
 
-    def __init__(self, threads: int, places: int) -> None:
+    def __init__(self, threads: int, places: int, *, tidies: bool = True) -> None:
+        self._run = _run_and_tidy if tidies else run_until
         self._executor = ThreadPoolExecutor(threads)
         # The executor's own queue would hold on to work that has been cancelled.
         self._free = asyncio.Semaphore(threads)
@@ -49,7 +50,7 @@ class WorkQueue:
             self.waiting -= 1
         self.running += 1
         stop, loop = threading.Event(), asyncio.get_running_loop()
-        future = self._executor.submit(_run_and_tidy, stop, work)
+        future = self._executor.submit(self._run, stop, work)
         future.add_done_callback(lambda _: self._release_in(loop))
         try:
             return await asyncio.wrap_future(future)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 HEADER_SECONDS = 10
+MAX_MESSAGE_BYTES = 2**20
 _BACKLOG = 2048
 _FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
 """How many files and sockets this process may hold."""
@@ -17,7 +18,7 @@ _FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
 class HttpServer(uvicorn.Server):
     """Accepts few connections at a time, so that it closes stalled ones before files run out."""
 
-    def __init__(self, app: ASGIApp, host: str, port: int) -> None:
+    def __init__(self, app: ASGIApp, host: str, port: int, *, websockets: bool = False) -> None:
         config = uvicorn.Config(
             app,
             host,
@@ -26,7 +27,10 @@ class HttpServer(uvicorn.Server):
             backlog=min(_FILES // 16, _BACKLOG),
             log_level="warning",
             lifespan="off",
-            ws="none",
+            ws="websockets-sansio" if websockets else "none",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_interval=None,  # The answer could wait behind minutes of a fast client's audio.
         )
         super().__init__(config)
 

@@ -1,6 +1,6 @@
 """What `/metrics` counts. No label comes from a request, so their number is bounded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from prometheus_client import (
 from boaw_mlops.base.records import Array
 from boaw_mlops.learning.decision import DECLINED, OK
 from boaw_mlops.learning.tasks import Classification, Regression, Task
+from boaw_mlops.model.drift import DriftMonitor
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.tables import column_prefixes
 from boaw_mlops.serving.capacity import Bodies, WorkQueue
@@ -30,7 +31,9 @@ _STATUSES = (OK, *DECLINED)
 class Traffic:
     """The server's requests and load, since it started."""
 
-    def __init__(self, queues: Mapping[str, WorkQueue], bodies: Bodies) -> None:
+    def __init__(
+        self, queues: Mapping[str, WorkQueue], bodies: Bodies, streams: Callable[[], int]
+    ) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter("boaw_requests", "Requests.", ["route", "code"], registry=registry)
@@ -43,6 +46,7 @@ class Traffic:
         )
         held = Gauge("boaw_body_bytes", "Request bodies in memory.", registry=registry)
         held.set_function(lambda: bodies.held)
+        Gauge("boaw_streams", "Live streams open now.", registry=registry).set_function(streams)
         for state in ("running", "waiting"):
             gauge = Gauge(f"boaw_{state}", f"Requests {state} now.", ["lane"], registry=registry)
             for name, queue in queues.items():
@@ -69,6 +73,11 @@ class AnswerMetrics:
             for target, prefix in column_prefixes(model.heads).items()
         ]
         registry.register(self)
+        self.drift = DriftMonitor(model.reference, recent=True)
+        if model.reference:
+            text = "How unlike the training audio the recent audio is. Over 1 is drift."
+            drift = Gauge("boaw_drift", text, ["version"], registry=registry)
+            drift.labels(version).set_function(self.drift.level)
 
     def count(self, answers: Sequence[Mapping[Any, Any]]) -> None:
         for row in answers:

@@ -11,7 +11,7 @@ from http import HTTPMethod
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from boaw_mlops.serving.access import refusal
+from boaw_mlops.serving.access import CLOSE_CODES, close_with, refusal
 from boaw_mlops.serving.metrics import Traffic
 from boaw_mlops.serving.served import VERSION_HEADER
 
@@ -28,18 +28,24 @@ class Logging:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, size, status, version = time.monotonic(), 0, 500, "-"
+        is_open = False  # Of a WebSocket.
 
         async def measured() -> Message:
             nonlocal size
             message = await receive()
-            size += len(message.get("body", b""))
+            size += len(message.get("body") or message.get("bytes") or b"")
             return message
 
         async def noted(message: Message) -> None:
-            nonlocal status, version
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                version = Headers(raw=message["headers"]).get(VERSION_HEADER, version)
+            nonlocal status, version, is_open
+            version = Headers(raw=message.get("headers") or []).get(VERSION_HEADER, version)
+            if message["type"] == "websocket.accept":
+                status, is_open = 499, True  # It stays if the client hangs up.
+            elif message["type"] == "websocket.close":
+                code = message.get("code", 0)
+                status = code - CLOSE_CODES if code > CLOSE_CODES else 200 if is_open else 403
+            else:
+                status = message.get("status", status)
             await send(message)
 
         try:
@@ -48,10 +54,14 @@ class Logging:
             # Without the error's message, which may quote the request.
             stack = "".join(traceback.format_tb(error.__traceback__))
             log.error("%s%s", stack, type(error).__name__)
-            await refusal(500, "The server has failed. Its log says where.")(scope, receive, noted)
+            failure = 500, "The server has failed. Its log says where."
+            await (
+                close_with(noted, *failure) if is_open else refusal(*failure)(scope, receive, noted)
+            )
         seconds = time.monotonic() - began
         route = scope["path"] if scope["path"] in self._routes else "other"
-        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+        method = scope.get("method", "GET")
+        method = method if method in HTTPMethod.__members__ else "other"
         self._traffic.count(route, status, seconds)
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         line = "%s method=%s route=%s status=%d seconds=%.3f bytes=%d version=%s"

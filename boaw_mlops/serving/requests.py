@@ -13,6 +13,7 @@ from boaw_mlops.corpus.audio import SAMPLE_RATE, to_wav
 from boaw_mlops.corpus.readers.columns import SYNONYMS, plain
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.decision import Answers
+from boaw_mlops.model.drift import Observer
 from boaw_mlops.model.inputs import naming_row, require_one_speaker, speaker_names
 from boaw_mlops.model.model import REQUEST_COLUMNS, Model
 from boaw_mlops.model.tables import answer_table
@@ -22,6 +23,7 @@ from boaw_mlops.model.timeline import (
     read_pieces,
     require_audio_only,
     timeline_speakers,
+    timeline_table,
 )
 from boaw_mlops.serving.payloads import (
     MAX_REQUEST_SECONDS,
@@ -36,10 +38,12 @@ class AudioModel:
     model: Model
     limited: bool = False
     """Whether requests must keep within a server's limits."""
+    observe: Observer | None = None
+    """It sees what is predicted for, but not what is enrolled."""
 
     def warmed_up(self) -> Self:
         """Predict once, which compiles the kernels before the first request comes."""
-        self.answer(example_request(self.model), {})
+        AudioModel(self.model).answer(example_request(self.model), {})
         return self
 
     def answer(self, request: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
@@ -48,15 +52,11 @@ class AudioModel:
         offsets = model.read_profiles(request.get("profile"))
         cluster = params.get("cluster_speakers") is True
         if params.get("timeline") is True:
-            table = _timeline(
-                model, request, speakers, offsets, cluster_speakers=cluster, limited=self.limited
-            )
+            table = self._timeline(request, speakers, offsets, cluster)
         else:
-            answers = self._answers(request, speakers, offsets, cluster)
+            answers = self._answers(request, speakers, offsets, cluster, self.observe)
             table = answer_table(model.heads, answers, speakers)
-        # JSON has no NaN. A gap in a nullable column becomes null.
-        gaps = [name for name, column in table.items() if column.hasnans]
-        return table.astype(dict.fromkeys(gaps, "Float64")) if gaps else table
+        return with_nulls(table)
 
     def enrol(self, request: pd.DataFrame) -> str:
         """Give the profile of the request's one speaker. It may have a column ``label``."""
@@ -80,10 +80,37 @@ class AudioModel:
         speakers: Sequence[str] = (),
         offsets: Array | None = None,
         cluster_speakers: bool = False,
+        observe: Observer | None = None,
     ) -> dict[str, Answers]:
         features = {stream: request[name] for stream, name in self.model.feature_columns.items()}
         waveforms = request_waveforms(request, limited=self.limited)
-        return self.model.answer_waveforms(waveforms, speakers, offsets, features, cluster_speakers)
+        return self.model.answer_waveforms(
+            waveforms, speakers, offsets, features, cluster_speakers, observe
+        )
+
+    def _timeline(
+        self, request: pd.DataFrame, speakers: Sequence[str], offsets: Array | None, cluster: bool
+    ) -> pd.DataFrame:
+        """All work stays in the caller's thread, where a server can count it and call it off."""
+        require_audio_only(model := self.model)
+        speakers = timeline_speakers(model, speakers, cluster_speakers=cluster)
+
+        def predict(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
+            own = [speakers[row] for row in rows], None if offsets is None else offsets[rows]
+            answers = model.answer_waveforms(waveforms, *own, {}, cluster, self.observe)
+            return answer_table(model.heads, answers)
+
+        pieces: Iterable[TimedPiece] = _pieces(model, request, limited=self.limited)
+        # Finding pieces is cheap, so a server refuses a bad last row before it answers for any.
+        if self.limited or any(speakers):
+            pieces = sorted(pieces, key=lambda piece: speakers[piece.row])
+        return timeline_table(model, answer_pieces(model, pieces, speakers, predict))
+
+
+def with_nulls(table: pd.DataFrame) -> pd.DataFrame:
+    """JSON has no NaN. A gap in a nullable column becomes null."""
+    gaps = [name for name, column in table.items() if column.hasnans]
+    return table.astype(dict.fromkeys(gaps, "Float64")) if gaps else table
 
 
 def _check_columns(request: pd.DataFrame, needed: Sequence[str]) -> None:
@@ -141,31 +168,6 @@ def example_request(model: Model) -> pd.DataFrame:
 def switches(model: Model) -> list[str]:
     """Give the parameters of a request, each of which is false unless it is given."""
     return ["timeline", *(["cluster_speakers"] if model.clustering else [])]
-
-
-def _timeline(
-    model: Model,
-    request: pd.DataFrame,
-    speakers: Sequence[str],
-    offsets: Array | None,
-    *,
-    cluster_speakers: bool,
-    limited: bool,
-) -> pd.DataFrame:
-    """All work stays in the caller's thread, where a server can count it and call it off."""
-    require_audio_only(model)
-    speakers = timeline_speakers(model, speakers, cluster_speakers=cluster_speakers)
-
-    def predict(rows: list[int], waveforms: list[Array]) -> pd.DataFrame:
-        own = [speakers[row] for row in rows], None if offsets is None else offsets[rows]
-        answers = model.answer_waveforms(waveforms, *own, cluster_speakers=cluster_speakers)
-        return answer_table(model.heads, answers)
-
-    pieces: Iterable[TimedPiece] = _pieces(model, request, limited=limited)
-    # Finding pieces is cheap, so a server refuses a bad last row before it answers for any.
-    if limited or any(speakers):
-        pieces = sorted(pieces, key=lambda piece: speakers[piece.row])
-    return answer_pieces(model, pieces, speakers, predict)
 
 
 def _pieces(model: Model, request: pd.DataFrame, *, limited: bool) -> Iterator[TimedPiece]:

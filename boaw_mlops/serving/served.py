@@ -1,14 +1,18 @@
 """One version of a model, ready to answer over HTTP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import pandas as pd
+
+from boaw_mlops.base.records import Array
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.model.model import REQUEST_COLUMNS, Model
+from boaw_mlops.model.timeline import TimedPiece, answer_now
 from boaw_mlops.serving.bodies import Names, Parsed
 from boaw_mlops.serving.metrics import AnswerMetrics
-from boaw_mlops.serving.requests import AudioModel, switches
+from boaw_mlops.serving.requests import AudioModel, switches, with_nulls
 
 VERSION_HEADER = "X-Model-Version"
 
@@ -24,14 +28,15 @@ class Served:
     def __init__(self, model: Model, name: str, version: str) -> None:
         self.name, self.version = name, version
         self.headers = {"X-Model-Name": quote(name), VERSION_HEADER: version}
-        self._model = AudioModel(model, limited=True).warmed_up()
-        self.metrics = AnswerMetrics(model, name, version)
+        self.model, self.metrics = model, AnswerMetrics(model, name, version)
+        observe = self.metrics.drift.observe
+        self._requests = AudioModel(model, limited=True, observe=observe).warmed_up()
 
     def __str__(self) -> str:
         return f"{self.name} version {self.version}"
 
     def describe(self) -> dict[str, Any]:
-        model = self._model.model
+        model = self.model
         tasks = {name: _described(head.decision) for name, head in model.heads.items()}
         return {
             "name": self.name,
@@ -51,12 +56,20 @@ class Served:
 
     def enrolment(self) -> Service:
         names = Names(params=frozenset(), columns=Names.columns - {"profile"} | {"label"})
-        return Service(names, lambda parsed: {"profile": self._model.enrol(parsed.table)})
+        return Service(names, lambda parsed: {"profile": self._requests.enrol(parsed.table)})
+
+    def answer_live(
+        self, pieces: Sequence[TimedPiece], offset: Array | None
+    ) -> list[dict[str, Any]]:
+        answers = answer_now(self.model, pieces, offset, self.metrics.drift.observe)
+        return self._counted(with_nulls(answers.drop(columns="row")))
 
     def _predict(self, parsed: Parsed) -> dict[str, Any]:
-        answers = self._model.answer(parsed.table, parsed.params).to_dict("records")
-        self.metrics.count(answers)
-        return {"predictions": answers}
+        return {"predictions": self._counted(self._requests.answer(parsed.table, parsed.params))}
+
+    def _counted(self, answers: pd.DataFrame) -> list[dict[Any, Any]]:
+        self.metrics.count(rows := answers.to_dict("records"))
+        return rows
 
 
 def _described(decision: Decision) -> dict[str, Any]:

@@ -13,13 +13,15 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
+from starlette.websockets import WebSocket
 
 from boaw_mlops.base.provenance import library_versions
 from boaw_mlops.errors import InputError
 from boaw_mlops.serving.access import RequireToken, refusal, refuse, refusing_with
 from boaw_mlops.serving.bodies import Upload, reader_for
 from boaw_mlops.serving.capacity import SHORT_BYTES, SHORT_PLACES, SHORT_SECONDS, Bodies, WorkQueue
+from boaw_mlops.serving.live import LiveStreams
 from boaw_mlops.serving.metrics import Traffic
 from boaw_mlops.serving.middleware import DrainBody, Logging
 from boaw_mlops.serving.pages import constant, page_routes
@@ -27,12 +29,15 @@ from boaw_mlops.serving.payloads import lasts_over
 from boaw_mlops.serving.served import Served, Service
 
 _ServiceOf = Callable[[Served], Service]
+_PAGE_FILES = "index.html", "page.css", "page.js", "microphone.js", "tap.js"
 
 
 class Server:
-    """Short and long requests have threads of their own, so that neither waits for the other."""
+    """Short requests, long ones and streams have separate threads, so no kind delays another."""
 
-    def __init__(self, served: Served, *, threads: int, queue: int, timeout: float | None) -> None:
+    def __init__(
+        self, served: Served, *, threads: int, queue: int, streams: int, timeout: float | None
+    ) -> None:
         self.served = served
         """May be replaced at any time. A request keeps the one with which its work began."""
         self._timeout = timeout or float(
@@ -40,20 +45,23 @@ class Server:
         )
         self._short, self._long = WorkQueue(threads, SHORT_PLACES), WorkQueue(threads, queue)
         self._bodies = Bodies()
-        self._traffic = Traffic({"short": self._short, "long": self._long}, self._bodies)
+        self._live = live = LiveStreams(threads=threads, most=streams, timeout=self._timeout)
+        lanes = {"short": self._short, "long": self._long, "live": live.queue}
+        self._traffic = Traffic(lanes, self._bodies, lambda: live.open)
 
     def app(self, token: str | None, origins: Sequence[str] = ()) -> Starlette:
         public = [
-            *page_routes(__package__, "index.html", "page.css", "page.js"),
+            *page_routes(__package__, *_PAGE_FILES),
             *(constant(path, "\n", "application/json") for path in ("/ping", "/health")),
         ]
-        routes = [
+        routes: list[Route | WebSocketRoute] = [
             *public,
             constant("/version", library_versions("mlflow").get("mlflow", ""), "application/json"),
             Route("/model", self._model),
             Route("/metrics", self._metrics),
             Route("/invocations", partial(self._respond, Served.prediction), methods=["POST"]),
             Route("/enrol", partial(self._respond, Served.enrolment), methods=["POST"]),
+            WebSocketRoute("/live", partial(self._listen, origins)),
         ]
         middleware = [
             Middleware(DrainBody),
@@ -83,6 +91,9 @@ class Server:
         registries = self._traffic.registry, self.served.metrics.registry
         text = b"".join(map(generate_latest, registries))
         return Response(text, media_type="text/plain; version=0.0.4")
+
+    async def _listen(self, origins: Sequence[str], socket: WebSocket) -> None:
+        await self._live.answer(socket, self.served, origins)
 
     async def _respond(self, service_of: _ServiceOf, request: Request) -> Response:
         content_type = request.headers.get("content-type", "")
@@ -141,5 +152,5 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, Response]
         listening.cancel()
 
 
-def _paths(routes: list[Route]) -> frozenset[str]:
+def _paths(routes: Sequence[Route | WebSocketRoute]) -> frozenset[str]:
     return frozenset(route.path for route in routes)

@@ -227,6 +227,7 @@ def _member_model(results: Results, stream: str, ensemble: EnsembleResult, index
     )
     shared = {
         "frontends": {stream: results.settings.streams[stream].frontend},
+        "reference": None,
         "widths": {stream: results.streams[stream].width},
         "screening": (model.screening or Screening()).model_copy(update={"gate": None}),
     }

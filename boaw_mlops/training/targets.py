@@ -11,6 +11,7 @@ from boaw_mlops.model.model import Model
 from boaw_mlops.model.screening import Screening
 from boaw_mlops.training.folding import labelled_folds
 from boaw_mlops.training.gating import fit_gate
+from boaw_mlops.training.reference import with_reference
 from boaw_mlops.training.results import TrialLog
 from boaw_mlops.training.trainer import Fit, Trainer
 from boaw_mlops.training.variants import Features
@@ -53,6 +54,7 @@ def fit_targets(
         "screening": Screening(gate=gate, answers_silence=silence),
     }
     whole = with_all_heads(models).model_copy(update=shared).slimmed()
+    whole = with_reference(whole, features, every_row)
     return {t: replace(fit, model=whole.only(*fit.model.heads)) for t, fit in fits.items()}
 
 

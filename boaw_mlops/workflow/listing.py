@@ -1,5 +1,6 @@
 """The inputs of `predict` and `enrol` as utterances, whether they are on disk or in memory."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -15,10 +16,12 @@ from boaw_mlops.corpus.loading import list_audio
 from boaw_mlops.corpus.reading import with_own_speakers
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.utterances import Utterance
+from boaw_mlops.errors import InputError
 from boaw_mlops.model.inputs import Recording, as_file, index_of, naming_row, recordings
 
 Input: TypeAlias = Recording | pd.DataFrame | Iterable[Recording | pd.DataFrame]
 """A path may also be that of a folder or a manifest."""
+STDIN = "-"
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def list_inputs(
     with ExitStack() as stack:
         scratch = cache(lambda: stack.enter_context(TemporaryDirectory()))
         for position, item in enumerate(_flattened(inputs)):
+            item = sys.stdin.buffer if is_stdin(item) else item
             with naming_row(position):
                 source = item if isinstance(item, pd.DataFrame) else as_file(item, sample_rate)
             if isinstance(source, bytes):
@@ -60,6 +64,19 @@ def list_inputs(
                 found = [replace(utterance, row=position + 1) for utterance in found]
             read.append((source, found))
         yield ListedInputs(_joined(read, data), paths, index)
+
+
+def is_stdin(item: object) -> bool:
+    return isinstance(item, str | Path) and str(item) == STDIN
+
+
+def stream_listing(inputs: tuple[Input, ...]) -> ListedInputs:
+    """Give the one row that stands for the standard input, without reading it."""
+    if len(inputs) > 1:
+        raise InputError(
+            f"A live stream does not end in time for other inputs. Give {STDIN} alone."
+        )
+    return ListedInputs([Utterance(file="<stdin>", path=Path("<stdin>"))], [], None)
 
 
 def _joined(

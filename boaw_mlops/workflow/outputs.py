@@ -96,7 +96,8 @@ class Output:
     A named file appears only once it is whole. Until then, its rows are in ``NAME.partial``.
     """
 
-    def __init__(self, target: Path | str | io.TextIOBase | None) -> None:
+    def __init__(self, target: Path | str | io.TextIOBase | None, *, endless: bool) -> None:
+        self._forgets = endless and isinstance(target, io.TextIOBase)
         self._target = Path(target).expanduser() if isinstance(target, Path | str) else target
         self._tables: list[pd.DataFrame] = []
         self._read: list[Utterance] = []
@@ -104,7 +105,8 @@ class Output:
     def add(self, answers: pd.DataFrame, read: Sequence[Utterance]) -> None:
         """`read` is the batch's usable audio, which sets where a timeline starts and ends."""
         target, first = self._target, not self._tables
-        self._tables.append(answers)
+        if first or not self._forgets:
+            self._tables.append(answers[:0] if self._forgets else answers)
         self._read += read
         if isinstance(target, io.TextIOBase):
             write_csv(answers, cast(TextIO, target), header=first)

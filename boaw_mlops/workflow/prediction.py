@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from io import TextIOBase
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from boaw_mlops.errors import InputError
 from boaw_mlops.frontends.extraction import extract
 from boaw_mlops.learning.decision import Answers
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
+from boaw_mlops.model.drift import DriftMonitor, Observer
 from boaw_mlops.model.head import is_profile
 from boaw_mlops.model.inputs import require_one_speaker
 from boaw_mlops.model.model import Model
@@ -30,7 +32,8 @@ from boaw_mlops.model.tables import answer_table, one_row_each
 from boaw_mlops.model.timeline import require_audio_only
 from boaw_mlops.tracking.loading import load_model
 from boaw_mlops.workflow.batches import SKIPPED, batches, with_skipped
-from boaw_mlops.workflow.listing import Input, list_inputs
+from boaw_mlops.workflow.listing import Input, is_stdin, list_inputs, stream_listing
+from boaw_mlops.workflow.live import answer_live
 from boaw_mlops.workflow.outputs import Output, check_output
 from boaw_mlops.workflow.timelines import answer_along
 
@@ -74,9 +77,20 @@ def predict(
     `channel` picks one channel of every file, or several in turn. The answers are also written to
     `output`, as CSV or, for the timeline of one recording, as a TextGrid or a picture. An open
     text file gets the CSV as the work goes on.
+
+    The input ``-`` is the standard input. Its timeline is live: each row is written when its piece
+    ends. An open text file then gets the only copy of the rows, since they may never end.
     """
     data = data or DataSettings()
-    with list_inputs(inputs, data, sample_rate) as listing, local_workers(jobs) as workers:
+    live = timeline and any(map(is_stdin, inputs))
+    if live and cluster_speakers:
+        raise InputError("A live row cannot wait for the others. Leave out --cluster-speakers.")
+    with (
+        nullcontext(stream_listing(inputs))
+        if live
+        else list_inputs(inputs, data, sample_rate) as listing,
+        local_workers(jobs) as workers,
+    ):
         listed = _on_channels(listing.utterances, channel)
         model = model if isinstance(model, Model) else load_model(model)
         if timeline:
@@ -105,14 +119,42 @@ def predict(
         if any(head.decision.detector for head in model.heads.values()):
             log.info(EQUAL_PRIORS)
         options = {"cluster_speakers": cluster_speakers, "skip_bad": data.skip_bad}
-        answering, written = answer_along if timeline else _answer_each, Output(output)
+        drift = _DriftWarning(DriftMonitor(model.reference, recent=live))
+        if live:
+            parts = answer_live(model, listed, offset, drift.monitor.observe)
+        else:
+            answering = answer_along if timeline else _answer_each
+            parts = answering(
+                model, listed, cache, workers, offset, drift.monitor.observe, **options
+            )
+        written = Output(output, endless=live)
         places = _place_columns(listed, timeline=timeline)
-        for answers, read in answering(model, listed, cache, workers, offset, **options):
+        for answers, read in parts:
             rows = [listed[row] for row in answers.pop("row")]
             laid_out = _one_row_each if per_speaker else _placed
             written.add(laid_out(answers, rows, places), read)
+            if live:
+                drift.check()
+        drift.check()
     answers = written.finish()
     return answers if timeline or per_speaker else listing.indexed(answers, listed)
+
+
+@dataclass
+class _DriftWarning:
+    monitor: DriftMonitor
+    given: bool = False
+
+    def check(self) -> None:
+        """Warn once, and again only if the audio has clearly been familiar in between."""
+        if (level := self.monitor.level()) > 1 and not self.given:
+            log.warning(
+                "Warning: drift. As a whole, this audio is unlike the model's training audio "
+                "(%.1f times the limit), so its answers may be far worse than its test score says. "
+                "Label some of it, and score the model with `boaw evaluate`.",
+                level,
+            )
+        self.given = level > (0.5 if self.given else 1)
 
 
 def _answer_each(
@@ -121,6 +163,7 @@ def _answer_each(
     cache: Cache,
     workers: Workers,
     offset: Array | None,
+    observe: Observer,
     *,
     cluster_speakers: bool,
     skip_bad: bool,
@@ -131,7 +174,7 @@ def _answer_each(
         usable = [row for row in batch if measured[row].digest]
         answers, read = model.blank_table(0), [measured[row] for row in usable]
         if read:
-            found = answer(model, read, cache, workers, offset, cluster_speakers)
+            found = answer(model, read, cache, workers, offset, cluster_speakers, observe)
             answers = answer_table(model.heads, found, [row.speaker for row in read])
         answers.insert(0, "row", np.array(usable, int))
         if skip_bad:
@@ -271,6 +314,7 @@ def answer(
     workers: Workers,
     offset: Array | None = None,
     cluster_speakers: bool = False,
+    observe: Observer | None = None,
 ) -> dict[str, Answers]:
     """Answer for measured utterances, extracting in parallel through the cache."""
     frontends = model.needed_frontends(cluster_speakers=cluster_speakers)
@@ -280,4 +324,6 @@ def answer(
     files, pieces = extract(*work, model.preparation, lengths=model.lengths)
     frames = {name: file.open() for name, file in zip(frontends, files, strict=True)}
     speakers = [utterance.speaker for utterance in utterances]
-    return model.answer(frames, pieces, speakers, offset, cluster_speakers, workers.executor)
+    return model.answer(
+        frames, pieces, speakers, offset, cluster_speakers, workers.executor, observe
+    )

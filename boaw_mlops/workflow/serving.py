@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 60
+_STREAMS_PER_THREAD = 10
 
 
 def serve(
@@ -35,6 +36,7 @@ def serve(
     allow_origin: str | Sequence[str] = (),
     jobs: int | None = None,
     queue: int = DEFAULT_QUEUE,
+    streams: int | None = None,
     timeout: float | None = None,
     refresh: float = DEFAULT_REFRESH_SECONDS,
 ) -> None:
@@ -45,7 +47,10 @@ def serve(
     uri = str(model_uri)
     with one_blas_thread, ExitStack() as stack:
         version = _current_version(uri)
-        server = Server(_load(uri, version), threads=jobs or cores(), queue=queue, timeout=timeout)
+        threads = jobs or cores()
+        streams = _STREAMS_PER_THREAD * threads if streams is None else streams
+        limits = {"threads": threads, "queue": queue, "streams": streams}
+        server = Server(_load(uri, version), **limits, timeout=timeout)
         if refresh and version:
             stack.callback((stopped := Event()).set)
             following = uri, version, server, refresh, stopped
@@ -54,7 +59,7 @@ def serve(
         stack.callback(gc.unfreeze)
         log.info("Serving %s at %s/", server.served, url(host, port))
         with suppress(KeyboardInterrupt):
-            HttpServer(server.app(token, origins), host, port).run()
+            HttpServer(server.app(token, origins), host, port, websockets=True).run()
 
 
 def _current_version(uri: str) -> "VersionId | None":

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -25,9 +24,16 @@ from boaw_mlops.corpus.measuring import MISSING, UNUSABLE
 from boaw_mlops.corpus.recordings import AudioReader
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
+from boaw_mlops.model.drift import Observer
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.tables import answer_table
-from boaw_mlops.model.timeline import TimedPiece, answer_pieces, read_pieces, timeline_speakers
+from boaw_mlops.model.timeline import (
+    TimedPiece,
+    answer_pieces,
+    read_pieces,
+    timeline_speakers,
+    timeline_table,
+)
 from boaw_mlops.workflow.batches import batches, with_skipped
 
 log = logging.getLogger(__name__)
@@ -39,11 +45,12 @@ def answer_along(
     cache: Cache,
     workers: Workers,
     offset: Array | None,
+    observe: Observer,
     *,
     cluster_speakers: bool,
     skip_bad: bool,
 ) -> Iterator[tuple[pd.DataFrame, list[Utterance]]]:
-    """For each batch, give the table of `answer_pieces`, and the usable rows with the times read.
+    """Give the `timeline_table` in parts, each with the usable rows that it ends, and their times.
 
     One error lists all bad audio.
     """
@@ -58,23 +65,39 @@ def answer_along(
         own = [speakers[row] for row in rows]
 
         def compute() -> _CachedTable:
-            answers = model.answer_waveforms(waveforms, own, offset, {}, cluster_speakers)
+            seen: list[Array] = []
+            answers = model.answer_waveforms(
+                waveforms, own, offset, {}, cluster_speakers, seen.append
+            )
             table = answer_table(model.heads, answers)
-            return _CachedTable(columns={str(n): np.array(c.tolist()) for n, c in table.items()})
+            columns = {str(name): np.array(column.tolist()) for name, column in table.items()}
+            return _CachedTable(columns=columns, residuals=seen)
 
-        key = digest(method, own, waveforms)
-        return pd.DataFrame(cache.get_or_compute("answers", key, _CachedTable, compute).columns)
+        found = cache.get_or_compute(
+            "answers", digest(method, own, waveforms), _CachedTable, compute
+        )
+        for residuals in found.residuals:
+            observe(residuals)
+        return pd.DataFrame(found.columns)
 
     reader = _Reader(model, listed, speakers, Findings(skip_bad))
     run = partial(workers.stream, total=None, description="Answering")
     readable = reader.readable()
     for batch in batches(model, listed, cluster_speakers=cluster_speakers):
-        pieces = reader.pieces(row for row in batch if row in readable)
-        answers = answer_pieces(model, pieces, speakers, predict, run)
+        recordings = reader.recordings(row for row in batch if row in readable)
+        parts = answer_pieces(model, reader.pieces(recordings), speakers, predict, run)
+        order, answered = [row for rows in recordings for row in rows], set()
+        # Rows can go out at once, unless they must be sorted, or taken back if the audio is bad.
+        if order == sorted(order) and not skip_bad:
+            for part in parts:
+                answered |= set(part["row"])
+                yield part, []
+            parts = []
+        answers = timeline_table(model, parts)
         if reader.findings.failed:
             continue
         read = {row: reader.read[row] for row in batch if row in reader.read}
-        for row in sorted(read.keys() - set(answers["row"])):
+        for row in sorted(read.keys() - answered - set(answers["row"])):
             log.warning("Found no speech in %s.", listed[row].place)
         answers = answers[answers["row"].isin(read)].reset_index(drop=True)
         if skip_bad:
@@ -86,6 +109,7 @@ def answer_along(
 
 class _CachedTable(Record):
     columns: dict[str, Array]
+    residuals: list[Array]
 
 
 @dataclass(frozen=True)
@@ -98,22 +122,24 @@ class _Reader:
     """The rows that have been read to their end."""
 
     def readable(self) -> set[int]:
-        recordings = self._recordings(row for row, u in enumerate(self.listed) if not u.skipped)
+        recordings = self.recordings(row for row, u in enumerate(self.listed) if not u.skipped)
         return {row for rows in recordings if self._opens(rows) for row in rows}
 
-    def pieces(self, wanted: Iterable[int]) -> Iterator[TimedPiece]:
+    def pieces(self, recordings: Iterable[list[int]]) -> Iterator[TimedPiece]:
         """After a fault that stops the work, the rest is still read, for more faults."""
-        for rows in self._recordings(wanted):
+        for rows in recordings:
             with closing(self._audio(rows[0])) as audio:
                 for row in rows:
                     yield from (x for x in self._segment(audio, row) if not self.findings.failed)
 
-    def _recordings(self, rows: Iterable[int]) -> list[list[int]]:
-        places = {
-            r: (self.speakers[r], self.listed[r].path, self.listed[r].channel or 0) for r in rows
-        }
-        order = sorted(places, key=lambda row: (places[row], self.listed[row].start or 0))
-        return [list(own) for _, own in groupby(order, places.__getitem__)]
+    def recordings(self, rows: Iterable[int]) -> list[list[int]]:
+        """Give each recording's rows by time. Only speakers change the recordings' order."""
+        found: dict[str, dict[object, list[int]]] = {}
+        for row in rows:
+            track = self.listed[row].path, self.listed[row].channel
+            found.setdefault(self.speakers[row], {}).setdefault(track, []).append(row)
+        tracks = (track for own in found.values() for track in own.values())
+        return [sorted(track, key=lambda row: self.listed[row].start or 0) for track in tracks]
 
     def _opens(self, rows: Sequence[int]) -> bool:
         """Most bad files show at their start, so they are found before the costly part."""

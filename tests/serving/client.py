@@ -21,6 +21,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PyFuncModel
 from mlflow.pyfunc.scoring_server import invocations
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
 
 from boaw_mlops.serving.server import Server
 from tests.support import BIN, free_port, server
@@ -81,6 +82,17 @@ class Client:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
+    def live(self, query="rate=16000", headers=AUTHORISED, **options):
+        url = f"ws://127.0.0.1:{self.port}/live?{query}"
+        return connect(url, additional_headers=headers, proxy=None, **options)
+
+    def stream(self, packets, query="rate=16000", **options):
+        """Send all packets, and only then read the rows."""
+        with self.live(query, max_queue=None, **options) as link:
+            for packet in [*packets, "end"]:
+                link.send(packet)
+            return pd.DataFrame(map(json.loads, link))
+
     def log(self):
         return (self.folder / "server.log").read_text()
 
@@ -116,10 +128,12 @@ def serving(program, model, folder: Path, *options, **environment):
 
 
 @contextmanager
-def serving_in_thread(served, token=None, timeout=None):
+def serving_in_thread(served, token=None, timeout=None, origins=()):
     """The real server, for a model that a test has tampered with."""
-    app = Server(served, threads=1, queue=1, timeout=timeout).app(token)
-    program = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
+    app = Server(served, threads=1, queue=1, streams=2, timeout=timeout).app(token, origins)
+    program = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, lifespan="off", ws="websockets-sansio")
+    )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=program.run, args=([listener],), daemon=True)
         client = Client(listener.getsockname()[1])

@@ -1,21 +1,25 @@
 """The page at `/`, in Chromium."""
 
 import io
-import re
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 
 import boaw_mlops
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
 from boaw_mlops.serving.served import Served
-from tests.serving.client import STORED, TOKEN, WAV, serving_in_thread
+from tests.serving.client import STORED, TOKEN, WAV, assert_same, serving_in_thread
 from tests.support import with_classes, with_second_head
 from tests.team.stack import chromium
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("serving"),
+    pytest.mark.usefixtures("workspace"),
+]
 
 DROP = """bytes => {
     const dataTransfer = new DataTransfer();
@@ -25,10 +29,11 @@ DROP = """bytes => {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium(
-        "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"
-    ) as browser:
+def browser(call):
+    """Its microphone plays a call."""
+    fake = "device-for-media-stream", "ui-for-media-stream"
+    microphone = f"--use-file-for-fake-audio-capture={call.path}"
+    with chromium(*(f"--use-fake-{part}" for part in fake), microphone) as browser:
         yield browser
 
 
@@ -75,13 +80,63 @@ def test_with_the_token_a_dropped_file_gets_its_posteriors(page, boaw_server, ev
     assert not page.locator(".verdict").count()
 
 
-def test_a_recording_gets_its_value(page, regression):
+def saved(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value.path().read_bytes()
+
+
+def test_a_recording_is_answered_live_and_its_timeline_is_saved(page, finished):
+    model = with_classes(boaw_mlops.load_model(finished.model), ("=1+1", 'a,"b"', "größe"))
+    with serving_in_thread(Served(model, "live", "1"), TOKEN) as client:
+        page.goto(client.url)
+        page.get_by_label("token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Record").press("Enter")
+        page.locator(".stretches button").nth(1).wait_for()
+        assert page.inner_text("#latest") in model.head.task.classes
+        assert client.metric("boaw_streams") == 1
+        assert page.inner_text(":focus").startswith("Stop")
+        page.keyboard.press("Enter")
+        rows = pd.read_csv(io.BytesIO(saved(page, "Save the answers")))
+        assert len(rows) == page.locator(".stretches button").count() >= 2
+        boaw_mlops.predict(
+            model, saved(page, "Save the recording"), timeline=True, output=(text := io.StringIO())
+        )
+        assert_same(rows, pd.read_csv(io.StringIO(text.getvalue())).assign(file="recording.wav"))
+        page.get_by_label("Timeline").uncheck()
+        page.locator(".bars").wait_for()
+
+
+def test_a_recording_gets_its_values_or_the_reason_why_not(page, regression):
     with serving_in_thread(regression) as client:
         page.goto(client.url)
+        with client.live(), client.live():
+            page.get_by_role("button", name="Record").click()
+            page.get_by_role("alert").get_by_text("takes 2 streams").wait_for()
         page.get_by_role("button", name="Record").click()
-        page.get_by_text(re.compile(r"Stop 0:0[1-9]")).click()
-        shown = float(page.inner_text(".verdict"))
-        assert shown == pytest.approx(client.metric("boaw_value_sum"), rel=1e-3)
+        shown = page.locator(".stretches .key").first.inner_text()
+        assert float(shown) == pytest.approx(client.metric("boaw_value_sum"), rel=1e-3)
+        page.get_by_role("button", name="Stop").click()
+
+
+def test_a_narrow_page_keeps_labels_whole_and_follows_playback(page, finished, evaluated):
+    model = with_classes(boaw_mlops.load_model(finished.model), ("disappointment", "b", "c"))
+    clip = np.pad(decode(evaluated.audio[0]), 8000)
+    with serving_in_thread(Served(model, "narrow", "1")) as client:
+        page.set_viewport_size({"width": 360, "height": 640})
+        page.goto(client.url)
+        choose(page, to_wav(clip))
+        assert page.locator(".bars").get_by_text("disappointment").bounding_box()["height"] < 30
+        choose(page, to_wav(np.tile(clip, 16)))
+        last = page.locator(".stretches button").last
+        assert last.bounding_box()["height"] < 40
+        page.evaluate("void (player.currentTime = player.duration - 1)")
+        page.wait_for_function("() => document.querySelector('.stretches').scrollTop > 0")
+        page.get_by_label("Channel").select_option("2")
+        alert = page.get_by_role("alert")
+        assert alert.inner_text().startswith("There is no channel 2")
+        assert 0 <= alert.bounding_box()["y"] < 640
 
 
 def test_a_file_whose_length_the_browser_cannot_tell_gets_a_timeline_if_long(page, regression):

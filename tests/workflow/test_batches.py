@@ -72,3 +72,20 @@ def test_a_file_that_does_not_fit_the_pattern_has_a_row(rows, options):
     answers = boaw_mlops.predict(STORED / "regression", rows[["file"]][1:4], data=data, **options)
     expected = ["ok", "ok"] if "per_speaker" in options else ["ok", "skipped", "ok"]
     assert answers["status"].tolist() == expected
+
+
+def test_one_long_recording_is_written_as_it_goes(call, monkeypatch):
+    model, answers = boaw_mlops.load_model(STORED / "regression"), []
+    answer = type(model).answer
+    monkeypatch.setattr("boaw_mlops.model.timeline._BATCH_SECONDS", 1)
+
+    def counting_rows(*arguments, **options):
+        answers.append(text.getvalue().count("\n"))
+        return answer(*arguments, **options)
+
+    monkeypatch.setattr(type(model), "answer", counting_rows)
+    whole = boaw_mlops.predict(
+        model, call.path, timeline=True, output=(text := io.StringIO()), jobs=1
+    )
+    assert answers[-1] > 1
+    assert text.getvalue().count("\n") == len(whole) + 1

@@ -15,6 +15,7 @@ import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.corpus.audio import decode
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.tracking.run_tree import lent_audio
 from tests.frontends.whispers import write_whisper
@@ -184,6 +185,13 @@ def test_a_full_install_runs_no_code_of_the_folder(exported, manifest, workspace
     assert len(boaw_mlops.predict(folder, manifest.parent / "audio/s7_tired_0.wav")) == 1
 
 
+def test_the_commands_of_an_export_import_nothing_that_it_lacks():
+    program = "import sys, boaw_mlops.cli; from boaw_mlops import enrol, evaluate, predict, serve"
+    loaded = subprocess.check_output([sys.executable, "-c", f"{program}; print(*sys.modules)"])
+    lacking = b"mlflow optuna matplotlib sklearn numba jinja2 sqlalchemy huggingface_hub librosa"
+    assert not set(loaded.split()) & set(lacking.split())
+
+
 @pytest.mark.slow
 def test_pip_installs_the_folder_alone_and_it_gives_the_same_answers(manifest, workspace):
     changes = {"streams.pretrained.frontend.model": str(write_whisper(workspace / "whisper"))}
@@ -216,4 +224,5 @@ def test_pip_installs_the_folder_alone_and_it_gives_the_same_answers(manifest, w
     with server(command, port, workspace / "server.log", env=ALONE):
         audio = [clip.read_bytes() for clip in clips]
         assert_same(Client(port).predict(audio), expected)
+        assert len(Client(port).stream([decode(clips[0]).tobytes()], "rate=16000&encoding=f32le"))
         assert "pip install pyarrow" in Client(port).refusal(audio, "parquet")

@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import groupby, islice, repeat
 from mmap import ACCESS_READ, mmap
@@ -41,11 +41,11 @@ _OPTIONS = {
     # Searching 16-bit WAV for a hidden codec would otherwise take five times as long as decoding.
     "max_probe_packets": "1",
 }
-_UNREAD_FORMATS = (
-    "aa,ac3,act,avr,dsf,dss,dts,dv,eac3,flv,ilbc,ircam,loas,mmf,mpc,mpc8,mpeg,mpegts,mxf,nut,oma,"
+OWN_AUDIO_FORMATS = _OPTIONS["format_whitelist"] + (
+    ",aa,ac3,act,avr,dsf,dss,dts,dv,eac3,flv,ilbc,ircam,loas,mmf,mpc,mpc8,mpeg,mpegts,mxf,nut,oma,"
     "qcp,rm,shn,sox,tak,truehd,tta,voc,wtv,xwma"
 )
-"""These hold their own audio too. They are opened only to tell a folder's recordings."""
+"""The added ones are opened only from a pipe, and to tell a folder's recordings."""
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 """Windows writes tags that are not UTF-8. PyAV 18, the last for Python 3.11, must be told."""
 _USE = "Use WAV, FLAC, Ogg, MP3, M4A, WebM, AIFF or SPHERE, as from `ffmpeg -i FILE out.wav`."
@@ -65,7 +65,7 @@ _HAS_GAPS = {"asf", "matroska", "mov"}
 """Formats whose timestamps can leave gaps. Ogg counts only with Opus, since in PyAV 19, Vorbis that
 starts late looks like a gap after a page."""
 _RESET_SECONDS = 1.0
-_BLOCK_VALUES = 2**18
+BLOCK_VALUES = 2**18
 _SNIFFED_BYTES = 8192
 _MAX_PARTS = 10_000
 """Opening a part takes time even if it is empty, which no limit on seconds would count."""
@@ -90,22 +90,41 @@ def read_frames(
     silence = 0.0
     with _open(source) as tracks:
         for part, track in enumerate(tracks):
-            container = track.container
-            frames, codec = track.frames(), container.streams.audio[0].codec_context.name
-            placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
-            is_video = part == 0 and _videos(container)
-            if timestamps and (is_video or codec == "opus" or kind_of(container) in _HAS_GAPS):
-                placed = _place(frames, _first_picture(source) if is_video else None, silence)
-            for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
-                for frame in _join(frame for _, frame in alike):
-                    channels = frame.layout.nb_channels
-                    yield Stretch(part, silence, codec, rate, sample_format, channels), frame
+            is_video = timestamps and part == 0 and videos(track.container)
+            for stretch, frame in stretches(
+                track.container,
+                track.frames(),
+                timestamps=timestamps,
+                first_picture=_first_picture(source) if is_video else None,
+                silence=silence,
+            ):
+                silence = stretch.silence
+                yield stretch._replace(part=part), frame
+
+
+def stretches(
+    container: InputContainer,
+    frames: Iterator[av.AudioFrame],
+    *,
+    timestamps: bool,
+    first_picture: float | None,
+    silence: float = 0.0,
+    seconds: float | None = None,
+) -> Iterator[tuple[Stretch, av.AudioFrame]]:
+    """Place a track's frames after `silence`, and join them to so many `seconds`, or to several."""
+    codec = container.streams.audio[0].codec_context.name
+    placed: Iterator[tuple[float, av.AudioFrame]] = zip(repeat(silence), frames)
+    has_gaps = first_picture is not None or codec == "opus" or kind_of(container) in _HAS_GAPS
+    if timestamps and has_gaps:
+        placed = _place(frames, first_picture, silence)
+    for (silence, rate, sample_format, _), alike in groupby(placed, _frame_kind):
+        for frame in _join((frame for _, frame in alike), round((seconds or 0) * rate)):
+            yield Stretch(0, silence, codec, rate, sample_format, frame.layout.nb_channels), frame
 
 
 def holds_audio(path: Path) -> bool:
     """Tell by a file's content whether it is a recording, also one that cannot be decoded."""
-    formats = f"{_OPTIONS['format_whitelist']},{_UNREAD_FORMATS}"
-    options = {"formatprobesize": str(_SNIFFED_BYTES), "format_whitelist": formats}
+    options = {"formatprobesize": str(_SNIFFED_BYTES), "format_whitelist": OWN_AUDIO_FORMATS}
     is_media = False
     try:
         with path.open("rb") as file:
@@ -216,12 +235,15 @@ def _track(container: InputContainer, content: Content, part: Part, limit: int) 
     )
 
 
-def _demuxer(file: BinaryIO, part: Part) -> InputContainer:
-    options = {**_OPTIONS, **part.options}
+def demuxer(file: Any, kind: str | None, options: Mapping[str, str]) -> InputContainer:
     opened: InputContainer = av.open(
-        _Window(file, part), "r", part.format, container_options=options, **_ANY_TAGS
+        file, "r", kind, container_options={**_OPTIONS, **options}, **_ANY_TAGS
     )
     return opened
+
+
+def _demuxer(file: BinaryIO, part: Part) -> InputContainer:
+    return demuxer(_Window(file, part), part.format, part.options)
 
 
 @contextmanager
@@ -243,11 +265,11 @@ def _frame_kind(placed: tuple[float, av.AudioFrame]) -> tuple[float, int, str, s
     return silence, frame.sample_rate, frame.format.name, frame.layout.name
 
 
-def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Gather a codec's many small frames into a few large ones."""
-    queue, size = av.AudioFifo(), 0
+def _join(frames: Iterable[av.AudioFrame], size: int) -> Iterator[av.AudioFrame]:
+    """Gather a codec's many small frames into ones of this size or, for 0, a few large ones."""
+    queue = av.AudioFifo()
     for frame in frames:
-        size = size or _BLOCK_VALUES // frame.layout.nb_channels
+        size = size or BLOCK_VALUES // frame.layout.nb_channels
         frame.pts = None
         queue.write(frame)
         if queue.samples >= size and (block := queue.read()):
@@ -256,7 +278,7 @@ def _join(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame]:
         yield block
 
 
-def _videos(container: InputContainer) -> list[av.VideoStream]:
+def videos(container: InputContainer) -> list[av.VideoStream]:
     return [v for v in container.streams.video if Disposition.attached_pic not in v.disposition]
 
 
@@ -264,7 +286,7 @@ def _first_picture(source: AudioSource) -> float | None:
     """Give the time at which a video begins. FFmpeg's `start_time` misses it in some files."""
     with _open(source) as tracks:
         container = next(tracks).container
-        video = _videos(container)[0]
+        video = videos(container)[0]
         shown = (p for p in container.demux(video) if p.size and not p.is_discard)
         # Pictures are not stored in the order in which they are shown.
         ticks = [p.dts or 0 if p.pts is None else p.pts for p in islice(shown, 16)]

@@ -64,7 +64,7 @@ def kind_of(container: InputContainer) -> str:
 
 def _decode(track: Track) -> Iterator[av.AudioFrame]:
     container = track.container
-    stream, kind, samples = _only_track(container), kind_of(container), 0
+    stream, kind, samples = only_track(container), kind_of(container), 0
     slack = JITTER_SECONDS * stream.codec_context.sample_rate
     promised = (stream.duration or 0) - slack if kind in _COUNTS_SAMPLES else 0
     packets = _unbroken(track, stream) if kind in _SKIPS_DAMAGE else container.demux(stream)
@@ -114,7 +114,7 @@ def _frames(packets: Packets, kind: str, track: Track) -> Iterator[av.AudioFrame
             if lost > _LOSS_SECONDS + _LOSS_SHARE * seconds:
                 raise InputError(DAMAGED)
             if missing := round(gap * frame.sample_rate):
-                yield _silence(frame, missing)
+                yield silence_like(frame, missing)
             seconds, gap = seconds + frame.samples / frame.sample_rate, 0.0
             yield frame
 
@@ -146,7 +146,7 @@ def _unbroken(track: Track, stream: av.AudioStream) -> Packets:
         raise InputError(DAMAGED)
 
 
-def _only_track(container: InputContainer) -> av.AudioStream:
+def only_track(container: InputContainer) -> av.AudioStream:
     """Several tracks may be speakers, languages or mixes, so none is chosen or mixed.
 
     One in an unknown codec does not count, such as an iPhone's track of spatial audio.
@@ -160,7 +160,7 @@ def _only_track(container: InputContainer) -> av.AudioStream:
     return container.streams.audio[0]
 
 
-def _silence(like: av.AudioFrame, samples: int) -> av.AudioFrame:
+def silence_like(like: av.AudioFrame, samples: int) -> av.AudioFrame:
     frame = av.AudioFrame(like.format.name, like.layout.name, samples)
     frame.sample_rate = like.sample_rate
     for plane in frame.planes:

@@ -1,12 +1,14 @@
 // Whatever comes from the model or the user enters the page as text, never as markup.
 
+import { listen } from "./microphone.js";
+
 const COLOURS = ["#3b7dd8", "#e8862e", "#35a06b", "#d1495b", "#8e6bc9", "#2aa8b8", "#c9a227", "#d874b0"];
 const DECLINED = { silent: "Silence", short: "Too short", unfamiliar: "Unlike the training audio" };
 const LONG_SECONDS = 20;
 
 const $ = (id) => document.getElementById(id);
 const player = $("player");
-let model, clip, asking, recorder;
+let model, clip, asking, microphone, shown;
 
 function element(tag, className, children = [], style = {}) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -23,8 +25,9 @@ const clock = (seconds) => {
 };
 
 function complain(message) {
-  $("problem").textContent = message;
+  $("problem").textContent = message.replace(/^Row 0 \(counting from 0\): /, "");
   $("problem").hidden = !message;
+  if (message) $("problem").scrollIntoView({ block: "nearest" });
 }
 
 // The server
@@ -58,7 +61,7 @@ async function ask(unlessShort = false) {
   if ($("timeline").checked) query.set("timeline", true);
   if ($("channel").value) query.set("channel", $("channel").value);
   complain("");
-  $("answer").replaceChildren(element("p", "faint", "Listening…"));
+  show([], [element("p", "faint", "Listening…")]);
   try {
     const headers = { "Content-Type": "application/octet-stream" };
     const reply = await call(`invocations?${query}`, { method: "POST", body: clip, headers, signal });
@@ -69,15 +72,21 @@ async function ask(unlessShort = false) {
       $("timeline").checked = false;
       return ask();
     }
-    $("answer").replaceChildren(...(query.has("timeline") ? timeline(rows) : verdict(rows[0])));
+    show(rows, query.has("timeline") ? timeline(rows) : verdict(rows[0]));
   } catch (error) {
     if (signal.aborted) return;
-    $("answer").replaceChildren();
+    show([], []);
     complain(error.message);
   }
 }
 
 // Answers
+
+function show(rows, elements) {
+  shown = rows;
+  $("save-answers").hidden = !rows.length;
+  $("answer").replaceChildren(...elements);
+}
 
 const declined = (row) => (row.status ?? "ok") !== "ok";
 
@@ -145,9 +154,9 @@ function notes() {
   return model.posterior_note ? [element("p", "faint", [...rules, model.posterior_note].join(" "))] : [];
 }
 
-function timeline(rows) {
+function timeline(rows, seconds = player.duration) {
   if (!rows.length) return [element("p", "verdict", "No speech found")];
-  const length = Math.max(Number.isFinite(player.duration) ? player.duration : 0, rows.at(-1).end);
+  const length = Math.max(Number.isFinite(seconds) ? seconds : 0, rows.at(-1).end);
   const answers = rows.map(answersIn), lines = answers.map(stretch);
   const strips = answers[0].flatMap((first, n) => {
     const own = answers.map((each) => each[n]);
@@ -156,9 +165,18 @@ function timeline(rows) {
   player.ontimeupdate = () => {
     const now = player.currentTime;
     for (const playhead of document.querySelectorAll(".playhead")) playhead.style.left = across(now, length);
-    rows.forEach((row, n) => (lines[n].ariaCurrent = row.start <= now && now < row.end));
+    rows.forEach((row, n) => {
+      const current = row.start <= now && now < row.end;
+      if (current && lines[n].ariaCurrent !== "true") reveal(lines[n]);
+      lines[n].ariaCurrent = current;
+    });
   };
   return [...strips, element("div", "stretches", lines), ...notes()];
+}
+
+/** Scroll the list alone. `scrollIntoView` would also move the page under the reader. */
+function reveal({ parentElement: list, offsetTop: top, offsetHeight: height }) {
+  list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + height - list.clientHeight));
 }
 
 const across = (seconds, length) => `${(100 * seconds) / length}%`;
@@ -216,13 +234,20 @@ function playFrom(seconds) {
 
 // Recordings
 
-function take(blob, title) {
+function load(blob, title) {
   asking?.abort();
   clip = blob;
   $("title").textContent = title;
   $("clip").hidden = false;
+  $("save-audio").hidden = blob instanceof File;
   $("channel").value = "";
+  player.onloadedmetadata = player.onerror = player.ontimeupdate = null;
   URL.revokeObjectURL(player.src);
+  player.src = URL.createObjectURL(blob);
+}
+
+function take(file) {
+  load(file, file.name);
   // The server reads formats that the browser cannot play, so an error is no reason to stop.
   player.onloadedmetadata = player.onerror = () => {
     player.onloadedmetadata = player.onerror = null;
@@ -231,35 +256,68 @@ function take(blob, title) {
     $("timeline").checked = unknown || player.duration > LONG_SECONDS;
     ask(unknown);
   };
-  player.src = URL.createObjectURL(blob);
 }
 
+/** Show each row as it comes, until the recording is stopped. */
 async function record() {
-  if (!navigator.mediaDevices) throw new Error("Browsers record only over HTTPS or on localhost.");
-  // The browser's clean-up would change how the voice sounds.
-  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-  const stream = await navigator.mediaDevices.getUserMedia({ audio }).catch((error) => {
-    throw new Error(`The microphone cannot be used: ${error.message}`);
+  const rows = [], draw = () => show(rows, timeline(rows, microphone.seconds()));
+  microphone = await listen($("token").value.trim(), (row) => {
+    rows.push(row);
+    draw();
+    reveal($("answer").querySelector(".stretches").lastChild);
+    $("latest").textContent = (declined(row) ? [row] : answersIn(row)).map(wording).join(" · ");
   });
-  const began = performance.now(), pieces = [];
-  const show = () => ($("record").textContent = `Stop ${clock((performance.now() - began) / 1000)}`);
-  const ticking = setInterval(show, 100);
-  recorder = new MediaRecorder(stream);
-  recorder.ondataavailable = ({ data }) => pieces.push(data);
-  recorder.onstop = () => {
-    clearInterval(ticking);
-    for (const track of stream.getTracks()) track.stop();
-    Object.assign($("record"), { textContent: "Record", className: "" });
-    take(new Blob(pieces, { type: pieces[0]?.type }), "Your recording");
-  };
-  recorder.start();
-  $("record").className = "recording";
+  load(new Blob(), "Your recording");
+  show([], []);
+  complain("");
+  showRecording(true);
+  const ticking = setInterval(() => ($("record").textContent = `Stop ${clock(microphone.seconds())}`), 100);
+  const { recording, fault } = await microphone.ended;
+  clearInterval(ticking);
+  showRecording(false);
+  load(recording, "Your recording");
+  $("timeline").checked = true;
+  draw();
+  $("clip").hidden = !microphone.seconds();
+  if (fault) throw new Error(fault);
+}
+
+function showRecording(live) {
+  Object.assign($("record"), { textContent: live ? "Stop" : "Record", className: live ? "recording" : "" });
+  Object.assign($("latest"), { textContent: "Listening…", hidden: !live });
+  $("clip").classList.toggle("live", live);
+  $("choose").disabled = live;
+  $("answer").ariaLive = live ? "off" : "polite"; // Or each new row would have all others read out.
+}
+
+// Saving
+
+/** As `boaw predict` writes it: text that a spreadsheet would run gets an apostrophe. */
+function cell(value) {
+  if (typeof value !== "string") return value ?? "";
+  const text = /^(\t|\s*[=+\-@])/.test(value) && Number.isNaN(Number(value)) ? `'${value}` : value;
+  return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+const clipName = () => clip.name ?? "recording.wav";
+
+function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(element("a", ""), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+function saveAnswers() {
+  const channel = $("channel").value && { channel: $("channel").value };
+  const rows = shown.map(({ row, ...answer }) => ({ file: clipName(), ...answer, ...channel }));
+  const lines = [Object.keys(rows[0]), ...rows.map(Object.values)].map((cells) => `${cells.map(cell)}\n`);
+  save(new Blob(lines, { type: "text/csv" }), `${clipName().replace(/\.[^.]*$/, "")}.csv`);
 }
 
 // Controls
 
 const attempt = (action) => action().then(() => complain(""), (error) => complain(error.message));
-const takeFirst = ([file]) => model && file && take(file, file.name);
+const takeFirst = ([file]) => model && file && !microphone && take(file);
 
 $("login").onsubmit = (event) => {
   event.preventDefault();
@@ -270,12 +328,14 @@ $("file").onchange = ({ target }) => {
   takeFirst(target.files);
   target.value = "";
 };
-$("record").onclick = async ({ target }) => {
-  if (recorder?.state === "recording") return recorder.stop();
-  target.disabled = true;
+$("record").onclick = async () => {
+  if (microphone) return microphone.stop?.();
+  microphone = {}; // While the browser asks for it. A disabled button would lose the focus.
   await attempt(record);
-  target.disabled = false;
+  microphone = null;
 };
+$("save-answers").onclick = saveAnswers;
+$("save-audio").onclick = () => save(clip, clipName());
 $("timeline").onchange = $("channel").onchange = () => ask();
 document.ondragover = document.ondragleave = document.ondrop = (event) => {
   event.preventDefault();
