@@ -14,6 +14,7 @@ import pytest
 
 import boaw_mlops
 from boaw_mlops import InputError
+from boaw_mlops.corpus.decoding.pipes import read_pipe
 from tests.serving.client import assert_same
 from tests.support import BIN
 
@@ -75,10 +76,13 @@ def test_a_pipe_gives_the_rows_of_the_file(model, call, piped, form):
     assert_same(boaw_mlops.predict(model, "-", timeline=True), expected.assign(file="<stdin>"))
 
 
-def test_it_reads_a_format_that_is_made_for_streams(model, call, piped):
-    piped(encoded(call, "mpegts", "mp2"))
-    starts = boaw_mlops.predict(model, "-", timeline=True)["start"]
-    np.testing.assert_allclose(starts, [1, 3], atol=0.25)
+@pytest.mark.parametrize("form", [("mpegts", "mp2"), ("adts", "aac"), ("flv", "aac")])
+def test_a_format_that_is_made_for_streams_is_decoded_as_it_comes(call, form):
+    pipe = Pipe(content := encoded(call, *form), [100])
+    frames = read_pipe(pipe)
+    seconds = next(frames)[1].samples / 16_000
+    assert pipe.tell() < len(content) / 3
+    assert seconds + sum(frame.samples for _, frame in frames) / 16_000 == pytest.approx(5, abs=0.2)
 
 
 def test_each_side_gets_its_row_within_a_second_of_audio(model, call, piped):

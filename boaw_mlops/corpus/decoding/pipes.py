@@ -20,6 +20,12 @@ from boaw_mlops.errors import InputError
 log = logging.getLogger(__name__)
 
 _BLOCK_SECONDS = 0.04
+_OPTIONS = {
+    "format_whitelist": OWN_AUDIO_FORMATS,
+    "analyzeduration": "500000",  # Microseconds.
+    # Bare AAC shows its rate only when it is decoded, and FFmpeg would read megabytes to find it.
+    "codec_whitelist": "aac,aac_latm",
+}
 _UNKNOWN_SIZE = 0x7FFF0000
 """A recorder that writes WAV to a pipe claims so many bytes or more, and may then go beyond."""
 _UNREADABLE = (
@@ -47,7 +53,7 @@ def read_pipe(file: BufferedIOBase) -> Generator[tuple[Stretch, av.AudioFrame], 
     """As `read_frames` with timestamps, but in short frames."""
     if not (pipe := _Pipe(file)).head:
         raise InputError("The stream is empty.")
-    options = {"format_whitelist": OWN_AUDIO_FORMATS, "analyzeduration": "500000"}
+    options = dict(_OPTIONS)
     if pipe.head[:4] == b"RIFF" and int.from_bytes(pipe.head[4:], "little") >= _UNKNOWN_SIZE:
         options["ignore_length"] = "1"
     try:
