@@ -125,6 +125,17 @@ class Settings(Record):
         sized = self.model_copy(update={"streams": self.streams | streams})
         return _unless_set(sized, folds=5) if len(set(training.groups)) > self.folds else sized
 
+    def for_tasks(self) -> Self:
+        """Let a regression try the encoder's last blocks too."""
+        tasks = {own.task for own in self.by_target().values()}
+        blocks = tuple(sorted("deep" if task == "regression" else "auto" for task in tasks))
+        streams = {
+            name: stream.model_copy(update={"blocks": blocks})
+            for name, stream in self.streams.items()
+            if getattr(stream, "blocks", None) == ("auto",)
+        }
+        return self.model_copy(update={"streams": self.streams | streams})
+
     def flattened(self) -> dict[str, Any]:
         """Give every setting under the key that `--set` knows it by."""
         return dict(_leaves(self.model_dump(mode="json", exclude_none=True)))

@@ -1,6 +1,7 @@
 """What every front end offers."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, Self
 
 from boaw_mlops.base.provenance import library_versions
@@ -42,6 +43,11 @@ class BaseFrontEnd(Record):
         return 1
 
     @property
+    def n_blocks(self) -> int:
+        """How many blocks of an encoder are run."""
+        return 0
+
+    @property
     def rounds(self) -> bool:
         """Whether it rounds so coarsely that another processor's last digits can move an answer."""
         return False
@@ -81,3 +87,10 @@ class BaseFrontEnd(Record):
     def bundled(self) -> Self:
         """Give this front end, holding all that it would otherwise download."""
         return self
+
+
+def extract_each(frontends: Mapping[str, BaseFrontEnd], samples: Array) -> dict[str, Array]:
+    """Give each one's rows. The deepest goes first, so that its pass serves the others."""
+    analysis = Analysis(samples)
+    deepest_first = sorted(frontends.items(), key=lambda named: -named[1].n_blocks)
+    return {name: frontend.extract_from(analysis) for name, frontend in deepest_first}

@@ -21,7 +21,7 @@ from boaw_mlops.corpus.recordings import by_recording, read_recording
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable
-from boaw_mlops.frontends.base import BaseFrontEnd
+from boaw_mlops.frontends.base import BaseFrontEnd, extract_each
 from boaw_mlops.frontends.frames import (
     FrameFile,
     MatrixStore,
@@ -30,7 +30,6 @@ from boaw_mlops.frontends.frames import (
     read_frames,
     write_frames,
 )
-from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.waveform.cuts import UNCUT, Lengths
 from boaw_mlops.waveform.degradations import Degradation
 from boaw_mlops.waveform.preparation import AS_RECORDED, Preparation, Prepared
@@ -202,11 +201,13 @@ class _Cached:
     ) -> None:
         self._cuts[cut] = []
         for piece in pieces:
-            name, analysis = samples_digest(piece.samples), Analysis(piece.samples)
+            name = samples_digest(piece.samples)
             self._cuts[cut].append((name, *piece.facts))
-            for identity, frontend in frontends.items():
-                if name + identity not in self._rows:
-                    self._rows[name + identity] = as_bytes(frontend.extract_from(analysis))
+            lacking = {
+                name + key: f for key, f in frontends.items() if name + key not in self._rows
+            }
+            for key, rows in extract_each(lacking, piece.samples).items():
+                self._rows[key] = as_bytes(rows)
         index = json.dumps([self._cuts, {name: len(rows) for name, rows in self._rows.items()}])
         self._entry.write(BytesIO(b"".join([index.encode(), b"\n", *self._rows.values()])))
 

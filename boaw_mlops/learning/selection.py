@@ -17,7 +17,9 @@ Rule = Literal["steady", "best"]
 """``best`` takes the highest score, as the papers do. ``steady`` is harder to fool by luck."""
 
 _LEAST_POSTERIOR = 1e-9
-_MOST_CANDIDATES = 2000
+_MOST_CANDIDATES = 70
+_LEVEL = 0.03
+"""In UAR or Spearman's correlation: about what other test speakers would change."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,21 @@ class Criterion:
         return float(self._credits(outputs).sum())
 
     def fusion_merits(self, streams: Sequence[Array], weights: Sequence[Sequence[float]]) -> Array:
-        """Rate sets of weights. If steady, by their gain over the best stream less a margin.
+        """Rate sets of weights. If steady, by their gain over `even_weights` less a margin.
 
-        That stream alone thus has merit 0, and a fusion wins only if the groups agree on it.
+        Those thus have merit 0, and other weights win only if the groups agree on them.
         """
         fused = (fuse(streams, each) for each in weights)
         if self.rule == "best":
             return np.array([self.merit(outputs) for outputs in fused])
-        baseline = self._credits(streams[self.best_stream(streams)])
+        baseline = self._credits(fuse(streams, self.even_weights(streams)))
         return np.array([self._safe_gain(self._credits(outputs) - baseline) for outputs in fused])
+
+    def even_weights(self, streams: Sequence[Array]) -> tuple[float, ...]:
+        """Share the weight among the streams whose scores are level with the best."""
+        scores = [self.task.score(self.targets, outputs) for outputs in streams]
+        level = [score >= max(scores) - _LEVEL for score in scores]
+        return tuple(round(each / sum(level), 6) for each in level)
 
     def sure_lead(self, first: Array, second: Array) -> float:
         """Give the first outputs' lead in the score, less two standard errors."""
@@ -88,7 +96,7 @@ def candidate_weights(n_streams: int) -> list[tuple[float, ...]]:
     ([(0.5, 0.5), (0.45, 0.55), (0.55, 0.45)], 21)
     """
     steps = 20 if n_streams == 2 else 10
-    while comb(steps + n_streams - 1, steps) > _MOST_CANDIDATES:
+    while steps > 1 and comb(steps + n_streams - 1, steps) > _MOST_CANDIDATES:
         steps -= 1
     slots = steps + n_streams - 1
     candidates = {(round(1 / n_streams, 6),) * n_streams} | {

@@ -12,8 +12,8 @@ from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import Array, Record
 from boaw_mlops.errors import InputError
 from boaw_mlops.frontends import FeatureTable, FrontEnd, Voiceprint
+from boaw_mlops.frontends.base import extract_each
 from boaw_mlops.frontends.frames import Frames, Pieces
-from boaw_mlops.frontends.spectra import Analysis
 from boaw_mlops.learning.averaging import Units
 from boaw_mlops.learning.decision import OK, Answers
 from boaw_mlops.learning.speakers import SpeakerSpace
@@ -231,9 +231,9 @@ class Model(Record):
         for samples in decoded:
             prepared = self.preparation.pieces(samples, self.lengths)
             facts.append(np.array([piece.facts for piece in prepared]))
-            for analysis in (Analysis(piece.samples) for piece in interruptible(prepared)):
-                for name, frontend in frontends.items():
-                    extracted[name].append(frontend.extract_from(analysis))
+            for piece in interruptible(prepared):
+                for name, own in extract_each(frontends, piece.samples).items():
+                    extracted[name].append(own)
         if not facts:
             raise InputError("There is no audio to predict for.")
         counts = {f"features for {stream!r}": len(each) for stream, each in rows.items()}

@@ -115,6 +115,11 @@ class BaseStream(Record):
         """Whether one pooler, fitted on all training audio, serves every fold."""
         return False
 
+    @property
+    def shares_scaler(self) -> bool:
+        """Whether the folds also share the standardisation of its vectors."""
+        return False
+
     def space(self) -> dict[str, tuple[Value, ...]]:
         """Give the values of each pooler setting that can be searched, ``N`` among them."""
         return {}

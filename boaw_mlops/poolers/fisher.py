@@ -110,25 +110,35 @@ def fit_mixture(points: Array, centres: Array) -> tuple[Array, Array, Array]:
 class ResidualBag(BasePooler):
     """For each of N words, the mean difference from it of the frames that are nearest to it.
 
-    This is VLAD (Jégou et al. 2010): a Fisher vector with hard assignment and no variances.
+    This is VLAD (Jégou et al. 2010): a Fisher vector with hard assignment and no variances. But a
+    frame finds its word by how it differs from its piece's mean. So the words stand for kinds of
+    sound rather than for voices, and suit new speakers as well as those that they were drawn from.
     """
 
     kind: Literal["residual"] = "residual"
     scaler: FrameScaler
     words: Array
-    """(N, n_dims) float32, of scaled frames."""
+    """(N, n_dims) float32, of scaled frames less their piece's mean."""
 
     def pool(self, frames: Frames) -> Array:
         bags = np.empty((len(frames), *self.words.shape), np.float32)
         halves = np.vecdot(self.words, self.words) / 2
-        for bag, piece in zip(bags, interruptible(frames), strict=True):
-            points = self.scaler.apply(piece)
-            nearest = (points @ self.words.T - halves).argmax(axis=1)
+        for row, bag in enumerate(interruptible(bags)):
+            points = self.scaler.apply(frames[row])
+            products = points @ self.words.T
+            nearest = (products - products.mean(axis=0) - halves).argmax(axis=1)
             members = np.equal.outer(np.arange(len(self.words)), nearest).astype(np.float32)
             counts = members.sum(axis=1, keepdims=True)
             sums = members @ points - counts * self.words
             bag[:] = (sums + _SHRINKAGE / len(points) * sums.sum(axis=0)) / (counts + _SHRINKAGE)
         return bags.reshape(len(frames), -1)
+
+
+def _centred(frames: Frames, rows: Array, enough: int) -> Frames:
+    """Give the first of these pieces that have `enough` frames, each less its own mean."""
+    count = np.cumsum(frames.lengths[rows]).searchsorted(enough) + 1
+    blocks = (block for _, block in frames.blocks(np.sort(rows[:count])))
+    return Frames.of([piece - piece.mean(axis=0) for block in blocks for piece in block])
 
 
 class FisherStream(BaseStream):
@@ -142,6 +152,14 @@ class FisherStream(BaseStream):
     N: Choices[PositiveInt] = (8, 16, 32, 64)
     """Components of the mixture, or words of the codebook."""
     form: Literal["fisher", "residual"] = "fisher"
+
+    @property
+    def shared(self) -> bool:
+        return self.form == "residual"
+
+    @property
+    def shares_scaler(self) -> bool:
+        return self.shared
 
     def space(self) -> dict[str, tuple[Value, ...]]:
         return {"N": self.N}
@@ -157,7 +175,11 @@ class FisherStream(BaseStream):
                 f"components. Use an N of at most {largest}."
             )
         rng, n_parts = np.random.default_rng((fitting.seed, fitting.member)), self.frontend.n_parts
-        sample = sample_frames(fitting.frames, fitting.rows, rng, _SAMPLE_FRAMES[self.form])
+        frames, rows, limit = fitting.frames, fitting.rows, _SAMPLE_FRAMES[self.form]
+        if self.form == "residual":
+            frames = _centred(frames, rng.permutation(rows), 2 * limit)
+            rows = np.arange(len(frames))
+        sample = sample_frames(frames, rows, rng, limit)
         scaler = FrameScaler.fit(sample, "standard", (fitting.member % n_parts, n_parts))
         points = scaler.apply(sample)
         seeds = spread_words(points, fitting.sizes[-1], rng)

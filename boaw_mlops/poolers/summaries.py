@@ -19,8 +19,8 @@ from boaw_mlops.poolers.base import (
     Value,
 )
 
-Blocks = Annotated[str, StringConstraints(pattern=r"^(auto|\d+-\d+)$")]
-"""The first and the last of a network's blocks, such as ``3-8``."""
+Blocks = Annotated[str, StringConstraints(pattern=r"^(auto|deep|\d+-\d+)$")]
+"""The first and the last of a network's blocks, such as ``3-8``, or a name in `named_ranges`."""
 
 
 class Summary(BasePooler):
@@ -33,7 +33,12 @@ class Summary(BasePooler):
     def pool(self, frames: Frames) -> Array:
         if self.row is None:
             return np.stack([statistics(utterance) for utterance in frames])
-        return frames.take(frames.offsets[:-1] + self.row)
+        return self.pool_some(frames, slice(None))
+
+    def pool_some(self, frames: Frames, rows: Array | slice) -> Array:
+        if self.row is None:
+            return super().pool_some(frames, rows)
+        return frames.take(frames.offsets[:-1][rows] + self.row)
 
 
 class SummaryStream(BaseStream):
@@ -46,7 +51,7 @@ class SummaryStream(BaseStream):
 
     @model_validator(mode="after")
     def _ranges_can_be_had(self) -> Self:
-        for text in set(self.blocks or ()) - {"auto"}:
+        for text in set(self.blocks or ()) - {"auto", "deep"}:
             if not self._has_blocks:
                 raise ValueError("blocks needs the front end 'pretrained', without a layer")
             if not _layers(text):
@@ -71,13 +76,12 @@ class SummaryStream(BaseStream):
         return stream.model_copy(update={"frontend": stream.frontend.pinned()})
 
     def _with_ranges(self) -> Self:
-        """Spell ``auto`` out, and spare the front end the blocks that no range has."""
+        """Spell the names out, and spare the front end the blocks that no range has."""
         if not (self.blocks and self._has_blocks):
             return self.model_copy(update={"blocks": None})
         assert isinstance(self.frontend, Pretrained)
-        ranges = set(self.blocks) - {"auto"}
-        if "auto" in self.blocks:
-            ranges |= usual_ranges(self.frontend.depth, self.frontend.n_blocks)
+        named = named_ranges(self.frontend.depth, self.frontend.n_blocks)
+        ranges = {each for text in self.blocks for each in named.get(text, [text])}
         frontend = self.frontend.up_to(max(_layers(text)[-1] for text in ranges))
         return self.model_copy(update={"blocks": tuple(sorted(ranges)), "frontend": frontend})
 
@@ -104,17 +108,25 @@ class SummaryStream(BaseStream):
         yield Pooled(0, pooler, pooler.pool_some(fitting.frames, fitting.wanted))
 
 
-def usual_ranges(depth: int, last: int) -> set[str]:
-    """Give ranges that span half of a network or more, within its first two thirds.
+def named_ranges(depth: int, last: int) -> dict[str, list[str]]:
+    """Give ranges that span half of a network or more, since narrower ones win mostly by luck.
 
-    The last blocks carry words rather than voice, and narrower ranges win mostly by luck.
+    The last third carries words rather than voice. That helps to rate how well someone speaks,
+    so ``deep`` has it, but not to tell their mood, so ``auto`` spares it.
 
-    >>> sorted(usual_ranges(12, last=12)), sorted(usual_ranges(12, last=4))
-    (['1-6', '1-8', '3-8'], ['1-4', '3-4'])
+    >>> named_ranges(12, last=12), named_ranges(12, last=4)["auto"]
+    ({'auto': ['1-6', '1-8', '3-8'], 'deep': ['3-8', '3-12']}, ['1-4', '1-4', '3-4'])
     """
     sixth, half, two_thirds = (max(1, round(depth * sixths / 6)) for sixths in (1, 3, 4))
-    ranges = (1, half), (1, two_thirds), (min(sixth + 1, two_thirds), two_thirds)
-    return {f"{min(low, last)}-{min(high, last)}" for low, high in ranges}
+    early = min(sixth + 1, two_thirds)
+    ranges = {
+        "auto": [(1, half), (1, two_thirds), (early, two_thirds)],
+        "deep": [(early, two_thirds), (early, depth)],
+    }
+    return {
+        name: [f"{min(low, last)}-{min(high, last)}" for low, high in own]
+        for name, own in ranges.items()
+    }
 
 
 def _layers(blocks: str) -> range:

@@ -14,7 +14,7 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Record, Values, digest
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.linear import Ridge, Svm
-from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.learning.scaling import Scaler, in_own_span
 from boaw_mlops.poolers import Pooler, Stream
 from boaw_mlops.poolers.base import Fitting, Pooled, Value
 from boaw_mlops.training.problem import ORIGINAL, Problem
@@ -67,8 +67,14 @@ class MemberTrainer:
             first, *later = np.split(rest, range(self._at_once, len(rest), self._at_once))
             wanted = np.union1d(learnt, first)
             for size, pooler, vectors in self._pool(train, wanted, lacking):
+                scaler = None
+                if self._shares_scaler and not later and len(vectors) < vectors.shape[1]:
+                    once = Scaler.fit(vectors[wanted.searchsorted(learnt)], self.stream.clip)
+                    vectors, scaler = in_own_span(once.apply(vectors)), Scaler.none(len(vectors))
                 fitted = {
-                    index: self._fit(vectors, wanted, np.intersect1d(learnt, fold.train), size)
+                    index: self._fit(
+                        vectors, wanted, np.intersect1d(learnt, fold.train), size, scaler
+                    )
                     for index, fold in folds.items()
                     if (size, index) not in done
                 }
@@ -98,6 +104,11 @@ class MemberTrainer:
         return done
 
     @property
+    def _shares_scaler(self) -> bool:
+        """Folds that share a scaler can work on short vectors, which is several times as fast."""
+        return self.stream.shares_scaler and self.problem.min_speaker_utterances is None
+
+    @property
     def _most_rows(self) -> int:
         """Scaling by speaker needs all of a speaker's rows at once."""
         bounded = self.stream.max_rows and self.problem.min_speaker_utterances is None
@@ -110,6 +121,10 @@ class MemberTrainer:
 
     def _sample(self, rows: Array) -> Array:
         variants = self.problem.rows.variants
+        if self.problem.paired:
+            originals = rows[variants[rows] == ORIGINAL]
+            sample = self.problem.sample(originals, self._most_rows, self._seed)
+            return np.union1d(sample, self.problem.rows.pairs(rows))
         if self.stream.copies_in_turn and variants.max() > ORIGINAL:
             rows = rows[np.isin(variants[rows], [ORIGINAL, 1 + self.member % variants.max()])]
         return self.problem.sample(rows, self._most_rows, self._seed)
@@ -143,11 +158,13 @@ class MemberTrainer:
             )
         )
 
-    def _fit(self, vectors: Array, pooled: Array, rows: Array, size: int) -> _Machines:
+    def _fit(
+        self, vectors: Array, pooled: Array, rows: Array, size: int, scaler: Scaler | None = None
+    ) -> _Machines:
         """Learn from `rows`, which are among the `pooled` rows that have these vectors."""
         own, stream = vectors[pooled.searchsorted(rows)], self.stream
-        learner = stream.learner(self.member)
-        return self.problem.fit(own, rows, self.complexities[size], stream.clip, learner)
+        scaler, learner = scaler or Scaler.fit(own, stream.clip), stream.learner(self.member)
+        return scaler, self.problem.fit(own, rows, self.complexities[size], scaler, learner)
 
     def _margins(
         self,

@@ -49,7 +49,7 @@ class Plan:
     def of(cls, corpus: Corpus, settings: Settings) -> Self:
         """Refuse settings that the corpus does not allow, and add advice to its warnings."""
         training = corpus.only("train", "dev")
-        settings = settings.sized_for(training)
+        settings = settings.for_tasks().sized_for(training)
         folds, n_outer = search_folds(training, settings), settings.outer_folds
         targets, notes = settings.by_target(), {}
         for target, own in targets.items():

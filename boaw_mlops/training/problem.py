@@ -13,6 +13,7 @@ from boaw_mlops.base.records import Array, digest
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.learning.averaging import Units
 from boaw_mlops.learning.calibration import Calibration
+from boaw_mlops.learning.invariance import Whitening
 from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.scaling import Scaler, rows_by_speaker
 from boaw_mlops.learning.selection import Criterion, Rule
@@ -20,6 +21,7 @@ from boaw_mlops.learning.tasks import Task
 
 ORIGINAL = 0
 _MOST_MEDIANS = 5
+_MOST_PAIRS = 400
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,25 @@ class Rows:
         """Join the pieces of each variant of each utterance."""
         names = self.variants[rows] * len(self.origins) + self.origins[rows]
         return Units.of(names, self.shares[rows])
+
+    def pairs(self, rows: Array) -> Array:
+        """Give (n_pairs, 2) rows: a copy's piece, and its original's piece at the same place."""
+        originals = rows[self.variants[rows] == ORIGINAL]
+        copies = rows[self.variants[rows] > ORIGINAL]
+        ends, middles = self._ends[originals], self._ends[copies] - self.shares[copies] / 2
+        own = originals[ends.searchsorted(middles).clip(max=len(ends) - 1)]
+        # A much shorter piece is a scrap of the copy's noise.
+        alike = (self.origins[own] == self.origins[copies]) & (
+            2 * self.shares[copies] > self.shares[own]
+        )
+        pairs = np.c_[copies, own][alike]
+        return np.asarray(pairs[:: -(-len(pairs) // _MOST_PAIRS) or 1])
+
+    @cached_property
+    def _ends(self) -> Array:
+        """Where each piece ends, on an axis on which utterance ``n`` lasts from n to n + 1."""
+        within = pd.Series(self.shares).groupby([self.variants, self.origins]).cumsum()
+        return np.asarray(self.origins + within.to_numpy())
 
     def following(self, fold: Fold) -> Fold:
         """Turn a fold of utterances into a fold of the rows that were made from them."""
@@ -96,6 +117,8 @@ class Problem:
     seed: int
     min_speaker_utterances: int | None = None
     """Set if vectors are scaled by speaker."""
+    paired: bool = False
+    """Whether only a sample has copies. Machines then learn from `Rows.pairs` instead."""
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -104,8 +127,8 @@ class Problem:
     @cached_property
     def rows_key(self) -> str:
         """A digest of all but the folds, so that the searches of outer folds share members."""
-        setup = (self.task.kind, self.seed, self.min_speaker_utterances, scoring_digest())
-        return digest(setup, self.targets, list(vars(self.rows).values()))
+        setup = (self.task.kind, self.seed, self.min_speaker_utterances, self.paired)
+        return digest(setup, scoring_digest(), self.targets, list(vars(self.rows).values()))
 
     @cached_property
     def key(self) -> str:
@@ -201,18 +224,28 @@ class Problem:
         vectors: Array,
         rows: Array,
         complexities: Sequence[float],
-        clip: float | None,
+        scaler: Scaler,
         learner: str,
-    ) -> tuple[Scaler, Sequence[Svm]]:
+    ) -> Sequence[Svm]:
         """Fit a machine for each C to the vectors of these rows.
 
         Every unit has the same weight, and copies add nothing to the weight of all together.
         """
-        scaler = Scaler.fit(vectors, clip)
-        scaled, units = self.scale(scaler, vectors, rows), self.rows.by_unit(rows)
+        scaled = self.scale(scaler, vectors, rows)
+        if not (self.paired and len(pairs := rows.searchsorted(self.rows.pairs(rows)))):
+            return self._machines(scaled, rows, complexities, learner)
+        whitening = Whitening.of(scaled[pairs[:, 0]] - scaled[pairs[:, 1]])
+        own = self.rows.variants[rows] == ORIGINAL
+        machines = self._machines(whitening.apply(scaled[own]), rows[own], complexities, learner)
+        return whitening.absorbed(machines)
+
+    def _machines(
+        self, scaled: Array, rows: Array, complexities: Sequence[float], learner: str
+    ) -> Sequence[Svm]:
+        units = self.rows.by_unit(rows)
         share = np.mean(self.rows.variants[rows[units.first_rows]] == ORIGINAL)
         shared = [float(C * share) for C in complexities]
-        return scaler, self.task.fit(scaled, self.targets[rows], shared, learner, units.weights)
+        return self.task.fit(scaled, self.targets[rows], shared, learner, units.weights)
 
     def _score(self, held_out: _HeldOutUnits, outputs: Array) -> float:
         return self.task.score(self.targets[held_out.first_rows], held_out.average(outputs))

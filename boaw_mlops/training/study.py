@@ -117,10 +117,9 @@ class Studies:
         points: Sequence[Params],
         evaluate: Callable[[Sequence[Params]], Sequence[Trial]],
         budget: int | None = None,
-        start: Sequence[Params] = (),
         promising: Promising = every_point,
     ) -> list[Trial]:
-        """Try the `promising` points, or `budget` of them with TPE after `start`.
+        """Try the `promising` points, or `budget` of them with TPE.
 
         The trials are in the points' order.
 
@@ -137,8 +136,7 @@ class Studies:
                 tried = [trial.params for trial in trials]
                 batch = [point for point in points if point not in tried]
                 if budget < len(points):
-                    pending = [point for point in start if point in batch]
-                    batch = pending or [_propose(space, trials, batch, self.seed + len(trials))]
+                    batch = [_propose(space, trials, batch, self.seed + len(trials))]
                 elif not (batch := promising(trials, batch)):
                     break
                 keep(new := evaluate(batch))

@@ -65,7 +65,9 @@ class Trainer:
         decision = decision_for(variants.source.take(rows_in(folds)), settings)
         targets = decision.task.targets(variants.corpus.labels)[pieces.owners]
         rows, names = variants.rows(pieces, decision), dict[str, str]()
-        problem = Problem(decision.task, targets, rows, folds, settings.seed)
+        problem = Problem(
+            decision.task, targets, rows, folds, settings.seed, paired=variants.has_sampled_copies
+        )
 
         def search(problem: Problem, scaling: str) -> Tuned:
             evaluators = [

@@ -3,9 +3,9 @@
 Pruning leaves out the points that cost much and are not going to be chosen.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, product
+from itertools import compress, groupby, product
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from boaw_mlops.training.problem import Problem
 from boaw_mlops.training.results import EnsembleResult, StreamResult, Trial, best
 from boaw_mlops.training.study import Studies, every_point
 
-_FUSION_BUDGET = 70
-"""Covers every candidate for up to three streams. With more streams, TPE chooses."""
 FIRST_COMPLEXITIES, FIRST_SIZES = 5, 4
 """So many of the smallest C and N are always tried. A larger one may cost more than all of them."""
 _WORTH_MORE_WORDS = 0.01
@@ -57,7 +55,11 @@ def tune(evaluators: Sequence[StreamEvaluator], search: SearchSettings, studies:
         streams[evaluator.name] = replace(tuned, hopeless=bool(small))
     streams = {each.name: streams[each.name] for each in evaluators}
     outputs = {name: stream.chosen.cv.mean(axis=0) for name, stream in streams.items()}
-    hopeless = [name for name, stream in streams.items() if stream.hopeless]
+    hopeless = {name for name, stream in streams.items() if stream.hopeless}
+    if search.prune:
+        of_units = [problem.unit_outputs(each) for each in outputs.values()]
+        leader = of_units[criterion.best_stream(of_units)]
+        hopeless.update(compress(outputs, (is_hopeless(x, leader, criterion) for x in of_units)))
     trials = (
         _search_weights(outputs, hopeless, problem, criterion, studies) if evaluators[1:] else []
     )
@@ -176,12 +178,13 @@ def _points(evaluator: StreamEvaluator) -> tuple[list[Params], list[str]]:
 
 def _search_weights(
     outputs: Mapping[str, Array],
-    hopeless: Sequence[str],
+    hopeless: Container[str],
     problem: Problem,
     criterion: Criterion,
     studies: Studies,
 ) -> list[Trial]:
-    keys, streams = [f"weight.{name}" for name in outputs], list(outputs.values())
+    names = [name for name in outputs if name not in hopeless]
+    keys, streams = [f"weight.{name}" for name in names], [outputs[name] for name in names]
     of_units = [problem.unit_outputs(each) for each in streams]
 
     def evaluate(points: Sequence[Params]) -> list[Trial]:
@@ -199,11 +202,10 @@ def _search_weights(
             )
         ]
 
-    points = [dict(zip(keys, weights, strict=True)) for weights in candidate_weights(len(keys))]
-    points = [point for point in points if not any(point[f"weight.{n}"] for n in hopeless)]
-    alone = [point for point in points if point[keys[criterion.best_stream(of_units)]] == 1]
-    key = digest(problem.key, outputs, criterion.rule)
-    return studies.search("fusion", key, points, evaluate, _FUSION_BUDGET, start=alone)
+    candidates = dict.fromkeys([criterion.even_weights(of_units), *candidate_weights(len(keys))])
+    zeros = {f"weight.{name}": 0.0 for name in outputs}
+    points = [zeros | dict(zip(keys, weights, strict=True)) for weights in candidates]
+    return studies.search("fusion", digest(problem.key, outputs, criterion.rule), points, evaluate)
 
 
 def is_costly(frames: Frames) -> bool:

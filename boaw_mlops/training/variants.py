@@ -45,16 +45,18 @@ class Variants:
 
     @classmethod
     def of(cls, source: Corpus, copies: Sequence[Copy] = (), minutes: float = 0) -> Self:
-        """Make about so many `minutes` of copies, of different utterances if there are enough."""
+        """Make about so many `minutes` of copies, of different utterances if there are enough.
+
+        A corpus is in the order of its audio's digests, so any run of it is a random sample. No
+        label has a say, so jobs for other labels find the same copies in the cache.
+        """
         every = np.arange(len(source))
         parts: dict[int, tuple[Array, Degradation | None]] = {ORIGINAL: (every, None)}
         wanted = len(copies) * sum(utterance.seconds for utterance in source.utterances) / 60
-        step = max(1, min(wanted / (minutes or np.inf), len(every) / _FEWEST_SAMPLED))
-        # Even steps through the sorted labels give each its share, so that copies tell no label.
-        by_label = np.argsort(source.labels, kind="stable")
+        share = minutes / wanted if 0 < minutes < wanted else 1
+        count = min(max(round(share * len(every)), _FEWEST_SAMPLED), len(every))
         for turn, copy in enumerate(copies):
-            places = np.arange(turn / len(copies) * step, len(every), step).astype(int)
-            parts[copy.number] = np.sort(by_label[places[places < len(every)]]), copy
+            parts[copy.number] = np.sort(np.roll(every, -turn * count)[:count]), copy
         return cls(source, parts)
 
     def with_conditions(self, sample: Array) -> Self:
@@ -77,6 +79,11 @@ class Variants:
             variants=self.numbers[owners],
             shares=Units.of_pieces(pieces).shares,
         )
+
+    @property
+    def has_sampled_copies(self) -> bool:
+        sizes = [len(rows) for number, (rows, _) in self.parts.items() if number > ORIGINAL]
+        return any(size < len(self.source) for size in sizes)
 
     @property
     def numbers(self) -> Array:

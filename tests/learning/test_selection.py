@@ -55,6 +55,12 @@ def test_a_fusions_merit_is_the_speakers_mean_gain_less_half_its_standard_error(
     np.testing.assert_allclose(merits, [gains.mean() - sem(gains) / 2, 0], atol=1e-4)
 
 
+def test_level_streams_share_the_weight_and_a_weak_one_gets_none():
+    first, criterion = stream(0, 1.5), Criterion(TASK, TARGETS, SPEAKERS, "steady")
+    alike = 0.9 * first + 0.1 * stream(1, 1.5)
+    assert criterion.even_weights([first, stream(2, 0.3), alike]) == (0.5, 0, 0.5)
+
+
 def test_streams_that_err_apart_are_fused():
     assert 0.3 <= chosen([stream(0, 1.5), stream(1, 1.5)])[0] <= 0.7
 

@@ -54,9 +54,9 @@ def test_the_mixture_finds_the_components_that_made_the_frames():
 def test_a_residual_bag_holds_each_words_shrunk_mean_difference(size, length, seed):
     frames = random_frames(lengths=(100, 100, length), seed=seed)
     ((_, pooler, vectors),) = fit(FisherStream(N=size, form="residual"), frames, rows=[0, 1])
-    training = frames.values[:200].astype(float)
-    points = (frames[2] - training.mean(axis=0)) / training.std(axis=0)
-    nearest, _ = vq(points, pooler.words.astype(float))
+    training = np.vstack([frames[row] - frames[row].mean(axis=0) for row in (0, 1)])
+    points = frames[2] / training.std(axis=0, dtype=float)
+    nearest, _ = vq(points - points.mean(axis=0), pooler.words.astype(float))
     residuals = points - pooler.words[nearest]
     usual = [residuals.mean(axis=0)] * 2
     expected = [np.mean([*residuals[nearest == word], *usual], axis=0) for word in range(size)]

@@ -1,15 +1,17 @@
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from boaw_mlops.corpus.splits.folds import Fold
-from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.learning.scaling import Scaler, in_own_span
 from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.training.problem import Problem, Rows
 
 TASK = Classification(classes=("a", "b"))
+AS_THEY_ARE = Scaler.none(5)
 FOLDS = [Fold(np.array([2, 3]), np.array([0, 1])), Fold(np.array([0, 1]), np.array([2, 3]))]
 
 
@@ -46,9 +48,9 @@ def test_exact_copies_are_no_new_evidence():
     rows = replace(Rows.of(["x"] * 60), origins=origins, variants=np.repeat([0, 1, 2], 20))
     copied = Problem(TASK, origins % 2, rows, [], 0)
     for learner in ("svm", "ridge"):
-        _, (first,) = alone.fit(vectors.astype("f"), np.arange(20), [0.05], None, learner)
-        _, (second,) = copied.fit(
-            vectors[origins].astype("f"), np.arange(60), [0.05], None, learner
+        (first,) = alone.fit(vectors.astype("f"), np.arange(20), [0.05], AS_THEY_ARE, learner)
+        (second,) = copied.fit(
+            vectors[origins].astype("f"), np.arange(60), [0.05], AS_THEY_ARE, learner
         )
         np.testing.assert_allclose(first.weights, second.weights, atol=0.01)
 
@@ -60,6 +62,43 @@ def test_exact_copies_are_no_new_evidence():
     assert errors[0] == pytest.approx(errors[1])
 
 
+@given(st.integers(1, 8), st.integers(0, 99))
+def test_ridge_learns_pairs_as_differences_whose_target_is_zero(n_pairs, seed):
+    vectors = np.random.default_rng(seed).normal(size=(20 + n_pairs, 5)).astype("f")
+    origins = np.r_[:20, :n_pairs]
+    rows = replace(
+        Rows.of(["x"] * len(origins)), origins=origins, variants=1 * (np.r_[: len(origins)] >= 20)
+    )
+    problem = Problem(TASK, origins % 2, rows, [], 0, paired=True)
+    (machine,) = problem.fit(vectors, np.arange(len(origins)), [0.5], AS_THEY_ARE, "ridge")
+    differences = (vectors[20:] - vectors[:n_pairs]) / np.sqrt(0.5 * n_pairs)
+    design = np.vstack(
+        [vectors[:20] - vectors[:20].mean(axis=0), differences, np.eye(5) / 0.5**0.5]
+    )
+    goals = np.r_[np.arange(20) % 2 - 0.5, np.zeros(n_pairs + 5)]
+    np.testing.assert_allclose(machine.weights[:, 1], np.linalg.lstsq(design, goals)[0], atol=1e-4)
+
+
+def test_a_piece_of_a_copy_is_paired_with_the_piece_at_its_place():
+    shares = np.array([1, 0.3, 0.3, 0.4, 0.55, 0.05, 0.4])
+    origins, variants = np.array([0, 1, 1, 1, 1, 1, 1]), np.array([0, 0, 0, 0, 1, 1, 1])
+    rows = replace(Rows.of(["x"] * 7), origins=origins, variants=variants, shares=shares)
+    assert rows.pairs(np.arange(7)).tolist() == [[4, 1], [6, 3]]
+    assert rows.pairs(np.array([0, 4, 5, 6])).tolist() == []
+
+
+@pytest.mark.parametrize("learner", ["svm", "ridge"])
+def test_vectors_in_their_own_span_get_the_same_answers(learner):
+    vectors = np.random.default_rng(0).normal(size=(30, 200)).astype("f")[np.r_[:30, 0]]
+    problem, answers = Problem(TASK, np.arange(31) % 2, Rows.of(["x"] * 31), [], 0), []
+    for each in (vectors, in_own_span(vectors)):
+        (machine,) = problem.fit(
+            each[:20], np.arange(20), [1e-3], Scaler.none(each.shape[1]), learner
+        )
+        answers.append(machine.apply(each[20:]))
+    np.testing.assert_allclose(*answers, atol=2e-3)
+
+
 @pytest.mark.parametrize("task", [TASK, Regression(mean=0.5, deviation=0.5)])
 @pytest.mark.parametrize("learner", ["svm", "ridge"])
 def test_many_rows_give_a_unit_no_more_weight(task, learner):
@@ -68,8 +107,7 @@ def test_many_rows_give_a_unit_no_more_weight(task, learner):
     for units in (np.repeat(np.arange(20), 2), np.r_[np.arange(20), [0] * 20]):
         rows = replace(Rows.of(["x"] * 40), units=units)
         problem = Problem(task, 1 * (units < 7), rows, [], 0)
-        with patch.object(Scaler, "fit", return_value=scaler):
-            _, (machine,) = problem.fit(vectors[units], np.arange(40), [0.05], None, learner)
+        (machine,) = problem.fit(vectors[units], np.arange(40), [0.05], scaler, learner)
         values.append(machine.apply(scaler.apply(vectors)))
     np.testing.assert_allclose(*values, atol=0.05)
 

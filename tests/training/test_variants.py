@@ -19,15 +19,14 @@ def corpus(labels, seconds=3):
 
 
 @given(st.integers(300, 3000), st.integers(0, 99))
-def test_copies_keep_to_their_minutes_and_to_the_shares_of_the_classes(size, seed):
-    labels = np.random.default_rng(seed).choice(list("abc"), size, p=[0.8, 0.15, 0.05]).tolist()
-    variants = Variants.of(corpus(labels), COPIES, minutes=6)
+def test_copies_keep_to_their_minutes_whatever_the_labels(size, seed):
+    labels = np.random.default_rng(seed).choice(list("abc"), size).tolist()
+    variants, other = (Variants.of(corpus(x), COPIES, minutes=6) for x in (labels, labels[::-1]))
     first, second = (variants.parts[number][0] for number in (1, 2))
-    assert len(first) + len(second) == pytest.approx(120, abs=2)
+    assert len(first) == len(second) == 60
+    assert variants.has_sampled_copies
     assert not set(first) & set(second)
-    copied = Counter(labels[row] for row in [*first, *second])
-    for label, count in Counter(labels).items():
-        assert copied[label] == pytest.approx(120 * count / size, abs=2)
+    np.testing.assert_array_equal(first, other.parts[1][0])
 
 
 @pytest.mark.parametrize(
