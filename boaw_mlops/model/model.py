@@ -19,7 +19,7 @@ from boaw_mlops.learning.decision import OK, Answers
 from boaw_mlops.learning.speakers import SpeakerSpace
 from boaw_mlops.learning.tasks import EQUAL_PRIORS
 from boaw_mlops.model.drift import Observer, Reference
-from boaw_mlops.model.ensemble import Member, member_outputs
+from boaw_mlops.model.ensemble import Member, shared_outputs
 from boaw_mlops.model.head import Head, Profiles
 from boaw_mlops.model.inputs import (
     Recording,
@@ -277,11 +277,10 @@ class Model(Record):
             observe(self.reference.residuals(frames, heard))
         if cluster_speakers and self.clustering:
             speakers = self.clustering.speakers(frames[VOICEPRINT], pieces, status)
+        outputs = shared_outputs([(h.task, h.fusion) for h in self.heads.values()], frames, threads)
         return {
-            name: head.answer(
-                member_outputs(head.task, frames, threads), pieces, status, speakers, offsets
-            )
-            for name, head in self.heads.items()
+            name: head.answer(own, pieces, status, speakers, offsets)
+            for (name, head), own in zip(self.heads.items(), outputs, strict=True)
         }
 
     def screen(self, frames: Mapping[str, Frames], pieces: Pieces) -> Array | None:

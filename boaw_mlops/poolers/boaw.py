@@ -1,12 +1,14 @@
 """The settings of a Bag-of-Audio-Words stream, and the fitting of its members."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from boaw_mlops.base.records import Array
+from boaw_mlops.base.provenance import scoring_digest
+from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends import FrameFrontEnd, Mfcc
 from boaw_mlops.frontends.frames import Frames
@@ -43,6 +45,8 @@ class BoawStream(BaseStream):
     """Draw each seed's words once from all training audio, as the papers do, not in each fold."""
     borrowed: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     """The cache key of a `CodebookSet` to take the words from. `borrowing` sets it."""
+    keep_counts: bool = Field(False, exclude=True)
+    """Cache the bags, which is worth their size if the searches of several targets need them."""
 
     @model_validator(mode="after")
     def _can_be_fitted(self) -> Self:
@@ -152,9 +156,7 @@ class BoawStream(BaseStream):
             done = vocabulary.size
             if not sizes:
                 continue
-            bags = count_bags(
-                frames, vocabulary, sizes=sizes, a=a, sigma=sigma, rows=fitting.wanted
-            )
+            bags = self._counts(fitting, vocabulary, sizes, a, sigma)
             for size in sizes:
                 counts = bags.pop(0)  # So that each size is freed once the caller has used it.
                 idf = inverse_document_frequency(counts, learnt) if options["idf"] else None
@@ -167,6 +169,24 @@ class BoawStream(BaseStream):
                     idf=idf,
                 )
                 yield Pooled(size, pooler, pooler.weigh(counts, frames.lengths[fitting.wanted]))
+
+    def _counts(
+        self, fitting: Fitting, vocabulary: Vocabulary, sizes: list[int], a: int, sigma: float
+    ) -> list[Array]:
+        frames, cache, rows = fitting.frames, fitting.cache, fitting.wanted
+        count = partial(count_bags, frames, vocabulary, a=a, sigma=sigma, rows=rows)
+        if not self.keep_counts or sigma:  # Only whole counts are small enough.
+            return count(sizes=sizes)
+        shared = scoring_digest(), fitting.frames_key, np.arange(len(frames))[rows], a
+        keys = {size: digest(shared, vocabulary.scaler, vocabulary.first(size)) for size in sizes}
+        found = {size: cache.get("bags", key, Values) for size, key in keys.items()}
+        bags = {size: each.values.astype(np.float32) for size, each in found.items() if each}
+        if lacking := [size for size in sizes if size not in bags]:
+            for size, counts in zip(lacking, count(sizes=lacking), strict=True):
+                smallest = np.min_scalar_type(int(counts.max()))
+                cache.put("bags", keys[size], Values(values=counts.astype(smallest)))
+                bags[size] = counts
+        return [bags[size] for size in sizes]
 
     def _vocabularies(self, fitting: Fitting) -> Iterable[Vocabulary]:
         if self.borrowed is None:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.screening import Screening
+from boaw_mlops.poolers import BoawStream
 from boaw_mlops.training.folding import labelled_folds
 from boaw_mlops.training.gating import fit_gate
 from boaw_mlops.training.reference import with_reference
@@ -34,9 +36,8 @@ def fit_targets(
         if target:
             log.info("Searching for %s", target)
         name = f"{trainer.name}/{target}" if target else trainer.name
-        ungated = own.model_copy(update={"decline_unfamiliar": False})
         labels = features.variants.source.for_target(target)
-        fit = replace(trainer, name=name, settings=ungated).fit(
+        fit = replace(trainer, name=name, settings=_for_head(own)).fit(
             with_source(features, _filled(labels, folds)),
             labelled_folds(labels, folds),
             partial(trial_log, target) if trial_log else None,
@@ -56,6 +57,17 @@ def fit_targets(
     whole = with_all_heads(models).model_copy(update=shared).slimmed()
     whole = with_reference(whole, features, every_row)
     return {t: replace(fit, model=whole.only(*fit.model.heads)) for t, fit in fits.items()}
+
+
+def _for_head(settings: Settings) -> Settings:
+    """Leave the gate for the end, and keep what the next target's search would count again."""
+    streams = {
+        name: stream.model_copy(update={"keep_counts": True})
+        for name, stream in settings.streams.items()
+        if isinstance(stream, BoawStream) and settings.data.target
+    }
+    changes = {"decline_unfamiliar": False, "streams": settings.streams | streams}
+    return settings.model_copy(update=changes)
 
 
 def with_all_heads(models: Sequence[Model]) -> Model:

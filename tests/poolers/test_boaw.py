@@ -115,3 +115,14 @@ def test_the_codebook_is_shared_only_on_request():
 def test_unusable_settings_are_refused(settings, message):
     with pytest.raises(ValidationError, match=message):
         BoawStream(**settings)
+
+
+def test_kept_counts_serve_the_same_codebook_and_no_other(cache, monkeypatch):
+    frames, stream = random_frames(lengths=(40, 3000)), BoawStream(N=[16, 32])
+    keeping = stream.model_copy(update={"keep_counts": True})
+    for seed, sizes in ((0, [16]), (1, [16, 32]), (0, [16, 32])):
+        expected = fit(stream, frames, seed=seed, sizes=sizes)
+        kept = fit(keeping, frames, seed=seed, sizes=sizes, cache=cache)
+        assert_array_equal(*(np.hstack([each.vectors for each in x]) for x in (kept, expected)))
+    monkeypatch.setattr("boaw_mlops.poolers.bag.count_words", None)
+    assert_array_equal(fit(keeping, frames, cache=cache)[1].vectors, expected[1].vectors)
