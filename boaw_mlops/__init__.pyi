@@ -10,8 +10,11 @@ from .tracking.loading import load_model as load_model
 from .workflow.checking import check as check
 from .workflow.codebooks import learn_codebooks as learn_codebooks
 from .workflow.comparison import compare as compare
+from .workflow.embedding import embed as embed
 from .workflow.enrolment import enrol as enrol
 from .workflow.evaluation import evaluate as evaluate
+from .workflow.labelling import label as label
+from .workflow.labelling import suggest as suggest
 from .workflow.prediction import predict as predict
 from .workflow.promotion import promote as promote
 from .workflow.running import run as run

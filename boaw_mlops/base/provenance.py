@@ -9,7 +9,7 @@ from boaw_mlops.base.records import digest, file_digest
 
 LIBRARIES = ("av", "numba", "numpy", "optuna", "scikit-learn", "scipy", "torch")
 """The libraries that shape a job's numbers. A front end adds its `requirements`."""
-_PRESENTATION = {"cli", "plugin", "registry", "report", "serving", "tracking"}
+_PRESENTATION = {"cli", "labelling", "plugin", "registry", "report", "serving", "tracking"}
 
 _ROOT = Path(__file__).parents[1]
 # Read on import, because a process goes on running this code after the files have changed.

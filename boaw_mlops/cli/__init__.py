@@ -14,7 +14,7 @@ from typing import NoReturn
 import typer
 
 from boaw_mlops import __version__
-from boaw_mlops.cli import models, training
+from boaw_mlops.cli import labelling, models, training
 from boaw_mlops.errors import BoawError, InputError, StoreError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(labelling.app)
 app.add_typer(training.app)
 app.add_typer(models.app)
 

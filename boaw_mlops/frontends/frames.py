@@ -181,7 +181,8 @@ class MatrixStore:
             yield cls(file)
 
     def put(self, name: str, contents: Sequence[bytes]) -> None:
-        """Take what `as_bytes` gave. Every `put` must come before the first `get`."""
+        """Take what `as_bytes` gave."""
+        self._file.seek(self._end)
         self._places[name] = self._end, list(map(self._file.write, contents))
         self._end = self._file.tell()
 

@@ -1,0 +1,136 @@
+"""The small model that guides labelling, the choice of the next clip, and the running score.
+
+Everything here works on plain arrays, so that a simulation can take the labeller's place.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from boaw_mlops.base.records import Array
+from boaw_mlops.corpus.utterances import MODEL, RANDOM
+from boaw_mlops.learning.scaling import Scaler
+
+RANDOM_START = 8
+"""The model chooses nothing before it has so many labels."""
+RANDOM_SHARE = 1 / 4
+SAMPLE_SIZE = 64
+"""The number of clips from which a `Reduction` is learnt."""
+_PENALTY = 0.2
+_CLIP = 4
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Standardises an embedding's parts, which are equally wide, and averages them.
+
+    That learns as well as the parts side by side, in a sixth of the time and memory.
+    """
+
+    scaler: Scaler
+    n_parts: int
+
+    @classmethod
+    def fit(cls, sample: Array, n_parts: int) -> Self:
+        return cls(Scaler.fit(sample, _CLIP), n_parts)
+
+    def apply(self, vectors: Array) -> Array:
+        """Give vectors of length 1."""
+        means = self.scaler.apply(vectors).reshape(len(vectors), self.n_parts, -1).mean(axis=1)
+        return np.asarray(means / (np.linalg.norm(means, axis=1, keepdims=True) + 1e-9))
+
+
+class Ridge(NamedTuple):
+    """Ridge regression on each class against the rest, with all classes weighing the same."""
+
+    weights: Array
+    """(n_dims, n_classes)"""
+    left_out: Array
+    """(n_labels, n_classes): each labelled clip's outputs, had it not been learnt from."""
+
+    @classmethod
+    def fit(cls, vectors: Array, targets: Array, n_classes: int) -> Self:
+        counts = np.bincount(targets, minlength=n_classes)
+        roots = np.sqrt(len(targets) / np.count_nonzero(counts) / counts[targets])[:, None]
+        x, y = vectors * roots, np.eye(n_classes)[targets] * roots
+        if len(x) < x.shape[1]:
+            inverse = np.linalg.inv(x @ x.T + _PENALTY * np.eye(len(x)))
+            weights, errors = x.T @ (inverse @ y), inverse @ y / inverse.diagonal()[:, None]
+        else:
+            solved = np.linalg.solve(x.T @ x + _PENALTY * np.eye(x.shape[1]), x.T)
+            weights, leverages = solved @ y, np.einsum("ij,ji->i", x, solved)
+            errors = (y - x @ weights) / (1 - leverages)[:, None]
+        left_out = np.where(counts > 0, (y - errors) / roots, -np.inf)
+        return cls(weights.astype(np.float32), left_out)
+
+    def disputes(self, targets: Array) -> Array:
+        """Give the lead of the best class over each label. It is 0 where they agree."""
+        return np.asarray(self.left_out.max(axis=1) - self.left_out[range(len(targets)), targets])
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The clips of a collection. Each field has a row for each clip."""
+
+    available: Array
+    lots: Array
+    """Random numbers from 0 to 1, which give the order of the draws."""
+    reserved: Array
+    """A random `RANDOM_SHARE` of the clips, which the model leaves to the draws. If it took the
+    hard ones from among them, the draws would be too easy, and the score too good."""
+    outputs: Array | None
+    """(n_clips, n_classes), NaN for clips that have no vector yet. None without a model."""
+
+    def pick(self, counts: Array, n_random: int, n_chosen: int) -> tuple[int, str] | None:
+        """Give the next clip and how it was picked. `counts` has the labels of each class."""
+        turn = n_random + n_chosen
+        draw_is_due = n_random <= RANDOM_SHARE * turn and (self.available & self.reserved).any()
+        if self.outputs is not None and not draw_is_due:
+            free = np.flatnonzero(self.available & ~self.reserved & ~np.isnan(self.outputs[:, 0]))
+            if len(free):
+                return int(free[_certainties(self.outputs[free], counts, turn).argmin()]), MODEL
+        if not self.available.any():
+            return None
+        return int(np.where(self.available, self.lots + ~self.reserved, np.inf).argmin()), RANDOM
+
+
+def _certainties(outputs: Array, counts: Array, turn: int) -> Array:
+    """Rate clips, so that the lowest is the one to ask for."""
+    ranked = np.sort(outputs[:, counts > 0], axis=1)
+    if not counts.all() or len(counts) == 1:  # A class to find is unlike all that are known.
+        return np.asarray(ranked[:, -1])
+    margins = ranked[:, -1] - ranked[:, -2]
+    if turn % 2:  # Every other turn, stay at the border of the rarest class.
+        return np.asarray(np.maximum(margins, ranked[:, -1] - outputs[:, counts.argmin()]))
+    return np.asarray(margins)
+
+
+class Score(NamedTuple):
+    """UAR, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, ridge: Ridge, targets: Array, drawn: Array) -> Self | None:
+        """Score the labels that were `drawn` at random, each by the model of all the others.
+
+        The interval is Price and Bonett's (2004) for a mean of proportions. A class that has
+        labels but no draw widens it by all that its recall could be.
+        """
+        if np.count_nonzero(drawn) < RANDOM_START or len(np.unique(targets[drawn])) < 2:
+            return None
+        right = ridge.left_out.argmax(axis=1) == targets
+        sizes, hits = (np.bincount(targets[drawn], each) for each in (None, right[drawn]))
+        sizes, hits = sizes[sizes > 0], hits[sizes > 0]
+        added = 2 / len(sizes)
+        recalls = (hits + added) / (sizes + 2 * added)
+        reach = ndtri(0.975) * np.sqrt(np.sum(recalls * (1 - recalls) / (sizes + 2 * added)))
+        n_classes = len(np.unique(targets))
+        low, high = recalls.sum() - reach, recalls.sum() + reach + n_classes - len(sizes)
+        value = float(np.mean(hits / sizes))
+        ends = min(max(low / n_classes, 0), value), max(min(high / n_classes, 1), value)
+        return cls(value, *map(float, ends))
