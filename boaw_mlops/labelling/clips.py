@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,23 +21,15 @@ LONG_SECONDS = 20
 _VOICED_FRAMES, _VOICED_SHARE = 5, 0.1
 
 
-class Place(NamedTuple):
-    """Which audio a row means, whatever its table calls it."""
+Span: TypeAlias = tuple[Path, int | None, float, float | None]
+"""An `Utterance.span`."""
 
-    path: Path
-    channel: int | None
-    start: float
-    end: float | None
 
-    @classmethod
-    def of(cls, row: Utterance) -> "Place":
-        return cls(row.path, row.channel, row.start or 0.0, row.end)
-
-    def lies_mostly_in(self, other: "Place") -> bool:
-        """Compare the times of two places in one recording."""
-        end = self.end or np.inf
-        shared = min(end, other.end or np.inf) - max(self.start, other.start)
-        return self == other or shared > (end - self.start) / 2
+def lies_mostly_in(clip: Utterance, other: Utterance) -> bool:
+    """Compare the times of two rows of one recording."""
+    start, end = clip.start or 0, clip.end or np.inf
+    shared = min(end, other.end or np.inf) - max(start, other.start or 0)
+    return clip.span == other.span or shared > (end - start) / 2
 
 
 def read_clips(

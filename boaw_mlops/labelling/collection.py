@@ -21,7 +21,7 @@ from boaw_mlops.corpus.recordings import AudioReader, by_recording, read_recordi
 from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends.frames import MatrixStore, as_bytes
-from boaw_mlops.labelling.clips import Place, is_voiced, lot_of, read_clips
+from boaw_mlops.labelling.clips import Span, is_voiced, lies_mostly_in, lot_of, read_clips
 from boaw_mlops.labelling.embedding import Embedder
 from boaw_mlops.labelling.learner import SAMPLE_SIZE, Reduction
 from boaw_mlops.labelling.voices import FEWEST_VOICES, VoiceGate, other_sounds
@@ -60,7 +60,7 @@ class Collection:
         self, settings: Settings, cache: Cache, workers: Workers, segments: MatrixStore
     ) -> None:
         self.clips: list[Utterance] = []
-        self.numbers: dict[Place, int] = {}
+        self.numbers: dict[Span, int] = {}
         self.failure: Exception | None = None
         """What has ended a thread. The clips and vectors that there are can still be used."""
         self._settings, self._cache, self._workers = settings, cache, workers
@@ -116,14 +116,14 @@ class Collection:
 
     def samples(self, clip: Utterance) -> Array:
         with self._changed:
-            if _is_segment(clip) and (number := self.numbers.get(Place.of(clip))) is not None:
+            if _is_segment(clip) and (number := self.numbers.get(clip.span)) is not None:
                 return np.asarray(self._segments.get(str(number))[0][0])
         return next(read_recording([clip]))[1]
 
     def hurry(self, clip: Utterance) -> None:
         """Let a clip that has got a label be encoded next."""
         with self._changed:
-            if (number := self.numbers.get(Place.of(clip))) is not None:
+            if (number := self.numbers.get(clip.span)) is not None:
                 self._facts["urgent"][number] = True
 
     def wait(self, seconds: float) -> bool:
@@ -153,13 +153,13 @@ class Collection:
         """
         seed, labelled = self._settings.seed, defaultdict(list)
         for row in (row for row in known if row.label):
-            labelled[row.path, row.channel].append(Place.of(row))
+            labelled[row.path, row.channel].append(row)
         for group in sorted(by_recording(rows), key=lambda group: lot_of(group[0], seed)[0]):
             done = labelled[group[0].path, group[0].channel]
             for clip, samples in self._read(group):
                 if self._stopped:
                     return
-                if not any(map(Place.of(clip).lies_mostly_in, done)):
+                if not any(lies_mostly_in(clip, row) for row in done):
                     self._add(clip, samples)
 
     def _read(self, group: Sequence[Utterance]) -> Iterator[tuple[Utterance, Array]]:
@@ -187,7 +187,7 @@ class Collection:
         with self._changed:
             self._n_silent += silent
             repeated = content in self._digests and not clip.label
-            if silent or repeated or Place.of(clip) in self.numbers:
+            if silent or repeated or clip.span in self.numbers:
                 return
             number = len(self.clips)
             if _is_segment(clip):
@@ -196,7 +196,7 @@ class Collection:
             self._facts[number] = lot, reserved, bool(clip.label), voice, False, False
             self._digests.add(content)
             self.clips.append(clip)
-            self.numbers[Place.of(clip)] = number
+            self.numbers[clip.span] = number
             self._changed.notify_all()
 
     def _encode(self) -> None:

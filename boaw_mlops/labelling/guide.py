@@ -8,7 +8,6 @@ import numpy as np
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.utterances import RANDOM, Utterance
-from boaw_mlops.labelling.clips import Place
 from boaw_mlops.labelling.collection import Collection
 from boaw_mlops.labelling.learner import RANDOM_START, Candidates, Ridge, Score
 
@@ -28,7 +27,7 @@ class Examples:
         found = [
             (number, classes.index(row.label), row.picked == RANDOM)
             for row in rows
-            if (number := collection.numbers.get(Place.of(row), len(has_vector))) < len(has_vector)
+            if (number := collection.numbers.get(row.span, len(has_vector))) < len(has_vector)
             if row.label and has_vector[number]
         ]
         numbers, targets, drawn = np.array(found, int).reshape(-1, 3).T

@@ -13,7 +13,6 @@ import numpy as np
 from boaw_mlops.base.records import Array, digest
 from boaw_mlops.corpus.utterances import MODEL, PICKED, RANDOM, Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.labelling.clips import Place
 from boaw_mlops.labelling.collection import Collection
 from boaw_mlops.labelling.guide import Examples, Guide, candidates
 from boaw_mlops.labelling.learner import RANDOM_START, Score
@@ -143,7 +142,7 @@ class Sitting:
             if turn != self._turn():
                 raise StaleError("The labelling had moved on, perhaps in another tab.")
             if self.table.refresh() and self._offer:
-                edited = self.table.rows.get(Place.of(self._offer.clip))
+                edited = self.table.rows.get(self._offer.clip.span)
                 if edited and edited.label != self._offer.clip.label:
                     self._offer = None
                     raise StaleError(f"{self.table.path.name} has got a label for that clip.")
@@ -163,14 +162,14 @@ class Sitting:
         if not self._answered:
             return None
         clip = self._answered[-1].clip
-        row = None if self._answered[-1].skipped else self.table.rows.get(Place.of(clip))
+        row = None if self._answered[-1].skipped else self.table.rows.get(clip.span)
         return {"label": row.label if row else "", "before": clip.label}
 
     def _next_offer(self) -> _Offer | None:
         """Offer the clips without a label, and then the user's labels that are in dispute."""
         clips, numbers, classes = self.collection.clips, self.collection.numbers, self.table.classes
-        labelled = {place: row for place, row in self.table.rows.items() if row.label}
-        done = [numbers[place] for place in labelled if place in numbers]
+        labelled = {span: row for span, row in self.table.rows.items() if row.label}
+        done = [numbers[span] for span in labelled if span in numbers]
         if skipped := set(self.table.skipped):
             self._names += map(_name, clips[len(self._names) :])
             done += [number for number, name in enumerate(self._names) if name in skipped]
@@ -183,11 +182,11 @@ class Sitting:
         while pick := offered.pick(sizes, picks[RANDOM], picks[MODEL]):
             clip = clips[pick[0]]
             # It may have been found since `done` was made.
-            if Place.of(clip) not in labelled and _name(clip) not in skipped:
+            if clip.span not in labelled and _name(clip) not in skipped:
                 return _Offer(replace(clip, label="", extras={**clip.extras, PICKED: pick[1]}))
             offered.available[pick[0]] = False
         for number in self._guide.disputed if self._guide and self._complete else ():
-            row = labelled.get(Place.of(clips[number]))
+            row = labelled.get(clips[number].span)
             if row and not self.table.is_answer(row) and _name(row) not in skipped:
                 return _Offer(row)
         return None

@@ -24,7 +24,7 @@ from boaw_mlops.corpus.splits.splitting import MAX_CLASSES
 from boaw_mlops.corpus.text import NO_VALUE, normal_form
 from boaw_mlops.corpus.utterances import PICKED, Utterance
 from boaw_mlops.errors import InputError
-from boaw_mlops.labelling.clips import Place
+from boaw_mlops.labelling.clips import Span
 
 BEFORE = "label_before"
 """The column with the label that a row had before it was checked."""
@@ -94,8 +94,8 @@ class LabelTable:
 
     def __init__(self, path: Path, given: Sequence[Utterance], classes: Sequence[str]) -> None:
         self.path, self._notes = path, path.with_name(f".{path.name}.json")
-        self._given = {Place.of(row): self.named(row) for row in given}
-        self.rows: dict[Place, Utterance] = {}
+        self._given = {row.span: self.named(row) for row in given}
+        self.rows: dict[Span, Utterance] = {}
         self.classes: list[str] = []
         self.skipped: list[str] = []
         with suppress(FileNotFoundError, ValueError, KeyError):
@@ -129,30 +129,30 @@ class LabelTable:
         """Read the manifest if it is not as it was left, so that a user's own edits are kept."""
         if (stamp := self._current_stamp()) == self._stamp:
             return False
-        saved = {Place.of(row): self.named(row) for row in self._read()}
-        rows = {place: row for place, row in self._given.items() if place not in saved} | saved
+        saved = {row.span: self.named(row) for row in self._read()}
+        rows = {span: row for span, row in self._given.items() if span not in saved} | saved
         self.classes = with_classes(self.classes, sorted({u.label for u in rows.values()} - {""}))
         self.rows, self._stamp = rows, stamp
         return True
 
     def is_answer(self, row: Utterance) -> bool:
         """Tell whether a row's label was given at the page, and not with the data."""
-        is_new = row.picked and Place.of(row) not in self._given
+        is_new = row.picked and row.span not in self._given
         return bool(row.label and (is_new or row.extras.get(BEFORE)))
 
     def answer(self, clip: Utterance, label: str) -> None:
         before = {BEFORE: clip.label} if clip.label else {}
-        self._put(Place.of(clip), replace(clip, label=label, extras={**clip.extras, **before}))
+        self._put(clip.span, replace(clip, label=label, extras={**clip.extras, **before}))
 
     def take_back(self, clip: Utterance) -> None:
         """Reverse `answer`, given the same clip."""
-        self._put(Place.of(clip), clip if clip.label else None)
+        self._put(clip.span, clip if clip.label else None)
 
-    def _put(self, place: Place, row: Utterance | None) -> None:
+    def _put(self, span: Span, row: Utterance | None) -> None:
         """Put a row last, or with None remove the one in its place."""
         rows = dict(self.rows)
-        rows.pop(place, None)
-        self._write(rows | {place: row} if row else rows)
+        rows.pop(span, None)
+        self._write(rows | {span: row} if row else rows)
 
     def note(self, *, classes: list[str] | None = None, skipped: list[str] | None = None) -> None:
         classes = self.classes if classes is None else classes
@@ -166,7 +166,7 @@ class LabelTable:
         if not self.path.exists() or self._given:
             self._write(self.rows)
 
-    def _write(self, rows: Mapping[Place, Utterance]) -> None:
+    def _write(self, rows: Mapping[Span, Utterance]) -> None:
         write_csv(manifest(list(rows.values())), text := io.StringIO())
         _write_durably(self.path, text.getvalue())
         self.rows, self._stamp = dict(rows), self._current_stamp()

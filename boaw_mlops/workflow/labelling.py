@@ -154,8 +154,12 @@ def _finish(collection: Collection) -> None:
 def _list_rows(data: Data, settings: Settings) -> list[Utterance]:
     if settings.task != "classification":
         raise InputError("Labelling is for classes. Name the steps of a scale as --classes 1,2,3.")
+    if settings.data.votes or len(settings.data.tasks) > 1:
+        raise InputError(
+            "Labelling takes one label for each clip. Name one --target, and no --votes."
+        )
     rows, findings = list_audio(data, settings.data), Findings()
-    check_labels(rows, settings.task, findings)
+    check_labels(rows, {"": settings.task}, findings, votes=False)
     findings.conclude("these labels")
     return rows
 

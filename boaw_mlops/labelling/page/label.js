@@ -143,7 +143,7 @@ function showScore() {
   const points = state.curve, last = points.at(-1);
   say("score", last && percent(last.value));
   $("interval").textContent = last
-    ? `95% interval: ${percent(last.low)} to ${percent(last.high)}`
+    ? `between ${percent(last.low)} and ${percent(last.high)}`
     : "A score appears once a few random clips of two classes have labels.";
   $("curve").toggleAttribute("hidden", !last);
   if (!last) return;
