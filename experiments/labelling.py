@@ -4,7 +4,7 @@ A random third of each corpus is never offered, and gives the true score. As at 
 choice comes from a model that lacks the latest label. The vectors are kept as NAME.parquet.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,12 @@ from sklearn.preprocessing import StandardScaler
 
 import boaw_mlops
 from boaw_mlops.base.workers import one_blas_thread
-from boaw_mlops.corpus.utterances import MODEL, RANDOM
+from boaw_mlops.corpus.utterances import RANDOM
 from boaw_mlops.labelling import learner
-from boaw_mlops.labelling.learner import Candidates, Reduction, Ridge, Score
+from boaw_mlops.labelling.learner import Candidates, Reduction, Ridge, Score, for_scoring
 
 RARE_SHARE = 0.03
-CHECKS = 25, 50, 100
+CHECKS = 50, 100
 
 
 def main():
@@ -72,6 +72,7 @@ class Corpus:
         picks = picks_from(vectors[pool], self.targets[pool], self.n_classes, rng)
         numbers, picked = zip(*(next(picks) for _ in range(CHECKS[-1])), strict=True)
         rows, drawn = pool[list(numbers)], np.array(picked) == RANDOM
+        scored = for_scoring(self.targets[rows], drawn)
         random, chosen = 100 * true_score(pool[: len(rows)]), 100 * true_score(rows)
         found = {
             "UAR of 100 random labels": random,
@@ -80,7 +81,7 @@ class Corpus:
             "gain of scikit-learn's ridge": 100 * (other_score(rows) - other_score(pool[:100])),
         }
         for n in CHECKS:
-            score = Score.of(fit(rows[:n]), self.targets[rows[:n]], drawn[:n])
+            score = Score.of(fit(rows[:n]), self.targets[rows[:n]], scored[:n])
             truth = true_score(rows[:n])
             covers = 100.0 * (score.low <= truth <= score.high) if score else np.nan
             found[f"interval covers the true score at {n} labels (%)"] = covers
@@ -105,17 +106,17 @@ class Corpus:
 
 def picks_from(vectors, targets, n_classes, rng):
     """Yield each clip's number and how it was picked, and label it."""
-    available, rows, picks = np.ones(len(vectors), bool), [], Counter()
+    available, rows, drawn = np.ones(len(vectors), bool), np.zeros(0, int), np.zeros(0, bool)
     lots, reserved = rng.random(len(vectors)), rng.random(len(vectors)) < learner.RANDOM_SHARE
     while available.any():
         outputs = None
-        if len(known := rows[:-1]) >= learner.RANDOM_START:
+        if len(rows[:-1]) >= learner.RANDOM_START:
+            known = rows[~for_scoring(targets[rows], drawn) & (rows != rows[-1])]
             outputs = vectors @ Ridge.fit(vectors[known], targets[known], n_classes).weights
         counts = np.bincount(targets[rows], minlength=n_classes)
         candidates = Candidates(available, lots, reserved, outputs)
-        row, picked = candidates.pick(counts, picks[RANDOM], picks[MODEL])
-        available[row], picks[picked] = False, picks[picked] + 1
-        rows.append(row)
+        row, picked = candidates.pick(counts, drawn.sum(), (~drawn).sum())
+        available[row], rows, drawn = False, np.r_[rows, row], np.r_[drawn, picked == RANDOM]
         yield row, picked
 
 

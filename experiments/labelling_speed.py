@@ -56,7 +56,7 @@ def write_tables(manifest, folder):
     table.to_csv(folder / "clips.csv", index=False)
     # Rows of a few files, since whatever overlaps a labelled clip is not offered.
     labelled = table.assign(label=clips["label"]).sort_values("file")[:LABELS]
-    picked = np.where(np.arange(LABELS) % 4, "model", "random")
+    picked = np.where(np.arange(LABELS) % 5, "model", "random")
     labelled.assign(picked=picked).sample(frac=1, random_state=0).to_csv(
         folder / "labels.csv", index=False
     )

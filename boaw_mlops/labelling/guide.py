@@ -9,7 +9,7 @@ import numpy as np
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.utterances import RANDOM, Utterance
 from boaw_mlops.labelling.collection import Collection
-from boaw_mlops.labelling.learner import RANDOM_START, Candidates, Ridge, Score
+from boaw_mlops.labelling.learner import RANDOM_START, Candidates, Ridge, Score, for_scoring
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,19 @@ class Examples:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def first(self, count: int) -> Self:
-        return type(self)(
-            self.numbers[:count], self.targets[:count], self.drawn[:count], self.n_classes
-        )
+    @property
+    def scored(self) -> Array:
+        return for_scoring(self.targets, self.drawn)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.numbers[rows], self.targets[rows], self.drawn[rows], self.n_classes)
 
     def fit(self, collection: Collection) -> Ridge:
         return Ridge.fit(collection.snapshot()[1][self.numbers], self.targets, self.n_classes)
+
+    def score(self, collection: Collection) -> Score | None:
+        scored = self.scored
+        return Score.of(self.fit(collection), self.targets, scored) if scored.any() else None
 
 
 @dataclass(frozen=True)
@@ -51,21 +57,18 @@ class Guide:
     """(n_clips, n_classes) for the clips that had been found. NaN where there was no vector."""
     disputed: Array
     """The clips whose labels the other labels speak against, the worst first."""
-    score: Score | None
 
     @classmethod
     def of(cls, collection: Collection, examples: Examples) -> Self | None:
         if len(examples) < RANDOM_START:
             return None
+        examples = examples.take(~examples.scored)
         ridge, (facts, vectors) = examples.fit(collection), collection.snapshot()
-        outputs = np.where(
-            facts["has_vector"][: len(vectors), None], vectors @ ridge.weights, np.nan
-        )
+        outputs = vectors @ ridge.weights
+        outputs[~facts["has_vector"][: len(vectors)]] = np.nan
         disputes = ridge.disputes(examples.targets)
         worst = np.argsort(-disputes, kind="stable")[: np.count_nonzero(disputes > 0)]
-        return cls(
-            outputs, examples.numbers[worst], Score.of(ridge, examples.targets, examples.drawn)
-        )
+        return cls(outputs, examples.numbers[worst])
 
 
 def candidates(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from boaw_mlops.base.records import Array
 from boaw_mlops.corpus.utterances import MODEL, RANDOM
@@ -15,9 +14,11 @@ from boaw_mlops.learning.scaling import Scaler
 
 RANDOM_START = 8
 """The model chooses nothing before it has so many labels."""
-RANDOM_SHARE = 1 / 4
+RANDOM_SHARE = 1 / 5
 SAMPLE_SIZE = 64
 """The number of clips from which a `Reduction` is learnt."""
+_FEWEST_SCORED = 4
+_Z = 1.96
 _PENALTY = 0.2
 _CLIP = 4
 
@@ -86,7 +87,8 @@ class Candidates:
     def pick(self, counts: Array, n_random: int, n_chosen: int) -> tuple[int, str] | None:
         """Give the next clip and how it was picked. `counts` has the labels of each class."""
         turn = n_random + n_chosen
-        draw_is_due = n_random <= RANDOM_SHARE * turn and (self.available & self.reserved).any()
+        owed = n_random + 1 - RANDOM_START <= RANDOM_SHARE * (turn - RANDOM_START)
+        draw_is_due = owed and (self.available & self.reserved).any()
         if self.outputs is not None and not draw_is_due:
             free = np.flatnonzero(self.available & ~self.reserved & ~np.isnan(self.outputs[:, 0]))
             if len(free):
@@ -115,22 +117,31 @@ class Score(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, ridge: Ridge, targets: Array, drawn: Array) -> Self | None:
-        """Score the labels that were `drawn` at random, each by the model of all the others.
+    def of(cls, ridge: Ridge, targets: Array, scored: Array) -> Self | None:
+        """Score some labels, each by the model of all the others.
 
-        The interval is Price and Bonett's (2004) for a mean of proportions. A class that has
-        labels but no draw widens it by all that its recall could be.
+        The interval is Agresti and Coull's, for Kish's effective number of clips. A class that has
+        no scored label widens it by all that its recall could be.
         """
-        if np.count_nonzero(drawn) < RANDOM_START or len(np.unique(targets[drawn])) < 2:
+        if np.count_nonzero(scored) < _FEWEST_SCORED or len(np.unique(targets[scored])) < 2:
             return None
         right = ridge.left_out.argmax(axis=1) == targets
-        sizes, hits = (np.bincount(targets[drawn], each) for each in (None, right[drawn]))
+        sizes, hits = (np.bincount(targets[scored], each) for each in (None, right[scored]))
         sizes, hits = sizes[sizes > 0], hits[sizes > 0]
-        added = 2 / len(sizes)
-        recalls = (hits + added) / (sizes + 2 * added)
-        reach = ndtri(0.975) * np.sqrt(np.sum(recalls * (1 - recalls) / (sizes + 2 * added)))
-        n_classes = len(np.unique(targets))
-        low, high = recalls.sum() - reach, recalls.sum() + reach + n_classes - len(sizes)
-        value = float(np.mean(hits / sizes))
-        ends = min(max(low / n_classes, 0), value), max(min(high / n_classes, 1), value)
-        return cls(value, *map(float, ends))
+        value, share = float(np.mean(hits / sizes)), len(sizes) / len(np.unique(targets))
+        size = len(sizes) ** 2 / np.sum(1 / sizes) + _Z**2
+        centre = value + (0.5 - value) * _Z**2 / size
+        reach = _Z * np.sqrt(centre * (1 - centre) / size)
+        low, high = np.clip([centre - reach, centre + reach], 0, 1).tolist()
+        return cls(value, share * low, 1 - share * (1 - high))
+
+
+def for_scoring(targets: Array, drawn: Array) -> Array:
+    """Mark the draws that give the score. The model that chooses clips must not learn from them.
+
+    It would ask for nothing like them, and so they would seem harder than other clips when they
+    are left out. It does get the random start, and the first label of each class.
+    """
+    scored = np.array(drawn)
+    scored[:RANDOM_START] = scored[np.unique(targets, return_index=True)[1]] = False
+    return scored

@@ -20,7 +20,7 @@ from boaw_mlops.labelling.table import LabelTable, as_offered, with_classes
 
 log = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 1
+_IDLE_SECONDS = 0.5
 """Without a new label, the guide looks for new vectors so often."""
 _CURVE = np.unique(np.round(RANDOM_START * 1.15 ** np.arange(60)).astype(int)).tolist()
 """The numbers of labels at which the curve has a point, besides its end."""
@@ -192,32 +192,30 @@ class Sitting:
         return None
 
     def _keep_learning(self) -> None:
-        fitted, points = None, dict[str, Score | None]()
+        guided, scores = None, dict[str, Score | None]()
         while not self._stopped:
             self._changed.clear()
             complete, progress = self.collection.wait(0), self.collection.progress()
             with self._lock:
                 rows, classes = list(self.table.rows.values()), self.table.classes
             examples = Examples.of(self.collection, rows, classes)
-            if (inputs := (digest(examples), progress.encoded)) != fitted:
-                guide, fitted = Guide.of(self.collection, examples), inputs
+            if (inputs := (digest(examples), progress.encoded)) != guided:
+                guide, guided = Guide.of(self.collection, examples), inputs
                 with self._lock:
                     self._guide = guide
-                self._curve = self._scores(examples, guide, points)
+                self._curve = list(self._points(examples, scores))
             self._complete = complete
-            self._changed.wait(_IDLE_SECONDS if complete else _IDLE_SECONDS / 2)
+            self._changed.wait(_IDLE_SECONDS)
 
-    def _scores(
-        self, examples: Examples, guide: Guide | None, points: dict[str, Score | None]
-    ) -> list[tuple[int, Score]]:
-        """Give the curve. `points` keeps the scores of earlier calls, by their examples."""
-        scores = {}
-        for early in (examples.first(count) for count in _CURVE if count < len(examples)):
-            if (key := digest(early)) not in points and early.drawn.sum() >= RANDOM_START:
-                points[key] = Score.of(early.fit(self.collection), early.targets, early.drawn)
-            scores[len(early)] = points.get(key)
-        scores[len(examples)] = guide.score if guide else None
-        return [(count, score) for count, score in scores.items() if score]
+    def _points(
+        self, examples: Examples, scores: dict[str, Score | None]
+    ) -> Iterator[tuple[int, Score]]:
+        """Give the curve. `scores` keeps those of earlier calls, by their examples."""
+        for count in [*(count for count in _CURVE if count < len(examples)), len(examples)]:
+            if (key := digest(first := examples.take(slice(count)))) not in scores:
+                scores[key] = first.score(self.collection)
+            if score := scores[key]:
+                yield count, score
 
 
 def _describe(clip: Utterance) -> dict[str, object]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge as Reference
 from sklearn.utils.class_weight import compute_sample_weight
 
-from boaw_mlops.labelling.learner import Candidates, Ridge, Score
+from boaw_mlops.labelling.learner import Candidates, Ridge, Score, for_scoring
 
 
 @pytest.mark.parametrize("n_dims", [5, 40])
@@ -52,7 +52,12 @@ def test_the_draws_do_not_depend_on_the_model_and_every_clip_comes_once(seed):
     assert sorted(number for number, _ in picks) == list(range(40))
     drawn = [number for number, picked in picks if picked == "random"]
     assert drawn == sorted(np.flatnonzero(reserved), key=lots.__getitem__)
-    assert [picked for _, picked in picks[:20]].count("random") == 5
+    assert [n for n, (_, picked) in enumerate(picks) if picked == "random"] == [*range(8), 13, 18]
+
+
+def test_the_choosing_model_gets_the_start_and_a_label_of_each_class():
+    targets, drawn = np.array([0, 1] * 5 + [2, 2, 2]), np.arange(13) != 9
+    assert np.flatnonzero(for_scoring(targets, drawn)).tolist() == [8, 11, 12]
 
 
 def test_only_draws_are_scored_and_the_interval_covers_the_true_recalls():

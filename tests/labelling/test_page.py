@@ -1,5 +1,6 @@
 """From a folder to a model, by keyboard in Chromium."""
 
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -15,9 +16,11 @@ NEW_CLASS = "<b>tired</b>"
 PLAYING = "() => player.currentTime > 0 && spectrogram.height === 160"
 
 
-def test_label_kill_resume_and_train(recordings, truth):
+def test_label_kill_resume_and_train(manifest, workspace):
+    shutil.copytree(manifest.parent / "audio", "recordings")
+    truth = {Path(row["file"]).name: row["label"] for row in read_rows(manifest)}
     port, faults = free_port(), []
-    command = f"boaw label recordings --classes excited --preset quick --port {port}".split()
+    command = f"boaw label recordings --classes other --preset quick --port {port}".split()
 
     def press(key):
         """Give the file that was shown when the key went down."""
@@ -30,7 +33,7 @@ def test_label_kill_resume_and_train(recordings, truth):
         for _ in range(count):
             page.locator("#clip").wait_for()
             is_tired = truth[Path(page.inner_text("#file")).name] == "tired"
-            given[press("12"[is_tired])] = NEW_CLASS if is_tired else "excited"
+            given[press("12"[is_tired])] = NEW_CLASS if is_tired else "other"
             assert {row["file"]: row["label"] for row in read_rows("labels.csv")} == given
 
     with chromium() as browser, closing(browser.new_page()) as page:
@@ -47,16 +50,14 @@ def test_label_kill_resume_and_train(recordings, truth):
             page.wait_for_function(PLAYING)
             press("u")
             assert press("s") == mistaken
-            label(12)
-            page.get_by_text("between").wait_for()
-            label(4)
+            label(20)
         page.keyboard.press("1")  # The server has been killed.
         page.get_by_text("Not saved").wait_for()
 
         with server(command, port, Path("second.log"), health="/state"):
             page.locator("#problem").wait_for(state="hidden")
             page.locator("#progress", has_not_text="so far").wait_for()
-            label(19)
+            label(51)
             page.get_by_text("No clips left").wait_for()
             assert "not for new voices" in page.inner_text("#scores")
             assert page.locator("#curve polygon").is_visible()

@@ -83,12 +83,11 @@ def test_labels_skips_and_classes_are_on_disk_at_once_and_resume(recordings, tru
         assert page.press("skip").ok
         assert page.press("class", " =1+1").ok
         assert "only in spelling" in page.press("class", "Tired").text
-        page.label(truth, 9)
-        page.load(lambda state: state["curve"] and state["curve"][-1]["labels"] == 9)
-        page.label(truth, 7)
+        page.label(truth, 16)
         before = saved()
         assert len(before) == 16
-        assert {row["picked"] for row in read_rows("labels.csv")} == {"random", "model"}
+        picked = [row["picked"] for row in read_rows("labels.csv")]
+        assert set(picked[:8]) == {"random"}
         assert "model" not in str(page.state)
         with pytest.raises(InputError, match="Another `boaw label`"):
             boaw_mlops.label(data, tiny(), classes=CLASSES)

@@ -144,7 +144,7 @@ function showScore() {
   say("score", last && percent(last.value));
   $("interval").textContent = last
     ? `between ${percent(last.low)} and ${percent(last.high)}`
-    : "A score appears once a few random clips of two classes have labels.";
+    : "A score appears after about 30 labels.";
   $("curve").toggleAttribute("hidden", !last);
   if (!last) return;
   const { width, height } = $("curve").getBoundingClientRect();
