@@ -87,7 +87,8 @@ class Candidates:
     def pick(self, counts: Array, n_random: int, n_chosen: int) -> tuple[int, str] | None:
         """Give the next clip and how it was picked. `counts` has the labels of each class."""
         turn = n_random + n_chosen
-        owed = n_random + 1 - RANDOM_START <= RANDOM_SHARE * (turn - RANDOM_START)
+        start = max(RANDOM_START - (counts.sum() - turn), 0)  # Labels from the data shorten it.
+        owed = n_random + 1 - start <= RANDOM_SHARE * max(turn - start, 0)
         draw_is_due = owed and (self.available & self.reserved).any()
         if self.outputs is not None and not draw_is_due:
             free = np.flatnonzero(self.available & ~self.reserved & ~np.isnan(self.outputs[:, 0]))

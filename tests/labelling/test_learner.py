@@ -45,7 +45,9 @@ def test_the_draws_do_not_depend_on_the_model_and_every_clip_comes_once(seed):
     lots, reserved = rng.random(40), rng.permutation(40) < 10
     clips = Candidates(np.ones(40, bool), lots, reserved, rng.random((40, 2)))
     picks, counts = [], Counter()
-    while pick := clips.pick(np.array([3, 4]), counts["random"], counts["model"]):
+    while pick := clips.pick(
+        np.bincount(np.arange(len(picks)) % 2, minlength=2), counts["random"], counts["model"]
+    ):
         clips.available[pick[0]] = False
         counts[pick[1]] += 1
         picks.append(pick)
