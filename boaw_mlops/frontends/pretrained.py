@@ -63,8 +63,8 @@ class Pretrained(BaseFrontEnd):
     layer: NonNegativeInt | None = None
     """Give this layer's frames, 50 a second."""
     layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | Literal["auto"] | None = None
-    """Give these blocks' outputs and Whisper's attention in the middle one side by side, 10 times
-    a second. ``auto`` takes the blocks at a third, half and two thirds of the network's depth."""
+    """Give these blocks' outputs and Whisper's attention in them side by side, 10 times a second.
+    ``auto`` takes the blocks at a third and at half of the network's depth."""
     last_layer: NonNegativeInt | None = None
     """Summarise no layer after this one."""
     precision: Literal["float32", "int8"] = "float32"
@@ -78,7 +78,7 @@ class Pretrained(BaseFrontEnd):
 
     @property
     def n_parts(self) -> int:
-        return len(self._layers) + self._is_whisper if self.layers else 1
+        return len(self._layers) * (1 + self._is_whisper) or 1
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -166,7 +166,7 @@ class Pretrained(BaseFrontEnd):
         if self.layers != "auto":
             return list(self.layers or ())
         depth, last = self.depth, self.last_layer or self.depth
-        return sorted({min(max(depth * sixths // 6, 1), last) for sixths in (2, 3, 4)})
+        return sorted({min(max(depth // divisor, 1), last) for divisor in (3, 2)})
 
     @property
     def _is_whisper(self) -> bool:
@@ -238,8 +238,7 @@ def _quantised(fingerprint: str) -> dict[str, dict[str, Array]]:
 def _side_by_side(states: States, layers: Sequence[int]) -> Array:
     """Average neighbouring frames, and give each part of a frame zero mean and unit variance."""
     parts = [states.layers[n] for n in layers]
-    if states.attention:
-        parts.append(states.attention[layers[len(layers) // 2] - 1])
+    parts += [states.attention[n - 1] for n in layers if states.attention]
     starts = np.arange(0, len(parts[0]), _AVERAGED)
     sums = np.add.reduceat(np.stack(parts, axis=1), starts)
     sums -= sums.mean(axis=2, keepdims=True)

@@ -97,7 +97,12 @@ def _audio(results: Results) -> Iterator[str]:
             "generated or recorded" if augmentation.noise or augmentation.rooms else "generated"
         )
         minutes = results.settings.copy_minutes
-        limit = f", up to {minutes:g} minutes in all" if minutes else ""
+        limit = (
+            f", up to {minutes:g} minutes in all. If that was a sample, members were penalised for "
+            "answering a copy and its original differently"
+            if minutes
+            else ""
+        )
         yield (
             f"Training utterances had {copies} degraded {'copy' if copies == 1 else 'copies'} each "
             f"({source} noise and rooms, phone lines and codecs){limit}. A copy stayed in its "
@@ -199,8 +204,8 @@ def _learning(results: Results) -> Iterator[str]:
         )
         if settings.search.rule == "steady":
             yield (
-                "Weights were judged by their gain over the best stream, less half its standard "
-                "error across speakers."
+                "Weights were judged by their gain over even weights for the streams within "
+                "0.03 of the best score, less half the gain's standard error across speakers."
             )
 
 
