@@ -1,14 +1,12 @@
 """Several targets, raters and groups, on a corpus with votes.csv beside its manifest.
 
-`speed` trains one target and then all, each with an empty cache, and serves both. `votes` asks
-whether the raters' disagreement helps. `groups` simulates the groups' intervals.
+`clips` times models on the test clips. `votes` asks whether the raters' disagreement helps.
+`groups` simulates the groups' intervals, and needs no corpus.
 """
 
 import argparse
-import os
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -24,35 +22,20 @@ from boaw_mlops.training.variants import Extractor, Variants
 from boaw_mlops.workflow.checking import plan_job
 
 SCALES = [f"{name}:regression" for name in ("fluency", "accuracy", "prosodic", "total")]
-TARGETS = [*SCALES, "age:regression", "gender"]
 
 
-def speed(manifest):
-    rows, models = {}, {}
-    for name, targets in {"one": TARGETS[:1], "all": TARGETS}.items():
-        settings = boaw_mlops.load_settings(changes={"data.target": targets, "round": False})
-        with TemporaryDirectory() as os.environ["BOAW_CACHE_DIR"]:
-            start = time.process_time()
-            summary = boaw_mlops.run(manifest, settings, name=name)
-            rows[name] = {"job, CPU s": time.process_time() - start}
-        print(summary)
-        models[name] = boaw_mlops.load_model(summary.model_uri)
-    for name, milliseconds in clip_times(models, manifest).items():
-        rows[name]["a clip, CPU ms"] = milliseconds
-    print_table("One target and all", rows)
-
-
-def clip_times(models, manifest):
+def clips(manifest, uris):
     """Ask the models in turn, so that a busy machine slows them alike."""
-    files, times = pd.read_csv(manifest).query("split == 'test'")["file"][::10], []
+    models, times = {uri: boaw_mlops.load_model(uri) for uri in uris}, []
     with one_blas_thread:
-        for file in files:
+        for file in pd.read_csv(manifest).query("split == 'test'")["file"][::10]:
             times.append({})
-            for name, model in models.items():
+            for uri, model in models.items():
                 start = time.process_time()
                 model.predict(manifest.parent / file)
-                times[-1][name] = 1000 * (time.process_time() - start)
-    return pd.DataFrame(times)[1:].mean()
+                times[-1][uri] = 1000 * (time.process_time() - start)
+    means = pd.DataFrame(times)[1:].mean()
+    print_table("A clip", {uri: {"CPU ms": mean} for uri, mean in means.items()})
 
 
 def votes(manifest):
@@ -102,7 +85,7 @@ def nested(gram, labels, weights, folds):
     return predicted
 
 
-def groups(_, repeats=300, each=10):
+def groups(repeats=300, each=10):
     """Draw two equal groups of speakers, who differ in their labels and in their errors."""
     rng, rows = np.random.default_rng(0), {}
 
@@ -136,7 +119,14 @@ def groups(_, repeats=300, each=10):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["speed", "votes", "groups"])
+    parser.add_argument("study", choices=["clips", "votes", "groups"])
     parser.add_argument("manifest", type=Path, nargs="?")
+    parser.add_argument("models", nargs="*")
     arguments = parser.parse_args()
-    {"speed": speed, "votes": votes, "groups": groups}[arguments.study](arguments.manifest)
+    match arguments.study:
+        case "clips":
+            clips(arguments.manifest, arguments.models)
+        case "votes":
+            votes(arguments.manifest)
+        case "groups":
+            groups()

@@ -293,9 +293,15 @@ class TargetsSummary(_Summary):
 
     def robustness_table(self, quote: Quote = str) -> list[tuple[str, ...]]:
         """Give each target's score under each condition."""
-        tested = {n: (own, own.robustness) for n, own in self.targets.items() if own.robustness}
+        tested = {name: own for name, own in self.targets.items() if own.robustness}
+
+        def cell(own: JobSummary, condition: str) -> str:
+            pearson = own.pearson_text(f"robustness.{condition}")
+            score = MEASURES[own.metric].show((own.robustness or {}).get(condition))
+            return f"{score} (r {pearson})" if pearson else score
+
         rows = [
-            (title, *(MEASURES[own.metric].show(scores[name]) for own, scores in tested.values()))
+            (title, *(cell(own, name) for own in tested.values()))
             for name, title in CONDITIONS.items()
         ]
         return [("simulated condition", *map(quote, tested)), *rows] if tested else []
