@@ -95,13 +95,11 @@ def describe_agreement(metric: str, found: Agreement, where: str) -> str:
     def shown(score: float, pearson: float | None) -> str:
         return measure.show(score) + ("" if pearson is None else f" (Pearson {pearson:.3f})")
 
-    agree = (
-        "always agree"
-        if found.alpha is None
-        else f"have a Krippendorff's alpha of {found.alpha:.3f}"
-    )
+    if found.alpha in (None, 1):
+        return "All votes for an utterance agree."
     return (
-        f"The raters {agree}. {where}, against the consensus of the other raters, one rater has a "
+        f"The raters have a Krippendorff's alpha of {found.alpha:.3f}. "
+        f"{where}, against the consensus of the other raters, one rater has a "
         f"{measure.title} of {shown(found.rater, found.rater_pearson)}, and the model "
         f"{shown(found.model, found.model_pearson)}."
     )

@@ -143,6 +143,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
     return Table(
         "scores",
         f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
+        + " r is Pearson's." * (results.task.kind == "regression")
         + scoring.caveat,
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},

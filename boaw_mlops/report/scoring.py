@@ -124,6 +124,6 @@ class Scoring:
             for heading, cell in (
                 (each.title, self.measure.cell(each.key, sign)),
                 (f"{each.title}, 95%", self.measure.interval_cell(each.key, sign)),
-                (f"{each.title}, Pearson", pearson_cell(f"{each.key}_pearson")),
+                (f"{each.title} r", pearson_cell(f"{each.key}_pearson")),
             )
         }

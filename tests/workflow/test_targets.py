@@ -94,7 +94,7 @@ def test_evaluate_the_plugin_and_the_card_give_the_jobs_scores(inside, tmp_path)
         boaw_mlops.evaluate(uri, inside.table, data=boaw_mlops.DataSettings(target="age"))
 
     card = boaw_mlops.export(uri, tmp_path / "out").read_text()
-    assert "mood.`label`" in card
+    assert "`mood.label`" in card
     assert f"{targets['level'].pearson['test']:.3f}" in card
     rows = inside.table.query("split == 'test' and mood != ''")
     request = pd.DataFrame({"audio": [Path(f).read_bytes() for f in rows["file"]]})
