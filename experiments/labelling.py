@@ -17,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 
 import boaw_mlops
 from boaw_mlops.base.workers import one_blas_thread
-from boaw_mlops.corpus.utterances import RANDOM
 from boaw_mlops.labelling import learner
 from boaw_mlops.labelling.learner import Candidates, Reduction, Ridge, Score, for_scoring
 
@@ -71,8 +70,8 @@ class Corpus:
 
         picks = picks_from(vectors[pool], self.targets[pool], self.n_classes, rng)
         numbers, picked = zip(*(next(picks) for _ in range(CHECKS[-1])), strict=True)
-        rows, drawn = pool[list(numbers)], np.array(picked) == RANDOM
-        scored = for_scoring(self.targets[rows], drawn)
+        rows = pool[list(numbers)]
+        scored = for_scoring(self.targets[rows], np.array(picked))
         random, chosen = 100 * true_score(pool[: len(rows)]), 100 * true_score(rows)
         found = {
             "UAR of 100 random labels": random,
@@ -106,18 +105,16 @@ class Corpus:
 
 def picks_from(vectors, targets, n_classes, rng):
     """Yield each clip's number and how it was picked, and label it."""
-    available, rows, drawn = np.ones(len(vectors), bool), np.zeros(0, int), np.zeros(0, bool)
+    available, rows, picked = np.ones(len(vectors), bool), np.zeros(0, int), np.zeros(0, str)
     lots, reserved = rng.random(len(vectors)), rng.random(len(vectors)) < learner.RANDOM_SHARE
     while available.any():
         outputs = None
         if len(rows[:-1]) >= learner.RANDOM_START:
-            known = rows[~for_scoring(targets[rows], drawn) & (rows != rows[-1])]
+            known = rows[~for_scoring(targets[rows], picked) & (rows != rows[-1])]
             outputs = vectors @ Ridge.fit(vectors[known], targets[known], n_classes).weights
-        counts = np.bincount(targets[rows], minlength=n_classes)
-        candidates = Candidates(available, lots, reserved, outputs)
-        row, picked = candidates.pick(counts, drawn.sum(), (~drawn).sum())
-        available[row], rows, drawn = False, np.r_[rows, row], np.r_[drawn, picked == RANDOM]
-        yield row, picked
+        row, how = Candidates(available, lots, reserved, outputs).pick(targets[rows], picked)
+        available[row], rows, picked = False, np.append(rows, row), np.append(picked, how)
+        yield row, how
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the labels so far say about a collection: what to ask for next, and the score."""
+"""What the labels so far say about a collection: what to ask for next, and how well they teach."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,15 @@ from typing import Self
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.corpus.utterances import RANDOM, Utterance
+from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.labelling.collection import Collection
 from boaw_mlops.labelling.learner import RANDOM_START, Candidates, Ridge, Score, for_scoring
+
+
+def history(rows: Sequence[Utterance], classes: Sequence[str]) -> tuple[Array, Array]:
+    """Give the number of each labelled row's class, and how the row was picked."""
+    targets = np.array([classes.index(row.label) for row in rows], int)
+    return targets, np.array([row.picked for row in rows], str)
 
 
 @dataclass(frozen=True)
@@ -18,37 +24,30 @@ class Examples:
 
     numbers: Array
     targets: Array
-    drawn: Array
+    scored: Array
     n_classes: int
 
     @classmethod
-    def of(cls, collection: Collection, rows: Iterable[Utterance], classes: Sequence[str]) -> Self:
-        has_vector = collection.snapshot()[0]["has_vector"]
-        found = [
-            (number, classes.index(row.label), row.picked == RANDOM)
-            for row in rows
-            if (number := collection.numbers.get(row.span, len(has_vector))) < len(has_vector)
-            if row.label and has_vector[number]
-        ]
-        numbers, targets, drawn = np.array(found, int).reshape(-1, 3).T
-        return cls(numbers, targets, drawn > 0, len(classes))
+    def of(cls, collection: Collection, rows: Sequence[Utterance], classes: Sequence[str]) -> Self:
+        has_vector = np.append(collection.snapshot()[0]["has_vector"], False)
+        numbers = np.array([collection.numbers.get(row.span, -1) for row in rows], int)
+        targets, picked = history(rows, classes)
+        every = cls(numbers, targets, for_scoring(targets, picked), len(classes))
+        return every.take(has_vector[numbers.clip(max=len(has_vector) - 1)])
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    @property
-    def scored(self) -> Array:
-        return for_scoring(self.targets, self.drawn)
-
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.numbers[rows], self.targets[rows], self.drawn[rows], self.n_classes)
+        return type(self)(self.numbers[rows], self.targets[rows], self.scored[rows], self.n_classes)
 
     def fit(self, collection: Collection) -> Ridge:
         return Ridge.fit(collection.snapshot()[1][self.numbers], self.targets, self.n_classes)
 
     def score(self, collection: Collection) -> Score | None:
-        scored = self.scored
-        return Score.of(self.fit(collection), self.targets, scored) if scored.any() else None
+        if not self.scored.any():
+            return None
+        return Score.of(self.fit(collection), self.targets, self.scored)
 
 
 @dataclass(frozen=True)

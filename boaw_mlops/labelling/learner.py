@@ -84,19 +84,38 @@ class Candidates:
     outputs: Array | None
     """(n_clips, n_classes), NaN for clips that have no vector yet. None without a model."""
 
-    def pick(self, counts: Array, n_random: int, n_chosen: int) -> tuple[int, str] | None:
-        """Give the next clip and how it was picked. `counts` has the labels of each class."""
-        turn = n_random + n_chosen
-        start = max(RANDOM_START - (counts.sum() - turn), 0)  # Labels from the data shorten it.
-        owed = n_random + 1 - start <= RANDOM_SHARE * max(turn - start, 0)
-        draw_is_due = owed and (self.available & self.reserved).any()
+    def pick(self, targets: Array, picked: Array) -> tuple[int, str] | None:
+        """Give the next clip and how it was picked, from the labels so far and how those were."""
+        turn, n_scored = int(np.sum(picked != "")), for_scoring(targets, picked).sum()
+        draw_is_due = n_scored < _scored_by(turn) and (self.available & self.reserved).any()
         if self.outputs is not None and not draw_is_due:
+            counts = np.bincount(targets, minlength=self.outputs.shape[1])
             free = np.flatnonzero(self.available & ~self.reserved & ~np.isnan(self.outputs[:, 0]))
-            if len(free):
+            if len(free) and counts.any():
                 return int(free[_certainties(self.outputs[free], counts, turn).argmin()]), MODEL
         if not self.available.any():
             return None
         return int(np.where(self.available, self.lots + ~self.reserved, np.inf).argmin()), RANDOM
+
+
+def for_scoring(targets: Array, picked: Array) -> Array:
+    """Mark the draws that give the score. The model that chooses clips must not learn from them.
+
+    It would ask for nothing like them, so they would seem harder than other clips when they are
+    left out. It does get the first label of each class, and any draws beyond `RANDOM_SHARE`.
+    """
+    drawn, turns = picked == RANDOM, np.cumsum(picked != "") - 1
+    drawn[np.unique(targets, return_index=True)[1]] = False
+    scored: list[int] = []
+    for row in np.flatnonzero(drawn).tolist():
+        if len(scored) < _scored_by(turns[row]):
+            scored.append(row)
+    return np.isin(np.arange(len(picked)), scored)
+
+
+def _scored_by(turn: int) -> int:
+    """Give how many draws are to be scored once this turn, counted from 0, is over."""
+    return int(RANDOM_SHARE * (turn + 1 - RANDOM_START))
 
 
 def _certainties(outputs: Array, counts: Array, turn: int) -> Array:
@@ -135,14 +154,3 @@ class Score(NamedTuple):
         reach = _Z * np.sqrt(centre * (1 - centre) / size)
         low, high = np.clip([centre - reach, centre + reach], 0, 1).tolist()
         return cls(value, share * low, 1 - share * (1 - high))
-
-
-def for_scoring(targets: Array, drawn: Array) -> Array:
-    """Mark the draws that give the score. The model that chooses clips must not learn from them.
-
-    It would ask for nothing like them, and so they would seem harder than other clips when they
-    are left out. It does get the random start, and the first label of each class.
-    """
-    scored = np.array(drawn)
-    scored[:RANDOM_START] = scored[np.unique(targets, return_index=True)[1]] = False
-    return scored

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from boaw_mlops.base.records import Array, digest
-from boaw_mlops.corpus.utterances import MODEL, PICKED, RANDOM, Utterance
+from boaw_mlops.corpus.utterances import PICKED, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.labelling.collection import Collection
-from boaw_mlops.labelling.guide import Examples, Guide, candidates
+from boaw_mlops.labelling.guide import Examples, Guide, candidates, history
 from boaw_mlops.labelling.learner import RANDOM_START, Score
 from boaw_mlops.labelling.table import LabelTable, as_offered, with_classes
 
@@ -168,18 +168,14 @@ class Sitting:
     def _next_offer(self) -> _Offer | None:
         """Offer the clips without a label, and then the user's labels that are in dispute."""
         clips, numbers, classes = self.collection.clips, self.collection.numbers, self.table.classes
-        labelled = {span: row for span, row in self.table.rows.items() if row.label}
+        labelled = {row.span: row for row in self.table.labelled()}
         done = [numbers[span] for span in labelled if span in numbers]
         if skipped := set(self.table.skipped):
             self._names += map(_name, clips[len(self._names) :])
             done += [number for number, name in enumerate(self._names) if name in skipped]
         offered = candidates(self.collection, self._guide, done, len(classes))
-        counts, picks = (
-            Counter(u.label for u in labelled.values()),
-            Counter(u.picked for u in labelled.values()),
-        )
-        sizes = np.array([counts[name] for name in classes])
-        while pick := offered.pick(sizes, picks[RANDOM], picks[MODEL]):
+        so_far = history(list(labelled.values()), classes)
+        while pick := offered.pick(*so_far):
             clip = clips[pick[0]]
             # It may have been found since `done` was made.
             if clip.span not in labelled and _name(clip) not in skipped:
@@ -197,7 +193,7 @@ class Sitting:
             self._changed.clear()
             complete, progress = self.collection.wait(0), self.collection.progress()
             with self._lock:
-                rows, classes = list(self.table.rows.values()), self.table.classes
+                rows, classes = self.table.labelled(), self.table.classes
             examples = Examples.of(self.collection, rows, classes)
             if (inputs := (digest(examples), progress.encoded)) != guided:
                 guide, guided = Guide.of(self.collection, examples), inputs

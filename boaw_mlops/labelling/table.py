@@ -135,6 +135,10 @@ class LabelTable:
         self.rows, self._stamp = rows, stamp
         return True
 
+    def labelled(self) -> list[Utterance]:
+        """Leave out any rows whose label the user has erased."""
+        return [row for row in self.rows.values() if row.label]
+
     def is_answer(self, row: Utterance) -> bool:
         """Tell whether a row's label was given at the page, and not with the data."""
         is_new = row.picked and row.span not in self._given

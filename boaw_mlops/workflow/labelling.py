@@ -4,7 +4,6 @@ import logging
 import shlex
 import socket
 import webbrowser
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,11 +22,11 @@ from boaw_mlops.corpus.audit.labels import check_labels
 from boaw_mlops.corpus.data import Data, parts
 from boaw_mlops.corpus.findings import Findings
 from boaw_mlops.corpus.loading import list_audio
-from boaw_mlops.corpus.utterances import MODEL, PICKED, RANDOM, Utterance
+from boaw_mlops.corpus.utterances import PICKED, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.labelling import DEFAULT_OUTPUT, USUAL_PORT
 from boaw_mlops.labelling.collection import Collection
-from boaw_mlops.labelling.guide import Examples, Guide, candidates
+from boaw_mlops.labelling.guide import Examples, Guide, candidates, history
 from boaw_mlops.labelling.sitting import Sitting
 from boaw_mlops.labelling.table import LabelTable, manifest, with_classes
 
@@ -78,7 +77,7 @@ def label(
             if open_browser:  # Opening it can take until the browser is closed.
                 Thread(target=webbrowser.open, args=[address], daemon=True).start()
             HttpServer(app(sitting), LOOPBACK, port).run([listener])
-    labelled = [row for row in table.rows.values() if row.label]
+    labelled = table.labelled()
     flags = " --channel-column channel" * any(row.channel for row in labelled)
     log.info(
         "%s has %d labels. To train: boaw run %s%s",
@@ -116,18 +115,17 @@ def suggest(
         Collection.of(rows, settings, Cache.default(), workers) as collection,
     ):
         _finish(collection)
-    examples = Examples.of(collection, labelled, names)
+    guide = Guide.of(collection, Examples.of(collection, labelled, names))
     done = (number for number, clip in enumerate(collection.clips) if clip.label)
-    offered = candidates(collection, Guide.of(collection, examples), done, len(names))
-    sizes = np.bincount(examples.targets, minlength=len(names))
-    picks, clips = Counter(row.picked for row in labelled), list[Utterance]()
-    while len(clips) < count and (pick := offered.pick(sizes, picks[RANDOM], picks[MODEL])):
-        number, picked = pick
-        clip = collection.clips[number]
-        clips.append(replace(clip, extras={**clip.extras, PICKED: picked}))
-        offered.available[number], picks[picked] = False, picks[picked] + 1
-        if offered.outputs is not None:  # Or one rare class would get half of a long list.
-            sizes[offered.outputs[number].argmax()] += 1
+    offered, clips = candidates(collection, guide, done, len(names)), list[Utterance]()
+    targets, picked = history(labelled, names)
+    while len(clips) < count and (pick := offered.pick(targets, picked)):
+        (number, how), clip = pick, collection.clips[pick[0]]
+        clips.append(replace(clip, extras={**clip.extras, PICKED: how}))
+        offered.available[number] = False
+        if guide:  # Its guess counts as a label, or one rare class would get half of a long list.
+            guess = max(set(targets), key=guide.outputs[number].__getitem__)
+            targets, picked = np.append(targets, guess), np.append(picked, how)
     if len(clips) < count:
         log.warning("Only %d clips are left to label.", len(clips))
     return manifest(clips)

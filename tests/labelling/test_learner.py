@@ -1,7 +1,5 @@
 """The model that guides labelling, on plain arrays."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,37 +27,34 @@ def test_left_out_outputs_are_those_of_a_model_without_the_row(n_dims):
 
 
 @pytest.mark.parametrize(
-    ("counts", "n_chosen", "expected"),
-    [([9, 9, 3], 1, 1), ([9, 9, 3], 2, 2), ([9, 9, 0], 1, 3)],
+    ("counts", "turn", "expected"),
+    [([9, 9, 3], 0, 1), ([9, 9, 3], 1, 2), ([9, 9, 0], 0, 3)],
     ids=["the smallest margin", "the border of the rarest class", "unlike all known classes"],
 )
-def test_the_model_asks_for(counts, n_chosen, expected):
+def test_the_model_asks_for(counts, turn, expected):
     outputs = np.array([[0.9, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.4], [0.2, -0.2, -0.3]])
     clips = Candidates(np.ones(4, bool), np.arange(4) / 4, np.zeros(4, bool), outputs)
-    assert clips.pick(np.array(counts), 9, n_chosen) == (expected, "model")
+    picked = np.where(np.arange(sum(counts)) < turn, "model", "")
+    assert clips.pick(np.repeat(range(3), counts), picked) == (expected, "model")
 
 
 @given(st.integers(0, 1000))
 def test_the_draws_do_not_depend_on_the_model_and_every_clip_comes_once(seed):
     rng = np.random.default_rng(seed)
-    lots, reserved = rng.random(40), rng.permutation(40) < 10
+    lots, reserved = rng.random(40), rng.permutation(40) < 6
     clips = Candidates(np.ones(40, bool), lots, reserved, rng.random((40, 2)))
-    picks, counts = [], Counter()
-    while pick := clips.pick(
-        np.bincount(np.arange(len(picks)) % 2, minlength=2), counts["random"], counts["model"]
-    ):
+    numbers, picked = np.zeros(0, int), np.zeros(0, str)
+    while pick := clips.pick(np.arange(len(picked)) % 2, picked):
         clips.available[pick[0]] = False
-        counts[pick[1]] += 1
-        picks.append(pick)
-    assert sorted(number for number, _ in picks) == list(range(40))
-    drawn = [number for number, picked in picks if picked == "random"]
-    assert drawn == sorted(np.flatnonzero(reserved), key=lots.__getitem__)
-    assert [n for n, (_, picked) in enumerate(picks) if picked == "random"] == [*range(8), 13, 18]
+        numbers, picked = np.append(numbers, pick[0]), np.append(picked, pick[1])
+    assert sorted(numbers) == list(range(40))
+    assert list(numbers[picked == "random"]) == sorted(np.flatnonzero(reserved), key=lots.take)
+    assert np.flatnonzero(picked == "random").tolist() == [0, 12, 17, 22, 27, 32]
 
 
-def test_the_choosing_model_gets_the_start_and_a_label_of_each_class():
-    targets, drawn = np.array([0, 1] * 5 + [2, 2, 2]), np.arange(13) != 9
-    assert np.flatnonzero(for_scoring(targets, drawn)).tolist() == [8, 11, 12]
+def test_the_choosing_model_gets_a_label_of_each_class_and_any_spare_draws():
+    targets = np.where(np.arange(25) == 17, 2, np.arange(25) % 2)
+    assert np.flatnonzero(for_scoring(targets, np.full(25, "random"))).tolist() == [12, 18, 22]
 
 
 def test_only_draws_are_scored_and_the_interval_covers_the_true_recalls():

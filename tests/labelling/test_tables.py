@@ -27,14 +27,14 @@ def test_suggestions_are_new_clips_and_the_most_doubtful_is_among_them(recording
     labels = [label if name[-5] != "2" else "" for name, label in truth.items()]
     table = pd.DataFrame({"file": [*truth, "both.wav"], "label": [*labels, ""]})
     table.to_csv(recordings / "partly.csv", index=False)
-    command = ["suggest", "recordings/partly.csv", "--count", "6", "--preset", "quick"]
+    command = ["suggest", "recordings/partly.csv", "--count", "3", "--preset", "quick"]
     found = pd.read_csv(io.StringIO(CliRunner().invoke(app, command).stdout))
     assert list(found) == ["file", "label", "picked"]
     assert found["label"].isna().all()
-    assert set(found["picked"]) == {"random", "model"}
+    assert set(found["picked"]) == {"model"}
     assert "both.wav" in set(found["file"])
     everything = boaw_mlops.suggest(recordings / "partly.csv", tiny(), count=100)
-    assert list(everything["file"][:6]) == list(found["file"])
+    assert list(everything["file"][:3]) == list(found["file"])
     assert sorted(everything["file"]) == sorted(table.query("label == ''")["file"])
 
 

@@ -148,7 +148,7 @@ function showScore() {
   $("curve").toggleAttribute("hidden", !last);
   if (!last) return;
   const { width, height } = $("curve").getBoundingClientRect();
-  const step = [5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3].find((n) => 5 * n >= last.labels) ?? 1e4;
+  const step = [5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3].find((n) => 6 * n >= last.labels) ?? 1e4;
   const ticks = Math.max(4, Math.ceil(last.labels / step));
   const x = (labels) => 38 + ((width - 42) * labels) / (ticks * step);
   const y = (share) => 6 + (height - 28) * (1 - share);
