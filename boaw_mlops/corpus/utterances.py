@@ -100,8 +100,8 @@ class Utterance:
     @property
     def picked(self) -> str:
         """`RANDOM` or `MODEL`. Empty unless it was offered for labelling."""
-        cell = self.extras.get(PICKED, "").casefold()
-        return cell if cell in (RANDOM, MODEL) else ""
+        cells = (cell.casefold() for name, cell in self.extras.items() if name.casefold() == PICKED)
+        return next((cell for cell in cells if cell in (RANDOM, MODEL)), "")
 
     @property
     def chosen(self) -> bool:

@@ -47,7 +47,7 @@ def manifest(rows: Sequence[Utterance]) -> pd.DataFrame:
     """Lay rows out under the usual names, with ``picked`` and the user's own columns."""
     columns: dict[str, Sequence[str]] = {
         "label": [u.label for u in rows],
-        PICKED: [u.picked for u in rows],
+        PICKED: [u.picked or u.extras.get(PICKED, "") for u in rows],
     }
     optional: dict[str, Sequence[str]] = {
         "speaker": [u.who.cell for u in rows],
@@ -57,7 +57,7 @@ def manifest(rows: Sequence[Utterance]) -> pd.DataFrame:
     columns |= {name: cells for name, cells in optional.items() if any(cells)}
     table = places(rows)
     for name in dict.fromkeys(name for u in rows for name in u.extras):
-        if name not in table and name not in columns:
+        if name not in table and name.casefold() not in columns:
             columns[name] = [u.extras.get(name, "") for u in rows]
     return table.join(pd.DataFrame(columns, dtype=str))
 
@@ -180,7 +180,7 @@ class LabelTable:
         if not (self.path.exists() and self.path.stat().st_size):
             return list(self.rows.values())
         table = read_table(self.path, DataSettings())
-        if PICKED not in table.header:
+        if PICKED not in map(str.casefold, table.header):
             raise InputError(
                 f"{self.path} has no column {PICKED!r}, so it is not from `boaw label`, and is "
                 "left as it is. Choose another --output."

@@ -119,10 +119,10 @@ def test_a_second_tab_a_full_disk_and_a_users_edit_lose_nothing(recordings, monk
             patch.setattr(os, "fsync", full)
             assert "No space left" in page.press("label", "tired").text
         assert (page.load().file, saved()) == (second, [(first, "tired")])
-        Path("labels.csv").write_text(f"\ufefffile;label;picked;speaker\n{first};calm;random;Ann\n")
+        Path("labels.csv").write_text(f"\ufeffFile;Label;Picked;Speaker\n{first};calm;random;Ann\n")
         assert page.press("label", "tired").ok
     assert saved() == [(first, "calm"), (second, "tired")]
-    assert read_rows("labels.csv")[0]["speaker"] == "Ann"
+    assert list(read_rows("labels.csv")[0].values()) == [first, "calm", "random", "Ann"]
 
 
 def test_only_its_own_page_is_answered_and_only_with_the_clip(recordings):
