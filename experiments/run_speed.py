@@ -53,10 +53,10 @@ assert smile.process_files(files).shape == (len(files), 6373)
 
 
 def timed(command, folder):
-    """Give a command's seconds, the peak memory of all its processes in GB, and its output."""
+    """Give a command's seconds, a note of its CPU time and peak memory, and its output."""
     folder.mkdir(exist_ok=True)
     environment = ENVIRONMENT | {"BOAW_CACHE_DIR": str(folder / "cache")}
-    start, peak = time.perf_counter(), 0
+    start, peak, before = time.perf_counter(), 0, sum(os.times()[2:4])
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
         parent = psutil.Process(process.pid)
         while process.returncode is None:
@@ -65,7 +65,8 @@ def timed(command, folder):
             with suppress(subprocess.TimeoutExpired):
                 output, _ = process.communicate(timeout=0.25)
     assert process.returncode == 0, command
-    return time.perf_counter() - start, peak / 1e9, output
+    note = f"{sum(os.times()[2:4]) - before:.0f} CPU s, {peak / 1e9:.2f} GB"
+    return time.perf_counter() - start, note, output
 
 
 @contextmanager
@@ -131,6 +132,12 @@ class Bench:
             warm, _, _ = timed([*self._command(preset, 2), column], self._folder(preset, 2))
             yield f"{preset}: other labels on a warm cache, against the cold run", ratio(warm, cold)
 
+    def nested(self):
+        command = [*self._command("default", 2), f"--outer-folds={self.options.outer_folds}"]
+        plain, _, _ = self._run("default")
+        seconds, note, _ = timed(command, self.scratch / "nested")
+        yield "default: with outer folds, against without", ratio(seconds, plain, note=note)
+
     def jobs(self):
         for preset in self.options.presets:
             (one, _, result), (two, _, other) = self._run(preset, jobs=1), self._run(preset)
@@ -165,8 +172,7 @@ class Bench:
         yield "boaw --help, against importing MLflow", ratio(*(1000 * m for m in medians), "ms")
 
     def _against_opensmile(self, preset):
-        seconds, memory, output = self._run(preset)
-        note = f"{memory:.2f} GB, test score {json.loads(output)['test']:.3f}"
+        seconds, note, _ = self._run(preset)
         yield f"{preset}, against openSMILE", ratio(seconds, self._smile, note=note)
 
     @cached_property
@@ -182,7 +188,7 @@ class Bench:
 
     def _command(self, preset, jobs):
         options = [f"--preset={preset}", f"--jobs={jobs}", "--json"]
-        return ["boaw", "run", self.options.manifest, *options]
+        return ["boaw", "run", self.options.manifest, *options, *self.options.flags]
 
     def _folder(self, preset, jobs):
         return self.scratch / f"{preset}-{jobs}"
@@ -198,7 +204,7 @@ def _post(url, body):
         response.read()
 
 
-FIGURES = ("classic", "default", "relabelled", "jobs", "serving", "start")
+FIGURES = ("classic", "default", "relabelled", "nested", "jobs", "serving", "start")
 
 
 def main():
@@ -209,6 +215,8 @@ def main():
         "--presets", nargs="+", default=["classic", "default"], help="for `relabelled` and `jobs`"
     )
     parser.add_argument("--other-labels", metavar="COLUMN", help="for `relabelled`")
+    parser.add_argument("--outer-folds", type=int, default=10, help="for `nested`")
+    parser.add_argument("--flags", type=str.split, default=[], help="more flags for `boaw run`")
     parser.add_argument("--model", type=Path, help="for `serving`: a folder, in place of a new run")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     options, rows = parser.parse_args(), {}
