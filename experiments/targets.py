@@ -44,7 +44,7 @@ def votes(manifest):
     settings, cache = boaw_mlops.load_settings("pretrained", changes=changes), Cache.default()
     with local_workers(None) as workers:
         plan = plan_job(manifest.with_name("votes.csv"), settings, cache, workers)
-        pinned = {name: stream.pinned() for name, stream in settings.streams.items()}
+        pinned = {name: stream.pinned() for name, stream in plan.settings.streams.items()}
         extractor = Extractor(settings.model_copy(update={"streams": pinned}), cache, workers)
         features = extractor.cut_like(plan.training, Variants.of(plan.training))
     pieces = pd.DataFrame([rows[4:9:2].ravel() for rows in features.frames()["pretrained"]])
@@ -52,10 +52,9 @@ def votes(manifest):
     vectors = (vectors - vectors.mean(axis=0)) / vectors.std(axis=0)
     gram, rows = vectors @ vectors.T / vectors.shape[1], {}
     for target in settings.data.tasks:
-        each = pd.DataFrame([map(float, u.votes[target]) for u in plan.training.utterances])
-        mean, median, spread = (
-            x.to_numpy() for x in (each.T.mean(), each.T.median(), each.T.var())
-        )
+        each = pd.Series([u.votes[target] for u in plan.training.utterances]).explode()
+        summary = each.astype(float).groupby(level=0).agg(["mean", "median", "var"])
+        mean, median, spread = summary.to_numpy().T
         ways = {
             "the mean vote": (mean, np.ones(len(mean))),
             "the median vote": (median, np.ones(len(mean))),

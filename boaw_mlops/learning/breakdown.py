@@ -140,10 +140,7 @@ def _binned(cells: Sequence[str], n_speakers: int) -> tuple[list[str], list[str]
 def _surest_gap(
     groups: dict[str, Array], task: Task, targets: Array, outputs: Array, speakers: Sequence[str]
 ) -> Gap | None:
-    """Test each pair by leaving out one speaker at a time, who may have rows in both.
-
-    UARs are compared only if they cover the same classes.
-    """
+    """Test each pair by leaving out one speaker at a time, who may have rows in both."""
     owners = np.unique(speakers, return_inverse=True)[1] % MOST_GROUPS
     n = owners.max() + 1
     draws = 1 - np.eye(n + 1, n, -1)  # Everyone, then all but one.
@@ -151,12 +148,15 @@ def _surest_gap(
         value: resampled_scores(task, targets[rows], outputs[rows], owners[rows], draws)
         for value, rows in groups.items()
     }
-    classes = {v: task.kind == "regression" or set(targets[rows]) for v, rows in groups.items()}
     # Speakers of unequal weight count as fewer: Kish's effective sample size.
     shares = {v: np.bincount(owners[r], task.shares(targets[r])) for v, r in groups.items()}
     sizes = {value: max(1 / float(own @ own), 2) for value, own in shares.items()}
     ranked = sorted(groups, key=lambda value: -scores[value][0])
-    pairs = [(a, b) for a, b in combinations(ranked, 2) if classes[a] == classes[b]]
+    pairs = [
+        (a, b)
+        for a, b in combinations(ranked, 2)
+        if _comparable(task, targets[groups[a]], targets[groups[b]])
+    ]
     gaps = []
     for higher, lower in pairs:
         leads = scores[higher] - scores[lower]
@@ -166,3 +166,10 @@ def _surest_gap(
         if leads[0] > TIE and p_value <= LEVEL:
             gaps.append(Gap(higher=higher, lower=lower, difference=leads[0], p_value=p_value))
     return min(gaps, key=lambda gap: gap.p_value, default=None)
+
+
+def _comparable(task: Task, one: Array, other: Array) -> bool:
+    """UARs must cover the same classes. Any model's correlation is lower where labels vary less."""
+    if task.kind == "classification":
+        return set(one) == set(other)
+    return bool(max(one.std(), other.std()) <= 2 * min(one.std(), other.std()))

@@ -45,3 +45,14 @@ def test_ages_are_binned_in_order_with_both_correlations():
     young, own = found.scores["6 to 13"], (targets[ages < 14], outputs[ages < 14])
     assert young.speakers == 8
     assert (young.score, young.pearson) == pytest.approx((spearmanr(*own)[0], pearsonr(*own)[0]))
+
+
+@pytest.mark.parametrize(("spread", "error", "is_gap"), [(1, 5, True), (0.1, 0.5, False)])
+def test_a_correlation_that_falls_only_with_the_labels_spread_is_no_gap(spread, error, is_gap):
+    rng, second = np.random.default_rng(0), np.arange(400) >= 200
+    targets = rng.normal(size=400) * np.where(second, spread, 1)
+    outputs = targets + rng.normal(size=400) * np.where(second, error, 0.5)
+    rows = targets, outputs[:, None], [str(row // 10) for row in range(400)]
+    found = Breakdown.of(list(map(str, second)), Regression(mean=0, deviation=1), *rows)
+    assert found.scores["False"].score - found.scores["True"].score > 0.5
+    assert (found.gap is not None) == is_gap
