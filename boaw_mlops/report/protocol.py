@@ -98,8 +98,8 @@ def _audio(results: Results) -> Iterator[str]:
         )
         minutes = results.settings.copy_minutes
         limit = (
-            f", up to {minutes:g} minutes in all. If that was a sample, members learnt from the "
-            "originals, and were penalised for answering a copy and its original differently"
+            f", up to {minutes:g} minutes in all. If that was a sample, members were penalised for "
+            "answering a copy and its original differently"
             if minutes
             else ""
         )

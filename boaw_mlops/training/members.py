@@ -121,13 +121,10 @@ class MemberTrainer:
 
     def _sample(self, rows: Array) -> Array:
         variants = self.problem.rows.variants
-        if self.problem.paired:
-            originals = rows[variants[rows] == ORIGINAL]
-            sample = self.problem.sample(originals, self._most_rows, self._seed)
-            return np.union1d(sample, self.problem.rows.pairs(rows))
         if self.stream.copies_in_turn and variants.max() > ORIGINAL:
             rows = rows[np.isin(variants[rows], [ORIGINAL, 1 + self.member % variants.max()])]
-        return self.problem.sample(rows, self._most_rows, self._seed)
+        sample = self.problem.sample(rows, self._most_rows, self._seed)
+        return np.union1d(sample, self.problem.rows.pairs(rows)) if self.problem.paired else sample
 
     @property
     def _seed(self) -> int:

@@ -118,7 +118,7 @@ class Problem:
     min_speaker_utterances: int | None = None
     """Set if vectors are scaled by speaker."""
     paired: bool = False
-    """Whether only a sample has copies. Machines then learn from `Rows.pairs` instead."""
+    """Whether only a sample has copies. Machines then also learn from `Rows.pairs`."""
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -231,21 +231,13 @@ class Problem:
 
         Every unit has the same weight, and copies add nothing to the weight of all together.
         """
-        scaled = self.scale(scaler, vectors, rows)
-        if not (self.paired and len(pairs := rows.searchsorted(self.rows.pairs(rows)))):
-            return self._machines(scaled, rows, complexities, learner)
-        whitening = Whitening.of(scaled[pairs[:, 0]] - scaled[pairs[:, 1]])
-        own = self.rows.variants[rows] == ORIGINAL
-        machines = self._machines(whitening.apply(scaled[own]), rows[own], complexities, learner)
-        return whitening.absorbed(machines)
-
-    def _machines(
-        self, scaled: Array, rows: Array, complexities: Sequence[float], learner: str
-    ) -> Sequence[Svm]:
-        units = self.rows.by_unit(rows)
+        scaled, units = self.scale(scaler, vectors, rows), self.rows.by_unit(rows)
         share = np.mean(self.rows.variants[rows[units.first_rows]] == ORIGINAL)
-        shared = [float(C * share) for C in complexities]
-        return self.task.fit(scaled, self.targets[rows], shared, learner, units.weights)
+        rest = self.targets[rows], [float(C * share) for C in complexities], learner, units.weights
+        if not (self.paired and len(pairs := rows.searchsorted(self.rows.pairs(rows)))):
+            return self.task.fit(scaled, *rest)
+        whitening = Whitening.of(scaled[pairs[:, 0]] - scaled[pairs[:, 1]])
+        return whitening.absorbed(self.task.fit(whitening.apply(scaled), *rest))
 
     def _score(self, held_out: _HeldOutUnits, outputs: Array) -> float:
         return self.task.score(self.targets[held_out.first_rows], held_out.average(outputs))

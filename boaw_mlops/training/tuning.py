@@ -27,8 +27,8 @@ FIRST_COMPLEXITIES, FIRST_SIZES = 5, 4
 """So many of the smallest C and N are always tried. A larger one may cost more than all of them."""
 _WORTH_MORE_WORDS = 0.01
 """In merit. Gains shrink as N grows, so after a smaller one there is next to nothing to come."""
-_HOPELESS_GAP = 0.1
-"""In UAR or Spearman's correlation: more than a stream gains from all its words and members."""
+_HOPELESS_GAP = {"uar": 0.1, "spearman": 0.04}
+"""More than a stream gains from all its words and members."""
 _TRIAL_WEIGHT = 0.1
 _FEW_VALUES = 100_000
 
@@ -250,4 +250,5 @@ def is_hopeless(stream: Array, leader: Array, criterion: Criterion) -> bool:
     alone, fused = criterion.fusion_merits(
         [leader, stream], [(1, 0), (1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT)]
     )
-    return bool(fused <= alone) and criterion.sure_lead(leader, stream) > _HOPELESS_GAP
+    gap = _HOPELESS_GAP[criterion.task.metric]
+    return bool(fused <= alone) and criterion.sure_lead(leader, stream) > gap

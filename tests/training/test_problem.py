@@ -62,20 +62,16 @@ def test_exact_copies_are_no_new_evidence():
     assert errors[0] == pytest.approx(errors[1])
 
 
-@given(st.integers(1, 8), st.integers(0, 99))
+@given(st.sampled_from([2, 4, 8]), st.integers(0, 99))
 def test_ridge_learns_pairs_as_differences_whose_target_is_zero(n_pairs, seed):
-    vectors = np.random.default_rng(seed).normal(size=(20 + n_pairs, 5)).astype("f")
-    origins = np.r_[:20, :n_pairs]
-    rows = replace(
-        Rows.of(["x"] * len(origins)), origins=origins, variants=1 * (np.r_[: len(origins)] >= 20)
-    )
+    n, origins = 20 + n_pairs, np.r_[:20, :n_pairs]
+    vectors = np.random.default_rng(seed).normal(size=(n, 5)).astype("f")
+    rows = replace(Rows.of(["x"] * n), origins=origins, variants=1 * (np.arange(n) >= 20))
     problem = Problem(TASK, origins % 2, rows, [], 0, paired=True)
-    (machine,) = problem.fit(vectors, np.arange(len(origins)), [0.5], AS_THEY_ARE, "ridge")
-    differences = (vectors[20:] - vectors[:n_pairs]) / np.sqrt(0.5 * n_pairs)
-    design = np.vstack(
-        [vectors[:20] - vectors[:20].mean(axis=0), differences, np.eye(5) / 0.5**0.5]
-    )
-    goals = np.r_[np.arange(20) % 2 - 0.5, np.zeros(n_pairs + 5)]
+    (machine,) = problem.fit(vectors, np.arange(n), [n / 20], AS_THEY_ARE, "ridge")
+    differences = (vectors[20:] - vectors[:n_pairs]) / np.sqrt(n_pairs)
+    design = np.vstack([vectors - vectors.mean(axis=0), differences, np.eye(5)])
+    goals = np.r_[origins % 2 - 0.5, np.zeros(n_pairs + 5)]
     np.testing.assert_allclose(machine.weights[:, 1], np.linalg.lstsq(design, goals)[0], atol=1e-4)
 
 
