@@ -51,6 +51,15 @@ def normal_form(text: str) -> str:
     return re.sub(r"(?<=\w)\.$|(?<=\d)[.,]0+$", "", " ".join(parts))
 
 
+def unescaped(cell: str) -> str:
+    """Take away the apostrophe that `write_csv` gives to text that could pass for a formula.
+
+    >>> unescaped("'+ve"), unescaped("'tis")
+    ('+ve', "'tis")
+    """
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
 def words(name: str) -> list[str]:
     """Split a name into words of letters, in lower case.
 

@@ -26,7 +26,7 @@ _NOT_FEATURES = {
     plain(name)
     for role in ("label", "speaker", "split")
     for name in [role, *SYNONYMS[role].split()]
-} | {"start", "end", "", "unnamed0", "indexlevel0", "frametime", "frameindex"}
+} | {"start", "end", "channel", "", "unnamed0", "indexlevel0", "frametime", "frameindex"}
 """Columns to ignore. In a sorted table, even the row numbers of R and pandas leak the label."""
 
 _MISSING = Fault(
@@ -45,7 +45,7 @@ _NOT_NUMBERS = Fault(
 class FeatureTable(BaseFrontEnd):
     """A table with the manifest's `file` (and `start` and `end`), and columns of numbers.
 
-    Columns of times, labels, speakers and splits, and unnamed columns, are not features.
+    Columns of times, channels, labels, speakers and splits, and unnamed columns, are not features.
     """
 
     kind: Literal["table"] = "table"

@@ -17,6 +17,8 @@ RANDOM_START = 8
 RANDOM_SHARE = 1 / 5
 SAMPLE_SIZE = 64
 """The number of clips from which a `Reduction` is learnt."""
+_SEARCH_TURNS = 50
+"""For so many turns, the model does nothing but look for a class that has no label yet."""
 _FEWEST_SCORED = 4
 _Z = 1.96
 _PENALTY = 0.2
@@ -121,7 +123,9 @@ def _scored_by(turn: int) -> int:
 def _certainties(outputs: Array, counts: Array, turn: int) -> Array:
     """Rate clips, so that the lowest is the one to ask for."""
     ranked = np.sort(outputs[:, counts > 0], axis=1)
-    if not counts.all() or len(counts) == 1:  # A class to find is unlike all that are known.
+    # A class may not be there at all, so a long search gets only every other turn.
+    is_sought = not counts.all() and (turn < _SEARCH_TURNS or turn % 2)
+    if is_sought or np.count_nonzero(counts) == 1:  # A class to find is unlike all that are known.
         return np.asarray(ranked[:, -1])
     margins = ranked[:, -1] - ranked[:, -2]
     if turn % 2:  # Every other turn, stay at the border of the rarest class.

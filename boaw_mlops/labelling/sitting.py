@@ -89,6 +89,7 @@ class Sitting:
                 "progress": asdict(self.collection.progress()),
                 "failure": self.collection.failure and str(self.collection.failure),
                 "output": self.table.path.name,
+                "command": self.table.training_command(),
             }
 
     def samples(self, name: str) -> Array | None:

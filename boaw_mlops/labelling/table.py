@@ -4,10 +4,13 @@ import io
 import json
 import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -17,11 +20,12 @@ from filelock import FileLock, Timeout
 from boaw_mlops.base.files import atomic_write
 from boaw_mlops.base.spreadsheet import write_csv
 from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.readers.columns import plain, role_of
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.tables import as_text
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.splits.splitting import MAX_CLASSES
-from boaw_mlops.corpus.text import NO_VALUE, normal_form
+from boaw_mlops.corpus.text import NO_VALUE, normal_form, unescaped
 from boaw_mlops.corpus.utterances import PICKED, Utterance
 from boaw_mlops.errors import InputError
 from boaw_mlops.labelling.clips import Span
@@ -55,23 +59,32 @@ def manifest(rows: Sequence[Utterance]) -> pd.DataFrame:
         "split": [u.split for u in rows] if any(u.split != "train" for u in rows) else [],
     }
     columns |= {name: cells for name, cells in optional.items() if any(cells)}
-    table = places(rows)
-    for name in dict.fromkeys(name for u in rows for name in u.extras):
-        if name not in table and name.casefold() not in columns:
-            columns[name] = [u.extras.get(name, "") for u in rows]
-    return table.join(pd.DataFrame(columns, dtype=str))
+    extras = [{_without_role(name): cell for name, cell in u.extras.items()} for u in rows]
+    for name in dict.fromkeys(chain.from_iterable(extras)):
+        if name.casefold() not in columns:
+            columns[name] = [own.get(name, "") for own in extras]
+    return places(rows).join(pd.DataFrame(columns, dtype=str))
+
+
+@cache
+def _without_role(name: str) -> str:
+    """Rename a user's column that had no role, but would get one when the manifest is read."""
+    has_role = role_of(name, DataSettings()) in ("speaker", "split", "start", "end")
+    return f"own_{name}" if has_role or plain(name) in ("file", "label", "channel") else name
 
 
 def as_offered(row: Utterance) -> Utterance:
     """Give a row as it was before its answer."""
     extras = {name: cell for name, cell in row.extras.items() if name != BEFORE}
-    return replace(row, label=_unescaped(row.extras.get(BEFORE, "")), extras=extras)
+    return replace(row, label=unescaped(row.extras.get(BEFORE, "")), extras=extras)
 
 
 def with_classes(known: Sequence[str], names: Iterable[str]) -> list[str]:
     """Add the names that are new, and refuse any that a manifest could not hold as a class."""
     classes = list(known)
-    for name in dict.fromkeys(unicodedata.normalize("NFC", as_text(name)) for name in names):
+    for name in dict.fromkeys(
+        unicodedata.normalize("NFC", unescaped(as_text(name))) for name in names
+    ):
         if name in classes:
             continue
         if name in {"", "?", *NO_VALUE}:
@@ -101,7 +114,8 @@ class LabelTable:
         with suppress(FileNotFoundError, ValueError, KeyError):
             notes = json.loads(self._notes.read_bytes()) if path.exists() else {}
             self.classes, self.skipped = notes["classes"], notes["skipped"]
-        self.classes = with_classes(self.classes, classes)
+        if not set(named := with_classes([], classes)) <= set(self.classes):
+            self.classes = named  # A mistyped one goes. Those that have labels come back below.
         self._stamp: object = None
         self.refresh()
 
@@ -138,6 +152,13 @@ class LabelTable:
     def labelled(self) -> list[Utterance]:
         """Leave out any rows whose label the user has erased."""
         return [row for row in self.rows.values() if row.label]
+
+    def training_command(self) -> str:
+        path = (
+            self.path.relative_to(here) if (here := Path.cwd()) in self.path.parents else self.path
+        )
+        flags = " --channel-column channel" * any(row.channel for row in self.rows.values())
+        return f"boaw run {shlex.quote(str(path))}{flags}"
 
     def is_answer(self, row: Utterance) -> bool:
         """Tell whether a row's label was given at the page, and not with the data."""
@@ -186,19 +207,13 @@ class LabelTable:
                 "left as it is. Choose another --output."
             )
         settings = DataSettings(channel_column="channel" if "channel" in table.header else "")
-        rows = list_audio(self.path, settings) if table.rows else []
-        return [replace(row, label=_unescaped(row.label)) for row in rows]
+        return list_audio(self.path, settings) if table.rows else []
 
     def _current_stamp(self) -> tuple[int, ...]:
         with suppress(FileNotFoundError):
             status = self.path.stat()
             return status.st_ino, status.st_mtime_ns, status.st_size
         return ()
-
-
-def _unescaped(cell: str) -> str:
-    """Take away the apostrophe that `write_csv` gives to text that could pass for a formula."""
-    return re.sub(r"^'(?=[=+\-@])", "", cell)
 
 
 def _write_durably(path: Path, text: str) -> None:

@@ -248,6 +248,7 @@ def fair_rows(
     For lack of others, one model is scored on people whom it may know. Two are never compared so.
     """
     rows = _without(_of_split(corpus, split), lambda u: not u.label, "without a label")
+    rows = _without(rows, lambda u: u.chosen, "that a model chose for labelling, as hard")
     for candidate in candidates:
         rows = _without_training_audio(rows, corpus, candidate.version)
     rows = _without_duplicates(rows)

@@ -1,7 +1,6 @@
 """Labelling a collection: at a page, or elsewhere with a list of clips."""
 
 import logging
-import shlex
 import socket
 import webbrowser
 from collections.abc import Iterator, Sequence
@@ -77,15 +76,8 @@ def label(
             if open_browser:  # Opening it can take until the browser is closed.
                 Thread(target=webbrowser.open, args=[address], daemon=True).start()
             HttpServer(app(sitting), LOOPBACK, port).run([listener])
-    labelled = table.labelled()
-    flags = " --channel-column channel" * any(row.channel for row in labelled)
-    log.info(
-        "%s has %d labels. To train: boaw run %s%s",
-        output,
-        len(labelled),
-        shlex.quote(str(output)),
-        flags,
-    )
+    count = len(table.labelled())
+    log.info("%s has %d labels. To train: %s", output, count, table.training_command())
     return path
 
 

@@ -28,8 +28,8 @@ def test_left_out_outputs_are_those_of_a_model_without_the_row(n_dims):
 
 @pytest.mark.parametrize(
     ("counts", "turn", "expected"),
-    [([9, 9, 3], 0, 1), ([9, 9, 3], 1, 2), ([9, 9, 0], 0, 3)],
-    ids=["the smallest margin", "the border of the rarest class", "unlike all known classes"],
+    [([9, 9, 3], 0, 1), ([9, 9, 3], 1, 2), ([9, 9, 0], 0, 3), ([30, 30, 0], 50, 1)],
+    ids=["the smallest margin", "the rarest class's border", "a new class", "not only a new class"],
 )
 def test_the_model_asks_for(counts, turn, expected):
     outputs = np.array([[0.9, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.4], [0.2, -0.2, -0.3]])

@@ -14,6 +14,9 @@ import requests
 import boaw_mlops
 from boaw_mlops import InputError
 from boaw_mlops.corpus.audio import SAMPLE_RATE, decode, to_wav
+from boaw_mlops.corpus.loading import list_audio
+from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.labelling.table import LabelTable
 from boaw_mlops.serving.connections import HttpServer
 from tests.support import PATIENCE, free_port, read_rows, tiny
 
@@ -100,7 +103,7 @@ def test_labels_skips_and_classes_are_on_disk_at_once_and_resume(recordings, tru
         assert page.press("skipped").ok
         assert page.file == skipped
         page.label(truth, 1)
-    assert {Path(file).name: label.lstrip("'") for file, label in saved()} == {
+    assert {u.path.name: u.label for u in list_audio("labels.csv", DataSettings())} == {
         name: label for name, label in truth.items() if name != min(set(truth) - {"-a.wav"})
     }
     assert ("./-a.wav", "'=1+1") in saved()
@@ -191,6 +194,28 @@ def test_a_long_recording_is_cut_and_other_sound_is_passed_over(recordings, trut
     spans = sorted((float(row["start"]), float(row["end"])) for row in read_rows("labels.csv"))
     for (start, end), middle in zip(spans, np.delete(middles, 6), strict=True):
         assert middle - 1 < start < middle < end < middle + 1
+
+
+def test_columns_that_had_no_role_get_none_and_a_mistyped_class_goes(recordings, truth):
+    Path("own.csv").write_text(
+        "file,label,speaker,start,end,channel,split\n"
+        f"recordings/{min(truth)},+ve,@ann,61,62,phone,A\n"
+    )
+    (row,) = given = list_audio(
+        "own.csv", DataSettings(start_column="", end_column="", split_column="")
+    )
+    LabelTable(path := Path("labels.csv").resolve(), given, ["clam"]).save()
+    resumed = LabelTable(path, given, ["calm"])
+    assert resumed.classes == ["calm", "+ve"]
+    assert [(u.span, u.label, u.speaker) for u in resumed.labelled()] == [(row.span, "+ve", "@ann")]
+    assert resumed.labelled()[0].extras["own_channel"] == "phone"
+
+
+def test_the_command_to_train_names_the_channels(recordings, truth):
+    Path("own.csv").write_text(f"file,label,side\nrecordings/{min(truth)},calm,left\n")
+    given = list_audio("own.csv", DataSettings(channel_column="side"))
+    command = LabelTable(Path("my labels.csv").resolve(), given, []).training_command()
+    assert command == "boaw run 'my labels.csv' --channel-column channel"
 
 
 @pytest.mark.parametrize(

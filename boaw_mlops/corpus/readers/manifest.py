@@ -37,7 +37,7 @@ from boaw_mlops.corpus.readers.tables import Source, Table
 from boaw_mlops.corpus.readers.times import BAD_TIME, Segment, segment_reader
 from boaw_mlops.corpus.settings import DataSettings
 from boaw_mlops.corpus.speakers import Speaker
-from boaw_mlops.corpus.text import NO_VALUE, split_called, words
+from boaw_mlops.corpus.text import NO_VALUE, split_called, unescaped, words
 from boaw_mlops.corpus.utterances import Utterance, label_fields
 
 _NO_FILE = Fault("Rows that name no file", "Fill in the file, or remove the row.")
@@ -239,7 +239,8 @@ def _utterances(
         )
 
     def label(cell: str) -> str:
-        return "" if cell == "?" or cell in no_value else unicodedata.normalize("NFC", cell)
+        is_missing = cell == "?" or cell in no_value
+        return "" if is_missing else unicodedata.normalize("NFC", unescaped(cell))
 
     for position, row in enumerate(listing.rows if "file" in listing.columns else ()):
         segment = read_segment(row) if row.path else (None, None)
@@ -255,7 +256,7 @@ def _utterances(
                 end=segment[1],
                 channel=channel_number(row["channel"]),
                 **label_fields(labels),
-                who=Speaker.named(row["speaker"], row["file"]),
+                who=Speaker.named(unescaped(row["speaker"]), row["file"]),
                 split=split_called(row["split"]) or "train",
                 table=source.name,
                 row=row.number,

@@ -123,7 +123,7 @@ function showEnd() {
   say("hint", "");
   say("verdict", state.finished ? "No clips left" : "Looking for clips…");
   const labelled = state.classes.some(({ count }) => count);
-  say("advice", state.finished && labelled && `To train a model: boaw run ${state.output}`);
+  say("advice", state.finished && labelled && `To train a model: ${state.command}`);
   say("again", state.finished && state.skipped && `Offer ${counted(state.skipped, "skipped clip")} again`);
 }
 
@@ -144,7 +144,7 @@ function showScore() {
   say("score", last && percent(last.value));
   $("interval").textContent = last
     ? `between ${percent(last.low)} and ${percent(last.high)}`
-    : "A score appears after about 30 labels.";
+    : "A score appears after about 30 labels, if there are 60 clips or more.";
   $("curve").toggleAttribute("hidden", !last);
   if (!last) return;
   const { width, height } = $("curve").getBoundingClientRect();
