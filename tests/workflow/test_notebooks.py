@@ -82,7 +82,7 @@ def test_a_wrong_first_argument_is_an_input_error(name, wrong, workspace):
     ("call", "message"),
     [
         (lambda m: boaw_mlops.run("corpus.csv", "quick"), r"`settings` .*load_settings\(\)"),
-        (lambda m: boaw_mlops.evaluate(m, "corpus.csv"), "`model_uri` must be text, not Model"),
+        (lambda m: boaw_mlops.evaluate(m, "corpus.csv"), "must be text or a path, not Model"),
         (lambda m: boaw_mlops.compare("a", "b", data=pd.DataFrame()), "must be DataSettings"),
         (lambda m: boaw_mlops.promote("name", force="no"), "`force` must be True or False"),
         (lambda m: boaw_mlops.predict(m, None), "NoneType is no recording"),

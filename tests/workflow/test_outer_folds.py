@@ -89,11 +89,11 @@ def test_outer_folds_share_their_fits_and_never_learn_their_own_speakers(
 ):
     fits, fit = Counter(), MemberTrainer._fit
 
-    def spy(job, vectors, encoded, rows, size):
+    def spy(job, vectors, pooled, rows, *more, **options):
         learnt = frozenset(job.problem.rows.speakers[row] for row in rows)
         fits[job.member, learnt] += bool(job.folds)
         assert learnt <= {job.problem.rows.speakers[row] for row in job.problem.originals}
-        return fit(job, vectors, encoded, rows, size)
+        return fit(job, vectors, pooled, rows, *more, **options)
 
     monkeypatch.setattr(MemberTrainer, "_fit", spy)
     boaw_mlops.run(manifest, tiny(SMALL, BOAW_ONLY, outer_folds=6, folds=6), jobs=1)
