@@ -1,5 +1,6 @@
-"""What release 0.1.0 stored must open in every later release. Never regenerate these files.
+"""What a release stored must open in every later release. Never regenerate these files.
 
+`format-1` is from release 0.1.0, and `format-2` from 0.2.0.
 The clip, and all that the samples were trained on, come from `boaw_mlops.corpus.synthetic`.
 """
 
@@ -17,9 +18,11 @@ from boaw_mlops.corpus.audio import decode
 from boaw_mlops.corpus.audit.training_audio import TrainingAudio
 from boaw_mlops.poolers import BoawStream, CodebookSet
 from boaw_mlops.tracking.flavor import load_pyfunc
+from boaw_mlops.tracking.run_tree import lent_audio
 from boaw_mlops.training.summary import JobSummary
 
 STORED = Path(__file__).parent / "format-1"
+SECOND = STORED.with_name("format-2")
 
 
 def waveforms():
@@ -27,8 +30,8 @@ def waveforms():
     return [gain * samples[start:] for gain, start in [(1, 0), (0.5, 800), (0.2, 2400)]]
 
 
-def assert_answers(model, name, speakers=()):
-    expected = pd.read_csv(STORED / f"{name}.csv")
+def assert_answers(model, name, speakers=(), folder=STORED):
+    expected = pd.read_csv(folder / f"{name}.csv")
     answers = model.predict(waveforms(), speakers, sample_rate=16_000)
     pd.testing.assert_frame_equal(answers, expected, atol=1e-3)
 
@@ -65,6 +68,24 @@ def test_codebooks():
     codebooks = CodebookSet.load(STORED / "codebooks")
     assert BoawStream(N=[16, 64], members=2).borrowing(codebooks, "key").N == (16,)
     assert codebooks.seeds[1][0].codebooks[0].shape == (8, 13)
+
+
+def test_codebooks_of_the_second_release_and_a_fusion_that_borrowed_them():
+    codebooks, model = (
+        CodebookSet.load(SECOND / "codebooks"),
+        boaw_mlops.load_model(SECOND / "fisher"),
+    )
+    assert BoawStream(N=[16, 64], members=1).borrowing(codebooks, "key").N == (16,)
+    assert len(lent_audio(str(SECOND / "codebooks")).samples) == 24
+    bag, fisher = (member.pooler for _, member in model.members())
+    assert (bag.kind, fisher.kind) == ("boaw", "fisher")
+    np.testing.assert_array_equal(bag.codebooks, codebooks.seeds[0][0].codebooks)
+    assert_answers(model, "fisher", folder=SECOND)
+
+
+def test_xvectors_of_the_second_release():
+    pytest.importorskip("torch")
+    assert_answers(boaw_mlops.load_model(SECOND / "xvector"), "xvector", folder=SECOND)
 
 
 def test_the_artifacts_that_later_commands_read_from_a_run():
