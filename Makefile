@@ -10,6 +10,9 @@ BIN := $(VENV)/bin
 endif
 INSTALLED := $(VENV)/.installed-$(EXTRAS)
 
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all test-oldest lint install
 
 demo: install
