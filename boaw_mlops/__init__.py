@@ -6,7 +6,7 @@ from types import FunctionType
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Users turn MLflow's telemetry on by setting this to "false". MLflow imports this package for
 # everybody's evaluations, which must change nothing; `tracking.connection` then does it on use.
