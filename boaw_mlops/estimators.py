@@ -215,7 +215,7 @@ class _QuietWorkers(Workers):
     """A search fits hundreds of estimators, so none shows its progress."""
 
     def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], description: str
+        self, task: Callable[[Item], Result], items: Sequence[Item], *_: object, **__: object
     ) -> list[Result]:
         return list(self.executor.map(task, items))
 

@@ -46,6 +46,15 @@ def describe_detection(found: Mapping[str, float]) -> str:
     return f"{estimates}, at a threshold of {found['threshold']:.3f}"
 
 
+def count_of(number: int, noun: str) -> str:
+    """Write a number with its noun.
+
+    >>> count_of(1, "clip"), count_of(1200, "clip")
+    ('1 clip', '1,200 clips')
+    """
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def headline(note: str) -> str:
     """Leave out a note's further lines, which may list thousands of files."""
     return note.partition("\n")[0].rstrip(":")

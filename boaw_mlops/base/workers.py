@@ -1,19 +1,17 @@
 """Parallel work behind one `Executor`, by default this machine's threads."""
 
-import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from boaw_mlops.base.processes import Processes
+from boaw_mlops.base.progress import counting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,49 +35,49 @@ class Workers:
         return self
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], description: str
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: str,
+        unit: str = "",
+        size: Callable[[Item], float] = lambda _: 1,
     ) -> list[Result]:
-        """Apply a function to every item, and give the results in the items' order."""
+        """Apply a function to every item, and give the results in the items' order.
+
+        The progress is counted in a `unit`, and `size` says how many an item is.
+        """
         all_at_once = replace(self, size=len(items))
-        return list(all_at_once.stream(function, items, len(items), description))
+        return list(all_at_once.stream(function, items, label, unit, size))
 
     def stream(
         self,
         function: Callable[[Item], Result],
         items: Iterable[Item],
-        total: int | None,
-        description: str,
+        label: str,
+        unit: str = "",
+        size: Callable[[Item], float] = lambda _: 1,
     ) -> Iterator[Result]:
         """Like `map`, but lazily, for items or results that do not fit in memory together."""
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Future[Result], float]] = deque()
 
-        def submitted() -> Iterator[Future[Result]]:
+        def submitted() -> Iterator[tuple[Future[Result], float]]:
             for item in items:
-                pending.append(self.executor.submit(function, item))
+                pending.append((self.executor.submit(function, item), size(item)))
                 if len(pending) >= 2 * self.size:  # Or one slow call would leave the rest idle.
                     yield pending.popleft()
             while pending:
                 yield pending.popleft()
 
+        total = sum(map(size, items)) if isinstance(items, Sequence) else None
         try:
-            yield from (f.result() for f in with_progress(submitted(), description, total))
+            with counting(label, total, unit) as advance:
+                for future, amount in submitted():
+                    result = future.result()
+                    advance(amount)
+                    yield result
         finally:
-            for future in pending:
+            for future, _ in pending:
                 future.cancel()
-
-
-def with_progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
-    """Show a bar once the work has taken a while. Quick work does not even import it."""
-    pause = 0.5 if sys.stderr.isatty() else 10  # A log file keeps every update.
-    deadline, remaining = time.monotonic() + pause, iter(items)
-    for done, item in enumerate(remaining):
-        if time.monotonic() >= deadline:
-            from tqdm import tqdm
-
-            rest = chain([item], remaining)
-            yield from tqdm(rest, description, total, leave=False, initial=done, mininterval=pause)
-            return
-        yield item
 
 
 class _OneBlasThread:

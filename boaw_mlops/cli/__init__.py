@@ -30,7 +30,6 @@ app.add_typer(models.app)
 
 _RESUME = "The same command resumes from here."
 _DEFAULT_ENVIRONMENT = {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow's 7 would wait four minutes for a lost server, and as long again for each open run.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
     # All work is done under `one_blas_thread`. This only spares starting threads that would spin.

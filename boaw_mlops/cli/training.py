@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -77,18 +76,9 @@ def run(
 
 
 def _show(summary: "Summary", as_json: bool) -> None:
-    from boaw_mlops.tracking.connection import server_address
-    from boaw_mlops.tracking.jobs import report_link, runs_link
+    from boaw_mlops.cli.ending import describe_ending
 
-    if as_json:
-        print(summary.to_json())
-        return
-    address = server_address()
-    print(f"\n{summary}")
-    print(f"\nRun {summary.run_id} is registered as {summary.model_uri}")
-    print(f"  Its report:  {report_link(summary.run_id)}")
-    print(f"  Look at it:  {runs_link(address, summary.run_id) if address else 'boaw ui'}")
-    print(f"  Serve it:    boaw serve {shlex.quote(str(summary.model_uri))}")
+    print(summary.to_json() if as_json else f"\n{describe_ending(summary)}")
 
 
 @app.command()

@@ -84,7 +84,7 @@ def measure_all(
     new = sum(len(groups) for key, groups in keyed if not Entry(cache.path("audio", key)).exists())
     workers = workers.in_processes(worth_starting=new > WORTH_PROCESSES)
     work = partial(_measure_chunk, cache, fingerprints)
-    results = workers.map(work, keyed, "Checking audio")
+    results = workers.map(work, keyed, "checking the audio", "clips", lambda c: sum(map(len, c[1])))
     rows = (utterance for groups in chunks.values() for utterance in chain(*groups))
     outcomes = dict(zip(map(id, rows), chain(*results), strict=True))
     # Where most times are wrong, the rest fit by chance, and skipping would keep just those.

@@ -148,7 +148,11 @@ def _extracted(
         )
         workers = workers.in_processes(worth_starting=sum(new) > WORTH_PROCESSES)
     rows_of, chunks = partial(_rows, frontends, preparation, lengths, cache), _chunks(variants)
-    return workers.stream(rows_of, chunks, len(chunks), "Extracting")
+    return workers.stream(rows_of, chunks, "extracting features", "minutes of audio", _minutes)
+
+
+def _minutes(variants: Sequence[_Variant]) -> float:
+    return sum(variant.utterance.seconds for variant in variants) / 60
 
 
 def _rows(

@@ -33,6 +33,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 )
 
 from boaw_mlops.base.files import atomic_write
+from boaw_mlops.base.progress import suspended
 from boaw_mlops.errors import BoawError, InputError
 from boaw_mlops.frontends.model_files import (
     INDEX,
@@ -143,7 +144,8 @@ class Snapshot:
             *(round(total / 1e6, 1), name, self.model, self.folder),
         )
         pause = 0.5 if sys.stderr.isatty() else 10
-        with tqdm(desc=name, total=total, unit="B", unit_scale=True, mininterval=pause) as bar:  # type: ignore[no-untyped-call]
+        bar = tqdm(desc=name, total=total, unit="B", unit_scale=True, mininterval=pause)  # type: ignore[no-untyped-call]
+        with suspended(), bar:
             for part, size in sizes.items():
                 staged = _staged(whole, part)
                 _download(url, part, size, staged, bar)

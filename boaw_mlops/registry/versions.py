@@ -132,7 +132,7 @@ def dataset_of(run: mlflow.entities.Run) -> Dataset:
 
 def champion_and_challenger(client: MlflowClient, name: str) -> tuple[Version, Version]:
     """Give the champion and the challenger."""
-    aliases = _aliases(client, name)
+    aliases = aliases_of(client, name)
     if CHALLENGER not in aliases:
         raise InputError(
             f"{name!r} has no challenger. `boaw run` makes one each time that it trains a new "
@@ -155,7 +155,7 @@ def make_champion(challenger: Version, champion: Version) -> None:
     """Make the challenger the champion, unless someone has named another one meanwhile."""
     client, name = challenger.client, challenger.name
     with name_lock(name):
-        aliases = _aliases(client, name)
+        aliases = aliases_of(client, name)
         if aliases.get(CHAMPION) != champion.number:
             raise BoawError(f"The champion of {name!r} changed during the comparison. Repeat it.")
         client.set_registered_model_alias(name, CHAMPION, challenger.number)
@@ -163,7 +163,7 @@ def make_champion(challenger: Version, champion: Version) -> None:
             client.delete_registered_model_alias(name, CHALLENGER)
 
 
-def _aliases(client: MlflowClient, name: str) -> dict[str, str]:
+def aliases_of(client: MlflowClient, name: str) -> dict[str, str]:
     with looking_up(f"the registered model {name!r}"):
         aliases = client.get_registered_model(name).aliases
     return {alias: str(number) for alias, number in aliases.items()}

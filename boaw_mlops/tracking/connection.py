@@ -40,6 +40,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # See the package's _
 _TRACKED = {"models", "runs"}
 _VARIABLE = "MLFLOW_TRACKING_URI"
 _NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+_BARS = "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"
 
 Access = Literal["read", "write", "create"]
 """Reading needs no permission to write. Only "create" makes a store where there is none."""
@@ -75,16 +76,26 @@ def connect(access: Access = "write") -> Iterator[MlflowClient]:
 
 
 @contextmanager
-def _as_default(uri: str) -> Iterator[None]:
-    """Also stop MLflow's links to finished runs, for --json allows nothing else on stdout."""
-    inherited = os.environ.get(_VARIABLE)
-    chosen = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+def _quietly() -> Iterator[None]:
+    """Stop MLflow's links to finished runs and, unless the user asks for them, its bars.
+
+    These variables and that of the tracking URI are restored afterwards.
+    """
     with ExitStack() as stack:
-        for name in (_VARIABLE, _NO_LINKS):
+        for name in (_VARIABLE, _NO_LINKS, _BARS):
             if name in os.environ:
                 stack.callback(os.environ.update, {name: os.environ[name]})
             stack.callback(os.environ.pop, name, None)
         os.environ[_NO_LINKS] = "true"
+        os.environ.setdefault(_BARS, "false")
+        yield
+
+
+@contextmanager
+def _as_default(uri: str) -> Iterator[None]:
+    inherited = os.environ.get(_VARIABLE)
+    chosen = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    with _quietly(), ExitStack() as stack:
         if not inherited == chosen == uri:
             stack.callback(mlflow.set_tracking_uri, None if chosen == inherited else chosen)  # type: ignore[arg-type]
             mlflow.set_tracking_uri(uri)
@@ -196,6 +207,7 @@ def download(uri: str, destination: Path) -> Path:
         return Path(uri)
     with (
         connect("read") if urlsplit(uri).scheme in _TRACKED else reporting(),
+        _quietly(),
         looking_up(repr(uri)),
     ):
         try:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.progress import doing
 from boaw_mlops.base.provenance import scoring_digest
 from boaw_mlops.base.records import Array, Values, digest
 from boaw_mlops.config.settings import Settings
@@ -48,7 +49,8 @@ def assess(
     if conditions and any(test.labels):
         sample = condition_sample(test, np.flatnonzero(list(map(bool, test.labels))), settings)
         variants = Variants(test, {}).with_conditions(sample)
-        degraded = extractor.extract(variants, model.lengths, model.frontends)
+        with doing("simulating conditions"):
+            degraded = extractor.extract(variants, model.lengths, model.frontends)
     results = {}
     for target, own in settings.by_target().items():
         fit, labels = fits[target], test.for_target(target)
@@ -163,7 +165,7 @@ class Assessor:
             sent = [digest(member) for member in members]
             for key, member in zip(map(str, sent), members, strict=True):
                 cache.get_or_compute("members", key, Member, member.model_copy)
-        return np.stack(workers.map(predict, sent, f"{stream}: test"))
+        return np.stack(workers.map(predict, sent, f"asking {stream}", "members"))
 
 
 def _predict(

@@ -74,7 +74,7 @@ class StreamEvaluator:
             for folds in fold_sets
         ]
         results = self.workers.map(
-            MemberTrainer.cross_validate, trainers, f"{self.name}: cross-validation"
+            MemberTrainer.cross_validate, trainers, f"cross-validating {self.name}", "fits"
         )
         margins: dict[tuple[object, ...], Array] = {
             (trainer.member, digest(trainer.options), size, C, fold): values
@@ -102,7 +102,7 @@ class StreamEvaluator:
     ) -> list[list[Member]]:
         """Fit all members on all training utterances, at points that differ in ``N``."""
         trainers = self._trainers(points, self.n_members, all_complexities=0)
-        results = self.workers.map(MemberTrainer.refit, trainers, f"{self.name}: final fit")
+        results = self.workers.map(MemberTrainer.refit, trainers, f"fitting {self.name}", "members")
         refits = {
             (trainer.member, size): refit
             for trainer, result in zip(trainers, results, strict=True)

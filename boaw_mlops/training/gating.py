@@ -77,7 +77,7 @@ def _other_sounds(
     def compute() -> Values:
         summarise = partial(_other_sound, frontend, preparation)
         own = workers.in_processes() if frontend.in_python else workers
-        summaries = own.map(summarise, range(_OTHER_SOUNDS), "Extracting other sounds")
+        summaries = own.map(summarise, range(_OTHER_SOUNDS), "extracting features", "other sounds")
         return Values(values=pooler.pool(Frames.of(summaries)))
 
     key = digest(frontend.identity(), pooler, _OTHER_SOUNDS, method_digest(preparation))

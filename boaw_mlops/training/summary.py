@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Self
 
-from boaw_mlops.base.display import MEASURES, describe_detection, table_text
+from boaw_mlops.base.display import MEASURES, count_of, describe_detection, table_text
 from boaw_mlops.base.records import Record
 from boaw_mlops.corpus.utterances import THIS_COLLECTION
 from boaw_mlops.learning.agreement import Agreement, describe_agreement
@@ -59,6 +59,10 @@ class _Summary(Record):
     def notes(self, quote: Quote = str) -> list[str]:
         """Give the sentences that belong beside the scores."""
 
+    @abstractmethod
+    def verdict(self) -> str:
+        """Say which score is the one to quote, and what it rests on."""
+
     def registered_as(self, model_uri: str) -> Self:
         return self.model_copy(update={"model_uri": model_uri})
 
@@ -69,8 +73,9 @@ class _Summary(Record):
     def __repr__(self) -> str:
         parts = (
             table_text(self.table()),
-            "\n".join(self.notes()),
             table_text(self.robustness_table()),
+            "\n".join(self.notes()),
+            self.verdict(),
         )
         return "\n\n".join(filter(None, parts))
 
@@ -98,6 +103,11 @@ class JobSummary(_Summary):
     """The score of the same held-out clips under each simulated condition."""
     robustness_clips: int | None = None
     chance: float | None = None
+    scored_clips: int | None = None
+    """This and the next two describe the score that `verdict` gives."""
+    scored_speakers: int | None = None
+    """None if some are not known."""
+    interval: tuple[float, float] | None = None
     recall: dict[str, float | None] | None = None
     """By class. This and the next two describe `test`, or else `nested`, or else `cv`."""
     per_speaker: dict[str, int | float] | None = None
@@ -136,7 +146,9 @@ class JobSummary(_Summary):
             optional["nested_declined"] = results.nested.n_declined
         task, card = results.task, scored.scorecard
         optional |= {"recall": card.recall or None, "detection": card.detection or None}
-        optional["positive"] = card.positive
+        optional |= {"positive": card.positive, "interval": card.interval}
+        optional["scored_clips"] = sum(bool(utterance.label) for utterance in scored.utterances)
+        optional["scored_speakers"] = len(set(scored.speakers)) if all(scored.speakers) else None
         if results.decision.per_speaker:
             score = {task.metric: card.score, **interval_ends(task.metric, card.interval)}
             optional["per_speaker"] = {"speakers": card.utterances, **score, **card.detection}
@@ -175,6 +187,26 @@ class JobSummary(_Summary):
     @property
     def _outer(self) -> str:
         return "the left-out corpora" if self.corpora else "nested CV"
+
+    def verdict(self) -> str:
+        if (score := self.nested if self.test is None else self.test) is None:
+            return (
+                f"There is no score to quote. The CV score, {self._in_words(self.cv)}, is "
+                "optimistic, because it chose the settings."
+            )
+        rows = [
+            count_of(number, noun)
+            for number, noun in ((self.scored_clips, "clip"), (self.scored_speakers, "speaker"))
+            if number
+        ]
+        sample = f" ({' of '.join(rows)}{', one decision each' * bool(self.per_speaker)})"
+        text = f"The score to quote is {self._in_words(score)} in {self.scored}"
+        ends = " to ".join(map(MEASURES[self.metric].show, self.interval or ()))
+        return f"{text}{sample * bool(rows)}{ends and f', with a 95% interval of {ends}'}."
+
+    def _in_words(self, score: float) -> str:
+        shown = MEASURES[self.metric].show(score)
+        return f"a UAR of {shown}%" if self.metric == "uar" else f"a Spearman's rho of {shown}"
 
     def pearson_text(self, name: str) -> str:
         return MEASURES["pearson"].show((self.pearson or {}).get(name))
@@ -316,6 +348,9 @@ class TargetsSummary(_Summary):
             if self.targets[name].chance or not note.startswith("Guessing")
         )
         return list(dict.fromkeys(named))
+
+    def verdict(self) -> str:
+        return "\n".join(f"{name}: {own.verdict()}" for name, own in self.targets.items())
 
 
 Summary = JobSummary | TargetsSummary

@@ -1,10 +1,10 @@
 """One model for all of a job's targets: a search for each, on the same features and folds."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from boaw_mlops.base.progress import doing
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
 from boaw_mlops.corpus.utterances import Corpus
@@ -17,8 +17,6 @@ from boaw_mlops.training.reference import with_reference
 from boaw_mlops.training.results import TrialLog
 from boaw_mlops.training.trainer import Fit, Trainer
 from boaw_mlops.training.variants import Features
-
-log = logging.getLogger(__name__)
 
 
 def fit_targets(
@@ -33,21 +31,21 @@ def fit_targets(
     """
     settings, fits = trainer.settings, {}
     for target, own in settings.by_target().items():
-        if target:
-            log.info("Searching for %s", target)
         name = f"{trainer.name}/{target}" if target else trainer.name
         labels = features.variants.source.for_target(target)
-        fit = replace(trainer, name=name, settings=_for_head(own)).fit(
-            with_source(features, _filled(labels, folds)),
-            labelled_folds(labels, folds),
-            partial(trial_log, target) if trial_log else None,
-        )
+        with doing(target):
+            fit = replace(trainer, name=name, settings=_for_head(own)).fit(
+                with_source(features, _filled(labels, folds)),
+                labelled_folds(labels, folds),
+                partial(trial_log, target) if trial_log else None,
+            )
         fits[target] = replace(fit, features=with_source(features, labels))
     models = [fit.model for fit in fits.values()]
     # The gate knows all the training audio, whichever labels it has.
     first = next(iter(fits.values()))
     every_row = replace(first.problem, utterance_folds=folds)
-    gate = fit_gate(settings, features, every_row, trainer.cache, trainer.workers)
+    with doing("learning what to decline"):
+        gate = fit_gate(settings, features, every_row, trainer.cache, trainer.workers)
     silence = any(model.screening and model.screening.answers_silence for model in models)
     shared = {
         "frontends": {name: stream.frontend for name, stream in settings.streams.items()},

@@ -1,10 +1,10 @@
 """From the training utterances' features to a model. Nothing here sees a test utterance."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from boaw_mlops.base.cache import Cache
+from boaw_mlops.base.progress import doing
 from boaw_mlops.base.workers import Workers
 from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.splits.folds import Fold
@@ -24,8 +24,6 @@ from boaw_mlops.training.results import Predictions, TrialLog
 from boaw_mlops.training.study import Storage, Studies
 from boaw_mlops.training.tuning import Tuned, tune
 from boaw_mlops.training.variants import Features
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,9 +81,9 @@ class Trainer:
 
         searches = {"global": search(problem, "global")}
         if settings.speaker_scaling:
-            log.info("Searching again, with speaker-wise scaling")
             scaled = replace(problem, min_speaker_utterances=settings.min_speaker_utterances)
-            searches["speaker"] = search(scaled, "speaker")
+            with doing("with speaker scaling"):
+                searches["speaker"] = search(scaled, "speaker")
         head, cv = self._head(decision, features, problem, searches)
         model = Model(
             heads={settings.data.label_column or DEFAULT_HEAD: head},

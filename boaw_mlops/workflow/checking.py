@@ -5,6 +5,7 @@ from itertools import compress, product
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
+from boaw_mlops.base.progress import doing
 from boaw_mlops.base.workers import Workers, local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.data import Data
@@ -27,6 +28,7 @@ def check(data: Data, settings: Settings | None = None, *, jobs: int | None = No
         return plan_job(data, settings or load_settings(), Cache.default(), workers).corpus
 
 
+@doing("checking the audio")
 def plan_job(data: Data, settings: Settings, cache: Cache, workers: Workers) -> Plan:
     corpus = load_corpus(
         data,

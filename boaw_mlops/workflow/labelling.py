@@ -3,7 +3,7 @@
 import logging
 import socket
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,8 @@ import pandas as pd
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.ports import LOOPBACK, check_port, free_port, url
-from boaw_mlops.base.workers import cores, local_workers, with_progress
+from boaw_mlops.base.progress import counting
+from boaw_mlops.base.workers import cores, local_workers
 from boaw_mlops.config.settings import Settings, load_settings
 from boaw_mlops.corpus.audit.labels import check_labels
 from boaw_mlops.corpus.data import Data, parts
@@ -125,16 +126,11 @@ def suggest(
 
 def _finish(collection: Collection) -> None:
     """Wait for all vectors, and show the progress."""
-
-    def each_vector() -> Iterator[int]:
+    with counting("encoding", None, "clips") as advance:
         shown = 0
         while not collection.wait(0.1):
-            encoded = collection.progress().encoded
-            yield from range(shown, encoded)
+            advance((encoded := collection.progress().encoded) - shown)
             shown = encoded
-
-    for _ in with_progress(each_vector(), "Encoding", None):
-        pass
     if collection.failure:
         raise collection.failure
     if passed_over := collection.progress().passed_over:

@@ -7,14 +7,15 @@ for resuming: the same call finds the same run and passes quickly over what is d
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 
 from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.cache_limit import using_cache
 from boaw_mlops.base.dask import cluster_workers
+from boaw_mlops.base.progress import doing, in_steps
 from boaw_mlops.base.provenance import code_digest
 from boaw_mlops.base.records import digest
 from boaw_mlops.base.workers import local_workers
@@ -39,8 +40,12 @@ from boaw_mlops.training.targets import fit_targets, with_all_heads
 from boaw_mlops.training.trainer import Trainer
 from boaw_mlops.training.variants import Extractor
 from boaw_mlops.workflow.checking import plan_job
+from boaw_mlops.workflow.steps import describe_plan, job_steps
 
 log = logging.getLogger(__name__)
+
+_Begin = Callable[[str], None]
+"""Begins one of the `job_steps`."""
 
 
 @using_cache()
@@ -72,34 +77,50 @@ def run(
         else nullcontext(local) as workers,
     ):
         plan = plan_job(data, settings, cache, workers)
+        log.info("\n".join(describe_plan(plan)))
         for warning in plan.corpus.warnings:
             log.warning(warning)
         # Only now, so that a bad manifest is refused before an encoder is downloaded.
-        pinned = {key: stream.pinned() for key, stream in plan.settings.streams.items()}
-        settings = plan.settings.model_copy(update={"streams": pinned})
-        settings, lineage = borrow(settings, plan.corpus, cache)
-        key = _job_key(name, plan := replace(plan, settings=settings))
+        with doing("preparing the job"):
+            pinned = {key: stream.pinned() for key, stream in plan.settings.streams.items()}
+            settings = plan.settings.model_copy(update={"streams": pinned})
+            settings, lineage = borrow(settings, plan.corpus, cache)
+            key = _job_key(name, plan := replace(plan, settings=settings))
         waiting = "The same job is already running. Waiting for its result."
-        with lock(key, waiting), connect("create") as client, open_storage() as storage:
+        with lock(key, waiting), ExitStack() as stack:
+            with doing("opening MLflow's and Optuna's stores"):
+                client = stack.enter_context(connect("create"))
+                storage = stack.enter_context(open_storage())
+                title = f"{name}: {' + '.join(settings.streams)}"
+                parent = find_or_create_run(client, experiment, key, title, "ensemble")
             trainer = Trainer(name, settings, cache, storage, workers)
-            title = f"{name}: {' + '.join(settings.streams)}"
-            parent = find_or_create_run(client, experiment, key, title, "ensemble")
-            trained = publishing.TRAINED in client.get_run(parent.id).data.tags
-            if trained and not publishing.holds_ensemble(parent):
-                log.warning("The files of run %s are missing, and are made again.", parent.id)
-                parent.reopen_children("member")
-                client.delete_tag(parent.id, publishing.TRAINED)
-                trained = False
-            if done := trained and parent.was_finished:
-                log.info("This job has been done before, with the same data and settings.")
-            with nullcontext() if done else parent.active():
-                if not trained:
-                    parent.log(tags=lineage | run_tree.data_tags(data))
-                    _train_and_log(trainer, plan, parent)
-                    parent.log(tags={publishing.TRAINED: "true"})
-                log.info("Checking and registering the model")
-                model_uri = publishing.register_run(client, parent.id, name)
+            model_uri = _finish(trainer, plan, parent, lineage | run_tree.data_tags(data))
             return publishing.read_summary(parent).registered_as(model_uri)
+
+
+def _finish(trainer: Trainer, plan: Plan, parent: Run, tags: Mapping[str, str]) -> str:
+    """Do what earlier attempts have left of the job, and give the URI of its version."""
+    client, earlier = parent.client, parent.client.get_run(parent.id).data
+    trained = publishing.TRAINED in earlier.tags
+    if trained and not publishing.holds_ensemble(parent):
+        log.warning("The files of run %s are missing, and are made again.", parent.id)
+        parent.reopen_children("member")
+        client.delete_tag(parent.id, publishing.TRAINED)
+        trained = False
+    if trained and parent.was_finished:
+        log.info("This job has been done before, with the same data and settings.")
+        with doing("looking up its version"):
+            return publishing.register_run(client, parent.id, trainer.name)
+    if earlier.params:
+        log.info("Resuming this job. What it had finished is not done again.")
+    steps = job_steps(plan, trainer.workers.size, trained=trained)
+    with parent.active(), in_steps(steps) as begin:
+        if not trained:
+            parent.log(tags=tags)
+            _train_and_log(trainer, plan, parent, begin)
+            parent.log(tags={publishing.TRAINED: "true"})
+        begin("register")
+        return publishing.register_run(client, parent.id, trainer.name)
 
 
 def _job_key(name: str, plan: Plan) -> str:
@@ -113,18 +134,19 @@ def _job_key(name: str, plan: Plan) -> str:
     return digest(code_digest(), name, inputs)
 
 
-def _train_and_log(trainer: Trainer, plan: Plan, parent: Run) -> None:
+def _train_and_log(trainer: Trainer, plan: Plan, parent: Run, begin: _Begin) -> None:
+    begin("extract")
     run_tree.log_inputs(parent, plan.settings, plan.corpus)
     extractor = Extractor(plan.settings, trainer.cache, trainer.workers)
     with run_tree.target_runs(parent, plan.settings) as runs:
-        found = _fit_and_assess(trainer, extractor, plan, runs)
+        found = _fit_and_assess(trainer, extractor, plan, runs, begin)
         notes = merged_notes({target: results.warnings for target, results in found.items()})
         for warning in notes:
             log.warning(warning)
         warnings = [*plan.corpus.warnings, *notes]
         found = {target: replace(results, warnings=warnings) for target, results in found.items()}
 
-        log.info("Logging the members and the report")
+        begin("report")
         summaries = {target: JobSummary.of(found[target], run.id) for target, run in runs.items()}
         summary, backlog = joined_summary(summaries, parent.id), trainer.storage.backlog
         for target, run in runs.items():
@@ -135,7 +157,8 @@ def _train_and_log(trainer: Trainer, plan: Plan, parent: Run) -> None:
             write_predictions(found, plan.training, plan.folds, folder)
             probes = Probes.of(model, plan.test or plan.training, extractor)
             publishing.write_ensemble(model, probes, summary, folder)
-            backlog.wait()
+            with doing("logging the trials and members"):
+                backlog.wait()
         for target, run in runs.items():
             run_tree.log_scores(run, found[target], summaries[target])
     if isinstance(summary, TargetsSummary):
@@ -143,21 +166,22 @@ def _train_and_log(trainer: Trainer, plan: Plan, parent: Run) -> None:
 
 
 def _fit_and_assess(
-    trainer: Trainer, extractor: Extractor, plan: Plan, runs: Mapping[str, Run]
+    trainer: Trainer, extractor: Extractor, plan: Plan, runs: Mapping[str, Run], begin: _Begin
 ) -> dict[str, Results]:
     """Fit the model to register, and then one for each outer fold. All share their features."""
-    log.info("Extracting features")
-    features, n_folds = extractor.cut_like(plan.training, plan.training_variants()), len(plan.folds)
-    log.info("Searching, on %s", "the dev split" if n_folds == 1 else f"{n_folds} folds")
+    features = extractor.cut_like(plan.training, plan.training_variants())
+    begin("search")
 
     def trial_log(target: str, scaling: str) -> TrialLog:
         return partial(run_tree.log_trial, runs[target], plan.settings.by_target()[target], scaling)
 
     fits = fit_targets(trainer, features, plan.folds, trial_log)
+    if plan.test:
+        begin("test")
     found = assess(fits, plan.test, extractor, conditions=True)
     parts: dict[str, list[Predictions]] = defaultdict(list)
-    for number, fold in enumerate(plan.outer_folds, start=1):
-        log.info("Searching again: %s (%d of %d)", fold.name, number, len(plan.outer_folds))
+    for number, fold in enumerate(plan.outer_folds):
+        begin(f"outer fold {number}")
         trainer.storage.backlog.wait()  # It adds children too.
         if plan.settings.leave_corpus_out:  # Its lengths may be unlike those of the others.
             others = plan.training.take(rows_in(fold.inner))

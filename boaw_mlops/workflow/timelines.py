@@ -81,7 +81,7 @@ def answer_along(
         return pd.DataFrame(found.columns)
 
     reader = _Reader(model, listed, speakers, Findings(skip_bad))
-    run = partial(workers.stream, total=None, description="Answering")
+    run = partial(workers.stream, label="answering", unit="minutes of speech", size=_minutes)
     readable = reader.readable()
     for batch in batches(model, listed, cluster_speakers=cluster_speakers):
         recordings = reader.recordings(row for row in batch if row in readable)
@@ -105,6 +105,10 @@ def answer_along(
         yield answers, list(read.values())
     for warning in reader.findings.conclude("some of the audio"):
         log.warning(warning)
+
+
+def _minutes(pieces: Sequence[TimedPiece]) -> float:
+    return sum(piece.end - piece.start for piece in pieces) / 60
 
 
 class _CachedTable(Record):

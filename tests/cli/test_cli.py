@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -30,8 +31,19 @@ def test_the_demo_prints_one_json_object_and_then_a_table(workspace):
     assert len(result["streams"]["boaw"]["member_test"]) == 3
     assert {"mlflow.db", "optuna.db"} <= {path.name for path in workspace.iterdir()}
 
-    table = boaw("demo").stdout
-    assert f"{100 * result['test']:.1f}" in table
+    rows = pd.read_csv(workspace / "boaw-demo/manifest.csv")
+    test = rows[rows["split"] == "test"]
+    aside = f"{len(test)} clips of {test['speaker'].nunique()} speakers"
+    assert f"Found {len(rows)} clips" in done.stderr
+    assert f"Set aside for the test: {aside} ('{min(test['speaker'])}'" in done.stderr
+    assert re.findall(r"^Step (\d) of 5", done.stderr, re.MULTILINE) == list("12345")
+
+    again = boaw("demo")
+    table = again.stdout
+    assert "Step" not in again.stderr
+    assert f"quote is a UAR of {result['test']:.1%} in the test split ({aside})" in table
+    assert "It is the champion" in table
+    assert "boaw predict models:/synthetic-demo/1" in table
     assert "boaw ui" in table
     assert "boaw serve models:/synthetic-demo/1" in table
 

@@ -202,13 +202,13 @@ def test_a_worker_killed_midway_changes_nothing(cluster, manifest, local, worksp
         finally:
             victim.kill()
 
-    def disturb(workers, task, items, description):
-        if not description.endswith("cross-validation") or victim.process.poll() is not None:
-            return map_tasks(workers, task, items, description)
+    def disturb(workers, task, items, label, *count):
+        if not label.startswith("cross-validating") or victim.process.poll() is not None:
+            return map_tasks(workers, task, items, label, *count)
         victim.process.suspend()  # So that it cannot finish its tasks before it dies.
         with ThreadPoolExecutor(1) as thread:
             killing = thread.submit(kill_with_tasks_in_hand)
-            results = map_tasks(workers, task, items, description)
+            results = map_tasks(workers, task, items, label, *count)
             killing.result()
         return results
 

@@ -41,6 +41,15 @@ def test_predicting_needs_no_folder_to_write_to_and_no_librosa(finished, manifes
     pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(table)), expected)
 
 
+def test_mlflows_bars_stay_off_and_the_environment_is_restored(finished, tmp_path, capsys):
+    with working_in(finished.folder):
+        before = dict(os.environ)
+        boaw_mlops.register(finished.summary.run_id, "tiny")
+        boaw_mlops.export(finished.summary.model_uri, tmp_path / "export")
+        assert dict(os.environ) == before
+    assert "Downloading" not in capsys.readouterr().err
+
+
 def test_jobs_that_overlap_keep_one_blas_thread_and_then_restore_the_hosts():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     subprocess.run([sys.executable, "-c", OVERLAPPING], env=environment, check=True)
