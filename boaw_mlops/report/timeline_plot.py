@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from librosa.display import TimeFormatter
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MultipleLocator
@@ -108,5 +107,16 @@ def _draw_time(axes: Axes, start: float, end: float) -> None:
     wanted = (end - start) / _MOST_TICKS
     step = next((s for s in _TICK_SECONDS if s >= wanted), 3600 * np.ceil(wanted / 3600))
     axes.xaxis.set_major_locator(MultipleLocator(step))
-    axes.xaxis.set_major_formatter(TimeFormatter(unit="h" if end >= 3600 else "m"))
+    axes.xaxis.set_major_formatter(lambda tick, _: _clock(tick, with_hours=end >= 3600))
     axes.set_xlim(start, end)
+
+
+def _clock(time: float, *, with_hours: bool) -> str:
+    """Write a time that is given in seconds.
+
+    >>> _clock(65, with_hours=False), _clock(3725, with_hours=True)
+    ('1:05', '1:02:05')
+    """
+    minutes, seconds = divmod(round(time), 60)
+    start = f"{minutes // 60}:{minutes % 60:02}" if with_hours else minutes
+    return f"{start}:{seconds:02}"

@@ -36,7 +36,7 @@ def check_output(
             raise InputError(f"A {path.suffix} file shows a timeline. Add --timeline.")
         _require_one_recording(listed, path.suffix)
     if kind == _PICTURE:
-        require_modules("A picture", "librosa", "matplotlib")
+        require_modules("A picture", "matplotlib")
     if os.path.exists(path):  # noqa: PTH110  `Path.exists` raises for a name that is too long.
         named = {Path(source).expanduser() for source in sources}
         _require_no_input(path, named | {row.path for row in listed})

@@ -1,4 +1,3 @@
-import librosa
 import numpy as np
 import pytest
 from scipy.stats import entropy
@@ -7,6 +6,7 @@ from boaw_mlops.frontends import Functionals
 from boaw_mlops.frontends.functionals import descriptors
 from boaw_mlops.frontends.spectra import Analysis
 from tests.frontends.signals import RATE, noise, voice
+from tests.oracles import librosa
 
 # Two workers that compile librosa at once leave a cache that crashes the next run.
 pytestmark = pytest.mark.xdist_group("librosa")

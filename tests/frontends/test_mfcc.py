@@ -1,10 +1,10 @@
-import librosa
 import numpy as np
 import pytest
 
 from boaw_mlops.frontends import Mfcc
 from boaw_mlops.frontends.spectra import mel_filters
 from tests.frontends.signals import RATE, noise, voice
+from tests.oracles import librosa
 
 # Two workers that compile librosa at once leave a cache that crashes the next run.
 pytestmark = pytest.mark.xdist_group("librosa")

@@ -3,7 +3,6 @@
 import io
 from pathlib import Path
 
-import librosa
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +12,7 @@ from scipy.signal import resample_poly
 
 import boaw_mlops
 from boaw_mlops import InputError
+from tests.oracles import librosa
 
 STORED = Path(__file__).parent / "format-1"
 CLIP = STORED / "clip.flac"
