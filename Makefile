@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/boaw demo
 
 test: install
-	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 # Also the tests that start servers, kill processes and read real corpora.
 test-all:

@@ -14,6 +14,18 @@ gc.set_threshold(100_000)  # Or the collector walks the libraries' objects again
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+LONG = {"cli", "kernel", "serving", "team", "tracking", "workflow"}
+"""The folders whose files take longest. The short ones then even out the workers."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file on one worker, so that its fixtures are made once, and start with long ones."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    items.sort(key=lambda item: item.path.parent.name not in LONG)
+
 
 def pytest_collection_finish():
     gc.freeze()  # All that was imported stays until the end.
@@ -55,13 +67,11 @@ def manifest(tmp_path_factory):
 def finished(manifest, tmp_path_factory):
     """One whole tiny job, for tests that only look: its folder, summary and model folder."""
     import boaw_mlops
-    from boaw_mlops.tracking.connection import download
-    from tests.support import ROBUST, tiny, working_in
+    from tests.support import ROBUST, download_with_code, tiny, working_in
 
-    with working_in(tmp_path_factory.mktemp("finished")) as folder:
+    with working_in(tmp_path_factory.mktemp("finished"), figures=True) as folder:
         summary = boaw_mlops.run(manifest, tiny(ROBUST), name="tiny", jobs=2)
-        (folder / "model").mkdir()
-        model = download(summary.model_uri, folder / "model")
+        model = download_with_code(summary.model_uri, folder / "model")
     return SimpleNamespace(folder=folder, summary=summary, model=model)
 
 

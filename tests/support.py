@@ -5,9 +5,11 @@ import csv
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
+import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +19,9 @@ import pandas as pd
 import psutil
 import pytest
 import requests
+from matplotlib.figure import Figure
+from mlflow.artifacts import download_artifacts
+from sqlalchemy import Engine, event
 
 import boaw_mlops
 from boaw_mlops import load_settings
@@ -25,7 +30,9 @@ from boaw_mlops.learning.linear import Svm
 from boaw_mlops.learning.tasks import Regression
 from boaw_mlops.model.ensemble import Fusion
 from boaw_mlops.model.head import Head
-from boaw_mlops.tracking.connection import download
+from boaw_mlops.report.canvas import Canvas
+from boaw_mlops.report.page import write_report
+from boaw_mlops.tracking.connection import connect, download
 
 BIN = Path(sys.executable).parent
 PATIENCE = 300
@@ -36,6 +43,15 @@ TINY |= {"augmentation.copies": 0, "robustness_clips": 0, "decline_unfamiliar": 
 ROBUST = {"augmentation.copies": 1, "robustness_clips": 60, "decline_unfamiliar": True}
 """Puts back what `TINY` leaves out for speed."""
 BOAW_ONLY = {"streams.functionals": False}
+_DRAW = Canvas.png
+
+
+@event.listens_for(Engine, "connect")
+def _without_waiting_for_the_disk(connection, _):
+    """A job commits hundreds of times, and no test cuts the power."""
+    if isinstance(connection, sqlite3.Connection):
+        with suppress(sqlite3.Error):  # A damaged store is for the product to find.
+            connection.execute("PRAGMA synchronous = OFF")
 
 
 def tiny(*changes, **top_level):
@@ -64,15 +80,25 @@ def with_second_head(model):
 
 
 @contextmanager
-def working_in(folder, cache=None):
-    """Give a job its own stores and, unless one is named, its own cache."""
+def working_in(folder, cache=None, *, figures=False):
+    """Give a job its own stores and, unless one is named, its own cache.
+
+    Without `figures`, those of its report stay blank, which spares a third of a tiny job's time.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        patch.setattr(Canvas, "png", _DRAW if figures else _blank_in_a_report)
         patch.setenv("BOAW_CACHE_DIR", str(cache or folder / "cache"))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("BOAW_OPTUNA_STORAGE", raising=False)
         yield folder
+
+
+def _blank_in_a_report(canvas):
+    if any(frame.f_code is write_report.__code__ for frame, _ in traceback.walk_stack(None)):
+        canvas.figure = Figure(figsize=(0.1, 0.1))
+    return _DRAW(canvas)
 
 
 def read_rows(table):
@@ -152,6 +178,12 @@ def _answers(url):
         return requests.get(url, timeout=5).ok
     except requests.RequestException:
         return False
+
+
+def download_with_code(uri, folder):
+    """Fetch a model as other programs do."""
+    with connect():
+        return Path(download_artifacts(uri, dst_path=str(folder)))
 
 
 def logged_table(summary, name):

@@ -25,7 +25,8 @@ from boaw_mlops.model.model import Model
 from boaw_mlops.model.tables import answer_table, column_prefixes
 from boaw_mlops.serving.requests import request_table
 from boaw_mlops.tracking.connection import project_folder
-from boaw_mlops.tracking.flavor import CODE, load_pyfunc
+from boaw_mlops.tracking.flavor import load_pyfunc
+from boaw_mlops.tracking.loading import CODE
 from boaw_mlops.training.assessing import Assessor
 from boaw_mlops.training.variants import Extractor, Variants
 

@@ -17,6 +17,7 @@ from mlflow.entities import ExperimentTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.models_artifact_repo import ModelsArtifactRepository
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 from sqlalchemy import Engine
 
@@ -29,7 +30,7 @@ from boaw_mlops.base.sqlite import (
 )
 from boaw_mlops.errors import InputError
 from boaw_mlops.tracking.failures import NOT_FOUND, reporting, reporting_unknown
-from boaw_mlops.tracking.loading import is_folder
+from boaw_mlops.tracking.loading import CODE, is_folder
 from boaw_mlops.tracking.relocation import ARTIFACTS, artifact_root, relocate
 
 if TYPE_CHECKING:
@@ -202,7 +203,10 @@ def current_version(uri: str) -> VersionId | None:
 
 
 def download(uri: str, destination: Path) -> Path:
-    """Give a local folder with the artifacts at a URI, which may itself be a local folder."""
+    """Give a local folder with the artifacts at a URI, which may itself be a local folder.
+
+    A registered model's code is left behind. We never run it, and it has hundreds of files.
+    """
     if is_folder(uri):
         return Path(uri)
     with (
@@ -211,7 +215,7 @@ def download(uri: str, destination: Path) -> Path:
         looking_up(repr(uri)),
     ):
         try:
-            folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
+            folder = _download(uri, destination)
         except MlflowException as error:
             if error.error_code in NOT_FOUND:
                 _require_files(uri)
@@ -219,6 +223,17 @@ def download(uri: str, destination: Path) -> Path:
         if folder.is_dir() and not any(folder.iterdir()):  # As MLflow gives a model without files.
             _require_files(uri)
         return folder
+
+
+def _download(uri: str, destination: Path) -> Path:
+    if not uri.startswith("models:/") or ModelsArtifactRepository.split_models_uri(uri)[1]:
+        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(destination)))
+    files = files_of(uri.rstrip("/"))  # An alias is looked up once, here.
+    destination.mkdir(parents=True, exist_ok=True)
+    for part in files.list_artifacts(None):
+        if part.path != CODE:
+            files.download_artifacts(part.path, str(destination))
+    return destination.absolute()
 
 
 def _require_files(uri: str) -> None:

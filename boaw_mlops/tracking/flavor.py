@@ -19,11 +19,10 @@ from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import FORMAT_VERSION, read_model, write_model
 from boaw_mlops.serving.pyfunc import Pyfunc, signature
 from boaw_mlops.serving.requests import example_request
-from boaw_mlops.tracking.loading import DATA
+from boaw_mlops.tracking.loading import CODE, DATA
 from boaw_mlops.tracking.loading import load_model as load_model  # Every flavor offers it.
 
 FLAVOR_NAME = "boaw"
-CODE = "code"
 _ENVIRONMENT = {"code": CODE, "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
 _PREDICTION_NEEDS = (
     "av", "filelock", "lazy-loader", "numpy", "pandas", "platformdirs", "pydantic", "scipy",

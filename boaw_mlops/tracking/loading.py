@@ -12,6 +12,7 @@ from boaw_mlops.errors import InputError, require_modules
 from boaw_mlops.model.model import Model
 from boaw_mlops.model.storage import read_model
 
+CODE = "code"
 DATA = "data"
 TRAINING_AUDIO = "training_audio.json"
 

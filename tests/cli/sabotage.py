@@ -15,7 +15,7 @@ import threading
 from boaw_mlops.cli import main
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["boaw_mlops.workflow.running", "boaw_mlops.learning.svm"])
+FORKS.set_forkserver_preload(["tests.cli.preloading"])
 
 
 def send_signal(number):

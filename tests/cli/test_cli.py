@@ -14,11 +14,12 @@ from typer.testing import CliRunner
 import boaw_mlops
 from boaw_mlops.cli import app
 from boaw_mlops.corpus.settings import DataSettings
-from tests.support import BIN, logged_table, working_in
+from tests.cli.sabotage import Boaw
+from tests.support import logged_table, working_in
 
 
 def boaw(*arguments):
-    return subprocess.run([BIN / "boaw", *arguments], capture_output=True, text=True, check=False)
+    return subprocess.CompletedProcess(arguments, *Boaw(list(map(str, arguments))).wait())
 
 
 def test_the_demo_prints_one_json_object_and_then_a_table(workspace):

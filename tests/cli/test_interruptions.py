@@ -19,7 +19,7 @@ from boaw_mlops.tracking.connection import connect
 from tests.cli.sabotage import FORKS, Boaw, fill_disk, meet, send_signal
 from tests.support import BIN, BOAW_ONLY, TINY, free_port, server, working_in
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("interruptions")]
+pytestmark = pytest.mark.slow
 
 JOB = TINY | BOAW_ONLY | {"search.sampler": "tpe", "search.trials": 3}
 NAME = "job"

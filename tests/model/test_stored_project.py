@@ -20,8 +20,6 @@ from boaw_mlops.training.summary import JobSummary
 from tests.support import working_in
 from tests.tracking.projects import unpack
 
-pytestmark = pytest.mark.xdist_group("format-2")
-
 STORED = Path(__file__).parent / "format-2"
 FACTS = json.loads((STORED / "project.json").read_bytes())
 TABLES = {"moods": "manifest", "encoder": "manifest", "levels": "levels", "patients": "patients"}

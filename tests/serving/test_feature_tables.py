@@ -19,8 +19,6 @@ from boaw_mlops.tracking.flavor import load_pyfunc
 from tests.serving.client import ROUTES, InProcess, assert_same
 from tests.support import BOAW_ONLY, logged_table, rewrite, tiny, working_in
 
-pytestmark = pytest.mark.xdist_group("feature-tables")
-
 STREAMS = {
     "streams.boaw": False,
     "streams.mine": {"encoder": "summary", "C": 1, "frontend": {"kind": "table", "path": "a.csv"}},

@@ -18,7 +18,16 @@ from boaw_mlops.base.records import digest
 from boaw_mlops.corpus.synthetic import STYLES, Style, write_corpus
 from boaw_mlops.tracking.connection import connect, download
 from tests.serving.client import ROUTES, serving
-from tests.support import BIN, logged_table, read_rows, rewrite, tiny, with_classes, working_in
+from tests.support import (
+    BIN,
+    download_with_code,
+    logged_table,
+    read_rows,
+    rewrite,
+    tiny,
+    with_classes,
+    working_in,
+)
 
 pytestmark = pytest.mark.xdist_group("serving")
 
@@ -68,6 +77,8 @@ def test_saving_and_logging_give_the_same_model_back(finished, workspace):
         logged = boaw_mlops.log_model(model, registered_model_name="again")
     for source in (workspace / "saved", logged.model_uri, "models:/again/1"):
         assert digest(boaw_mlops.load_model(source)) == digest(model)
+    fetched = {file.name for file in download("models:/again/1", workspace / "fetched").iterdir()}
+    assert {file.name for file in (workspace / "saved").iterdir()} - fetched == {"code"}
     with pytest.raises(InputError, match="not empty"):
         boaw_mlops.save_model(model, workspace / "saved")
 
@@ -114,8 +125,7 @@ def test_a_copied_model_serves_without_this_package_its_corpus_or_its_caches(tmp
         )
         summary = boaw_mlops.run(data, tiny(speaker_scaling=True))
         evaluated = logged_table(summary, "predictions.csv")
-        (home / "model").mkdir()
-        model = shutil.copytree(download(summary.model_uri, home / "model"), tmp_path / "model")
+        model = download_with_code(summary.model_uri, tmp_path / "model")
         test = [row for row in read_rows(data) if row["split"] == "test"]
         audio = [(home / row["file"]).read_bytes() for row in test]
     shutil.rmtree(home)

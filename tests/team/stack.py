@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
+import matplotlib
 import psutil
 import pytest
 
@@ -24,6 +25,8 @@ ROOT = Path(__file__).parents[2]
 ALONE = ["docker-compose.yml"]
 OPENED = [*ALONE, "deploy/team.yml"]
 LOOPBACK = "127.0.0.1"
+INHERITED = {"NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+"""Where compiled code is kept, and BLAS's kernel, since another gives other last digits."""
 
 
 def need(what, found):
@@ -90,11 +93,8 @@ def bare_environment(home):
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
-        # It names the processor, and another kernel would give other last digits.
-        **{
-            key: os.environ[key]
-            for key in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"] & os.environ.keys()
-        },
+        "MPLCONFIGDIR": matplotlib.get_cachedir(),  # Or each new home would list all fonts.
+        **{key: os.environ[key] for key in INHERITED & os.environ.keys()},
     }
 
 

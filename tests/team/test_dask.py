@@ -31,7 +31,7 @@ from tests.support import (
 )
 from tests.team.stack import LOOPBACK, Stack, filled_env_example, need_modules
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
+pytestmark = pytest.mark.slow
 
 
 def start_cluster(stack, n_workers):

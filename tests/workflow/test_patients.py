@@ -39,7 +39,7 @@ def patients(manifest):
 @pytest.fixture(scope="module")
 def study(patients, tmp_path_factory):
     settings = tiny(SMALL, per_speaker=True, positive="ill", sensitivity=0.85, outer_folds=5)
-    with working_in(tmp_path_factory.mktemp("study")) as folder:
+    with working_in(tmp_path_factory.mktemp("study"), figures=True) as folder:
         summary = boaw_mlops.run(patients, settings, name="study")
         tables = ["decisions_cv", "decisions_nested", "tables/disputed_labels", "tables/roc"]
         tables.append("tables/nested")

@@ -21,7 +21,6 @@ from boaw_mlops.workflow.evaluation import Candidate, Scored
 from tests.report.synthetic import make_results, with_outputs
 from tests.support import logged_table, read_rows, tiny, working_in
 
-pytestmark = pytest.mark.xdist_group("targets")
 SMALL = {"streams.boaw": False, "streams.functionals.C": [1e-2], "folds": 6, "data.votes": True}
 VOTES = boaw_mlops.DataSettings(votes=True)
 BOTH = {"data.target": ["mood", "level:regression"]}
@@ -38,7 +37,7 @@ def study(manifest, tmp_path_factory):
         level = mood.map({"tired": 1, "calm": 3, "excited": 5}) + rng.integers(-1, 2, len(table))
         table[f"level_{rater}"] = level
     table["status"] = np.where(table.index % 2, "odd", "even")
-    with working_in(tmp_path_factory.mktemp("targets")) as folder:
+    with working_in(tmp_path_factory.mktemp("targets"), figures=True) as folder:
         table.to_csv(path := folder / "votes.csv", index=False)
         summary = boaw_mlops.run(path, tiny(SMALL, BOTH, robustness_clips=6), name="both", jobs=1)
     return SimpleNamespace(folder=folder, path=path, table=table, summary=summary)

@@ -249,49 +249,48 @@ sys.exit(pytest.main(["test_quantise.py", "-x", "-k", "oracles"]))
     run_python(code, installation, **variables)
 
 
-@pytest.mark.slow
-def test_kernel_is_right_on_a_generic_processor(installation):
-    check_against_oracle(installation, 4, NUMBA_CPU_NAME="generic")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", [(16, 4), (8, 3), (4, 5)], ids=["AVX-512", "AVX2", "NEON"])
-def test_kernel_is_right_in_the_layouts_of_other_processors(installation, layout):
-    if layout == (simd.LANES, simd.VECTORS):
-        pytest.skip("the other tests use this layout")
-    # LLVM splits vectors that are wider than the registers, so any processor can run these.
-    source = installation / "boaw_mlops/poolers/kernel/simd.py"
-    source.write_text(source.read_text().replace("= _layout()", f"= {layout}"))
-    check_against_oracle(installation, layout[0])
-
-
-def cache_hits(installation, **variables):
+def is_cached(installation):
+    """Stop as soon as Numba begins to compile, which takes seconds."""
     code = """
 import os, numpy as np
-from boaw_mlops.poolers.kernel import quantise, steps
+from numba.core import event
+from boaw_mlops.poolers.kernel import quantise
 assert quantise.__file__.startswith(os.getcwd())
+
+class Stop(event.Listener):
+    on_start = on_end = lambda *_: os._exit(0)
+
+event.register("numba:compile", Stop())
 assert quantise.nearest_words(np.eye(3), np.eye(3)[::-1], 1)[0].tolist() == [[2], [1], [0]]
-print(len(steps.compiled().stats.cache_hits))
+print("cached")
 """
-    return int(run_python(code, installation, **variables))
+    return run_python(code, installation) == "cached\n"
 
 
 @pytest.mark.slow
-def test_compiled_code_is_reused_until_a_file_of_the_kernel_changes(installation):
-    assert [cache_hits(installation), cache_hits(installation)] == [0, 1]
-    for name in "simd.py", "layout.py":  # Numba itself watches the file of the steps.
-        with (installation / "boaw_mlops/poolers/kernel" / name).open("a") as source:
-            source.write("# A new release.\n")
-        assert cache_hits(installation) == 0
-
-
-@pytest.mark.slow
-def test_kernel_runs_with_nowhere_to_cache_it(installation):
+def test_kernel_is_right_on_a_generic_processor_with_nowhere_to_cache_it(installation):
     # A file in place of each folder stops even root, whom permissions would not.
     blocked = installation / "boaw_mlops/poolers/kernel/__pycache__"
     blocked.touch()
-    assert cache_hits(installation, HOME=blocked, XDG_CACHE_HOME=blocked) == 0
+    nowhere = {"HOME": blocked, "XDG_CACHE_HOME": blocked}
+    check_against_oracle(installation, 4, NUMBA_CPU_NAME="generic", **nowhere)
     assert not list(installation.rglob("*.nbi"))
+
+
+@pytest.mark.slow
+def test_kernel_is_right_in_other_layouts_and_is_reused_until_a_file_changes(installation):
+    """Those of AVX-512, AVX2 and NEON. The other tests use this processor's."""
+    kernel = installation / "boaw_mlops/poolers/kernel"
+    source = (kernel / "simd.py").read_text()
+    for layout in {(16, 4), (8, 3), (4, 5)} - {(simd.LANES, simd.VECTORS)}:
+        # LLVM splits vectors that are wider than the registers, so any processor can run these.
+        (kernel / "simd.py").write_text(source.replace("= _layout()", f"= {layout}"))
+        assert not is_cached(installation)
+        check_against_oracle(installation, layout[0])
+    assert is_cached(installation)
+    with (kernel / "layout.py").open("a") as file:  # Numba itself watches only `steps.py`.
+        file.write("# A new release.\n")
+    assert not is_cached(installation)
 
 
 @pytest.mark.parametrize("n_words", [1, 2, 5, 7])
