@@ -5,6 +5,7 @@ fixed system on new speakers. They leave out what retraining or a new search wou
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -31,14 +32,39 @@ def interval_ends(name: str, interval: Interval | None) -> dict[str, float]:
     return {f"{name}_low": interval.low, f"{name}_high": interval.high} if interval else {}
 
 
+@dataclass(frozen=True)
+class Resampling:
+    """Intervals of any systems on one set. Each is resampled once, however often it is compared."""
+
+    task: Task
+    targets: Array
+    speakers: Sequence[str]
+    seed: int = 0
+    _known: dict[bytes, Array] = field(default_factory=dict)
+
+    def score(self, outputs: Array) -> Interval | None:
+        interval = _interval(partial(self._scores, outputs), self.speakers, self.seed)
+        if isinstance(self.task, Classification) and interval == (1, 1):
+            return share_interval(1, len(set(self.speakers)))
+        return interval
+
+    def difference(self, first: Array, second: Array) -> Interval | None:
+        def leads(*drawn: Array) -> Array:
+            return np.asarray(self._scores(first, *drawn) - self._scores(second, *drawn))
+
+        return _interval(leads, self.speakers, self.seed)
+
+    def _scores(self, outputs: Array, *drawn: Array) -> Array:
+        if (key := outputs.tobytes()) not in self._known:
+            self._known[key] = resampled_scores(self.task, self.targets, outputs, *drawn)
+        return self._known[key]
+
+
 def score_interval(
     task: Task, targets: Array, outputs: Array, speakers: Sequence[str], *, seed: int = 0
 ) -> Interval | None:
     """Give the interval of ``task.score(targets, outputs)``, or None with too few speakers."""
-    interval = _interval(partial(resampled_scores, task, targets, outputs), speakers, seed)
-    if isinstance(task, Classification) and interval == (1, 1):
-        return share_interval(1, len(set(speakers)))
-    return interval
+    return Resampling(task, targets, speakers, seed).score(outputs)
 
 
 def difference_interval(
@@ -51,8 +77,7 @@ def difference_interval(
     seed: int = 0,
 ) -> Interval | None:
     """Give the interval of `first`'s score minus `second`'s, both scored on the same draws."""
-    ahead, behind = (partial(resampled_scores, task, targets, x) for x in (first, second))
-    return _interval(lambda *drawn: ahead(*drawn) - behind(*drawn), speakers, seed)
+    return Resampling(task, targets, speakers, seed).difference(first, second)
 
 
 def auc_interval(

@@ -51,7 +51,8 @@ class Table:
 class Chart:
     name: str
     caption: str
-    png: bytes
+    png: bytes | None
+    """None if only the values are written."""
     rows: Sequence[Row] = ()
     """The values drawn, unless a table has them."""
     wide: bool = False

@@ -23,6 +23,8 @@ PALETTE = ("#1f5f99", "#c8581b", "#2a8a62", "#8a4f9e", "#b08a00", "#777777")
 
 _SHADES = LinearSegmentedColormap.from_list("shades", ["#f7fafd", "#7fb0d8", "#123f6b"])
 _LONGEST_LABEL = 18
+_LABEL_ROOM = 0.24
+"""Inches at the edge of a panel's cell, for the name of an axis."""
 
 
 class Canvas:
@@ -51,11 +53,15 @@ class Canvas:
                 (cell_width - left - right) / width,
                 (cell_height - bottom - top) / height,
             )
-            self.panels.append(_styled(self.figure.add_axes(box)))
+            axes = _styled(self.figure.add_axes(box))
+            # Given places save measuring every tick label a second time.
+            axes.xaxis.set_label_coords(0.5, (_LABEL_ROOM - bottom) / (box[3] * height))
+            axes.yaxis.set_label_coords((_LABEL_ROOM - left) / (box[2] * width), 0.5)
+            self.panels.append(axes)
 
     def png(self) -> bytes:
         file = BytesIO()
-        self.figure.savefig(file, format="png", dpi=200, pil_kwargs={"compress_level": 3})
+        self.figure.savefig(file, format="png", dpi=200, pil_kwargs={"compress_level": 2})
         return file.getvalue()
 
 
@@ -65,7 +71,7 @@ def _styled(axes: Axes) -> Axes:
     axes.tick_params(color=GREY, labelsize=9, length=3)
     axes.set_axisbelow(True)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return axes
 
 
@@ -84,11 +90,11 @@ def label(axes: Axes, x: str, y: str, title: str = "", *, grid: bool = True) -> 
 
 
 def _legend(axes: Axes) -> None:
-    """Put the legend in one line above the panel, where it hides no data."""
+    """Put the legend above the panel, where it hides no data."""
     axes.legend(
         loc="lower right",
         bbox_to_anchor=(1.02, 0.99),
-        ncols=4,
+        ncols=3,
         frameon=False,
         fontsize=9,
         handlelength=1.5,
@@ -101,6 +107,11 @@ def _legend(axes: Axes) -> None:
 def series(key: str) -> dict[str, Any]:
     """Give the style of a set. Colour is never the only cue, so that it prints in grey."""
     return {"color": COLOURS[key], "marker": MARKERS[key], "markersize": 4.5}
+
+
+def hollow(key: str) -> dict[str, Any]:
+    """Give the style of Pearson's r beside a set's Spearman's."""
+    return series(key) | {"linestyle": "", "fillstyle": "none", "markersize": 6, "alpha": 0.7}
 
 
 def step_ticks(axes: Axes, names: Sequence[object]) -> None:

@@ -12,11 +12,11 @@ from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.canvas import (
     COLOURS,
     GREY,
-    HALF,
     INK,
     PALETTE,
     WIDE,
     Canvas,
+    hollow,
     label,
     series,
     step_ticks,
@@ -39,8 +39,10 @@ def each_member(alone: Systems) -> bytes:
         axes.axhline(scores.mean(), color=colour, linestyle=":", linewidth=1.2)
         whole = getattr(alone.ensembles[position], scored.key)
         axes.axhline(whole * factor, color=colour, linewidth=1)
-    step_ticks(axes, range(len(chosen.cv)))
-    label(axes, "Member", scoring.measure.title)
+        if scored.task.kind == "regression":
+            axes.plot(alone.scores(f"{scored.key}_pearson")[position], **hollow(scored.key))
+    step_ticks(axes, chosen.numbers)
+    label(axes, "Member", scoring.axis)
     return canvas.png()
 
 
@@ -53,16 +55,18 @@ def ensemble_size(rows: Sequence[Row], scoring: Scoring) -> bytes:
         mean, low, high = _columns(own, scoring, "mean", "p5", "p95")
         axes.fill_between(sizes, low, high, color=COLOURS[scored.key], alpha=0.15, linewidth=0)
         axes.plot(sizes, mean, label=scored.title, **series(scored.key))
-    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
-    label(axes, "Members in the ensemble", scoring.measure.title)
+        if scored.task.kind == "regression":
+            axes.plot(sizes, [row["mean_pearson"] for row in own], **hollow(scored.key))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    label(axes, "Members in the ensemble", scoring.axis)
     return canvas.png()
 
 
-def score_by_size(rows: Sequence[Row], scoring: Scoring, *, wide: bool = False) -> bytes:
+def score_by_size(rows: Sequence[Row], scoring: Scoring) -> bytes:
     """Figures 2, 3, 6 and 7 of the BoAW paper, with a panel for each set, alone and fused."""
     cases = list(dict.fromkeys((row["fused"], row["set"]) for row in rows))
     shape = (2, 2) if len(cases) > 2 else (1, len(cases))
-    canvas = Canvas(WIDE if wide else HALF, 3.4 * shape[0], shape=shape)
+    canvas = Canvas(WIDE, 3.4 * shape[0], shape=shape)
     for axes, (fused, key) in zip(canvas.panels, cases, strict=True):
         own = [row for row in rows if (row["fused"], row["set"]) == (fused, key)]
         mean, low, high, single, whole = _columns(
@@ -100,11 +104,12 @@ def cv_against_test(alone: Systems) -> bytes:
     """Figures 4 and 5 of the BoAW paper."""
     scoring, found = alone.scoring, alone.correlations()
     cv, test = (alone.scores(key) * scoring.measure.factor for key in ("cv", "test"))
-    cases = [(cv, test, found["raw"], "")]
-    if len(cv) > 1:
-        cases.append((centred(cv), centred(test), found["size_removed"], ", less the mean for N"))
-    shades = np.repeat(np.linspace(0, 1, len(cv)) if len(cv) > 1 else 0.7, cv.shape[1])
-    canvas = Canvas(WIDE if len(cases) > 1 else HALF, shape=(1, len(cases)))
+    cases = [
+        (cv, test, found["raw"], ""),
+        (centred(cv), centred(test), found["size_removed"], ", less the mean for N"),
+    ]
+    shades = np.repeat(np.linspace(0, 1, len(cv)), cv.shape[1])
+    canvas = Canvas(WIDE, shape=(1, 2))
     for axes, (x, y, r, suffix) in zip(canvas.panels, cases, strict=True):
         axes.scatter(x, y, c=_SIZES(shades), s=24, edgecolors="white", linewidths=0.4)
         names = (f"{each.title} {scoring.measure.title}{suffix}" for each in scoring.sets)

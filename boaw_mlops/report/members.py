@@ -6,11 +6,11 @@ import numpy as np
 
 from boaw_mlops.report import member_plots as plots
 from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field, number
-from boaw_mlops.report.paper import Systems, subset_rows
+from boaw_mlops.report.paper import EVERY_SUBSET, Systems, in_full, subset_rows
 from boaw_mlops.report.scoring import MEASURES, Scoring
 from boaw_mlops.training.results import EnsembleResult, StreamResult, Trial, best
 
-_MOST_ENSEMBLE_SIZES = 13
+_MOST_ENSEMBLE_SIZES, _FEW_SUBSETS = 13, 24
 _SPEAKER_ACCURACY = "held_back_accuracy"
 
 
@@ -19,14 +19,16 @@ def members(both: Sequence[Systems]) -> Section:
     alone = both[0]
     name, scoring = alone.stream, alone.scoring
     stream = alone.results.streams[name]
-    tables, charts = [_headlines(both)], [_each_member(both), _ensemble_size(name, stream, scoring)]
+    tables, charts = [_headlines(both)], []
+    if in_full(stream):
+        charts += [_each_member(both), _ensemble_size(name, stream, scoring)]
     if len(stream.finalists) > 1:
         charts += [_every_size(both), *_subsets_by_size(name, stream, scoring)]
+        charts += [_cv_against_test(alone)] if scoring.test.speakers else []
     else:
-        charts += _searched_sizes(name, stream.trials, scoring)
+        charts += _searched_sizes(name, stream.trials)
     if scoring.test.speakers:
         tables += _correlations(both)
-        charts.append(_cv_against_test(alone))
     if networks := _networks(stream.chosen):
         tables.append(_network_table(name, networks))
     settings, differ = alone.results.settings.streams[name], "differ only in their random seed"
@@ -44,6 +46,7 @@ def _headlines(both: Sequence[Systems]) -> Table:
     caption = [
         f"{scoring.measure.title} of single members and of their ensemble. Single is the first "
         f"member, average the mean of the members' scores, and maximal ({cv}) the best by {cv}."
+        + scoring.r
     ]
     if len(both[0].members) > 1:
         caption.append(f"Each row has its own best N by {cv}, which need not be the model's.")
@@ -75,7 +78,7 @@ def _each_member(both: Sequence[Systems]) -> Chart:
     return Chart(
         f"members_{both[0].stream}",
         "Each member's score at the chosen settings. Dotted lines are the members' mean, and "
-        "solid lines the ensemble.",
+        f"solid lines the ensemble.{both[0].scoring.hollow}",
         plots.each_member(both[0]),
         [each.row(system) for each in both for peers in each.members for system in peers],
     )
@@ -83,10 +86,12 @@ def _each_member(both: Sequence[Systems]) -> Chart:
 
 def _ensemble_size(name: str, stream: StreamResult, scoring: Scoring) -> Chart:
     sizes = np.unique(np.linspace(1, len(stream.chosen.cv), _MOST_ENSEMBLE_SIZES).round())
-    rows = subset_rows(scoring, stream.chosen, sizes.astype(int).tolist())
+    most = EVERY_SUBSET if len(stream.finalists) > 1 else _FEW_SUBSETS
+    rows = subset_rows(scoring, stream.chosen, sizes.astype(int).tolist(), most)
     caption = (
-        "Score against ensemble size: the mean over subsets of the members, with 5th and 95th "
-        "percentiles. Large subsets share most of their members, which narrows the band."
+        f"Score against ensemble size: the mean over up to {most} subsets of the members, with 5th "
+        "and 95th percentiles. Large subsets share most of their members, which narrows the band."
+        + scoring.hollow
     )
     return Chart(f"ensemble_size_{name}", caption, plots.ensemble_size(rows, scoring), rows)
 
@@ -113,12 +118,15 @@ def _every_size(both: Sequence[Systems]) -> Chart:
         for whole, scores in zip(each.ensembles, each.scores(scored.key).tolist(), strict=True)
     ]
     caption = "Score against N, each with its best C. Bars span the worst and the best seed."
-    png = plots.score_by_size(rows, both[0].scoring, wide=True)
+    png = plots.score_by_size(rows, both[0].scoring)
     return Chart(f"score_by_size_{both[0].stream}", caption, png, rows, wide=True)
 
 
-def _searched_sizes(name: str, trials: Sequence[Trial], scoring: Scoring) -> Iterator[Chart]:
-    """Make do with the search's few seeds, since only one size has all members."""
+def _searched_sizes(name: str, trials: Sequence[Trial]) -> Iterator[Chart]:
+    """Make do with the search's few seeds, since only one size has all members.
+
+    The search's own figure shows these scores.
+    """
     sizes = sorted({trial.params.get("N", 0) for trial in trials})
     if len(sizes) > 1:
         winners = [best([t for t in trials if t.params["N"] == size]) for size in sizes]
@@ -126,9 +134,7 @@ def _searched_sizes(name: str, trials: Sequence[Trial], scoring: Scoring) -> Ite
             {"set": "cv", "fused": False, **_spread(t.params["N"], t.member_scores, t.score)}
             for t in winners
         ]
-        seeds = counted(len(trials[0].member_scores), "seed")
-        caption = f"Score against N, each with its best C. Bars span the search's {seeds}."
-        yield Chart(f"score_by_size_{name}", caption, plots.score_by_size(rows, scoring), rows)
+        yield Chart(f"score_by_size_{name}", "", None, rows)
 
 
 def _spread(size: object, scores: Sequence[float], ensemble: float) -> Row:
@@ -154,24 +160,25 @@ def _correlations(both: Sequence[Systems]) -> Iterator[Table]:
 
 
 def _cv_against_test(alone: Systems) -> Chart:
-    several = len(alone.members) > 1
-    caption = f"Each member's {alone.scoring.cv.title} score against its test score."
-    if several:
-        caption += " Darker points have a larger N. On the right, each N's mean is taken away."
-    png = plots.cv_against_test(alone)
-    return Chart(f"cv_against_test_{alone.stream}", caption, png, wide=several)
+    caption = (
+        f"Each member's {alone.scoring.cv.title} score against its test score. Darker points have "
+        "a larger N. On the right, each N's mean is taken away."
+    )
+    return Chart(
+        f"cv_against_test_{alone.stream}", caption, plots.cv_against_test(alone), wide=True
+    )
 
 
 def _networks(point: EnsembleResult) -> list[Row]:
     curves = [member.pooler.curves() for member in point.members]
     return [
         {
-            "member": position,
+            "member": member,
             "epochs": len(each["train_loss"]),
             "train_loss": each["train_loss"][-1],
             _SPEAKER_ACCURACY: each.get(_SPEAKER_ACCURACY, [None])[-1],
         }
-        for position, each in enumerate(curves)
+        for member, each in zip(point.numbers, curves, strict=True)
         if each.get("train_loss")
     ]
 

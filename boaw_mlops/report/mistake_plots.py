@@ -16,6 +16,7 @@ from boaw_mlops.report.canvas import (
     WIDE,
     Canvas,
     drawable,
+    hollow,
     label,
     room_for,
     series,
@@ -120,7 +121,11 @@ def speakers(rows: Sequence[Row], key: str, scoring: Scoring) -> bytes:
         if not named:
             style["markersize"] = 2.5
         axes.plot(places, scores, linestyle="", label=scored.title, **style)
+        if key == "spearman":
+            style = hollow(scored.key) | {"markersize": 1.3 * style["markersize"]}
+            axes.plot(places, [ranked[place]["pearson"] for place in places], **style)
     ticks = [names[row["number"] - 1] for row in ranked] if named else []
     axes.set_xticks(range(len(ticks)), ticks, parse_math=False, rotation=90 * upright)
-    label(axes, "Speaker" if named else f"{len(rows):,} speakers, in order of score", measure.title)
+    across = "Speaker" if named else f"{len(rows):,} speakers, in order of score"
+    label(axes, across, scoring.axis if key == "spearman" else measure.title)
     return canvas.png()

@@ -123,5 +123,5 @@ def _predicted_against_true(scoring: Scoring) -> Chart:
 
 def _speaker_chart(rows: Sequence[Row], metric: str, scoring: Scoring) -> Chart:
     key = metric if all(row[metric] is not None for row in rows) else "mae"
-    caption = f"{MEASURES[key].title} of each speaker."
+    caption = f"{MEASURES[key].title} of each speaker." + scoring.hollow * (key == metric)
     return Chart("speakers", caption, plots.speakers(rows, key, scoring))

@@ -143,7 +143,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
     return Table(
         "scores",
         f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
-        + " r is Pearson's." * (results.task.kind == "regression")
+        + scoring.r
         + scoring.caveat,
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
@@ -210,6 +210,7 @@ def _comparisons(rows: Sequence[Row], scoring: Scoring, *, fused: bool) -> Table
         "comparisons",
         f"Paired differences in {scoring.measure.title}: system minus baseline, on the same "
         "speakers. A difference is not established unless it has an interval that excludes zero."
+        + scoring.r
         + (f" {scoring.cv.title} favours fusion, whose weights it chose." if fused else ""),
         rows,
         {"System": field("system"), "Baseline": field("baseline")},

@@ -43,7 +43,8 @@ def write_report(
             (tables / f"{table.name}.tex").write_text(to_latex(table), encoding="utf-8")
         for chart in section.charts:
             _write_rows(chart, tables)
-            (figures / f"{chart.name}.png").write_bytes(chart.png)
+            if chart.png:
+                (figures / f"{chart.name}.png").write_bytes(chart.png)
     page = _render(next(iter(by_target.values())), name, run_id, parts)
     (folder / "report.html").write_text(page, encoding="utf-8")
 

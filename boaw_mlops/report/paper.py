@@ -4,7 +4,7 @@ They follow Gosztolya and Busa-Fekete (2021), sections VI and VII. Test scores a
 the one row that they choose is marked as an oracle.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -19,10 +19,10 @@ from boaw_mlops.learning.metrics import pearson
 from boaw_mlops.learning.selection import Criterion
 from boaw_mlops.report.blocks import Row
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.training.results import EnsembleResult, Results
+from boaw_mlops.training.results import EnsembleResult, Results, StreamResult
 
-_MOST_SUBSETS = comb(10, 5)
-"""Enough for every subset of the papers' ten members."""
+EVERY_SUBSET = comb(10, 5)
+"""Enough for the papers' ten members."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,19 @@ class System:
 
     point: EnsembleResult
     member: int | None
+    """Its position in `point`."""
     weights: tuple[float, ...] | None
     """In the order of the job's streams. None if it stands alone."""
-    cv: float
-    test: float | None
+    scores: Mapping[str, float | None]
+    """Under ``cv`` and ``test`` and, for a number, ``cv_pearson`` and ``test_pearson``."""
+
+    @property
+    def cv(self) -> float:
+        return self.scores["cv"] or 0.0
+
+    @property
+    def test(self) -> float | None:
+        return self.scores["test"]
 
 
 @dataclass(frozen=True)
@@ -81,8 +90,10 @@ class Systems:
             **self.row(peers[0]),
             "member": None,
             "weight": None,
-            "cv": fmean(member.cv for member in peers),
-            "test": fmean(member.test or 0 for member in peers) if tested else None,
+            **{
+                key: None if score is None else fmean(member.scores[key] or 0 for member in peers)
+                for key, score in peers[0].scores.items()
+            },
         }
         rows = {
             "single": self.row(self.single),
@@ -104,15 +115,14 @@ class Systems:
             "fused": self.fused,
             "N": system.point.params.get("N"),
             "C": system.point.params["C"],
-            "member": system.member,
+            "member": None if system.member is None else system.point.numbers[system.member],
             "weight": None if system.weights is None else system.weights[position],
-            "cv": system.cv,
-            "test": system.test,
+            **system.scores,
         }
 
     def scores(self, key: str) -> Array:
-        """Give the members' scores on ``cv`` or ``test``, as (n_finalists, n_members)."""
-        return np.array([[getattr(member, key) for member in row] for row in self.members])
+        """Give the members' scores under one key, as (n_finalists, n_members)."""
+        return np.array([[member.scores[key] for member in row] for row in self.members])
 
     def correlations(self) -> Row:
         """Give Pearson's r of CV and test: raw, less each size's mean, and of those means."""
@@ -146,13 +156,9 @@ class Systems:
     def _system(self, point: EnsembleResult, member: int | None) -> System:
         cv, test = (self._parts(point, member, key) for key in ("cv", "test"))
         weights = self._best_weights(cv) if self.fused else None
-        return System(
-            point,
-            member,
-            weights,
-            self.scoring.cv.score(fuse(cv, weights or [1])) or 0.0,
-            self.scoring.test.score(fuse(test, weights or [1])) if len(test[0]) else None,
-        )
+        scores = self.scoring.cv.scores(fuse(cv, weights or [1]))
+        scores |= self.scoring.test.scores(fuse(test, weights or [1]) if len(test[0]) else test[0])
+        return System(point, member, weights, scores)
 
     def _best_weights(self, cv: Sequence[Array]) -> tuple[float, ...]:
         """Search the weights that the job's own search tried, by the same rule."""
@@ -172,21 +178,32 @@ class Systems:
 
 
 def systems_of(results: Results, stream: str) -> list[Systems]:
-    """Give a stream's systems alone and then, if the job has other streams, fused."""
-    return [Systems(results, stream, fused) for fused in (False, True)[: len(results.streams)]]
+    """Give a stream's systems alone and then, if fusing it is of interest, with the others."""
+    fusible = len(results.streams) > 1 and in_full(results.streams[stream])
+    return [Systems(results, stream, fused) for fused in (False, True)[: 1 + fusible]]
 
 
-def subset_rows(scoring: Scoring, point: EnsembleResult, sizes: Sequence[int]) -> list[Row]:
-    """Score the ensembles of each size that a point's members can form, as in Figure 8."""
+def in_full(stream: StreamResult) -> bool:
+    """Whether it gets figures and fused rows: the model uses it, or the user asked for every N."""
+    return bool(stream.weight) or len(stream.finalists) > 1
+
+
+def subset_rows(
+    scoring: Scoring, point: EnsembleResult, sizes: Sequence[int], most: int = EVERY_SUBSET
+) -> list[Row]:
+    """Score at `most` so many ensembles of each size from a point's members, as in Figure 8."""
     rows: list[Row] = []
     for size in sizes:
-        subsets = _subsets(len(point.cv), size, scoring.cv.seed)
+        subsets = _subsets(len(point.cv), size, most, scoring.cv.seed)
         for scored in scoring.sets:
             members = getattr(point, scored.key)
-            scores = np.array([scored.score(members[list(s)].mean(axis=0)) for s in subsets])
+            found = [scored.scores(members[list(s)].mean(axis=0)) for s in subsets]
+            scores, *pearsons = np.array([list(each.values()) for each in found]).T
             low, high = np.percentile(scores, [5, 95])
             where = {"set": scored.key, "N": point.params.get("N"), "members": size}
             spread = {"mean": scores.mean(), "p5": low, "p95": high}
+            if pearsons:
+                spread["mean_pearson"] = np.mean(pearsons)
             rows.append({**where, "subsets": len(subsets), **spread})
     return rows
 
@@ -196,11 +213,11 @@ def centred(scores: Array) -> Array:
     return np.asarray(scores - scores.mean(axis=1, keepdims=True)).round(12)
 
 
-def _subsets(n_members: int, size: int, seed: int) -> list[tuple[int, ...]]:
-    if comb(n_members, size) <= _MOST_SUBSETS:
+def _subsets(n_members: int, size: int, most: int, seed: int) -> list[tuple[int, ...]]:
+    if comb(n_members, size) <= most:
         return list(combinations(range(n_members), size))
     rng = np.random.default_rng(seed)
-    return [tuple(rng.choice(n_members, size, replace=False)) for _ in range(_MOST_SUBSETS)]
+    return [tuple(rng.choice(n_members, size, replace=False)) for _ in range(most)]
 
 
 def _best(systems: Sequence[System]) -> System:

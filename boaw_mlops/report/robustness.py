@@ -40,6 +40,7 @@ def robustness(results: Results) -> Iterator[Section]:
             "Pearson": pearson_cell("pearson"),
             "Change": measure.cell("change", "+"),
             "Change, 95%": measure.interval_cell("change", "+"),
+            "Change in r": pearson_cell("change_pearson", "+"),
             "Declined": field("declined"),
         },
     )

@@ -1,17 +1,20 @@
 """The section on what the searches tried."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from boaw_mlops.learning.averaging import fuse
 from boaw_mlops.report.blocks import Chart, Row, Section
 from boaw_mlops.report.canvas import (
     COLOURS,
     HALF,
     INK,
+    PALETTE,
     WIDE,
     Canvas,
     label,
@@ -19,8 +22,9 @@ from boaw_mlops.report.canvas import (
     shade,
     step_ticks,
 )
+from boaw_mlops.report.paper import in_full
 from boaw_mlops.report.scoring import Scoring
-from boaw_mlops.training.results import Results, StreamResult, Trial
+from boaw_mlops.training.results import Results, StreamResult, Trial, best
 
 _MOST_NARROW_SIZES = 7
 
@@ -30,15 +34,15 @@ def searches(results: Results) -> Section:
     charts = [_stream(name, stream, scoring) for name, stream in results.streams.items()]
     if results.fusion_trials:
         charts.append(_fusion(results, scoring))
-    text = (
-        f"These are {scoring.cv.title} scores. The frame or ring marks the choice.{scoring.caveat}"
-    )
+    text = f"These are {scoring.cv.title} scores. The frame or ring marks the choice."
     if results.settings.search.rule == "steady":
-        text += " The choice goes by a steadier measure, and so need not have the highest score."
+        text += " It goes by a steadier measure, and so need not have the highest score."
     return Section("Search", text, charts=charts)
 
 
 def _stream(name: str, stream: StreamResult, scoring: Scoring) -> Chart:
+    if not in_full(stream):
+        return Chart(f"search_{name}", "", None, _rows(stream.trials))
     searched = stream.trials[0].params.keys()
     across = next(
         (k for k in ("N", "blocks") if k in searched and _tried(stream.trials, k)[1:]), ""
@@ -54,6 +58,10 @@ def _stream(name: str, stream: StreamResult, scoring: Scoring) -> Chart:
         caption += f", at the best {' and '.join(others)}"
     if (used := len(stream.trials[0].member_scores)) < len(stream.chosen.cv):
         caption += f", with the first {used} of its {len(stream.chosen.cv)} members"
+    if scoring.cv.task.kind == "regression":
+        caption += (
+            f". The stream as chosen has {scoring.cv.describe(stream.chosen.cv.mean(axis=0))}"
+        )
     return Chart(f"search_{name}", f"{caption}.", canvas.png(), _rows(stream.trials), wide)
 
 
@@ -75,44 +83,56 @@ def _grid(axes: Axes, stream: StreamResult, key: str, scoring: Scoring) -> None:
 
 
 def _profile(axes: Axes, stream: StreamResult, scoring: Scoring) -> None:
-    complexities = _tried(stream.trials, "C")
-    chosen = complexities.index(float(stream.chosen.params["C"]))
-    _line(axes, range(len(complexities)), _best(stream.trials, "C"), chosen, scoring)
+    complexities, factor = _tried(stream.trials, "C"), scoring.measure.factor
+    chosen = next(trial for trial in stream.trials if trial.params == stream.chosen.params)
+    axes.plot([trial.score * factor for trial in _best(stream.trials, "C")], **series("cv"))
+    _ring(axes, complexities.index(chosen.params["C"]), chosen.score * factor, COLOURS["cv"])
     step_ticks(axes, complexities)
     label(axes, "C", scoring.measure.title)
 
 
 def _fusion(results: Results, scoring: Scoring) -> Chart:
-    trials, two = results.fusion_trials, len(results.streams) == 2
-    names = list(results.streams)[: 1 if two else None]
-    shape = (1, 1) if two else (-(-len(names) // 2), 2)
-    canvas = Canvas(HALF if two else WIDE, 3.4 if two else 2.6 * shape[0], shape=shape)
-    for axes, name in zip(canvas.panels, names, strict=False):
-        key, chosen = f"weight.{name}", results.streams[name].weight
-        weights = _tried(trials, key)
-        _line(axes, weights, _best(trials, key), weights.index(chosen), scoring)
-        label(axes, f"Weight of {name}", scoring.measure.title)
-    for spare in canvas.panels[len(names) :]:
-        spare.remove()
-    rest = f"{list(results.streams)[1]} has the rest" if two else "the others are at their best"
-    caption = f"{scoring.measure.title} against the fusion weight; {rest}."
-    return Chart("fusion_weights", caption, canvas.png(), _rows(trials), wide=not two)
+    """Draw a line for each stream whose weight was searched. Of two, one line says it all."""
+    trials, factor = results.fusion_trials, scoring.measure.factor
+    rows = [dict(row) for row in _rows(trials)]
+    if results.task.kind == "regression":
+        outputs = [stream.chosen.cv.mean(axis=0) for stream in results.streams.values()]
+        for row in rows:
+            weights = [row[f"weight.{name}"] for name in results.streams]
+            row["cv_pearson"] = scoring.cv.pearson(fuse(outputs, weights))
+    names = [name for name in results.streams if _tried(trials, f"weight.{name}")[1:]]
+    if not names:
+        return Chart("fusion_weights", "", None, rows)
+    canvas, two = Canvas(top=0.55), len(names) == 2
+    (axes,), chosen = canvas.panels, best(trials)
+    for name, colour, marker in zip(names[: 1 if two else None], cycle(PALETTE), cycle("osD^v")):
+        key, style = f"weight.{name}", {"color": colour, "marker": marker, "markersize": 4}
+        weights, line = _tried(trials, key), _best(trials, key)
+        axes.plot(weights, [t.score * factor for t in line], label=name, linewidth=1, **style)
+        if results.task.kind == "regression":
+            pearsons = [rows[trials.index(trial)]["cv_pearson"] for trial in line]
+            axes.plot(weights, pearsons, linestyle="", fillstyle="none", **style)
+        _ring(axes, float(chosen.params[key]), chosen.score * factor, colour)
+    label(axes, "Weight", scoring.axis)
+    rest = f"{names[1]} has the rest" if two else "the others are at their best"
+    caption = f"{scoring.measure.title} against a stream's fusion weight; {rest}.{scoring.hollow}"
+    return Chart("fusion_weights", caption, canvas.png(), rows)
 
 
-def _line(
-    axes: Axes, x: Sequence[float], scores: Sequence[float], chosen: int, scoring: Scoring
-) -> None:
-    y = np.array(scores) * scoring.measure.factor
-    axes.plot(x, y, **series("cv"))
-    axes.plot(x[chosen], y[chosen], "o", color=INK, markersize=12, fillstyle="none", clip_on=False)
+def _ring(axes: Axes, x: float, y: float, colour: str) -> None:
+    """The choice gets its own dot, since it may lie below the line of the best scores."""
+    axes.plot(x, y, ".", color=colour)
+    axes.plot(x, y, "o", color=INK, markersize=12, fillstyle="none", clip_on=False)
 
 
 def _tried(trials: Sequence[Trial], key: str) -> list[Any]:
     return sorted({trial.params[key] for trial in trials})
 
 
-def _best(trials: Sequence[Trial], key: str) -> list[float]:
-    return [max(t.score for t in trials if t.params[key] == at) for at in _tried(trials, key)]
+def _best(trials: Sequence[Trial], key: str) -> list[Trial]:
+    """Give the trial with the highest score at each value."""
+    groups = ([trial for trial in trials if trial.params[key] == at] for at in _tried(trials, key))
+    return [max(group, key=lambda trial: trial.score) for group in groups]
 
 
 def _rows(trials: Sequence[Trial]) -> list[Row]:

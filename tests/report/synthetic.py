@@ -133,7 +133,7 @@ def _stream(task, sets, count, sizes, every_size, rng):
         scores = tuple(task.score(targets, outputs) for outputs in cv[:3])
         score = task.score(targets, cv[:3].mean(axis=0))
         trials.append(_trial(params, score, member_scores=scores))
-        points[size, C] = EnsembleResult(params, [member] * count, cv, test)
+        points[size, C] = EnsembleResult(params, [member] * count, cv, test, range(count))
     groups = [[t for t in trials if t.params["N"] == size] for size in sizes if every_size]
     shortlist = [_best(group).params for group in groups or [trials]]
     finalists = [points[params.get("N"), params["C"]] for params in shortlist]

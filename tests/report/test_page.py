@@ -59,12 +59,12 @@ def test_the_page_holds_every_figure_and_refers_to_nothing_outside(report):
     assert report.figures == {
         *("confusion_matrix", "calibration", "speakers"),
         *("search_boaw", "search_functionals", "fusion_weights"),
-        *("members_boaw", "ensemble_size_boaw", "score_by_size_boaw", "cv_against_test_boaw"),
+        *("members_boaw", "ensemble_size_boaw"),
     }
     links = [v for _, found in report.tags for k, v in found.items() if k in ("src", "href")]
     inlined = {b64decode(link.removeprefix("data:image/png;base64,")) for link in links}
     assert inlined == {file.read_bytes() for file in (report.folder / "figures").iterdir()}
-    assert re.findall(r"Figure (\d+)\.", report.text) == [str(n) for n in range(1, 11)]
+    assert re.findall(r"Figure (\d+)\.", report.text) == [str(n) for n in range(1, 9)]
 
 
 def test_page_csv_and_latex_give_the_score_that_scikit_learn_does(report, results):
@@ -120,7 +120,7 @@ def test_users_text_stays_text_everywhere(tmp_path):
 def test_every_size_adds_the_papers_figures(tmp_path):
     results = make_results(every_size=True, speakers=(6, 6))
     report = Report(results, tmp_path)
-    assert {"subsets_by_size_boaw", "score_by_size_boaw"} <= report.figures
+    assert {"subsets_by_size_boaw", "score_by_size_boaw", "cv_against_test_boaw"} <= report.figures
     assert report.csv("correlations_boaw").size_removed.notna().all()
     assert report.csv("comparisons").test_low.notna().all()
     row = report.csv("score_by_size_boaw").query("set == 'test' and not fused").iloc[0]
@@ -205,4 +205,6 @@ def test_many_classes_and_speakers_and_a_stream_without_weight(tmp_path):
     report = Report(replace(results, streams=streams), tmp_path)
     assert (len(report.csv("classes")), len(report.csv("speakers"))) == (50, 300)
     assert "functionals 0)" in report.text
+    assert "search_functionals" not in report.figures
+    assert len(report.csv("search_functionals")) == 5
     assert not any(name.startswith("paper_") for name in report.tables)

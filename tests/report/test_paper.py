@@ -38,16 +38,16 @@ def test_each_row_chooses_its_own_size_and_member():
         512: ((7, 1, 1), (9, 9, 9)),
     }
     points = [
-        EnsembleResult({"N": size, "C": 1.0}, [], outputs(*cv), outputs(*test))
+        EnsembleResult({"N": size, "C": 1.0}, [], outputs(*cv), outputs(*test), range(6, 9))
         for size, (cv, test) in hits.items()
     ]
     stream = replace(results.streams["boaw"], finalists=points, chosen=points[3])
     rows = paper_rows(replace(results, streams={"boaw": stream}), "boaw")
     assert [(r["system"], r["N"], r["member"], r["oracle"]) for r in rows] == [
-        ("single", 32, 0, False),
+        ("single", 32, 6, False),
         ("average", 64, None, False),
-        ("maximal (CV)", 128, 1, False),
-        ("maximal (test)", 256, 2, True),
+        ("maximal (CV)", 128, 7, False),
+        ("maximal (test)", 256, 8, True),
         ("ensemble", 256, None, False),
     ]
     expected = [(0.7, 0.2), (0.6, 0.5), (0.9, 0.5), (0.8, 1.0), (0.8, 0.7)]

@@ -45,7 +45,8 @@ def test_the_parent_run_has_settings_dataset_scores_and_plots(client, finished):
     assert run.data.metrics["test_uar"] == summary.test
     assert run.data.metrics["functionals.cv_uar"] == summary.streams["functionals"].cv
     figures = {file.path for file in client.list_artifacts(run.info.run_id, "figures")}
-    assert {"figures/confusion_matrix.png", "figures/search_boaw.png"} <= figures
+    searches = {f"figures/search_{name}.png" for name, s in summary.streams.items() if s.weight}
+    assert {"figures/confusion_matrix.png", *searches} <= figures
 
 
 @pytest.mark.parametrize(("table", "score"), [("predictions", "test"), ("predictions_cv", "cv")])
