@@ -63,8 +63,8 @@ class Pretrained(BaseFrontEnd):
     layer: NonNegativeInt | None = None
     """Give this layer's frames, 50 a second."""
     layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | Literal["auto"] | None = None
-    """Give these blocks' outputs and Whisper's attention in them side by side, 10 times a second.
-    ``auto`` takes the blocks at a third and at half of the network's depth."""
+    """Give these blocks' outputs side by side, 10 times a second. ``auto`` takes the blocks at a
+    third, a half and two thirds of the network's depth."""
     last_layer: NonNegativeInt | None = None
     """Summarise no layer after this one."""
     precision: Literal["float32", "int8"] = "float32"
@@ -78,7 +78,7 @@ class Pretrained(BaseFrontEnd):
 
     @property
     def n_parts(self) -> int:
-        return len(self._layers) * (1 + self._is_whisper) or 1
+        return len(self._layers) or 1
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -145,13 +145,13 @@ class Pretrained(BaseFrontEnd):
         if self.layers:
             return np.concatenate([_side_by_side(chunk, self._layers) for chunk in chunks])
         if self.layer is not None:
-            return np.concatenate([chunk.layers[self.layer] for chunk in chunks])
-        return _summaries(chunk.layers[: self.n_blocks + 1] for chunk in chunks)
+            return np.concatenate([chunk[self.layer] for chunk in chunks])
+        return _summaries(chunk[: self.n_blocks + 1] for chunk in chunks)
 
     def _chunks(self, analysis: Analysis) -> Iterable[States]:
         """Run the network, unless another front end has. Long audio goes in equal chunks."""
         encoder = self._fingerprint(), self.precision
-        if (known := analysis.states.get(encoder)) and len(known.layers) > self.n_blocks:
+        if (known := analysis.states.get(encoder)) and len(known) > self.n_blocks:
             return [known]
         network, samples = self._network(), analysis.samples
         samples = np.pad(samples, (0, max(0, SHORTEST - len(samples))))
@@ -166,7 +166,7 @@ class Pretrained(BaseFrontEnd):
         if self.layers != "auto":
             return list(self.layers or ())
         depth, last = self.depth, self.last_layer or self.depth
-        return sorted({min(max(depth // divisor, 1), last) for divisor in (3, 2)})
+        return sorted({min(max(round(depth * sixths / 6), 1), last) for sixths in (2, 3, 4)})
 
     @property
     def _is_whisper(self) -> bool:
@@ -237,15 +237,13 @@ def _quantised(fingerprint: str) -> dict[str, dict[str, Array]]:
 
 def _side_by_side(states: States, layers: Sequence[int]) -> Array:
     """Average neighbouring frames, and give each part of a frame zero mean and unit variance."""
-    parts = [states.layers[n] for n in layers]
-    parts += [states.attention[n - 1] for n in layers if states.attention]
-    starts = np.arange(0, len(parts[0]), _AVERAGED)
-    sums = np.add.reduceat(np.stack(parts, axis=1), starts)
+    starts = np.arange(0, len(states[0]), _AVERAGED)
+    sums = np.add.reduceat(np.stack([states[n] for n in layers], axis=1), starts)
     sums -= sums.mean(axis=2, keepdims=True)
     return np.asarray(sums / (sums.std(axis=2, keepdims=True) + 1e-6)).reshape(len(starts), -1)
 
 
-def _summaries(chunks: Iterable[Sequence[Array]]) -> Array:
+def _summaries(chunks: Iterable[States]) -> Array:
     """Give each layer's mean and deviation over all chunks, holding one chunk at a time."""
     count, sums = 0, np.zeros(())
     for layers in chunks:

@@ -34,13 +34,8 @@ class Block(NamedTuple):
     log_energy: Array
 
 
-class States(NamedTuple):
-    """What an encoder makes of some audio. Each array is (n_frames, width)."""
-
-    layers: Sequence[Array]
-    """The input of the first block, and then each block's output."""
-    attention: Sequence[Array] = ()
-    """What each block's attention gives before its projection, if the network tells that."""
+States = Sequence[Array]
+"""The input of an encoder's first block, and then each block's output, as (n_frames, width)."""
 
 
 class Analysis:

@@ -79,4 +79,4 @@ class Network:
             states.append(hidden)
         if norm_last and len(encoder.layers) == self._blueprint.depth:
             states[-1] = encoder.layer_norm(states[-1])
-        return States([state[0].numpy() for state in states])
+        return [state[0].numpy() for state in states]

@@ -84,15 +84,13 @@ class Network:
             states.append(graph.block(states[-1], f"layers.{block}"))
         if blocks == blueprint.depth:
             states[-1] = graph.norm(states[-1], "layer_norm")
-        self._n_layers = len(states)
-        self._session = graph.session(["levels", "positions"], states + graph.attended)
+        self._session = graph.session(["levels", "positions"], states)
 
     def states(self, samples: Array) -> spectra.States:
         levels = log_mel(samples, self._bands)
         positions = self._positions[: (len(levels) + 1) // 2]
         inputs = {"levels": levels.T[None], "positions": positions}
-        arrays = [state[0] for state in self._session.run(None, inputs)]
-        return spectra.States(arrays[: self._n_layers], arrays[self._n_layers :])
+        return [state[0] for state in self._session.run(None, inputs)]
 
 
 class _Graph:
@@ -100,8 +98,6 @@ class _Graph:
 
     def __init__(self, weights: Mapping[str, Array], heads: int) -> None:
         self._weights, self._heads = weights, heads
-        self.attended: list[str] = []
-        """The result of each block's attention."""
         self._nodes: list[Any] = []
         self._constants: dict[str, Array] = {}
 
@@ -117,7 +113,6 @@ class _Graph:
         joined = self._linear(normed, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
         parts = self._outputs("Split", [joined], 3, axis=-1, num_outputs=3)
         attended = self._node("MultiHeadAttention", *parts, domain=_CONTRIB, num_heads=self._heads)
-        self.attended.append(attended)
         x = self._node("Add", x, self._linear(attended, f"{name}.self_attn.out_proj"))
         normed = self.norm(x, f"{name}.final_layer_norm")
         inner = self._node("Gelu", self._linear(normed, f"{name}.fc1"))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from boaw_mlops.base.records import Array
-from boaw_mlops.learning.linear import Svm
+from boaw_mlops.learning.linear import Svm, with_mapped_weights
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,4 @@ class Whitening:
 
     def absorbed(self, machines: Sequence[Svm]) -> list[Svm]:
         """Give machines that answer plain vectors as these answer whitened ones."""
-        weights = self.apply(np.hstack([machine.weights for machine in machines]).T).T
-        return [
-            machine.model_copy(update={"weights": own.copy()})
-            for machine, own in zip(machines, np.hsplit(weights, len(machines)), strict=True)
-        ]
+        return with_mapped_weights(machines, self.apply)

@@ -1,5 +1,6 @@
 """Trained linear machines, as primal weights, so that they hold no training vectors."""
 
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Literal, Self
 
@@ -32,6 +33,15 @@ class Ridge(Svm):
     """One column per class, against all the others, or one value."""
 
     kind: Literal["ridge"] = "ridge"
+
+
+def with_mapped_weights(machines: Sequence[Svm], mapping: Callable[[Array], Array]) -> list[Svm]:
+    """Apply a linear map of row vectors to the weights of all these machines, in one product."""
+    weights = mapping(np.hstack([machine.weights for machine in machines]).T).T
+    return [
+        machine.model_copy(update={"weights": own.copy()})
+        for machine, own in zip(machines, np.hsplit(weights, len(machines)), strict=True)
+    ]
 
 
 def class_margins(values: Array, n_classes: int) -> Array:

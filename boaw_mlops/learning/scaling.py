@@ -11,8 +11,6 @@ from boaw_mlops.base.records import Array, Record
 _VARIANCE_FLOOR = 0.1
 """Added to a speaker's variance, in units of the training set's. It keeps a feature that hardly
 varies for one speaker, such as a rare codeword, from being blown up."""
-_JITTER = 1e-3
-"""Outweighs the rounding of a Gram matrix, which equal vectors make singular."""
 
 
 class Scaler(Record):
@@ -46,18 +44,6 @@ class Scaler(Record):
         if self.clip is not None:
             scaled.clip(-self.clip, self.clip, out=scaled)
         return np.asarray(scaled)
-
-
-def in_own_span(vectors: Array) -> Array:
-    """Give (n, n) vectors with the same inner products, which are all that a linear machine uses.
-
-    >>> short = in_own_span(np.array([[3, 0, 4], [0, 2, 1]], np.float32))
-    >>> (short @ short.T).round(1).tolist()
-    [[25.0, 4.0], [4.0, 5.0]]
-    """
-    gram = (vectors @ vectors.T).astype(np.float64)
-    gram[np.diag_indices(len(gram))] += _JITTER * (gram.diagonal().mean() or 1)
-    return np.linalg.cholesky(gram).astype(np.float32)
 
 
 def rows_by_speaker(speakers: Sequence[str], min_utterances: int) -> list[Array]:

@@ -98,6 +98,8 @@ class BaseStream(Record):
     """Each member samples at most this many training rows, to bound memory. 0 means all."""
     copies_in_turn: bool = False
     """Give each member only one degraded copy of each utterance. Together they use them all."""
+    copies_as_pairs: bool = False
+    """Learn the labels from originals alone, and from some copies only to answer them alike."""
     every_size: bool = False
     """Fit all members at every ``N``, each with its best ``C``, and let those choose ``N``."""
     prune: bool = True

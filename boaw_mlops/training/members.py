@@ -14,7 +14,8 @@ from boaw_mlops.base.cache import Cache
 from boaw_mlops.base.records import Array, Record, Values, digest
 from boaw_mlops.frontends.frames import FrameFile
 from boaw_mlops.learning.linear import Ridge, Svm
-from boaw_mlops.learning.scaling import Scaler, in_own_span
+from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.learning.span import Span
 from boaw_mlops.poolers import Pooler, Stream
 from boaw_mlops.poolers.base import Fitting, Pooled, Value
 from boaw_mlops.training.problem import ORIGINAL, Problem
@@ -67,17 +68,12 @@ class MemberTrainer:
             first, *later = np.split(rest, range(self._at_once, len(rest), self._at_once))
             wanted = np.union1d(learnt, first)
             for size, pooler, vectors in self._pool(train, wanted, lacking):
-                scaler = None
-                if self._shares_scaler and not later and len(vectors) < vectors.shape[1]:
-                    once = Scaler.fit(vectors[wanted.searchsorted(learnt)], self.stream.clip)
-                    vectors, scaler = in_own_span(once.apply(vectors)), Scaler.none(len(vectors))
-                fitted = {
-                    index: self._fit(
-                        vectors, wanted, np.intersect1d(learnt, fold.train), size, scaler
-                    )
+                parts = {
+                    index: np.intersect1d(learnt, fold.train)
                     for index, fold in folds.items()
                     if (size, index) not in done
                 }
+                fitted = self._fit_folds(vectors, wanted, learnt, parts, size)
                 frames = self.frames.open()
                 blocks = chain(
                     [(wanted, vectors)], ((r, pooler.pool_some(frames, r)) for r in later)
@@ -104,11 +100,6 @@ class MemberTrainer:
         return done
 
     @property
-    def _shares_scaler(self) -> bool:
-        """Folds that share a scaler can work on short vectors, which is several times as fast."""
-        return self.stream.shares_scaler and self.problem.min_speaker_utterances is None
-
-    @property
     def _most_rows(self) -> int:
         """Scaling by speaker needs all of a speaker's rows at once."""
         bounded = self.stream.max_rows and self.problem.min_speaker_utterances is None
@@ -123,8 +114,9 @@ class MemberTrainer:
         variants = self.problem.rows.variants
         if self.stream.copies_in_turn and variants.max() > ORIGINAL:
             rows = rows[np.isin(variants[rows], [ORIGINAL, 1 + self.member % variants.max()])]
-        sample = self.problem.sample(rows, self._most_rows, self._seed)
-        return np.union1d(sample, self.problem.rows.pairs(rows)) if self.problem.paired else sample
+        labelled = rows[variants[rows] == ORIGINAL] if self.stream.copies_as_pairs else rows
+        sample = self.problem.sample(labelled, self._most_rows, self._seed)
+        return np.union1d(sample, self.problem.pairs(rows, self.stream.copies_as_pairs))
 
     @property
     def _seed(self) -> int:
@@ -155,13 +147,26 @@ class MemberTrainer:
             )
         )
 
+    def _fit_folds(
+        self, vectors: Array, pooled: Array, learnt: Array, parts: Mapping[int, Array], size: int
+    ) -> dict[int, _Machines]:
+        """Learn from each part of `learnt`. With one scaler for all, they can use short vectors."""
+        shared = self.stream.shares_scaler and self.problem.min_speaker_utterances is None
+        if not (shared and len(learnt) < vectors.shape[1]):
+            return {index: self._fit(vectors, pooled, rows, size) for index, rows in parts.items()}
+        scaler = Scaler.fit(own := vectors[pooled.searchsorted(learnt)], self.stream.clip)
+        span, unscaled = Span.of(scaler.apply(own)), Scaler.none(len(learnt))
+        short = (self._fit(span.coordinates, learnt, x, size, unscaled) for x in parts.values())
+        return {i: (scaler, span.absorbed(svms)) for i, (_, svms) in zip(parts, short, strict=True)}
+
     def _fit(
         self, vectors: Array, pooled: Array, rows: Array, size: int, scaler: Scaler | None = None
     ) -> _Machines:
         """Learn from `rows`, which are among the `pooled` rows that have these vectors."""
         own, stream = vectors[pooled.searchsorted(rows)], self.stream
         scaler, learner = scaler or Scaler.fit(own, stream.clip), stream.learner(self.member)
-        return scaler, self.problem.fit(own, rows, self.complexities[size], scaler, learner)
+        setup = self.complexities[size], scaler, learner, stream.copies_as_pairs
+        return scaler, self.problem.fit(own, rows, *setup)
 
     def _margins(
         self,

@@ -226,18 +226,29 @@ class Problem:
         complexities: Sequence[float],
         scaler: Scaler,
         learner: str,
+        copies_as_pairs: bool = False,
     ) -> Sequence[Svm]:
         """Fit a machine for each C to the vectors of these rows.
 
         Every unit has the same weight, and copies add nothing to the weight of all together.
         """
-        scaled, units = self.scale(scaler, vectors, rows), self.rows.by_unit(rows)
+        scaled, pairs = self.scale(scaler, vectors, rows), self.pairs(rows, copies_as_pairs)
+        differences = np.subtract(*scaled[rows.searchsorted(pairs.T)])
+        if copies_as_pairs:
+            originals = self.rows.variants[rows] == ORIGINAL
+            scaled, rows = scaled[originals], rows[originals]
+        units = self.rows.by_unit(rows)
         share = np.mean(self.rows.variants[rows[units.first_rows]] == ORIGINAL)
         rest = self.targets[rows], [float(C * share) for C in complexities], learner, units.weights
-        if not (self.paired and len(pairs := rows.searchsorted(self.rows.pairs(rows)))):
+        if not len(pairs):
             return self.task.fit(scaled, *rest)
-        whitening = Whitening.of(scaled[pairs[:, 0]] - scaled[pairs[:, 1]])
+        whitening = Whitening.of(differences)
         return whitening.absorbed(self.task.fit(whitening.apply(scaled), *rest))
+
+    def pairs(self, rows: Array, copies_as_pairs: bool) -> Array:
+        """Give the `Rows.pairs` to learn from. Scaling by speaker would need all their copies."""
+        wanted = (self.paired or copies_as_pairs) and self.min_speaker_utterances is None
+        return self.rows.pairs(rows) if wanted else np.empty((0, 2), int)
 
     def _score(self, held_out: _HeldOutUnits, outputs: Array) -> float:
         return self.task.score(self.targets[held_out.first_rows], held_out.average(outputs))

@@ -42,7 +42,7 @@ def test_a_stream_can_be_dropped_or_change_its_front_end():
 def test_only_the_streams_that_are_named_are_dropped():
     own = {"encoder": "fisher", "frontend": {"kind": "mfcc"}}
     changes = {"streams.boaw": False, "streams.functionals": False, "streams.own": own}
-    assert list(load_settings(changes=changes).streams) == ["pretrained", "own"]
+    assert list(load_settings(changes=changes).streams) == ["pretrained", "bags", "own"]
 
 
 def test_the_order_of_changes_does_not_matter():

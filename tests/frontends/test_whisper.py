@@ -118,7 +118,7 @@ def test_frames_and_summaries_of_a_short_clip_share_one_pass(folder, clip, monke
 
 def test_layers_are_normalised_means_of_five_frames(folder):
     frames = Pretrained(model=folder, layers="auto").extract(CLIPS[2])
-    assert frames.shape == (5, 4 * 32)
-    for part, layer in enumerate([2, 3]):
+    assert frames.shape == (5, 3 * 32)
+    for part, layer in enumerate([2, 3, 4]):
         means = Pretrained(model=folder, layer=layer).extract(CLIPS[2]).reshape(5, 5, 32).mean(1)
-        np.testing.assert_allclose(np.hsplit(frames, 4)[part], zscore(means, axis=1), atol=1e-4)
+        np.testing.assert_allclose(np.hsplit(frames, 3)[part], zscore(means, axis=1), atol=1e-4)

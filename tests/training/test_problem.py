@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boaw_mlops.corpus.splits.folds import Fold
-from boaw_mlops.learning.scaling import Scaler, in_own_span
+from boaw_mlops.learning.scaling import Scaler
+from boaw_mlops.learning.span import Span
 from boaw_mlops.learning.tasks import Classification, Regression
 from boaw_mlops.training.problem import Problem, Rows
 
@@ -62,16 +63,17 @@ def test_exact_copies_are_no_new_evidence():
     assert errors[0] == pytest.approx(errors[1])
 
 
-@given(st.sampled_from([2, 4, 8]), st.integers(0, 99))
-def test_ridge_learns_pairs_as_differences_whose_target_is_zero(n_pairs, seed):
+@given(st.sampled_from([2, 4, 8]), st.integers(0, 99), st.booleans())
+def test_ridge_learns_pairs_as_differences_whose_target_is_zero(n_pairs, seed, pairs_only):
     n, origins = 20 + n_pairs, np.r_[:20, :n_pairs]
     vectors = np.random.default_rng(seed).normal(size=(n, 5)).astype("f")
     rows = replace(Rows.of(["x"] * n), origins=origins, variants=1 * (np.arange(n) >= 20))
-    problem = Problem(TASK, origins % 2, rows, [], 0, paired=True)
-    (machine,) = problem.fit(vectors, np.arange(n), [n / 20], AS_THEY_ARE, "ridge")
+    problem = Problem(TASK, origins % 2, rows, [], 0, paired=not pairs_only)
+    known = 20 if pairs_only else n
+    (machine,) = problem.fit(vectors, np.arange(n), [known / 20], AS_THEY_ARE, "ridge", pairs_only)
     differences = (vectors[20:] - vectors[:n_pairs]) / np.sqrt(n_pairs)
-    design = np.vstack([vectors - vectors.mean(axis=0), differences, np.eye(5)])
-    goals = np.r_[origins % 2 - 0.5, np.zeros(n_pairs + 5)]
+    design = np.vstack([vectors[:known] - vectors[:known].mean(axis=0), differences, np.eye(5)])
+    goals = np.r_[origins[:known] % 2 - 0.5, np.zeros(n_pairs + 5)]
     np.testing.assert_allclose(machine.weights[:, 1], np.linalg.lstsq(design, goals)[0], atol=1e-4)
 
 
@@ -86,13 +88,13 @@ def test_a_piece_of_a_copy_is_paired_with_the_piece_at_its_place():
 @pytest.mark.parametrize("learner", ["svm", "ridge"])
 def test_vectors_in_their_own_span_get_the_same_answers(learner):
     vectors = np.random.default_rng(0).normal(size=(30, 200)).astype("f")[np.r_[:30, 0]]
-    problem, answers = Problem(TASK, np.arange(31) % 2, Rows.of(["x"] * 31), [], 0), []
-    for each in (vectors, in_own_span(vectors)):
-        (machine,) = problem.fit(
-            each[:20], np.arange(20), [1e-3], Scaler.none(each.shape[1]), learner
-        )
-        answers.append(machine.apply(each[20:]))
-    np.testing.assert_allclose(*answers, atol=2e-3)
+    problem, span = Problem(TASK, np.arange(31) % 2, Rows.of(["x"] * 31), [], 0), Span.of(vectors)
+    (plain,), short = (
+        problem.fit(each[:20], np.arange(20), [1e-3], Scaler.none(each.shape[1]), learner)
+        for each in (vectors, span.coordinates)
+    )
+    new = np.random.default_rng(1).normal(size=(10, 200))
+    np.testing.assert_allclose(span.absorbed(short)[0].apply(new), plain.apply(new), atol=2e-3)
 
 
 @pytest.mark.parametrize("task", [TASK, Regression(mean=0.5, deviation=0.5)])

@@ -53,7 +53,7 @@ def test_it_trains_without_torch_and_searches_the_blocks(manifest, workspace):
     )
     printed = boaw("run", manifest, *options, without="torch transformers")
     summary = JobSummary.model_validate_json(printed)
-    assert list(summary.streams) == ["pretrained", "boaw", "functionals"]
+    assert list(summary.streams) == ["pretrained", "boaw", "functionals", "bags"]
     assert summary.streams["boaw"].params["N"] in TINY["streams.boaw.N"]
     tried = logged_table(summary, "tables/search_pretrained.csv")
     assert set(tried["blocks"]) == {"1-3", "1-4", "2-4"}
@@ -83,14 +83,14 @@ def test_a_model_carries_its_chosen_blocks_and_no_more(manifest, workspace):
 
 
 def test_each_member_of_the_bags_is_logged_with_its_codebook_and_served(manifest, workspace):
-    chosen = settings(workspace / "whisper", "bags")
+    chosen = settings(workspace / "whisper")
     bags = chosen.streams["bags"].model_copy(update={"members": 5})
     streams = {"bags": bags}
     summary = boaw_mlops.run(manifest, chosen.model_copy(update={"streams": streams}))
     shutil.rmtree(workspace / "whisper")
     model = boaw_mlops.load_model(summary.model_uri)
     members = [member for stream, member in model.members() if stream == "bags"]
-    assert [member.pooler.scaler.part for member in members] == [(n % 4, 4) for n in range(5)]
+    assert [member.pooler.scaler.part for member in members] == [(n % 3, 3) for n in range(5)]
     assert len({member.pooler.words.tobytes() for member in members}) == 5
     with connect() as client:
         runs = client.search_runs(
@@ -113,7 +113,7 @@ def test_each_member_of_the_bags_is_logged_with_its_codebook_and_served(manifest
     ],
 )
 def test_the_bags_follow_the_encoder_of_the_summaries(changes, model):
-    bags = boaw_mlops.load_settings("bags", changes=changes).streams.get("bags")
+    bags = boaw_mlops.load_settings(changes=changes).streams.get("bags")
     assert (bags and (bags.frontend.model, bags.frontend.precision)) == (model and (model, "int8"))
 
 
