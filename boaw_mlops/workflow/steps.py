@@ -74,7 +74,7 @@ def job_steps(plan: Plan, cores: int, *, trained: bool) -> dict[str, Step]:
         steps["test"] = Step(title, f"{word} {count_of(len(test), 'clip')}", seconds, "audio")
     for number, fold in enumerate(plan.outer_folds):
         seconds = search_seconds(len(fold.inner), 1 - 1 / len(plan.outer_folds))
-        detail = f"to score {_clips(fold.test)}, as {fold.name}"
+        detail = f"({fold.name}) to score {_clips(fold.test)}"
         steps[f"outer fold {number}"] = Step("training again", detail, seconds, "search")
     seconds = _REPORTING * len(streams) * n_targets
     steps["report"] = Step("writing the report", "and logging to MLflow", seconds)
