@@ -7,6 +7,8 @@ _WARM_UP, _LEAST_TIMED = 2, 3
 """Seconds. A count's first items come from the cache, or wait for a network to load."""
 _CACHED = 0.2
 """A step that took less than this share of its guess says nothing about other kinds of work."""
+_SLACK = 5
+"""Seconds added to both sides of a factor, since a brief step's time is mostly that of starting."""
 _OVERRUN = 0.25
 """A step that cannot be counted always needs this share of its time so far."""
 
@@ -39,7 +41,7 @@ class Forecast:
     def begin_step(self, number: int, now: float) -> None:
         """Steps count from 1."""
         if self.number and (ended := self.steps[self.number - 1]).kind and self._end is None:
-            self._factors[ended.kind] = (now - self._began) / ended.seconds
+            self._factors[ended.kind] = (now - self._began + _SLACK) / (ended.seconds + _SLACK)
         self.number, self._began, self._end = number, now, None
 
     def begin_count(self, now: float) -> None:

@@ -26,7 +26,7 @@ def choice_tags(params: Mapping[str, object]) -> dict[str, str]:
 
     >>> choice_tags({"chosen.a.N": 64, "chosen.a.C": 0.1, "chosen.a.weight": 0.25,
     ...              "chosen.b.C": 1e-05, "chosen.b.weight": 0.75})
-    {'N': '64', 'C': '1e-05, 0.1', 'weights': 'b 0.75, a 0.25'}
+    {'weights': 'b 0.75, a 0.25', 'N': 'a 64', 'C': 'b 1e-05, a 0.1'}
     """
     weights = {
         match[1]: float(str(value))
@@ -34,11 +34,10 @@ def choice_tags(params: Mapping[str, object]) -> dict[str, str]:
         if (match := re.fullmatch(r"chosen\.(.+)\.weight", key))
     }
     streams = sorted(weights, key=lambda name: (-weights[name], name))
-    cells = {
-        setting: [str(params[key]) for s in streams if (key := f"chosen.{s}.{setting}") in params]
-        for setting in ("N", "C")
-    }
-    cells["weights"] = [f"{name} {weights[name]:.3g}" for name in streams]
+    cells = {"weights": [f"{name} {weights[name]:.3g}" for name in streams]}
+    for setting in ("N", "C"):
+        keys = {name: f"chosen.{name}.{setting}" for name in streams}
+        cells[setting] = [f"{name} {params[key]}" for name, key in keys.items() if key in params]
     return {column: ", ".join(texts) for column, texts in cells.items() if texts}
 
 
@@ -47,8 +46,7 @@ def experiments_with_jobs(client: MlflowClient) -> list[Experiment]:
     experiments = [each.experiment_id for each in all_pages(client.search_experiments)]
     jobs = list(all_pages(partial(client.search_runs, experiments, IS_JOB)))
     for job in jobs:
-        cells = choice_tags(job.data.params)
-        if lacking := {name: cells[name] for name in cells.keys() - job.data.tags.keys()}:
+        if lacking := dict(choice_tags(job.data.params).items() - job.data.tags.items()):
             with suppress(MlflowException):
                 Run(client, job.info).log(tags=lacking)
     used = sorted({job.info.experiment_id for job in jobs})

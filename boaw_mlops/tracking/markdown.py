@@ -1,7 +1,7 @@
 """The Markdown that MLflow shows on a run and on a model version.
 
-MLflow folds a description after a few lines, and lists show its first words as plain text. So each
-begins with its scores, without markup, and with what a reader must know about them.
+MLflow folds a run's description, and only its first two lines then take clicks. So it begins with
+its links. Lists show a version's first words as plain text, so that begins with its scores.
 """
 
 import re
@@ -61,9 +61,13 @@ def describe_trial(trial: Trial, metric: str) -> str:
 
 
 def describe_scores(summary: Summary, links: str = "") -> str:
+    return _paragraphs(links, _headline(summary), _details(summary))
+
+
+def _details(summary: Summary) -> str:
     scores, notes = summary.table(literal), " ".join(summary.notes(literal))
     tables = [_spaced(rows) for rows in (scores, summary.robustness_table(literal)) if rows]
-    return _paragraphs(_headline(summary), links, notes, _warnings(summary.warnings), *tables)
+    return _paragraphs(notes, _warnings(summary.warnings), *tables)
 
 
 def describe_rows(headline: str, warnings: Sequence[str]) -> str:
@@ -113,7 +117,7 @@ def describe_version(client: MlflowClient, model: Model, summary: Summary, run: 
         ),
     }
     lines = [f"- **{name}:** {text}" for name, text in facts.items()]
-    return _paragraphs(describe_scores(summary, links), "\n".join(lines))
+    return _paragraphs(_headline(summary), links, _details(summary), "\n".join(lines))
 
 
 def _headline(summary: Summary) -> str:

@@ -13,7 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag
 from mlflow.models import Model as Description
 from mlflow.models.model import MLMODEL_FILE_NAME
 
-from boaw_mlops.base.display import safe_prefixes
+from boaw_mlops.base.display import MEASURES, safe_prefixes
 from boaw_mlops.base.interruption import interruptible
 from boaw_mlops.base.records import digest
 from boaw_mlops.config.settings import Settings
@@ -283,7 +283,18 @@ def log_targets(parent: Run, summary: TargetsSummary) -> None:
         if key.startswith(("cv_", "test_", "nested_"))
     }
     links = job_links(client, client.get_run(parent.id), summary)
-    parent.log(metrics=metrics, tags={NOTE: describe_scores(summary, links)})
+    tags = {NOTE: describe_scores(summary, links), **_target_tags(summary)}
+    parent.log(metrics=metrics, tags=tags)
+
+
+def _target_tags(summary: TargetsSummary) -> dict[str, str]:
+    """Fill the row of such a job in the table of jobs, whose metrics are those of one target."""
+    cells = {"scores": list[str](), "weights": list[str]()}
+    for name, own in summary.targets.items():
+        case, score = own.least_biased
+        cells["scores"].append(f"{name}: {case} {MEASURES[own.metric].show(score)}")
+        cells["weights"].append(f"{name}: {own.describe_weights()}")
+    return {column: "; ".join(texts)[:LONGEST_TEXT] for column, texts in cells.items()}
 
 
 def _prefixed(prefix: str, measures: Mapping[str, float]) -> dict[str, float]:

@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from contextlib import suppress
+from importlib.resources import files
 from uuid import uuid4
 
 import uvicorn
@@ -38,8 +39,24 @@ try {
 """
 """Makes three choices that MLflow keeps in the browser, and that no link can make.
 
-Its pages stay out of GenAI mode, its chat does not cover the table, and the table keeps its
-columns after Back or Reload.
+Its pages stay out of GenAI mode, its chat does not cover the table, and the table has our columns
+wherever it is opened from.
+"""
+_KEEP_VIEW = """<script>
+function keepView() {
+  const [page, query] = location.hash.split("?");
+  const given = new URLSearchParams(query);
+  if (!given.has("viewStateShareKey")) return;
+  const kept = [...given].filter(([name]) => /^(view|workflow|experiments|compareRuns)/.test(name));
+  history.replaceState(history.state, "", `${page}?${new URLSearchParams(kept)}`);
+}
+keepView();
+addEventListener("popstate", keepView);
+</script>
+"""
+"""MLflow adds a view's filter to its address, and ignores the view in an address that has one.
+
+So Reload and Back would lose the view's columns.
 """
 
 
@@ -67,9 +84,14 @@ def _become_ui(port: int) -> None:
         with warnings.catch_warnings(action="ignore"):  # Its deprecations are not the user's.
             from mlflow.server.fastapi_app import app  # It reads those variables.
 
-        entrance = Route(_ENTRANCE, lambda _: _entrance(client))
-        app.router.routes.insert(0, entrance)  # MLflow's last route takes any path.
+        own = [Route(_ENTRANCE, lambda _: _entrance(client)), Route("/", lambda _: _index())]
+        app.router.routes[:0] = own  # MLflow's last route takes any path.
         uvicorn.run(app, host=LOOPBACK, port=port, access_log=False)
+
+
+def _index() -> HTMLResponse:
+    page = (files("mlflow.server") / "js/build/index.html").read_text(encoding="utf-8")
+    return HTMLResponse(page.replace("<head>", f"<head>{_KEEP_VIEW}", 1))
 
 
 def _entrance(client: MlflowClient) -> HTMLResponse:

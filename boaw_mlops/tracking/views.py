@@ -35,11 +35,13 @@ _WIDTHS = {
     **{f"params.`{name}`": 76 for name in ("N", "C", "blocks", "seed", "layer", "learner")},
     "metrics.`test_uar`": 80,
     "metrics.`nested_uar`": 96,
-    "tags.`N`": 56,
-    "tags.`C`": 136,
-    "tags.`weights`": 260,
+    "metrics.`cv_uar`": 80,
+    "tags.`scores`": 260,
+    "tags.`weights`": 320,
+    "tags.`N`": 150,
+    "tags.`C`": 400,
 }
-"""So that a job's scores and choices fit a window of 1280 pixels."""
+"""So that a job's scores and weights fit a window of 1280 pixels."""
 
 
 def _table(condition: str, order: str, columns: list[str], name_width: int = 280) -> _State:
@@ -67,7 +69,7 @@ JOBS = _table(
         *_columns("metrics", "test_uar", "nested_uar", "test_spearman", "nested_spearman"),
         *_columns("metrics", "test_pearson", "nested_pearson"),
         *_columns("metrics", "test_auc", "nested_auc"),
-        *_columns("tags", "N", "C", "weights"),
+        *_columns("tags", "scores", "weights", "N", "C"),
         *_columns("metrics", "cv_uar", "cv_spearman", "cv_pearson"),
         *_columns("attributes", "Experiment Name", "Dataset", "Models"),
     ],
@@ -84,9 +86,9 @@ def _views(job: Run) -> dict[View, _State]:
     children = f"tags.`mlflow.parentRunId` = '{job.info.run_id}' AND tags.`{KIND}`"
     trials = f"{children} = 'trial' AND tags.`boaw.stream`"
     return {
-        # No score can put the chosen point first, since points may tie.
+        # Each stream's chosen point comes first, and no score could put it there.
         "trials": _table(f"{trials} != 'fusion'", _CHOSEN, [_CHOSEN, merit, cv, *point]),
-        "weights": _table(f"{trials} = 'fusion'", _CHOSEN, [_CHOSEN, merit, cv, *weights]),
+        "weights": _table(f"{trials} = 'fusion'", merit, [_CHOSEN, merit, cv, *weights]),
         "members": _table(
             f"{children} = 'member'",
             cv,

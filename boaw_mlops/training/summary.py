@@ -188,10 +188,20 @@ class JobSummary(_Summary):
     def _outer(self) -> str:
         return "the left-out corpora" if self.corpora else "nested CV"
 
+    @property
+    def least_biased(self) -> tuple[str, float]:
+        """The name and the value of the score of those rows."""
+        scores = {"test": self.test, "nested": self.nested, "cv": self.cv}
+        return next((name, score) for name, score in scores.items() if score is not None)
+
+    def describe_weights(self) -> str:
+        return ", ".join(f"{name} {s.weight:g}" for name, s in self.streams.items() if s.weight)
+
     def verdict(self) -> str:
-        if (score := self.nested if self.test is None else self.test) is None:
+        case, score = self.least_biased
+        if case == "cv":
             return (
-                f"There is no score to quote. The CV score, {self._in_words(self.cv)}, is "
+                f"There is no score to quote. The CV score, {self._in_words(score)}, is "
                 "optimistic, because it chose the settings."
             )
         rows = [
@@ -315,9 +325,8 @@ class TargetsSummary(_Summary):
         rows: list[tuple[str, ...]] = [("target", "measure", "CV", "test", "nested", "weights")]
         for name, own in self.targets.items():
             measure = MEASURES[own.metric]
-            weights = ", ".join(f"{n} {s.weight:g}" for n, s in own.streams.items() if s.weight)
             scores = map(measure.show, (own.cv, own.test, own.nested))
-            rows.append((quote(name), measure.title, *scores, weights))
+            rows.append((quote(name), measure.title, *scores, own.describe_weights()))
             if own.pearson:
                 rows.append(("", "Pearson", *map(own.pearson_text, ("cv", "test", "nested")), ""))
         filled = [column for column in zip(*rows, strict=True) if any(column[1:])]

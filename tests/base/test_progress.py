@@ -36,8 +36,8 @@ def test_the_measured_pace_corrects_every_later_step_and_cached_items_do_not_cou
     forecast.advance(0.6, now=21)  # At half the guessed speed.
     assert forecast.seconds_left(21) == pytest.approx(2 * (40 + 60 + 60 + 10))
     forecast.begin_step(2, now=101)
-    forecast.begin_step(3, now=131)
-    assert forecast.seconds_left(141) == pytest.approx(20 + 2 * 10)
+    forecast.begin_step(3, now=161)  # The search took as long as was guessed.
+    assert forecast.seconds_left(171) == pytest.approx(50 + 2 * 10)
     assert forecast.seconds_left(1000) > 2 * 10
 
 

@@ -79,12 +79,12 @@ def assert_shows_jobs(page, runs):
     for run in runs:
         (uar, n, c, weights), params = rows[run.info.run_id], run.data.params
         assert float(uar) == pytest.approx(run.data.metrics["test_uar"])
-        assert n == params["chosen.boaw.N"]
-        read = {}
-        for complexity, weight in zip(c.split(", "), weights.split(", "), strict=True):
-            stream, share = weight.split()
-            read |= {f"chosen.{stream}.C": complexity, f"chosen.{stream}.weight": str(float(share))}
-        assert read == {k: v for k, v in params.items() if re.match(r"chosen.*\.(C|weight)", k)}
+        read = {
+            f"chosen.{stream}.{setting}": float(value)
+            for setting, cell in {"N": n, "C": c, "weight": weights}.items()
+            for stream, value in map(str.split, cell.split(", "))
+        }
+        assert read == {k: float(v) for k, v in params.items() if k.startswith("chosen.")}
 
 
 def follow(page, name):
@@ -123,8 +123,14 @@ def test_boaw_ui_shows_every_job_in_one_table_and_stays_out_of_genai(laptop, man
         laptop.get_by_role("link", name=runs[0].info.run_name, exact=True).click()
         laptop.get_by_text(f"Nested {100 * new.nested:.1f}").wait_for()
         assert laptop.get_by_role("link", name="Model registry").is_visible()  # Not so in GenAI.
+        laptop.get_by_role("link", name="members", exact=True).click(trial=True)  # Not covered.
         laptop.go_back()
         assert_shows_jobs(laptop, runs)
+        laptop.go_forward()
+        follow(laptop, "members")
+        laptop.wait_for_url(re.compile("searchFilter"))
+        laptop.reload()
+        cells(laptop, "params.`seed`").first.wait_for()
 
         laptop.set_viewport_size({"width": 514, "height": 800})  # MLflow's narrowest pane.
         laptop.goto(report_link(new.run_id))
