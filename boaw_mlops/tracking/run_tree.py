@@ -33,7 +33,7 @@ from boaw_mlops.tracking.jobs import choice_tags
 from boaw_mlops.tracking.loading import TRAINING_AUDIO
 from boaw_mlops.tracking.markdown import LONGEST_TEXT, describe_scores, describe_trial, job_links
 from boaw_mlops.tracking.runs import CHOSEN, KIND, NOTE, Run
-from boaw_mlops.tracking.views import save_jobs_view, save_views
+from boaw_mlops.tracking.views import save_views
 from boaw_mlops.training.members import Params, member_seed
 from boaw_mlops.training.results import EnsembleResult, Results, Trial
 from boaw_mlops.training.summary import JobSummary, TargetsSummary, describe_params
@@ -46,10 +46,6 @@ TRAINING_SPEAKERS = "training_speakers.json"
 def log_inputs(run: Run, settings: Settings, corpus: Corpus) -> None:
     run.log(params=settings.flattened(), tags={"boaw.data_digest": corpus.digest})
     log_dataset(run, corpus, "training")
-    if settings.data.target:  # The trials and members are below its targets' runs.
-        save_jobs_view(run.client, run.client.get_experiment(run.info.experiment_id))
-    else:
-        save_views(run.client, run.id)
     with run.artifacts() as folder:
         (folder / "settings.json").write_text(settings.model_dump_json(indent=1), encoding="utf-8")
         audit = "\n".join([describe(corpus), "", *corpus.warnings, ""])
@@ -70,6 +66,7 @@ def target_runs(parent: Run, settings: Settings) -> Iterator[dict[str, Run]]:
                 runs[target] = parent.child(digest(target), f"target: {target}", "target")
                 stack.enter_context(runs[target].active())
                 runs[target].log(params=own.flattened())
+            save_views(parent.client, runs[target].id)
         yield runs
 
 
@@ -188,8 +185,8 @@ def log_members(parent: Run, results: Results) -> None:
                     continue
                 facts: dict[str, object] = {"seed": member_seed(results.settings.seed, number)}
                 if isinstance(member.pooler, Summary):  # Nothing in it is random.
-                    learner = results.settings.streams[stream].learner(number)
-                    facts = {"layer": member.pooler.row or 0, "learner": learner}
+                    facts = {"layer": member.pooler.row or 0}
+                facts["learner"] = results.settings.streams[stream].learner(number)
                 metrics = {
                     **_prefixed("cv_", results.cv.measures(ensemble.cv[index])),
                     **_prefixed("test_", results.test.measures(ensemble.test[index])),

@@ -27,6 +27,7 @@ const [link, experiments, view] = %s;
 try {
   localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
   localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+  localStorage["_mlflow_model_registry_promo_modal_dismissed_v1"] = "true";
   const page = `ExperimentPage-${JSON.stringify(experiments)}`;
   const key = `MLflowLocalStorage-1.1-${page}-ReactComponentState`;
   const own = JSON.parse(localStorage[key] ?? "{}");
@@ -37,10 +38,10 @@ try {
 }
 </script>
 """
-"""Makes three choices that MLflow keeps in the browser, and that no link can make.
+"""Makes choices that MLflow keeps in the browser, and that no link can make.
 
-Its pages stay out of GenAI mode, its chat does not cover the table, and the table has our columns
-wherever it is opened from.
+Its pages stay out of GenAI mode, neither its chat nor an advertisement covers a table, and the
+table of jobs has our columns wherever it is opened from.
 """
 _KEEP_VIEW = """<script>
 function keepView() {

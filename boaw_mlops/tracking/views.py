@@ -36,6 +36,7 @@ _WIDTHS = {
     "metrics.`test_uar`": 80,
     "metrics.`nested_uar`": 96,
     "metrics.`cv_uar`": 80,
+    "metrics.`merit`": 96,
     "tags.`scores`": 260,
     "tags.`weights`": 320,
     "tags.`N`": 150,
@@ -88,7 +89,7 @@ def _views(job: Run) -> dict[View, _State]:
     return {
         # Each stream's chosen point comes first, and no score could put it there.
         "trials": _table(f"{trials} != 'fusion'", _CHOSEN, [_CHOSEN, merit, cv, *point]),
-        "weights": _table(f"{trials} = 'fusion'", merit, [_CHOSEN, merit, cv, *weights]),
+        "weights": _table(f"{trials} = 'fusion'", merit, [merit, cv, *weights, _CHOSEN], 110),
         "members": _table(
             f"{children} = 'member'",
             cv,
@@ -105,7 +106,7 @@ def _views(job: Run) -> dict[View, _State]:
 
 
 def save_views(client: MlflowClient, run_id: str) -> None:
-    """Save a job's views. Those of the oldest jobs make way, so the user has room for more."""
+    """Save the views of a job or a target. The oldest make way, so the user has room for more."""
     job = client.get_run(run_id)
     experiment, views = client.get_experiment(job.info.experiment_id), _views(job)
     save_jobs_view(client, experiment)

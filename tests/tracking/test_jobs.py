@@ -25,7 +25,7 @@ def test_a_job_of_the_first_release_gains_its_cells_and_keeps_all_else():
         after = client.get_run(before.info.run_id)
         assert f"mlflow.sharedViewState.{key}" in client.get_experiment("1").tags
     params = before.data.params
-    cells = {"N": params["chosen.boaw.N"], "C": params["chosen.boaw.C"], "weights": "boaw 1"}
+    cells = {key: f"boaw {params[f'chosen.boaw.{key}']}" for key in "NC"} | {"weights": "boaw 1"}
     assert after.data.tags == before.data.tags | cells
     assert (after.info, after.data.params) == (before.info, params)
 

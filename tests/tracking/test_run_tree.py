@@ -101,11 +101,14 @@ def test_the_tables_of_trials_begin_with_the_chosen_points(client, finished):
     job, streams = client.get_run(finished.summary.run_id), finished.summary.streams
     trials, weights = rows_of(client, job, "trials"), rows_of(client, job, "fusion weights")
     assert [run.data.tags["boaw.chosen"] for run in trials] == ["true"] * 2 + ["false"] * 4
-    assert [run.data.tags["boaw.chosen"] for run in weights] == ["true"] + ["false"] * 20
+    merits = [run.data.metrics["merit"] for run in weights]
+    assert (len(merits), merits) == (21, sorted(merits, reverse=True))
+    (chosen,) = (run.data for run in weights if run.data.tags["boaw.chosen"] == "true")
+    assert chosen.metrics["merit"] == pytest.approx(merits[0])
     assert {run.data.tags["boaw.stream"]: run.data.params for run in trials[:2]} == {
         name: {key: str(value) for key, value in s.params.items()} for name, s in streams.items()
     }
-    assert weights[0].data.params == {f"weight.{n}": str(s.weight) for n, s in streams.items()}
+    assert chosen.params == {f"weight.{n}": str(s.weight) for n, s in streams.items()}
 
 
 @pytest.mark.usefixtures("client")

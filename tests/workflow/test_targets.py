@@ -15,6 +15,7 @@ from sklearn.metrics import recall_score
 import boaw_mlops
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.plugin.answers import score_answers
+from boaw_mlops.tracking.connection import connect
 from boaw_mlops.tracking.flavor import load_pyfunc
 from boaw_mlops.workflow.comparison import compare_scores
 from boaw_mlops.workflow.evaluation import Candidate, Scored
@@ -73,6 +74,15 @@ def test_the_scores_are_those_of_the_logged_and_the_served_answers(inside):
     assert ((cv["mood.true"] == "") == (cv["mood.label"] == "")).all()
     assert logged_table(inside.summary, "tables/level.raters.csv")["who"][0] == "one rater"
     assert set(logged_table(inside.summary, "tables/targets.csv")["target"]) == {"mood", "level"}
+
+
+def test_mlflow_shows_each_targets_score_and_has_views_of_its_trials(inside):
+    with connect() as client:
+        cell = client.get_run(inside.summary.run_id).data.tags["scores"]
+        for own in inside.summary.targets.values():
+            description = client.get_run(own.run_id).data.tags["mlflow.note.content"]
+            assert f"viewStateShareKey={own.run_id}-trials" in description
+    assert f"mood: test {100 * inside.summary.targets['mood'].test:.1f}" in cell
 
 
 def test_evaluate_the_plugin_and_the_card_give_the_jobs_scores(inside, tmp_path):
