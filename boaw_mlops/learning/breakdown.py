@@ -101,9 +101,14 @@ def group_notes(
 ) -> list[str]:
     """Give a sentence for each gap."""
     measure, notes = MEASURES[metric], []
+
+    def shown(group: GroupScore) -> str:
+        pearson = MEASURES["pearson"].show(group.pearson)
+        return measure.show(group.score) + (pearson and f" (Pearson {pearson})")
+
     for column, gap in gaps.items():
         higher, lower = (
-            f"{measure.show(groups[column][value].score)} for {quote(repr(value))}"
+            f"{shown(groups[column][value])} for {quote(repr(value))}"
             for value in (gap.higher, gap.lower)
         )
         notes.append(

@@ -162,12 +162,20 @@ def _render(name: str, **values: object) -> str:
 
 
 def _legible(markdown: str) -> str:
-    """A card is also read as plain text. Within a word, ``-``, ``.`` and ``_`` are no markup.
+    """A card is also read as plain text, so escape only what could be markup where it stands.
 
-    >>> _legible(literal("low_arousal-1.5 _a_"))
-    'low_arousal-1.5 &#95;a&#95;'
+    >>> print(_legible(literal("'low_arousal-1.5' (-1, 50%) गुस्सा _a_ <b>")))
+    'low_arousal-1.5' (-1, 50%) गुस्सा &#95;a&#95; &#60;b&#62;
     """
-    return re.sub(r"(?<=\w)&#(45|46|95);(?=\w)", lambda match: chr(int(match[1])), markdown)
+
+    def plain(match: re.Match[str]) -> str:
+        character = chr(int(match[1]))
+        safe = character in "'\",;?%()/=" or (not character.isascii() and character.isprintable())
+        return character if safe else match[0]
+
+    within_words = r"(?<=\w)&#(46|95);(?=\w)|&#(45);(?=\w)"
+    markdown = re.sub(within_words, lambda match: chr(int(match[1] or match[2])), markdown)
+    return re.sub(r"&#(\d+);", plain, markdown)
 
 
 def _feature_cell(model: Model, stream: str) -> str:

@@ -35,6 +35,8 @@ class Table:
     numbers: Mapping[str, Cell]
     """The columns that follow them, aligned right."""
     stressed: Callable[[Row], bool] = lambda row: False
+    clips: Sequence[Row] = ()
+    """For each row, how the page finds its audio in a folder that the reader chooses."""
 
     @cached_property
     def columns(self) -> list[tuple[str, bool, list[str]]]:
@@ -65,6 +67,11 @@ class Section:
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     charts_first: bool = False
+    caveats: Sequence[str] = ()
+    """The page states each one once, however many targets and sections have it."""
+    file_caveat: str = ""
+    """For the captions in LaTeX, which are read without the page."""
+    references: Sequence[str] = ()
 
 
 def field(key: str, spec: str = "") -> Cell:
@@ -89,16 +96,12 @@ def show_params(params: Mapping[str, Any]) -> str:
     )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def to_latex(table: Table) -> str:
+def to_latex(table: Table, caveat: str = "") -> str:
     headings, numeric, columns = zip(*table.columns, strict=True)
     lines = [
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{_escape(table.caption)}}}",
+        rf"\caption{{{_escape(table.caption + caveat)}}}",
         rf"\label{{tab:{table.name}}}",
         rf"\begin{{tabular}}{{{''.join('r' if right else 'l' for right in numeric)}}}",
         r"\toprule",

@@ -20,8 +20,8 @@ def detection(results: Results) -> Iterator[Section]:
     text = (
         f"The model answers {detector.positive} from a posterior of {detector.threshold:.3f} up. "
         f"This threshold was chosen on held-out predictions, {aim}."
-        + " Each outer fold chose a threshold of its own." * (results.nested is not None)
-        + " Posteriors take both classes to be equally common, so they are no one's risk."
+        + " Each outer fold chose a threshold of its own."
+        * (results.nested is not None)
     )
     blank = {f"{name}{end}": None for name in DETECTION for end in ("", "_low", "_high")}
     rows = [
@@ -35,14 +35,16 @@ def detection(results: Results) -> Iterator[Section]:
         numbers[f"{measure.title.removesuffix(' (%)')}, 95%"] = measure.interval_cell(name)
     caption = (
         "The interval of AUC comes from resampling speakers. The others are Wilson's, with each "
-        f"speaker as one observation.{scoring.caveat}"
+        "speaker as one observation."
     )
     labels = {"Set": lambda row: scoring.title(row["set"])}
     table = Table("detection", caption, rows, labels, numbers, lambda row: row is rows[-1])
     sets = [each for each in scoring.sets if "auc" in each.scorecard.detection]
     curves = [row for each in sets for row in _curve(each, task.classes.index(detector.positive))]
-    caption = f"ROC curve. A marker shows the answers.{scoring.caveat}"
-    yield Section("Detection", text, [table], [Chart("roc", caption, _plot(sets, curves), curves)])
+    caption = "ROC curve. A marker shows the answers."
+    chart = Chart("roc", caption, _plot(sets, curves), curves)
+    caveats = ["Posteriors take both classes to be equally common, so they are no one's risk."]
+    yield Section("Detection", text, [table], [chart], caveats=caveats, file_caveat=scoring.caveat)
 
 
 def _curve(scored: ScoredSet, positive: int) -> list[Row]:

@@ -17,12 +17,12 @@ def groups(results: Results) -> Iterator[Section]:
         return
     rows, tables = column_rows(scoring.sets), []
     gaps = [n for s in scoring.sets for n in group_notes(metric, s.groups, s.gaps, f"In {s.title}")]
-    text = gaps or [
-        "No gap is shown to be more than chance. That does not show that there is none."
+    text = gaps or ["No gap is shown to be more than chance."]
+    caveats = [
+        f"Intervals and tests need {MIN_SPEAKERS} speakers in a group, and may miss a real gap."
     ]
-    text.append(f"Intervals and tests need {MIN_SPEAKERS} speakers in a group.")
     if results.task.kind == "regression":
-        text.append("A correlation is lower where the labels vary less, so also compare the MAE.")
+        caveats.append("A correlation is lower where the labels vary less, so compare the MAE too.")
     if skipped := [name for name in columns if name not in {row["column"] for row in rows}]:
         text.append(
             "Not broken down, since they do not divide the rows into a few large sets "
@@ -35,9 +35,10 @@ def groups(results: Results) -> Iterator[Section]:
         numbers |= {measure.title: measure.cell(metric), "95%": measure.interval_cell(metric)}
         numbers |= {each.title: each.cell(key) for key, each in MEASURES.items() if key in rows[0]}
         caption = "Scores by the manifest's other columns. Bold rows differ by more than chance."
-        caption += scoring.caveat
         tables = [Table("columns", caption, rows, labels, numbers, lambda row: row["in_gap"])]
-    yield Section("Groups", " ".join(text if rows else text[-1:]), tables)
+        yield Section("Groups", " ".join(text), tables, caveats=caveats, file_caveat=scoring.caveat)
+    else:
+        yield Section("Groups", text[-1])
 
 
 def column_rows(sets: Sequence[ScoredSet]) -> list[Row]:

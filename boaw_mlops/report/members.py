@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from boaw_mlops.base.display import count_of
 from boaw_mlops.report import member_plots as plots
-from boaw_mlops.report.blocks import Chart, Row, Section, Table, counted, field, number
+from boaw_mlops.report.blocks import Chart, Row, Section, Table, field, number
 from boaw_mlops.report.paper import EVERY_SUBSET, Systems, in_full, subset_rows
 from boaw_mlops.report.scoring import MEASURES, Scoring
 from boaw_mlops.training.results import EnsembleResult, StreamResult, Trial, best
@@ -37,23 +38,29 @@ def members(both: Sequence[Systems]) -> Section:
         differ = f"are, for each of the layers {layers} in turn: {', '.join(settings.learners)}"
     elif settings.frontend.n_parts > 1:
         differ = "each have their own random seed, and take the encoder's layers in turn"
-    text = f"The stream averages {counted(len(stream.chosen.cv), 'member')}, which {differ}."
-    return Section(f"Members of {name}", text + scoring.caveat, tables, charts)
+    text = f"The stream averages {count_of(len(stream.chosen.cv), 'member')}, which {differ}."
+    text += " Its weight is 0, so it is no part of the model." * (not stream.weight)
+    caveats, title = list(_caveats(both)), f"Members of {name}"
+    return Section(title, text, tables, charts, caveats=caveats, file_caveat=scoring.caveat)
+
+
+def _caveats(both: Sequence[Systems]) -> Iterator[str]:
+    cv = both[0].scoring.cv.title
+    yield (
+        f"Single is the first member, average the mean of the members' scores, and maximal ({cv}) "
+        f"the best by {cv}."
+    )
+    if len(both) > 1:
+        yield f"Fused rows add the other streams, with weights searched anew by {cv}."
+    if both[0].scoring.test.speakers:
+        yield "The oracle is picked by its test score, so it is not a fair result."
 
 
 def _headlines(both: Sequence[Systems]) -> Table:
     scoring, cv = both[0].scoring, both[0].scoring.cv.title
-    caption = [
-        f"{scoring.measure.title} of single members and of their ensemble. Single is the first "
-        f"member, average the mean of the members' scores, and maximal ({cv}) the best by {cv}."
-        + scoring.r
-    ]
+    caption = f"{scoring.measure.title} of single members and of their ensemble.{scoring.r}"
     if len(both[0].members) > 1:
-        caption.append(f"Each row has its own best N by {cv}, which need not be the model's.")
-    if len(both) > 1:
-        caption.append(f"Fused rows add the other streams, with weights searched anew by {cv}.")
-    if scoring.test.speakers:
-        caption.append("The oracle is picked by its test score, so it is not a fair result.")
+        caption += f" Each row has its own best N by {cv}, which need not be the model's."
 
     def system(row: Row) -> str:
         name = str(row["system"]).replace("CV", cv)
@@ -61,7 +68,7 @@ def _headlines(both: Sequence[Systems]) -> Table:
 
     return Table(
         f"paper_{both[0].stream}",
-        " ".join(caption),
+        caption,
         [row for systems in both for row in systems.headline_rows()],
         {"Streams": lambda row: "fused" if row["fused"] else row["stream"], "System": system},
         {

@@ -1,7 +1,6 @@
 """The section on where the model goes wrong."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,13 +33,9 @@ def mistakes(results: Results) -> Section:
         text = "A row whose labels are all the same has no correlation."
     if speakers:
         charts.append(_speaker_chart(speakers, task.metric, scoring))
-    nested = " Those of the outer folds come from searches that left them out."
-    source = scoring.caveat + nested * (not scoring.optimistic)
-    text = f"These are the whole model's predictions.{source} {text}"
-    # Tables and figures are also files of their own, so each carries the caveat.
-    tables = [replace(table, caption=table.caption + scoring.caveat) for table in tables]
-    charts = [replace(chart, caption=chart.caption + scoring.caveat) for chart in charts]
-    return Section("Errors", text, tables, charts, charts_first=True)
+    return Section(
+        "Errors", "", tables, charts, charts_first=True, caveats=[text], file_caveat=scoring.caveat
+    )
 
 
 def _class_table(classes: Sequence[str], scoring: Scoring) -> Table:

@@ -1,15 +1,15 @@
-"""The opening section: the scores of the model and its streams, and how sure they are."""
+"""The section on the scores of the model and its streams, and how sure they are."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from boaw_mlops.base.display import count_of
 from boaw_mlops.base.records import Array
-from boaw_mlops.corpus.utterances import THIS_COLLECTION
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.intervals import MIN_SPEAKERS, N_RESAMPLES
 from boaw_mlops.learning.tasks import Regression
-from boaw_mlops.report.blocks import Cell, Row, Section, Table, counted, field, number, show_params
+from boaw_mlops.report.blocks import Cell, Row, Section, Table, field, number, show_params
 from boaw_mlops.report.paper import Systems
 from boaw_mlops.report.scoring import MEASURES, ScoredSet, Scoring, pearson_cell
 from boaw_mlops.training.results import Predictions, Results, SpeakerResult
@@ -21,10 +21,13 @@ def overview(results: Results, studied: Mapping[str, Sequence[Systems]]) -> Sect
     if results.nested:
         tables.insert(0, _nested(results.nested, results, scoring))
     if differences := list(_differences(results, scoring, studied)):
-        tables.append(_comparisons(differences, scoring, fused=len(results.streams) > 1))
+        tables.append(_comparisons(differences, scoring))
     if results.speakers and scoring.test.speakers:
         tables += _speaker_scaling(results.speakers, scoring)
-    return Section("Scores", " ".join([*_result(results), *_caveats(results, scoring)]), tables)
+    caveats = list(_caveats(results, scoring))
+    if differences:
+        caveats.append("A difference is not established unless its interval excludes zero.")
+    return Section("Scores", "", tables, caveats=caveats, file_caveat=scoring.caveat)
 
 
 def targets(by_target: Mapping[str, Results]) -> Section:
@@ -42,22 +45,13 @@ def targets(by_target: Mapping[str, Results]) -> Section:
     }
     labels: dict[str, Cell] = {"Target": field("target"), "Set": field("set")}
     labels["Measure"] = lambda row: MEASURES[row["metric"]].title
-    caption = f"The scores of each head, as it is served.{scoring.caveat}"
+    caption = "The scores of each head, as it is served."
     text = (
         "The model hears the audio once, and has a head for each target. All heads share the split "
         "and the folds. Each had its own search, on the rows that have its label."
     )
-    return Section("Targets", text, [Table("targets", caption, rows, labels, numbers)])
-
-
-def _result(results: Results) -> Iterator[str]:
-    """Give the score to quote, which is that of the answers as they are served."""
-    scoring = Scoring.least_biased(results)
-    if (scored := scoring.sets[-1]).key != "cv":
-        score = scoring.measure.show(scored.score(scored.finished))
-        yield f"{scored.title} score of the model, as {scoring.measure.title}: {score}."
-        if (pearson := scored.pearson(scored.finished)) is not None:
-            yield f"Pearson's r is {MEASURES['pearson'].show(pearson)}."
+    table = Table("targets", caption, rows, labels, numbers)
+    return Section("Targets", text, [table], file_caveat=scoring.caveat)
 
 
 def _unfinished(decision: Decision) -> str:
@@ -68,23 +62,20 @@ def _unfinished(decision: Decision) -> str:
 
 
 def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
-    yield (
-        f"The {scoring.cv.title} score chose the settings, so it is optimistic; "
-        "do not quote it as the expected score."
-    )
-    if results.same_voices:
-        yield THIS_COLLECTION
-    if scoring.test.speakers:
-        yield "The test set took no part in any choice."
-    elif not results.nested:
-        yield "There are no labelled test utterances, so no score here is unbiased."
-    for each in Scoring.least_biased(results).sets:
+    """Add to what the opening says of the score to quote."""
+    *others, quoted = Scoring.least_biased(results).sets
+    if quoted.key != "cv":
+        yield f"{scoring.cv.title} chose the settings, so it is optimistic wherever it appears."
+    if results.decision.per_speaker:
+        yield "Scores and counts are of speakers."
+    for each in others:
         if each.n_declined:
             yield (
-                f"In {each.title}, the model declined {counted(each.n_declined, 'answer')}, which "
-                f"its score counts as {scoring.measure.declined_as}. The streams decline nothing."
+                f"In {each.title}, the model declined {count_of(each.n_declined, 'answer')}, "
+                f"counted as {scoring.measure.declined_as}."
             )
-    yield f"Guessing would score {scoring.measure.show(results.task.chance)}."
+    if any(each.n_declined for each in (*others, quoted)):
+        yield "The streams decline nothing."
     if _unfinished(results.decision):
         yield (
             "The model serves rounded values, and its scores are theirs. Those of streams and "
@@ -98,18 +89,11 @@ def _caveats(results: Results, scoring: Scoring) -> Iterator[str]:
             f"Test speakers with too few utterances to be scaled by: {few}. The model answers "
             "them with its globally scaled members, which the streams' scores do not use."
         )
-    counts = {each.title: len(set(each.speakers)) for each in scoring.sets if all(each.speakers)}
-    for each in scoring.sets:
-        if each.title not in counts:
-            yield f"The {each.title} scores have no interval, since some speakers are unknown."
-    if max(counts.values(), default=0) >= MIN_SPEAKERS:
-        yield f"Brackets are 95% intervals from {N_RESAMPLES:,} resamples of the speakers."
-    for title, count in counts.items():
-        if count < MIN_SPEAKERS:
-            yield (
-                f"The {title} scores rest on {counted(count, 'speaker')}, too few for an "
-                f"interval, which needs {MIN_SPEAKERS}."
-            )
+    if any(all(s.speakers) and len(set(s.speakers)) >= MIN_SPEAKERS for s in scoring.sets):
+        yield (
+            f"Brackets are 95% intervals from {N_RESAMPLES:,} resamples of the speakers. They show "
+            "how far other speakers might move a score."
+        )
 
 
 def _unscaled_speakers(results: Results) -> int:
@@ -143,8 +127,7 @@ def _scores(results: Results, scoring: Scoring) -> Table:
     return Table(
         "scores",
         f"{scoring.measure.title} of each stream{' and of their fusion' if fused else ''}."
-        + scoring.r
-        + scoring.caveat,
+        + scoring.r,
         rows,
         {"System": field("system"), "Chosen settings": field("settings")},
         {"Members": field("members"), "Weight": field("weight", ".2f"), **scoring.estimate_cells()},
@@ -173,7 +156,7 @@ def _measures(results: Results, scoring: Scoring) -> Table:
 
     return Table(
         "measures",
-        f"All measures of the model.{scoring.caveat}",
+        "All measures of the model.",
         rows,
         {"Set": title},
         {
@@ -205,13 +188,11 @@ def _differences(
             yield row("fused model", name, [(results.cv.outputs, cv), (results.test.outputs, test)])
 
 
-def _comparisons(rows: Sequence[Row], scoring: Scoring, *, fused: bool) -> Table:
+def _comparisons(rows: Sequence[Row], scoring: Scoring) -> Table:
     return Table(
         "comparisons",
         f"Paired differences in {scoring.measure.title}: system minus baseline, on the same "
-        "speakers. A difference is not established unless it has an interval that excludes zero."
-        + scoring.r
-        + (f" {scoring.cv.title} favours fusion, whose weights it chose." if fused else ""),
+        "speakers." + scoring.r,
         rows,
         {"System": field("system"), "Baseline": field("baseline")},
         scoring.estimate_cells("+"),

@@ -4,6 +4,8 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
@@ -16,10 +18,12 @@ from boaw_mlops.report.blocks import Chart, Section, Table, field, to_latex
 from boaw_mlops.report.detection import detection
 from boaw_mlops.report.groups import groups, raters
 from boaw_mlops.report.members import members
+from boaw_mlops.report.methods import methods
 from boaw_mlops.report.mistakes import mistakes
+from boaw_mlops.report.opening import opening
 from boaw_mlops.report.overview import overview, targets
 from boaw_mlops.report.paper import systems_of
-from boaw_mlops.report.protocol import protocol
+from boaw_mlops.report.references import cited_in
 from boaw_mlops.report.robustness import robustness
 from boaw_mlops.report.searches import searches
 from boaw_mlops.report.suspects import suspects
@@ -40,19 +44,20 @@ def write_report(
     for section in sections:
         for table in section.tables:
             _write_rows(table, tables)
-            (tables / f"{table.name}.tex").write_text(to_latex(table), encoding="utf-8")
+            latex = to_latex(table, section.file_caveat)
+            (tables / f"{table.name}.tex").write_text(latex, encoding="utf-8")
         for chart in section.charts:
             _write_rows(chart, tables)
             if chart.png:
                 (figures / f"{chart.name}.png").write_bytes(chart.png)
-    page = _render(next(iter(by_target.values())), name, run_id, parts)
+    page = _render(by_target, name, run_id, _with_caveats_once(parts))
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _sections(results: Results) -> list[Section]:
     studied = {
         name: systems_of(results, name)
-        for name, stream in results.streams.items()
+        for name, stream in sorted(results.streams.items(), key=lambda item: not item[1].weight)
         if len(stream.chosen.cv) > 1
     }
     settings = Table(
@@ -62,18 +67,30 @@ def _sections(results: Results) -> list[Section]:
         {"Setting": field("key"), "Value": field("value")},
         {},
     )
+    paragraph = methods(results)
     return [
         overview(results, studied),
         *detection(results),
+        mistakes(results),
+        suspects(results),
         *robustness(results),
         *raters(results),
-        mistakes(results),
         *groups(results),
-        suspects(results),
+        Section("Methods", paragraph, [settings], references=cited_in(paragraph)),
         *map(members, studied.values()),
         searches(results),
-        Section("Protocol", protocol(results), [settings]),
     ]
+
+
+def _with_caveats_once(parts: Mapping[str, list[Section]]) -> dict[str, list[Section]]:
+    stated: set[str] = set()
+
+    def shortened(section: Section) -> Section:
+        caveats = [caveat for caveat in section.caveats if caveat not in stated]
+        stated.update(caveats)
+        return replace(section, caveats=caveats)
+
+    return {target: list(map(shortened, sections)) for target, sections in parts.items()}
 
 
 def _prefixed(section: Section, prefix: str) -> Section:
@@ -91,7 +108,10 @@ def _write_rows(block: Table | Chart, folder: Path) -> None:
 
 
 def _render(
-    results: Results, name: str, run_id: str | None, parts: Mapping[str, list[Section]]
+    by_target: Mapping[str, Results],
+    name: str,
+    run_id: str | None,
+    parts: Mapping[str, list[Section]],
 ) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
@@ -101,13 +121,18 @@ def _render(
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
+    results = next(iter(by_target.values()))
+    licences = (note for own in by_target.values() for note in own.model.licence_notes)
+    player = files(__package__).joinpath("templates/player.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         name=name,
-        streams=list(results.streams),
         run_id=run_id,
         written=datetime.now(UTC),
         source=results.training.source.name,
         version=__version__,
-        notes=[*results.warnings, *results.model.licence_notes],
+        opening=opening(by_target, name),
+        notes=[*results.warnings, *dict.fromkeys(licences)],
         parts=parts,
+        player=player,
+        player_digest=sha256(player.encode()).digest(),
     )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from boaw_mlops.report.blocks import Section, Table, counted, field
+from boaw_mlops.base.display import count_of
+from boaw_mlops.report.blocks import Section, Table, field
 from boaw_mlops.report.scoring import ScoredSet, Scoring, pearson_cell
 from boaw_mlops.training.results import Results
 from boaw_mlops.waveform.degradations import CONDITIONS
@@ -31,7 +32,7 @@ def robustness(results: Results) -> Iterator[Section]:
     alone = " No clip is scaled by its speaker." * results.settings.speaker_scaling
     table = Table(
         "robustness",
-        f"{source.title} {measure.title} of the same {counted(len(clean.utterances), 'clip')} "
+        f"{source.title} {measure.title} of the same {count_of(len(clean.utterances), 'clip')} "
         f"under simulated conditions.{alone}",
         rows,
         {"Condition": field("condition"), "Simulates": lambda row: CONDITIONS[row["condition"]]},
@@ -49,4 +50,4 @@ def robustness(results: Results) -> Iterator[Section]:
         "rooms, lines and noise may cost more, so also score recordings from where the model will "
         "be used. With a sample of this size, a change of a few points may be chance."
     )
-    yield Section("Robustness", text, [table])
+    yield Section("Robustness", "", [table], caveats=[text])

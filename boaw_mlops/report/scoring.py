@@ -132,7 +132,7 @@ class Scoring:
 
     @property
     def caveat(self) -> str:
-        """What to add to the caption of any table or figure of scores."""
+        """What a table of scores must say where it is read without the page."""
         chose = f" {self.cv.title} chose the settings, so it is optimistic."
         counts = " Scores and counts are of speakers, who each get one decision."
         return chose * self.optimistic + counts * self.cv.decision.per_speaker

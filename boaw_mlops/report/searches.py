@@ -35,9 +35,9 @@ def searches(results: Results) -> Section:
     if results.fusion_trials:
         charts.append(_fusion(results, scoring))
     text = f"These are {scoring.cv.title} scores. The frame or ring marks the choice."
-    if results.settings.search.rule == "steady":
-        text += " It goes by a steadier measure, and so need not have the highest score."
-    return Section("Search", text, charts=charts)
+    steady = results.settings.search.rule == "steady"
+    caveats = ["The choice goes by a steadier measure, and need not have the highest score."]
+    return Section("Search", text, charts=charts, caveats=caveats * steady)
 
 
 def _stream(name: str, stream: StreamResult, scoring: Scoring) -> Chart:

@@ -1,7 +1,10 @@
 """The section on what to listen to: confident errors, and training labels in dispute."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from boaw_mlops.corpus.utterances import Utterance
 from boaw_mlops.learning.tasks import Classification, declined
 from boaw_mlops.report.blocks import Row, Section, Table, field, number
 from boaw_mlops.report.scoring import ScoredSet, Scoring
@@ -24,15 +27,22 @@ def suspects(results: Results) -> Section:
         "is from members that had not learnt from that audio."
     )
     tables.append(_table("disputed_labels", caption, scoring.cv, disputed=True))
-    text = (
-        "Listen to these. Each may be a wrong label, a bad recording, or just a hard case. Correct "
-        "what is wrong, but do not drop what is hard: the score would rise and the model would not "
-        "improve."
-    )
-    return Section("What to listen to", text, [table for table in tables if table.rows])
+    caveats = [
+        "Each may be a wrong label, a bad recording, or just a hard case. Correct what is wrong, "
+        "but do not drop what is hard: the score would rise and the model would not improve.",
+        "This page holds no audio. When you first press a play button, choose the folder of your "
+        "recordings. Your browser may call that an upload, but nothing leaves your computer.",
+    ]
+    if tables := [table for table in tables if table.rows]:
+        return Section("What to listen to", "", tables, caveats=caveats)
+    return Section("What to listen to", "No answer was wrong.")
 
 
 def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
+    return [row for row, _ in _suspects(scored, disputed=disputed)]
+
+
+def _suspects(scored: ScoredSet, *, disputed: bool) -> list[tuple[Row, Utterance]]:
     """List wrong answers, by the answer's posterior or, if `disputed`, against the label's."""
     task, targets, outputs = scored.task, scored.targets, scored.of_labelled()
     # A threshold for screening raises many false alarms, which say nothing against a label.
@@ -50,19 +60,30 @@ def suspect_rows(scored: ScoredSet, *, disputed: bool) -> list[Row]:
         details = {"answer": answers, "error": answers - targets}
         order = -np.abs(details["error"])
     wrong = np.flatnonzero((answers != targets) & ~declined(outputs))
-    return [
-        _place(scored, scored.labelled[unit]) | {k: v[unit].item() for k, v in details.items()}
-        for unit in wrong[np.argsort(order[wrong], kind="stable")][:MOST_LISTED]
-    ]
+    found: list[tuple[Row, Utterance]] = []
+    for unit in wrong[np.argsort(order[wrong], kind="stable")][:MOST_LISTED]:
+        place, first = _place(scored, scored.labelled[unit])
+        found.append((place | {key: own[unit].item() for key, own in details.items()}, first))
+    return found
 
 
-def _place(scored: ScoredSet, row: int) -> dict[str, object]:
+def _place(scored: ScoredSet, row: int) -> tuple[dict[str, object], Utterance]:
     """Name a unit by its first utterance in the manifest."""
     own = np.flatnonzero(scored.units.owners == scored.units.owners[row])
     first = min((scored.utterances[each] for each in own.tolist()), key=lambda u: (u.row, u.file))
     where = {name: getattr(first, name) for name in ("file", "start", "end", "channel", "speaker")}
     more = {"row": first.row or None, "utterances": len(own)}
-    return {"corpus": first.corpus, **where, **more, "label": scored.utterances[row].label}
+    return {"corpus": first.corpus, **where, **more, "label": scored.utterances[row].label}, first
+
+
+def _clip(utterance: Utterance) -> Row:
+    """The file's size keeps the page from playing a namesake. Its path would tell too much."""
+    clip = {
+        name: getattr(utterance, name) for name in ("corpus", "file", "start", "end", "channel")
+    }
+    with suppress(OSError):
+        clip["bytes"] = utterance.path.stat().st_size
+    return clip
 
 
 def _table(name: str, caption: str, scored: ScoredSet, *, disputed: bool) -> Table:
@@ -79,4 +100,6 @@ def _table(name: str, caption: str, scored: ScoredSet, *, disputed: bool) -> Tab
         numbers = {"Answer": number("answer", ".3g"), "Error": number("error", "+.3g")}
     numbers |= {"Start (s)": field("start", ".2f"), "End (s)": field("end", ".2f")}
     numbers |= {"Channel": field("channel"), "Row": field("row")}
-    return Table(name, caption, suspect_rows(scored, disputed=disputed), labels, numbers)
+    found = _suspects(scored, disputed=disputed)
+    rows, clips = [row for row, _ in found], [_clip(first) for _, first in found]
+    return Table(name, caption, rows, labels, numbers, clips=clips)

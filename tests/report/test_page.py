@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
+from boaw_mlops.report import searches
 from boaw_mlops.report.page import write_report
 from boaw_mlops.training.results import SpeakerResult
 from tests.report.synthetic import make_results, with_outputs
@@ -61,7 +62,10 @@ def test_the_page_holds_every_figure_and_refers_to_nothing_outside(report):
         *("search_boaw", "search_functionals", "fusion_weights"),
         *("members_boaw", "ensemble_size_boaw"),
     }
-    links = [v for _, found in report.tags for k, v in found.items() if k in ("src", "href")]
+    links, targets, ids = (
+        {found[key] for _, found in report.tags if key in found} for key in ("src", "href", "id")
+    )
+    assert targets <= {f"#{each}" for each in ids}
     inlined = {b64decode(link.removeprefix("data:image/png;base64,")) for link in links}
     assert inlined == {file.read_bytes() for file in (report.folder / "figures").iterdir()}
     assert re.findall(r"Figure (\d+)\.", report.text) == [str(n) for n in range(1, 9)]
@@ -81,8 +85,8 @@ def test_the_page_says_what_not_to_trust(report):
     scores = report.csv("scores")
     assert ((scores.cv_low < scores.cv) & (scores.cv < scores.cv_high)).all()
     assert scores.test_low.isna().all()
-    assert "Test scores rest on 3 speakers, too few" in report.text
-    assert "optimistic" in report.text
+    assert "too few for an interval" in report.text
+    assert report.text.count("optimistic") == 1
     assert "maximal (test), oracle" in report.tex("paper_boaw")
 
 
@@ -106,7 +110,8 @@ def test_users_text_stays_text_everywhere(tmp_path):
         extras=lambda row: {"<iframe>": "@" + "ab"[row % 2], '"><svg>': str(row)},
     )
     report = Report(replace(results, warnings=["<i>x</i>{{ 7 * 7 }}"]), tmp_path, "</title><a>")
-    assert not {tag for tag, _ in report.tags} & {"script", "iframe", "svg", "a"}
+    assert [tag for tag, _ in report.tags if tag in ("script", "iframe", "svg")] == ["script"]
+    assert ("a", {}) not in report.tags
     for text in (*labels, "話者<b>0", "<iframe>", "<i>x</i>{{ 7 * 7 }}", "</title><a>"):
         assert text in report.text
     assert "'=1+1" in report.csv("classes")["class"].tolist()
@@ -115,6 +120,16 @@ def test_users_text_stays_text_everywhere(tmp_path):
     assert r"{[}x] \& \textasciitilde{} &" in report.tex("classes")
     # The font cannot draw these speakers, so the figure numbers them and the table is the key.
     assert r"\# & Speaker" in report.tex("speakers")
+
+
+def test_the_ring_is_on_the_chosen_weights_and_a_fixed_weight_has_no_line(monkeypatch):
+    results = make_results(members=(1, 1, 1), sizes=(64,))
+    trials = [trial for trial in results.fusion_trials if trial.params["weight.boaw"] == 0]
+    trials[0] = chosen = trials[0].model_copy(update={"merit": 2, "score": 0.25})
+    rings = []
+    monkeypatch.setattr(searches, "_ring", lambda _, x, y, colour: rings.append((x, y)))
+    searches.searches(replace(results, fusion_trials=trials))
+    assert rings[3:] == [(chosen.params["weight.functionals"], 25)]
 
 
 def test_every_size_adds_the_papers_figures(tmp_path):
@@ -144,7 +159,10 @@ def test_regression_on_a_dev_split_with_networks(tmp_path):
         stats.spearmanr(results.test.targets, v)[0] for v in (values, values.round().clip(-1, 1))
     ]
     assert report.csv("scores").test.tolist() == pytest.approx(expected)
-    assert re.search(r"\d\.\d{3}", report.text.partition("Scores")[2])[0] == f"{expected[1]:.3f}"
+    assert re.search(r"Spearman (\S+)", report.text)[1] == f"{expected[1]:.3f}"
+    first = results.streams["boaw"].chosen.test[0, :, 0]
+    pearson = stats.pearsonr(results.test.targets, first)[0]
+    assert report.csv("paper_boaw").test_pearson[0] == pytest.approx(pearson)
     assert report.csv("measures").query("set == 'test'").spearman.tolist() == pytest.approx(
         expected[::-1]
     )
@@ -155,7 +173,7 @@ def test_regression_without_rounding_or_test_labels(tmp_path):
     results = make_results(labels=labels, regression=True, each=1, unlabelled=3, members=(1, 1, 1))
     report = Report(results, tmp_path)
     assert "rounded" not in report.text
-    assert "no score here is unbiased" in report.text
+    assert "No score here is unbiased" in report.text
     assert "MAE of each speaker" in report.text
 
 
@@ -204,7 +222,6 @@ def test_many_classes_and_speakers_and_a_stream_without_weight(tmp_path):
     streams = {name: replace(stream, weight=weight) for (name, stream), weight in weighted}
     report = Report(replace(results, streams=streams), tmp_path)
     assert (len(report.csv("classes")), len(report.csv("speakers"))) == (50, 300)
-    assert "functionals 0)" in report.text
     assert "search_functionals" not in report.figures
     assert len(report.csv("search_functionals")) == 5
     assert not any(name.startswith("paper_") for name in report.tables)

@@ -70,6 +70,7 @@ def test_the_card_has_the_runs_data_and_scores(exported, finished):
     assert re.search(r"all +54 \(6\) +18 \(2\)", section(exported, "Training data"))
     scores = f"| model | {100 * summary.cv:.1f} | {100 * summary.test:.1f} |"
     assert scores in section(exported, "Scores")
+    assert "&#" not in (exported / "README.md").read_text()
     assert "speakers whom training did not hear" in section(exported, "Scores")
     robustness = re.findall(r"\| ([\d.]+) \| [+-]", section(exported, "Robustness"))
     assert robustness == [f"{100 * score:.1f}" for score in summary.robustness.values()]
