@@ -1,6 +1,7 @@
 import gc
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,14 @@ settings.load_profile("seeded")
 
 LONG = {"cli", "kernel", "serving", "team", "tracking", "workflow"}
 """The folders whose files take longest. The short ones then even out the workers."""
+
+
+def pytest_configure(config):
+    """Look for doctests only in the modules that can be imported."""
+    if not find_spec("torch"):
+        files = (config.rootpath / "boaw_mlops").rglob("*.py")
+        needing = [file for file in files if b"\nimport torch\n" in file.read_bytes()]
+        config.option.ignore = [*(config.option.ignore or []), *map(str, needing)]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import functools
 import os
 import shutil
 import socket
@@ -21,6 +22,7 @@ import pytest
 import requests
 from matplotlib.figure import Figure
 from mlflow.artifacts import download_artifacts
+from mlflow.store.db import utils as stores
 from sqlalchemy import Engine, event
 
 import boaw_mlops
@@ -44,6 +46,9 @@ ROBUST = {"augmentation.copies": 1, "robustness_clips": 60, "decline_unfamiliar"
 """Puts back what `TINY` leaves out for speed."""
 BOAW_ONLY = {"streams.functionals": False}
 _DRAW = Canvas.png
+
+# MLflow reads all its migrations whenever it opens a store.
+stores._get_latest_schema_revision = functools.cache(stores._get_latest_schema_revision)
 
 
 @event.listens_for(Engine, "connect")

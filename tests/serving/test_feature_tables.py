@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import boaw_mlops
 from boaw_mlops import InputError
-from boaw_mlops.cli import comparison, models
+from boaw_mlops.cli import models
 from boaw_mlops.frontends import FeatureTable
 from boaw_mlops.tracking.connection import download
 from boaw_mlops.tracking.flavor import load_pyfunc
@@ -87,7 +87,7 @@ def test_evaluating_takes_a_table_for_each_stream(job):
     result = boaw_mlops.evaluate(job.summary.model_uri, "m.csv", features=TABLES)
     assert result.score == job.summary.test > 2 / 3
     command = ["evaluate", job.summary.model_uri, "m.csv", "--json", *FLAGS]
-    assert json.loads(CliRunner().invoke(comparison.app, command).stdout)["score"] == result.score
+    assert json.loads(CliRunner().invoke(models.app, command).stdout)["score"] == result.score
 
 
 @pytest.mark.parametrize("route", [route for route in ROUTES if route != "csv"])
