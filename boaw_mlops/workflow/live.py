@@ -1,11 +1,13 @@
 """The timeline of a pipe, each row as soon as its piece has ended."""
 
+import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from io import BufferedIOBase
 from itertools import tee
+from threading import current_thread, main_thread
 from typing import cast
 
 import numpy as np
@@ -33,12 +35,13 @@ def answer_live(
     try:
         with suppress(KeyboardInterrupt):  # The usual way to end a recording.
             for packets in _packets([row.channel for row in listed]):
-                heard += len(packets[0])
-                pieces: list[TimedPiece] = []
-                for listener, packet in zip(listeners, packets, strict=True):
-                    pieces += listener.feed(packet)
-                if pieces:
-                    yield answer_now(model, pieces, offset, observe), []
+                with _holding_back_ctrl_c():  # Also while the caller writes the rows.
+                    heard += len(packets[0])
+                    pieces: list[TimedPiece] = []
+                    for listener, packet in zip(listeners, packets, strict=True):
+                        pieces += listener.feed(packet)
+                    if pieces:
+                        yield answer_now(model, pieces, offset, observe), []
     except InputError as error:
         if not heard:
             raise
@@ -48,6 +51,23 @@ def answer_live(
     yield answer_now(model, last, offset, observe), read
     if fault:
         raise fault
+
+
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """Raise a first `KeyboardInterrupt` only when the block ends, and a second one at once."""
+    usual, pressed = signal.default_int_handler, []
+
+    def hold(*_: object) -> None:
+        pressed.append(signal.signal(signal.SIGINT, usual))
+
+    with ExitStack() as stack:
+        if current_thread() is main_thread() and signal.getsignal(signal.SIGINT) is usual:
+            signal.signal(signal.SIGINT, hold)
+            stack.callback(signal.signal, signal.SIGINT, usual)
+        yield
+    if pressed:
+        raise KeyboardInterrupt
 
 
 def _packets(channels: Sequence[int | None]) -> Iterator[list[Array]]:

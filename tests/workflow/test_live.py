@@ -3,6 +3,7 @@
 import io
 import signal
 import subprocess
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
@@ -132,13 +133,34 @@ def test_what_cannot_be_heard_live_is_refused(model, piped, content, inputs, opt
 @pytest.mark.slow
 def test_rows_are_printed_while_the_pipe_is_open_and_ctrl_c_ends_it_cleanly(finished, call):
     command = [BIN / "boaw", "predict", finished.model, "-", "--timeline", "--channel=1"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Background jobs ignore it.
+    with subprocess.Popen(command, preexec_fn=listen, **pipes) as process:
         process.stdin.write(call.path.read_bytes()[: 4 * 64_000])
         process.stdin.flush()
         assert process.stdout.readline().startswith(b"file,start,end,label")
         assert process.stdout.readline().endswith(b",ok,1\n")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
+
+
+def test_ctrl_c_while_a_row_is_written_ends_the_stream_and_keeps_the_row(
+    model, call, piped, request
+):
+    class Interrupted(io.StringIO):
+        def write(self, text):
+            if not self.tell():
+                signal.raise_signal(signal.SIGINT)
+            return super().write(text)
+
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, inherited))
+    pipe = piped(content := encoded(call, "wav", "pcm_s16le"))
+    boaw_mlops.predict(model, "-", timeline=True, output=(output := Interrupted()))
+    first = boaw_mlops.predict(model, content, timeline=True)["end"][0]
+    assert pd.read_csv(io.StringIO(output.getvalue()))["end"][0] == first
+    assert pipe.tell() < len(content)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_stream_can_be_saved_as_a_textgrid(model, call, piped):
