@@ -215,9 +215,9 @@ class _QuietWorkers(Workers):
     """A search fits hundreds of estimators, so none shows its progress."""
 
     def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], *_: object, **__: object
+        self, function: Callable[[Item], Result], items: Sequence[Item], *_: Any, **__: Any
     ) -> list[Result]:
-        return list(self.executor.map(task, items))
+        return list(self.executor.map(function, items))
 
 
 class _Labelled(NamedTuple):

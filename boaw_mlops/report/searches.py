@@ -106,7 +106,8 @@ def _fusion(results: Results, scoring: Scoring) -> Chart:
     canvas, two = Canvas(top=0.55), len(names) == 2
     (axes,), chosen = canvas.panels, best(trials)
     for name, colour, marker in zip(names[: 1 if two else None], cycle(PALETTE), cycle("osD^v")):
-        key, style = f"weight.{name}", {"color": colour, "marker": marker, "markersize": 4}
+        key = f"weight.{name}"
+        style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4}
         weights, line = _tried(trials, key), _best(trials, key)
         axes.plot(weights, [t.score * factor for t in line], label=name, linewidth=1, **style)
         if results.task.kind == "regression":

@@ -52,7 +52,7 @@ def embed(
         waveforms = (samples for _, samples in read_recording(order))
         work = partial(embedder.vector, cache=cache)
         for row, vector in zip(
-            order, workers.stream(work, waveforms, len(rows), "Encoding"), strict=True
+            order, workers.stream(work, waveforms, "encoding", "clips"), strict=True
         ):
             vectors[positions[id(row)]] = vector
     table = places(rows).join(pd.DataFrame(vectors, columns=columns))
