@@ -82,7 +82,9 @@ class Pretrained(BaseFrontEnd):
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        return ("onnx", "onnxruntime") if self._is_whisper else ("torch", "transformers")
+        if not self._is_whisper:
+            return "torch", "transformers"
+        return "ml-dtypes", "onnx", "onnxruntime"  # ONNX would bring an ml-dtypes that is slow.
 
     @property
     def rounds(self) -> bool:

@@ -70,6 +70,7 @@ def test_a_model_carries_its_chosen_blocks_and_no_more(manifest, workspace):
     assert not any("layers.3" in name for name in model.frontends["pretrained"].bundle.weights)
     pins = (folder / "requirements.txt").read_text()
     assert "onnxruntime==" in pins
+    assert "ml-dtypes==" in pins
     assert "torch" not in pins
     with connect() as client:
         members = client.search_runs(["1"], "tags.`boaw.kind` = 'member'")
