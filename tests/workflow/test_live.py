@@ -109,6 +109,16 @@ def test_a_wav_stream_may_outlast_the_size_that_its_recorder_claims(model, call,
     assert len(boaw_mlops.predict(model, "-", timeline=True)) == 5
 
 
+def test_wav_files_that_follow_each_other_are_all_heard(model, call, piped):
+    first, second = (encoded(call, "wav", "pcm_s16le", rate) for rate in (44_100, 8000))
+    expected = boaw_mlops.predict(model, piped(first + second).getvalue(), timeline=True)
+    assert expected["end"].max() > 6
+    assert_same(boaw_mlops.predict(model, "-", timeline=True), expected.assign(file="<stdin>"))
+    piped(first + second[100:])
+    with pytest.raises(InputError, match="goes on after the end"):
+        boaw_mlops.predict(model, "-", timeline=True)
+
+
 def test_without_a_timeline_the_pipe_is_one_recording(model, call, piped):
     piped(content := encoded(call, "flac", "flac"))
     assert_same(boaw_mlops.predict(model, "-"), boaw_mlops.predict(model, content))

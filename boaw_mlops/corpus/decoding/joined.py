@@ -8,7 +8,7 @@ from itertools import pairwise
 from boaw_mlops.corpus.decoding.headers import CUT_SHORT, DAMAGED, Content, Part
 from boaw_mlops.errors import InputError
 
-_WAV = re.compile(rb"(?:RIFF|RF64)(....)WAVE", re.DOTALL)
+WAV_HEADER = re.compile(rb"(?:RIFF|RF64)(....)WAVE", re.DOTALL)
 _SIGNATURES = {
     "aiff": rb"FORM....AIF[FC]",
     "amr": rb"#!AMR(?:-WB)?\n",
@@ -102,7 +102,7 @@ def _frames_follow(content: Content, at: int, kind: str) -> bool:
 def _wav_starts(content: Content) -> Iterator[int]:
     """Find each header that comes after the file before it, so that no samples are searched."""
     at = 0
-    while header := _WAV.search(content, at):
+    while header := WAV_HEADER.search(content, at):
         yield (at := header.start())
         size = content[at + 20 : at + 28] if header[0].startswith(b"RF64") else header[1]
         at = min(at + 8 + int.from_bytes(size, "little"), len(content))

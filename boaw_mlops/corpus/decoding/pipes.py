@@ -1,8 +1,10 @@
 """From a pipe to the frames of its audio track, each as soon as it has arrived."""
 
 import logging
+import sys
 from collections.abc import Generator, Iterator
 from io import BufferedIOBase
+from itertools import count
 
 import av
 from av.container import InputContainer
@@ -14,6 +16,7 @@ from boaw_mlops.corpus.decoding.containers import (
     stretches,
     videos,
 )
+from boaw_mlops.corpus.decoding.joined import WAV_HEADER
 from boaw_mlops.corpus.decoding.packets import only_track, silence_like
 from boaw_mlops.errors import InputError
 
@@ -28,6 +31,14 @@ _OPTIONS = {
 }
 _UNKNOWN_SIZE = 0x7FFF0000
 """A recorder that writes WAV to a pipe claims so many bytes or more, and may then go beyond."""
+_HEADER_BYTES = 200
+"""Another claims no more than its header, and FFmpeg then reads to the end."""
+_TRAILING_BYTES = 4096
+"""Less than this after a WAV file is taken for padding or a tag."""
+_GOES_ON = (
+    "The stream goes on after the end that its WAV header gives, and that was not heard. "
+    "`ffmpeg -ignore_length 1 -i - -f wav -` passes all of it on."
+)
 _UNREADABLE = (
     "The stream is not audio that can be read from a pipe. Samples need a header, which "
     "`ffmpeg -f s16le -ar 16000 -i - -f wav -` adds. Give an M4A or MP4 file by its path."
@@ -35,27 +46,53 @@ _UNREADABLE = (
 
 
 class _Pipe:
-    """Gives FFmpeg what has arrived, without waiting for all that it asks for."""
+    """Gives FFmpeg what has arrived of one file, without waiting for all that it asks for."""
 
-    def __init__(self, file: BufferedIOBase) -> None:
-        self._file, self.head, self._ended = file, file.read(8), False
+    def __init__(self, file: BufferedIOBase, head: bytes) -> None:
+        """`head` is the file's start, which has been read already."""
+        self._file, self._head, self._interrupted = file, head, False
+        size = int.from_bytes(head[4:8], "little") if head.startswith(b"RIFF") else 0
+        self.is_endless_wav = size >= _UNKNOWN_SIZE
+        self._is_whole_wav = _HEADER_BYTES < size < _UNKNOWN_SIZE
+        self._left = 8 + size if self._is_whole_wav else sys.maxsize
 
     def read(self, size: int) -> bytes:
-        head, self.head = self.head, b""
+        size = min(size, self._left)
+        data, self._head = self._head[:size], self._head[size:]
         try:
-            return head or (b"" if self._ended else self._file.read1(size))
+            data = data or (self._file.read1(size) if size and not self._interrupted else b"")
         except KeyboardInterrupt:  # PyAV would lose it.
-            self._ended = True
+            self._interrupted = True
+        self._left -= len(data)
+        return data
+
+    def next_head(self) -> bytes:
+        """Give the start of the WAV file that follows this one, as after `cat`, if there is any."""
+        if self._interrupted or not self._is_whole_wav:
             return b""
+        while self.read(_TRAILING_BYTES):  # FFmpeg leaves the tags after the samples.
+            pass
+        rest = self._head + self._file.read(_TRAILING_BYTES)
+        if header := WAV_HEADER.search(rest):
+            return rest[header.start() :]
+        if len(rest) >= _TRAILING_BYTES:
+            raise InputError(_GOES_ON)
+        return b""
 
 
 def read_pipe(file: BufferedIOBase) -> Generator[tuple[Stretch, av.AudioFrame], None, None]:
     """As `read_frames` with timestamps, but in short frames."""
-    if not (pipe := _Pipe(file)).head:
+    if not (head := file.read(8)):
         raise InputError("The stream is empty.")
-    options = dict(_OPTIONS)
-    if pipe.head[:4] == b"RIFF" and int.from_bytes(pipe.head[4:], "little") >= _UNKNOWN_SIZE:
-        options["ignore_length"] = "1"
+    for part in count():
+        for stretch, frame in _read_part(pipe := _Pipe(file, head)):
+            yield stretch._replace(part=part), frame
+        if not (head := pipe.next_head()):
+            return
+
+
+def _read_part(pipe: _Pipe) -> Iterator[tuple[Stretch, av.AudioFrame]]:
+    options = _OPTIONS | ({"ignore_length": "1"} if pipe.is_endless_wav else {})
     try:
         container = demuxer(pipe, None, options)
     except av.FFmpegError as error:
