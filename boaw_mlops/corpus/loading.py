@@ -52,7 +52,9 @@ def _with_checked_labels(
     rows: Sequence[Utterance], settings: DataSettings, tasks: Mapping[str, Task], findings: Findings
 ) -> list[Utterance]:
     checked = labels.check_labels(rows, tasks, findings, votes=settings.votes)
-    return merge_votes(checked, tasks, findings) if settings.votes else checked
+    if settings.votes:
+        return merge_votes(checked, tasks, findings)
+    return labels.join_partly_labelled(checked)
 
 
 def _audit(manifest: Manifest, findings: Findings) -> list[Utterance]:
@@ -76,13 +78,14 @@ def load_test_corpus(
     cache: Cache,
     workers: Workers,
     select: Callable[[list[Utterance]], list[Utterance]] = list,
+    trained_on: str = "",
 ) -> Corpus:
     """Read and measure the labelled rows of a corpus on which to score a finished model.
 
-    `select` chooses among them before any audio is read.
+    `select` chooses among them before any audio is read. `trained_on` is as for a `Source`.
     """
     findings = Findings(settings.skip_bad)
-    manifest = read_data(data, settings, findings, cache, ("label",), task)
+    manifest = read_data(data, settings, findings, cache, ("label",), task, trained_on)
     tasks = settings.tasks or {"": task}
     listed = _with_checked_labels(manifest.utterances, settings, tasks, findings)
     labelled = [u for u in listed if u.label]

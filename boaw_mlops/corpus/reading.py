@@ -36,8 +36,9 @@ def read_data(
     cache: Cache,
     needed: Collection[str] = (),
     task: Task = "classification",
+    trained_on: str = "",
 ) -> Manifest:
-    """List the utterances. `needed` is as for a `Source`."""
+    """List the utterances. `needed` and `trained_on` are as for a `Source`."""
     if settings.target and needed:  # In annotations, the first target's tier gives the segments.
         settings = settings.with_columns({"label": next(iter(settings.tasks))})
     given, root = parts(data), home(data)
@@ -61,7 +62,7 @@ def read_data(
         if not (table := read_source(source)).rows:
             findings.problem("It has no rows.")
             findings.conclude(source)
-        readings.append(reading := read_manifest(table, source))
+        readings.append(reading := read_manifest(table, replace(source, trained_on=trained_on)))
         annotated.update(table.speakers if settings.corpus_column != "" else ())
         home_name = "" if settings.corpus_column == "" else corpus
         rows += [replace(u, corpus=home_name) if home_name else u for u in reading.utterances]

@@ -24,7 +24,7 @@ from boaw_mlops.learning.breakdown import Gap, GroupScore, group_notes
 from boaw_mlops.learning.decision import Decision
 from boaw_mlops.learning.scorecard import Scorecard
 from boaw_mlops.learning.tasks import Classification, Task
-from boaw_mlops.model.model import Model
+from boaw_mlops.model.model import DEFAULT_HEAD, Model
 from boaw_mlops.tracking.loading import ModelFolder, is_folder, load_model
 from boaw_mlops.training.planning import naming, require_one_label_each
 from boaw_mlops.training.results import Predictions
@@ -186,7 +186,9 @@ def load_labelled(
     else:
         changes = {"target": tuple(f"{name}:{kinds[name]}" for name in named or targets)}
     data, task = data.model_copy(update=changes), kinds[targets[0]]
-    return load_test_corpus(corpus, data, task=task, cache=cache, workers=workers)
+    column = next(iter(candidates[-1].model.heads))
+    own = column if "" in kinds and column != DEFAULT_HEAD else ""
+    return load_test_corpus(corpus, data, task=task, cache=cache, workers=workers, trained_on=own)
 
 
 @using_cache()
@@ -264,10 +266,20 @@ def fair_rows(
             f"Nothing in the data can be scored.\n{reasons}\n"
             "Give a corpus with labelled audio of other speakers."
         )
-    if len(rows) < FEWEST_UTTERANCES:
-        note = f"Only {len(rows)} rows are scored, and a score needs at least {FEWEST_UTTERANCES}."
-        return replace(rows, warnings=(*rows.warnings, note))
-    return rows
+    notes = {
+        target: _too_few_labels(rows.for_target(target), candidates[0].decision(target).task)
+        for target in corpus.targets
+    }
+    return replace(rows, warnings=(*rows.warnings, *merged_notes(notes)))
+
+
+def _too_few_labels(rows: Corpus, task: Task) -> Iterator[str]:
+    if not (labels := rows.labelled().labels):
+        yield "No scored row has a label, so there is no score."
+    elif len(labels) < FEWEST_UTTERANCES:
+        yield f"Only {len(labels)} rows are scored, and a score needs at least {FEWEST_UTTERANCES}."
+    elif task.kind == "regression" and len(set(labels)) == 1:
+        yield f"Every scored label is {labels[0]}, so the correlation means nothing."
 
 
 def _of_split(corpus: Corpus, split: str | None) -> Corpus:

@@ -11,6 +11,7 @@ from boaw_mlops.base.workers import local_workers
 from boaw_mlops.corpus.data import Data
 from boaw_mlops.corpus.findings import about_target, listed, merged_notes
 from boaw_mlops.corpus.settings import DataSettings
+from boaw_mlops.corpus.splits.holdout import FEWEST_UTTERANCES
 from boaw_mlops.errors import InputError
 from boaw_mlops.learning.evidence import Evidence
 from boaw_mlops.learning.intervals import Interval, interval_ends
@@ -166,8 +167,12 @@ def _lost_decisions(pair: Pair, target: str) -> Iterator[str]:
 def _lost_on_rows(
     pair: Pair, champion: Scored[Version], challenger: Scored[Version]
 ) -> Iterator[str]:
-    if unscored := {*shared_targets([pair.first, pair.second])} - champion.cards.keys():
-        yield f"No scored row has a label for {listed(unscored)}, so a loss there is not ruled out."
+    scored = {t for t, card in champion.cards.items() if card.utterances >= FEWEST_UTTERANCES}
+    if unscored := {*shared_targets([pair.first, pair.second])} - scored - {""}:
+        yield (
+            f"Fewer than {FEWEST_UTTERANCES} scored rows have a label for {listed(unscored)}, so a "
+            "loss there is not ruled out."
+        )
     for target, card in champion.cards.items():
         if aim := _aim(pair.first, target):
             recalls = (each.recall[aim.positive] for each in (card, challenger.cards[target]))

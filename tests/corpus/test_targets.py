@@ -31,8 +31,15 @@ def test_rows_may_lack_labels_and_no_target_is_a_confound_of_another(table, load
     assert labels(corpus, "label") == dict(zip(gaps["file"], expected, strict=True))
     assert set(corpus.for_target("Level").labels) == {"1", "2", "3"}
     assert "Target 'label': 11 of the 54 training rows have no label." in corpus.warnings
-    assert not any("follows the label" in warning for warning in corpus.warnings)
+    assert not any("follows the label" in w or "lacks" in w for w in corpus.warnings)
     assert any("'level' follows the label" in warning for warning in load(table).warnings)
+
+
+def test_each_target_may_have_rows_of_its_own(table, load):
+    targets = ["label", "level:regression"]
+    stacked = load(pd.concat([table.assign(label=""), table.assign(level="")]), target=targets)
+    whole = load(table, target=targets)
+    assert (stacked.digest, stacked.warnings) == (whole.digest, whole.warnings)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -99,6 +99,10 @@ def test_evaluate_the_plugin_and_the_card_give_the_jobs_scores(inside, tmp_path)
     moods = boaw_mlops.evaluate(uri, inside.table, jobs=1)
     assert list(moods.targets) == ["mood"]
     assert "no column for the target 'level'" in moods.notes()[0]
+    few = inside.table.assign(mood=inside.table["mood"].mask(inside.table.index < 69, ""), level=3)
+    notes = "\n".join(boaw_mlops.evaluate(uri, few, jobs=1).notes())
+    assert "Target 'mood': Only 2 rows are scored" in notes
+    assert "Target 'level': Every scored label is 3" in notes
     with pytest.raises(boaw_mlops.InputError, match="no target 'age'"):
         boaw_mlops.evaluate(uri, inside.table, data=boaw_mlops.DataSettings(target="age"))
 
@@ -111,6 +115,20 @@ def test_evaluate_the_plugin_and_the_card_give_the_jobs_scores(inside, tmp_path)
     model = load_pyfunc(tmp_path / "out")
     scored = score_answers(model, dataset.to_evaluation_dataset(), None, classify=True)
     assert scored.score == pytest.approx(targets["mood"].test)
+
+
+def test_a_sole_target_is_scored_on_the_column_that_it_was_trained_on(inside, tmp_path):
+    level = boaw_mlops.load_model(inside.summary.model_uri).only("level")
+    boaw_mlops.save_model(level, folder := tmp_path / "level", standalone=False)
+    mean = inside.table.filter(like="level_").mean(axis=1)
+    tables = [
+        (inside.table, VOTES),
+        (inside.table.assign(level=mean, label=-mean), None),
+        (inside.table.assign(label=mean), None),
+    ]
+    for table, data in tables:
+        found = boaw_mlops.evaluate(folder, table, data=data, jobs=1)
+        assert found.score == pytest.approx(inside.summary.targets["level"].test)
 
 
 @pytest.mark.slow
@@ -127,6 +145,8 @@ def test_a_head_is_the_model_of_its_target_alone_which_cannot_replace_the_whole(
     outcome = boaw_mlops.promote("both", jobs=1)
     assert not outcome.promoted
     assert "The champion also predicts 'level'" in str(outcome)
+    assert "not ruled out" not in str(outcome)
+    assert "Fewer than 8 scored rows" in str(boaw_mlops.promote("both", rows[-3:], jobs=1))
 
 
 @pytest.mark.slow

@@ -55,6 +55,19 @@ def check_labels(
     return [u.with_labels({name: labels[name][i] for name in tasks}) for i, u in enumerate(rows)]
 
 
+def join_partly_labelled(rows: Sequence[Utterance]) -> list[Utterance]:
+    """Make one row of those that give the same audio labels for different targets."""
+    by_audio = defaultdict(list)
+    for u in rows:
+        by_audio[u.span, u.who, u.split].append(u)
+    replaced: dict[int, list[Utterance]] = {}
+    for first, *others in by_audio.values():
+        if any(u.labels != first.labels for u in others):
+            labels = {t: max(u.labels[t] for u in (first, *others)) for t in first.labels}
+            replaced |= {id(u): [] for u in others} | {id(first): [first.with_labels(labels)]}
+    return [kept for u in rows for kept in replaced.get(id(u), [u])]
+
+
 def _normalise_numbers(utterances: Sequence[Utterance], findings: Findings) -> list[Utterance]:
     # How training labels are read must not depend on test labels.
     training = read_numbers(u.label for u in utterances if u.split != "test")

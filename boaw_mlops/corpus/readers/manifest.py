@@ -30,7 +30,7 @@ from boaw_mlops.corpus.readers.listings import (
     with_pattern_fields,
 )
 from boaw_mlops.corpus.readers.patterns import Pattern
-from boaw_mlops.corpus.readers.raters import with_a_row_for_each_vote
+from boaw_mlops.corpus.readers.raters import rater_columns, with_a_row_for_each_vote
 from boaw_mlops.corpus.readers.sources import read_table
 from boaw_mlops.corpus.readers.split_names import with_splits
 from boaw_mlops.corpus.readers.tables import Source, Table
@@ -83,6 +83,7 @@ class Reading:
 
 def read_manifest(table: Table, source: Source) -> Reading:
     """Give the table's columns their roles, add what else is known, and check each row."""
+    source = _with_trained_column(table, source)
     listing, settings = _complete_listing(with_a_row_for_each_vote(table, source), source)
     listing = with_splits(listing, source)
     targets = _target_columns(listing, source)
@@ -99,6 +100,19 @@ def read_manifest(table: Table, source: Source) -> Reading:
         "" if settled else source.about(missing_column("speaker", listing.header, settings))
     )
     return Reading(utterances, listing.has_splits, not problems, no_speakers)
+
+
+def _with_trained_column(table: Table, source: Source) -> Source:
+    """Take the labels from the column that the model was trained on, if there is one so named."""
+    settings, name = source.settings, source.trained_on
+    if not name or settings.label_column is not None:
+        return source
+    tables = [table, *(read_table(path.expanduser(), settings) for path in settings.labels or ())]
+    header = [column for each in tables for column in each.header]
+    header += Pattern(settings.pattern).fields if settings.pattern else ()
+    if named_column(name, header) or (settings.votes and rater_columns(name, [name], header)[1:]):
+        return replace(source, settings=settings.with_columns({"label": name}))
+    return source
 
 
 def _complete_listing(table: Table, source: Source) -> tuple[Listing, DataSettings]:

@@ -10,7 +10,8 @@ from boaw_mlops.corpus.readers.tables import Source, Table
 
 _USUAL_NAMES = f"label {SYNONYMS['label']} rater annotator judge listener expert coder vote rating"
 _NO_RATERS = (
-    "mean avg average median sd std var min max consensus majority final gold count comment"
+    "mean avg average median sd std var min max sum consensus majority final gold count comment "
+    "agreement confidence"
 )
 """Words of columns that sum the votes up, or stand beside them."""
 
@@ -45,20 +46,24 @@ def _raters(header: Sequence[str], source: Source) -> dict[str, list[int]]:
     settings = source.settings
     if names := list(settings.tasks) or list(filter(None, [settings.label_column])):
         lacking = (name for name in names if not named_column(name, header))
-        return {n: own for n in lacking if len(own := _columns_of(n, names, header)) > 1}
+        return {n: own for n in lacking if len(own := rater_columns(n, names, header)) > 1}
     if any(role_of(column, settings) == "label" for column in header):
         return {}
-    found = (_columns_of(name, [name], header) for name in _USUAL_NAMES.split())
+    found = (rater_columns(name, [name], header) for name in _USUAL_NAMES.split())
     return next(({"label": own} for own in found if len(own) > 1), {})
 
 
-def _columns_of(name: str, names: Sequence[str], header: Sequence[str]) -> list[int]:
+def rater_columns(name: str, names: Sequence[str], header: Sequence[str]) -> list[int]:
     """Give the columns that `name` lists with commas, or else those that are named after it.
 
+    Where the raters are numbered, the other columns of that name hold something else.
+
+    >>> rater_columns("pitch", ["pitch"], ["pitch_1", "pitch_1_time", "pitch_2", "pitch_n"])
+    [0, 2]
     >>> header = ["pitch1", "Ann pitch", "pitch_mean", "pitch_range_1", "pitched"]
-    >>> _columns_of("pitch", ["pitch", "pitch_range"], header)
+    >>> rater_columns("pitch", ["pitch", "pitch_range"], header)
     [0, 1]
-    >>> _columns_of("pitch1,pitched", [], header)
+    >>> rater_columns("pitch1,pitched", [], header)
     [0, 4]
     """
     if all(columns := [named_column(part.strip(), header) for part in name.split(",")]):
@@ -75,7 +80,10 @@ def _columns_of(name: str, names: Sequence[str], header: Sequence[str]) -> list[
         )
         return max(fitting, key=len, default="")
 
-    return [i for i, column in enumerate(header) if namesake(column) == name]
+    named = {i: _words(column) for i, column in enumerate(header) if namesake(column) == name}
+    numbered = {i: len(words) for i, words in named.items() if any(map(str.isdigit, words))}
+    plainest = [i for i, length in numbered.items() if length == min(numbered.values())]
+    return plainest if len(plainest) > 1 else list(named)
 
 
 def _words(name: str) -> list[str]:

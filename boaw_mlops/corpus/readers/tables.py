@@ -51,6 +51,8 @@ class Source:
     one_of_several: bool = False
     """Whether there are other corpora, so that a column that a flag names may be only theirs."""
     task: Task = "classification"
+    trained_on: str = ""
+    """The column of labels that a model was trained on. It prevails over the usual names."""
 
     def __str__(self) -> str:
         return self.name or (str(self.path) if self.frame is None else "the DataFrame")

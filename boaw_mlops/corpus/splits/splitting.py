@@ -226,7 +226,7 @@ def _scored_split_notes(corpus: Corpus, split: Split, task: Task) -> Iterable[st
         if len(tested) == 1:
             yield f"Every {split} label is {min(tested)}, so that correlation means nothing."
         return
-    if untested := sorted(set(corpus.only("train").labels) - tested.keys()):
+    if untested := sorted(set(corpus.only("train").labelled().labels) - tested.keys()):
         names = ", ".join(map(repr, untested))
         yield f"The {split} split lacks {names}, which its score cannot show."
     if thin := sorted(name for name, count in tested.items() if count < FEWEST_OF_A_CLASS):
