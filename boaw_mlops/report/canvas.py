@@ -71,7 +71,7 @@ def _styled(axes: Axes) -> Axes:
     axes.tick_params(color=GREY, labelsize=9, length=3)
     axes.set_axisbelow(True)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
 
 

@@ -123,7 +123,7 @@ def _render(
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     results = next(iter(by_target.values()))
     licences = (note for own in by_target.values() for note in own.model.licence_notes)
-    player = files(__package__).joinpath("templates/player.js").read_text(encoding="utf-8")
+    script = files(__package__).joinpath("templates/report.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         name=name,
         run_id=run_id,
@@ -133,6 +133,6 @@ def _render(
         opening=opening(by_target, name),
         notes=[*results.warnings, *dict.fromkeys(licences)],
         parts=parts,
-        player=player,
-        player_digest=sha256(player.encode()).digest(),
+        script=script,
+        script_digest=sha256(script.encode()).digest(),
     )

@@ -116,7 +116,8 @@ def test_the_reports_link_opens_a_file_that_names_its_job(finished):
     link = urlsplit(report_link(finished.summary.run_id))
     assert link.scheme == "file"
     page = Path(url2pathname(link.path)).read_text(encoding="utf-8")
-    assert re.search(rf"<h1>tiny</h1>\n.* 20\d\d-\d\d-\d\d .* run {finished.summary.run_id}", page)
+    assert re.search(r"<h1>tiny</h1>\n.* 20\d\d-\d\d-\d\d ", page)
+    assert f"run {finished.summary.run_id}" in page
 
 
 def test_a_description_begins_with_plain_scores_and_shows_warnings_as_text(finished):

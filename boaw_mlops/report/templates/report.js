@@ -74,3 +74,8 @@ for (const button of document.querySelectorAll("button.play")) {
     else picker.click();
   };
 }
+
+// In MLflow's sandboxed frame, a link within the page does not scroll by itself.
+for (const link of document.querySelectorAll("a[href^='#']")) {
+  link.onclick = () => document.getElementById(link.getAttribute("href").slice(1)).scrollIntoView();
+}
