@@ -207,7 +207,9 @@ def _next_steps(results: Results, scored: ScoredSet) -> Iterator[Answer]:
         yield Answer(text, "What to listen to")
     few = all(scored.speakers) and len(set(scored.speakers)) < MIN_SPEAKERS
     if not results.nested and (few or scored.key == "cv"):
-        if n_folds := workable_outer_folds(results.training, settings):
+        # The corpus has this target's labels alone.
+        alone = {"data": settings.data.model_copy(update={"target": None})}
+        if n_folds := workable_outer_folds(results.training, settings.model_copy(update=alone)):
             text = "For a surer score, test the speakers in turn. Run again with"
             yield Answer(text, command=f"--outer-folds {n_folds}")
         else:
