@@ -145,8 +145,16 @@ def _stream(results: Results, name: str, subject: str) -> Iterator[str]:
     shown = (_setting(k, v, [t.params.get(k, v) for t in found.trials]) for k, v in values.items())
     clipped = f", clipped at {stream.clip:g} standard deviations" if stream.clip else ""
     yield f"{subject} {learners} on {features}{clipped}, with {_listed(list(shown))}."
-    if stream.encoder == "summary":
-        return
+    if stream.encoder != "summary":
+        yield _pooler(results, name)
+    if stream.copies_as_pairs and results.settings.augmentation.copies:
+        penalty = ", with a penalty for answering their degraded copies differently"
+        penalty *= not results.settings.speaker_scaling
+        yield f"This system learnt the labels from the original recordings alone{penalty}."
+
+
+def _pooler(results: Results, name: str) -> str:
+    stream, members = results.settings.streams[name], len(results.streams[name].chosen.cv)
     learnt = {"xvector": "network", "fisher": "mixture"}.get(
         getattr(stream, "form", stream.encoder), "codebook"
     )
@@ -157,7 +165,7 @@ def _stream(results: Results, name: str, subject: str) -> Iterator[str]:
     else:
         source = "learnt anew in each fold"
     own = "Each of them had its own randomly seeded" if members > 1 else "It had one"
-    yield f"{own} {learnt}, {source}."
+    return f"{own} {learnt}, {source}."
 
 
 def _features(frontend: FrontEnd, blocks: str) -> str:

@@ -107,7 +107,7 @@ def _fusion(results: Results, scoring: Scoring) -> Chart:
     (axes,), chosen = canvas.panels, best(trials)
     for name, colour, marker in zip(names[: 1 if two else None], cycle(PALETTE), cycle("osD^v")):
         key = f"weight.{name}"
-        style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4}
+        style: dict[str, Any] = series("cv") | {"color": colour, "marker": marker}
         weights, line = _tried(trials, key), _best(trials, key)
         axes.plot(weights, [t.score * factor for t in line], label=name, linewidth=1, **style)
         if results.task.kind == "regression":
