@@ -202,8 +202,11 @@ def _weakest_labels(scored: ScoredSet) -> Answer:
 
 def _next_steps(results: Results, scored: ScoredSet) -> Iterator[Answer]:
     settings = results.settings
-    if any(suspect_rows(each, disputed=True) for each in (scored, Scoring.of(results).cv)):
+    if suspect_rows(scored, disputed=True):
         text = "Listen to the worst errors. They often reveal wrong labels or bad recordings."
+        yield Answer(text, "What to listen to")
+    elif suspect_rows(Scoring.of(results).cv, disputed=True):
+        text = "Listen to the training clips whose labels the model disputes."
         yield Answer(text, "What to listen to")
     few = all(scored.speakers) and len(set(scored.speakers)) < MIN_SPEAKERS
     if not results.nested and (few or scored.key == "cv"):

@@ -28,6 +28,12 @@ def test_it_gives_the_test_score_the_weakest_class_and_a_way_to_a_surer_score():
     assert f"“{results.task.classes[weakest]}”, with {counts[weakest, weakest]} of 12" in fails
     assert "--outer-folds 5" in steps
     assert "boaw evaluate 'models:/my moods/VERSION'" in steps
+    assert "worst errors" in steps
+
+    perfect = with_outputs(results.test, np.eye(len(counts))[true])
+    *_, fails, steps = said(replace(results, test=perfect))
+    assert "No answer was wrong." in fails
+    assert "Listen to the training clips" in steps
 
 
 def test_a_number_has_both_correlations_and_the_labels_with_the_largest_errors():
