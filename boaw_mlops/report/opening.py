@@ -101,7 +101,8 @@ def _quality(results: Results, scored: ScoredSet) -> Iterator[Answer]:
         )
     if results.nested and scored.key == "test":
         nested = Scoring.least_biased(results).cv
-        yield Answer(f"{nested.title} score: {nested.describe(nested.finished)}.", "Scores")
+        title = "Cross-corpus" if results.settings.leave_corpus_out else nested.title
+        yield Answer(f"{title} score: {nested.describe(nested.finished)}.", "Scores")
 
 
 def _certainty(results: Results, scored: ScoredSet) -> Iterator[Answer]:

@@ -106,7 +106,7 @@ def cautions(cards: Mapping[str, Scorecard]) -> list[str]:
         if card.declined
     ]
     if any(card.interval is None for card in cards.values()):
-        notes.append(f"An interval needs {MIN_SPEAKERS} speakers or more, and one for each row.")
+        notes.append(f"An interval needs {MIN_SPEAKERS} speakers or more, and none unknown.")
     return notes
 
 
