@@ -9,6 +9,7 @@ from boaw_mlops.config.settings import Settings
 from boaw_mlops.corpus.findings import listed
 from boaw_mlops.corpus.utterances import Corpus
 from boaw_mlops.training.planning import Plan
+from boaw_mlops.training.problem import ORIGINAL
 from boaw_mlops.waveform.degradations import CONDITIONS
 
 _MOST_CLASSES = 12
@@ -36,7 +37,8 @@ def describe_plan(plan: Plan) -> Iterator[str]:
         lack = "" if any(test.labels) else ", without labels"
         yield f"  Set aside for the test: {_clips(test)}{names and f' ({names})'}{lack}"
     if plan.outer_folds:
-        whom = "each corpus" if plan.settings.leave_corpus_out else "each training speaker"
+        unit = "training speaker" if all(training.speakers) else "training clip"
+        whom = f"each {'corpus' if plan.settings.leave_corpus_out else unit}"
         yield f"  Set aside in turn: {whom}, in {len(plan.outer_folds)} outer folds"
     elif not test:
         yield "  Set aside for the test: nobody"
@@ -52,8 +54,8 @@ def job_steps(plan: Plan, cores: int, *, trained: bool) -> dict[str, Step]:
     kinds = {stream.frontend.kind for stream in streams}  # Streams share an encoder's pass.
     extracting = sum(_EXTRACTING.get(kind, _EXTRACTING_OTHERWISE) for kind in kinds) / cores
     searching = sum(_SEARCHING.get(s.encoder, _SEARCHING_OTHERWISE) for s in streams) / cores
-    variants = plan.training_variants().corpus
-    minutes, n_copies = _minutes(variants), len(variants) - len(plan.training)
+    variants = plan.training_variants()
+    minutes, n_copies = _minutes(variants.corpus), int((variants.numbers > ORIGINAL).sum())
 
     def search_seconds(n_folds: int, share: float = 1) -> float:
         one = _LEAST_SEARCH * len(streams) + searching * share * minutes * n_folds

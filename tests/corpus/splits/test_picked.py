@@ -3,6 +3,7 @@
 import pytest
 
 from boaw_mlops.training.planning import Plan
+from boaw_mlops.workflow.steps import describe_plan, job_steps
 from tests.corpus.samples import noise, write_audio
 from tests.support import tiny
 
@@ -20,7 +21,7 @@ def picked(rows):
 def test_every_label_trains_and_only_random_clips_score(load, rows, picked, speakers):
     if speakers:
         picked = [own | {"speaker": row["speaker"]} for own, row in zip(picked, rows, strict=True)]
-    plan = Plan.of(load(picked), tiny())
+    plan = Plan.of(load(picked), tiny(robustness_clips=8))
     assert len(plan.training) == len(picked)
     scored = sorted(u.file for fold in plan.outer_folds for u in fold.test.utterances)
     assert scored == sorted(row["file"] for row in picked if row["picked"] == "random")
@@ -28,6 +29,9 @@ def test_every_label_trains_and_only_random_clips_score(load, rows, picked, spea
     for fold in plan.outer_folds:
         learnt = {plan.training.groups[row] for inner in fold.inner for row in inner.train}
         assert not learnt & set(fold.test.groups)
+    assert f"each training {'speaker' if speakers else 'clip'}," in list(describe_plan(plan))[-1]
+    # The simulated conditions are extracted in the same step, but are no copies.
+    assert "copies" not in job_steps(plan, 1, trained=False)["extract"].detail
 
 
 def test_chosen_clips_leave_a_test_split_that_the_user_made(load, rows, picked):
