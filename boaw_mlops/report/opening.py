@@ -68,7 +68,12 @@ def opening(by_target: Mapping[str, Results], name: str) -> Opening:
     model = shlex.quote(f"models:/{name}/VERSION")
     text = "Score it on labelled recordings from where it will be used:"
     answers[question].append(Answer(text, command=f"boaw evaluate {model} DATA"))
-    return Opening([_headline(target, own) for target, own in quoted.items()], answers)
+    headlines = [
+        _headline(target, scored)
+        for target, own in by_target.items()
+        for scored in Scoring.least_biased(own).sets[0 if own.settings.leave_corpus_out else -1 :]
+    ]
+    return Opening(headlines, answers)
 
 
 def _headline(target: str, scored: ScoredSet) -> Headline:
@@ -101,8 +106,10 @@ def _quality(results: Results, scored: ScoredSet) -> Iterator[Answer]:
         )
     if results.nested and scored.key == "test":
         nested = Scoring.least_biased(results).cv
-        title = "Cross-corpus" if results.settings.leave_corpus_out else nested.title
-        yield Answer(f"{title} score: {nested.describe(nested.finished)}.", "Scores")
+        text = f"{nested.title} score: {nested.describe(nested.finished)}."
+        if results.settings.leave_corpus_out:
+            text = "Quote the left-out score. The test score is of corpora that the model knows."
+        yield Answer(text, "Scores")
 
 
 def _certainty(results: Results, scored: ScoredSet) -> Iterator[Answer]:

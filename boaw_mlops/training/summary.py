@@ -210,7 +210,10 @@ class JobSummary(_Summary):
             if number
         ]
         sample = f" ({' of '.join(rows)}{', one decision each' * bool(self.per_speaker)})"
-        text = f"The score to quote is {self._in_words(score)} in {self.scored}"
+        opening = "The score to quote is"
+        if self.corpora and case == "test":
+            opening = "Quote the rows marked 'left out'. On corpora that it knows, the model has"
+        text = f"{opening} {self._in_words(score)} in {self.scored}"
         ends = " to ".join(map(MEASURES[self.metric].show, self.interval or ()))
         return f"{text}{sample * bool(rows)}{ends and f', with a 95% interval of {ends}'}."
 
@@ -256,13 +259,16 @@ class JobSummary(_Summary):
             if score is not None
         ]
 
+    @property
+    def robustness_sample(self) -> str:
+        return f"{self.robustness_clips} {'CV' if self.test is None else 'test'} clips"
+
     def robustness_table(self, quote: Quote = str) -> list[tuple[str, ...]]:
         """Give a header and each condition, as text, or nothing if none was scored."""
         if not self.robustness:
             return []
         measure, clean = MEASURES[self.metric], self.robustness["clean"]
-        clips = f"{self.robustness_clips} {'CV' if self.test is None else 'test'} clips"
-        clips += ", by speaker" if self.per_speaker else ""
+        clips = self.robustness_sample + ", by speaker" * bool(self.per_speaker)
         rows = [("simulated condition", f"{measure.title} of {clips}", "change", "Pearson")]
         for name, score in self.robustness.items():
             own = measure.show(score), measure.show(score - clean, "+")
@@ -345,7 +351,8 @@ class TargetsSummary(_Summary):
             (title, *(cell(own, name) for own in tested.values()))
             for name, title in CONDITIONS.items()
         ]
-        return [("simulated condition", *map(quote, tested)), *rows] if tested else []
+        clips = ("scored on", *(own.robustness_sample for own in tested.values()))
+        return [("simulated condition", *map(quote, tested)), clips, *rows] if tested else []
 
     def notes(self, quote: Quote = str) -> list[str]:
         each = {name: own.notes(quote) for name, own in self.targets.items()}

@@ -36,8 +36,8 @@ def test_it_gives_the_test_score_the_weakest_class_and_a_way_to_a_surer_score():
     assert "Listen to the training clips" in steps
 
     settings = results.settings.model_copy(update={"leave_corpus_out": True})
-    good = said(replace(results, settings=settings, nested=results.cv))[1]
-    assert "Cross-corpus score: UAR" in good
+    headline, good, *_ = said(replace(results, settings=settings, nested=results.cv))
+    assert (headline.source, "Quote the left-out score" in good) == ("Left out score", True)
 
 
 def test_a_number_has_both_correlations_and_the_labels_with_the_largest_errors():

@@ -28,7 +28,8 @@ def test_the_score_to_quote_is_the_test_score_or_else_the_nested_one_and_never_t
     _, summary = left_out("north")
     facts = {"cv": 0.9, "test": 0.8, "nested": 0.7, "scored_clips": 1200, "scored_speakers": 8}
     summary = summary.model_copy(update=facts | {"interval": (0.5, 0.85)})
-    assert summary.verdict() == (
+    assert summary.verdict().startswith("Quote the rows marked 'left out'.")
+    assert summary.model_copy(update={"corpora": None}).verdict() == (
         "The score to quote is a UAR of 80.0% in the test split (1,200 clips of 8 speakers), "
         "with a 95% interval of 50.0 to 85.0."
     )
