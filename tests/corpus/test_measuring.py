@@ -50,7 +50,7 @@ def test_a_warm_cache_spares_decoding_and_a_damaged_one_does_no_harm(
 
 def test_tasks_can_travel_to_a_cluster(tmp_path, cache, workers):
     class Remote(Workers):
-        def map(self, task, items, description):
+        def map(self, task, items, *progress):
             task, items = pickle.loads(pickle.dumps((task, items)))
             return pickle.loads(pickle.dumps([task(item) for item in items]))
 
@@ -65,7 +65,7 @@ def test_a_file_that_only_a_worker_lacks_is_not_skipped(tmp_path, cache):
     path = write_audio(tmp_path / "a.wav", noise(1))
 
     class Unmounted(Workers):
-        def map(self, task, items, description):
+        def map(self, task, items, *progress):
             away = path.rename(tmp_path / "away")
             results = pickle.loads(pickle.dumps(list(map(task, items))))
             away.rename(path)

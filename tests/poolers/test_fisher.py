@@ -64,7 +64,7 @@ def test_a_residual_bag_holds_each_words_shrunk_mean_difference(size, length, se
 
 
 def test_members_take_the_parts_of_a_frame_in_turn(tmp_path):
-    frontend = Pretrained(model=str(write_whisper(tmp_path)), layers=[2])
+    frontend = Pretrained(model=str(write_whisper(tmp_path)), layers=[1, 2])
     stream = FisherStream(N=2, form="residual", frontend=frontend, learners=["ridge", "svm"])
     frames = random_frames()
     changed = Frames.of([np.c_[piece[:, :3], piece[:, 3:] ** 2] for piece in frames])

@@ -88,8 +88,8 @@ def test_past_max_rows_members_learn_from_samples_and_still_score_every_row(
 ):
     machines, fit = [], Problem.fit
 
-    def spy(problem, vectors, rows, complexities, scaler, learner):
-        result = fit(problem, vectors, rows, complexities, scaler, learner)
+    def spy(problem, vectors, rows, complexities, scaler, *options):
+        result = fit(problem, vectors, rows, complexities, scaler, *options)
         machines.append((rows, scaler, result))
         return result
 
