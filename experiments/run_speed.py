@@ -147,7 +147,7 @@ class Bench:
     def serving(self):
         folder = self.options.model or self._exported()
         model = boaw_mlops.load_model(folder)
-        (encoder,) = (each for each in model.frontends.values() if each.kind == "pretrained")
+        encoder = max(model.frontends.values(), key=lambda each: each.n_blocks)
         first = self.options.manifest.parent / pd.read_csv(self.options.manifest)["file"][0]
         speech = model.preparation.apply(decode(first))  # Pauses would shorten our side's work.
         samples = np.resize(speech, 3 * SAMPLE_RATE)
